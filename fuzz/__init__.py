@@ -1,1 +1,1 @@
-"""Fuzzing of frames, ops, patches and imports, in process. See docs/fuzzing.md."""
+"""Fuzzing of frames, ops, patches and imports, in process. See docs/faults.md."""

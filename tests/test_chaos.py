@@ -1,6 +1,7 @@
 """Short runs of the fault harness, and proof that its checker can fail."""
 
 import copy
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 import pytest
 
 from bench.postgres import Postgres
+from chaos.__main__ import options
 from chaos.checker import check, judge, read
 from chaos.faults import WEIGHTS
 from chaos.plan import Plan
 from chaos.run import run
+from harness.docs import page
 
 
 def short(faults, ops, **more):
@@ -77,6 +80,16 @@ TAMPERINGS = [
 async def test_the_checker_finds_a_planted_bug(tmp_path, plant, fault, faults, rule):
     await run(short(faults, 200 + 150 * faults, kinds=(fault,), plant=plant), tmp_path)
     assert rule in {violation.rule for violation in check(tmp_path).violations}
+
+
+def test_the_documented_commands_are_understood(monkeypatch):
+    stores = set()
+    for arguments in re.findall(r'make chaos ARGS="(.*?)"', page("docs/faults.md")):
+        monkeypatch.setattr(
+            sys, "argv", ["chaos", *arguments.replace("NAME", "dedupe-off").split()]
+        )
+        stores.add(options().store)
+    assert stores == WEIGHTS.keys()
 
 
 def test_the_checker_shares_no_code_with_what_it_checks():

@@ -136,7 +136,7 @@ async def test_nothing_slow_is_imported(server):
 
 
 async def test_the_documented_commands(server, tmp_path):
-    script = blocks("docs/recording.md", "sh")[0]
-    (shown,) = blocks("docs/recording.md", "text")
+    script = blocks("docs/workflows.md", "sh")[0]
+    (shown,) = blocks("docs/workflows.md", "text", "Recording commands")
     process = await start(server.url, "sh", "-ec", script, cwd=tmp_path)
     assert await finish(process) == (0, shown, "")

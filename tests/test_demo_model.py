@@ -67,8 +67,8 @@ def api(monkeypatch):
 
 @pytest.fixture
 async def demo(api, tmp_path):
-    """What make runs for the how-to page's command."""
-    command = shlex.split(blocks("docs/real-model.md", "sh")[1])
+    """What make runs for the tutorial's command."""
+    command = shlex.split(blocks("docs/tutorial.md", "sh", "The demo on a real model")[0])
     command += ["--dry-run", "--always-make", "ARGS=--port 0"]
     plan = subprocess.check_output(command, cwd=ROOT, text=True)
     assert "local-model" not in plan

@@ -9,12 +9,16 @@ import sys
 from pathlib import Path
 
 import jwt
+import typer
 from pydantic import BaseModel, Field
 
 from harness import SECRET, make_token
 from harness.docs import ROOT, blocks, page
 from sessionwire import testing
+from sessionwire.cli.commands import app as cli
 from sessionwire.server.settings import Settings
+from sessionwire.server.stores.locations import postgres_url
+from sessionwire.server.tokens import check_secret
 
 
 def test_the_readme_example():
@@ -54,6 +58,14 @@ def test_every_setting_is_listed_with_its_default():
     assert Settings.load({name: value for name, value in listed.items() if value}) == Settings()
 
 
+def test_the_deployment_variables_exist():
+    variables = dict(line.split("=") for line in blocks("docs/deployment.md", "ini")[0].split())
+    assert postgres_url(variables.pop("SESSIONWIRE_STORE"))
+    check_secret(variables.pop("SESSIONWIRE_SECRET"))
+    options = typer.main.get_command(cli).commands["serve"].params
+    assert variables.keys() <= {option.envvar for option in options}
+
+
 def test_links_lead_somewhere():
     for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page(path)):
@@ -66,7 +78,7 @@ def test_links_lead_somewhere():
 
 
 async def test_the_session_examples(serve):
-    empty, component, update, _ = map(json.loads, blocks("docs/sessions.md", "json"))
+    empty, component, update, digest = map(json.loads, blocks("docs/sessions.md", "json"))
     names = {"Sessionwire": dict, "SECRET": SECRET}
     exec(blocks("docs/sessions.md", "python")[0], names)
     tab = await (await serve(analysis=names["wire"]["analysis"])).tab()
@@ -84,6 +96,13 @@ async def test_the_session_examples(serve):
     await tab.op("component.update", **update)
     assert tab.state["components"]["cart"].keys() == component.keys()
     assert tab.state["components"]["cart"]["state"] == {"items": ["tea", "cup"]}
+
+    business = {"lastProductViewed": "tea", "cartItems": ["tea", "cup"]}
+    await tab.op("context.update", updates={"user": {"name": "Ada"}, "business": business})
+    await tab.op("message.add", type="user", content="What is in my cart?")
+    await tab.op("message.add", type="component", content={"type": "cart", "summary": "2 items"})
+    digest["messages"] = [message | {"timestamp": tab.at} for message in digest["messages"]]
+    assert await tab.query("recentContext", count=2) == digest
 
 
 async def test_the_form_example(tab):

@@ -132,7 +132,7 @@ async def test_a_worker_answers_old_and_new_questions_and_heeds_stop(serve, run)
 
 async def test_the_tutorial(run, tmp_path):
     app, follow, ask = blocks("docs/tutorial.md", "python")
-    start_app, start_following, ask_hello = blocks("docs/tutorial.md", "sh")
+    start_app, start_following, ask_hello, _ = blocks("docs/tutorial.md", "sh")
 
     def write_app(seconds_per_word):
         (tmp_path / "app.py").write_text(app.replace("sleep(0.3)", f"sleep({seconds_per_word})"))

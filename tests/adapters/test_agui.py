@@ -1,4 +1,4 @@
-"""The handlers of docs/ag-ui.md on real Pydantic AI agents, and events that only others send."""
+"""The handlers of docs/adapters.md on real Pydantic AI agents, and events that only others send."""
 
 import asyncio
 import runpy
@@ -14,7 +14,8 @@ from harness.docs import ROOT, blocks
 from sessionwire import testing
 from sessionwire.adapters import agui
 
-ANSWERING, APPROVING, BY_HAND = blocks("docs/ag-ui.md", "python")
+ANSWERING, BY_HAND = blocks("docs/adapters.md", "python", "AG-UI agents")
+_, APPROVING = blocks("docs/how-to.md", "python", "Ask before running a tool")
 HANG = object()
 FINISHED = {"type": "RUN_FINISHED", "threadId": "t", "runId": "r"}
 

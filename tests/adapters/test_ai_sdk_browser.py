@@ -1,4 +1,4 @@
-"""The real `useChat` in Chromium, set up as docs/ai-sdk.md says."""
+"""The real `useChat` in Chromium, set up as docs/adapters.md says."""
 
 import json
 import subprocess
@@ -45,7 +45,7 @@ ANSWER = """(says) => chat.messages.flatMap((message) => message.parts)
 
 @pytest.fixture(scope="module")
 def script():
-    code = blocks("docs/ai-sdk.md", "js")[0] + APP % json.dumps(ADA)
+    code = blocks("docs/adapters.md", "js")[0] + APP % json.dumps(ADA)
     command = [ROOT / "node_modules/.bin/esbuild", "--bundle", "--minify", "--format=esm"]
     return subprocess.check_output([*command, "--log-level=error"], input=code.encode(), cwd=ROOT)
 
@@ -189,11 +189,13 @@ async def test_the_pages_server_stores_an_attached_file(start, browser):
         saved.append((data, media_type))
         return "/files/1"
 
-    async def model(history):
-        yield f"Got {history[-1]['parts'][0]['filename']}"
+    async def answer(session, message):
+        await session.add_message("assistant", f"Got {message['parts'][0]['filename']}")
 
     def setup(wire):
-        exec(blocks("docs/ai-sdk.md", "python")[0], {"wire": wire, "save": save, "model": model})
+        [example] = blocks("docs/adapters.md", "python", "Vercel's AI SDK")
+        exec(example, {"wire": wire, "save": save})
+        wire.reply(answer)
 
     page = await open_tab(browser, await start(setup))
     await page.evaluate("""() => {

@@ -1,4 +1,4 @@
-"""The handlers of docs/openai.md, on the real `openai` client and a scripted local server."""
+"""The handlers of docs/adapters.md, on the real `openai` client and a scripted local server."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ from adapters.chatting import chat_with_fixture, shown, warnings  # noqa: F401
 from harness.docs import blocks
 from sessionwire.adapters.openai import pipe, to_messages
 
-ANSWERING, WITH_TOOLS = blocks("docs/openai.md", "python")
+ANSWERING, WITH_TOOLS = blocks("docs/adapters.md", "python", "OpenAI-style APIs")
 BREAK, HANG = object(), object()
 TOOLS = [{"type": "function", "function": {"name": "weather"}}]
 

@@ -59,7 +59,7 @@ async def send_all(server, ops):
 
 
 def documented_token():
-    command = shlex.split(blocks("docs/dashboard.md", "sh")[0])[1:]
+    command = shlex.split(blocks("docs/monitoring.md", "sh")[0])[1:]
     environment = os.environ | {"SESSIONWIRE_SECRET": SECRET}
     program = [sys.executable, "-m", "sessionwire.cli", *command]
     return subprocess.check_output(program, env=environment, text=True).strip()

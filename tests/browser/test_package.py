@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from harness.docs import ROOT, blocks
+
 FOLDER = Path("client/sessionwire/client/browser")
 TOOLS = ROOT / "node_modules" / ".bin"
 MANIFEST = json.loads((ROOT / FOLDER / "package.json").read_text())
@@ -64,10 +65,11 @@ def project(tmp_path_factory):
     shutil.copytree(ROOT / FOLDER, checkout / FOLDER)
     shutil.copy(ROOT / "tsconfig.json", checkout)
     (checkout / "node_modules").symlink_to(ROOT / "node_modules")
-    run("npm", "pack", "--offline", "--pack-destination", project, cwd=checkout / FOLDER)
+    pack, install = blocks("docs/browser.md", "sh")[0].splitlines()
+    run(*pack.split("&&")[1].split(), "--offline", "--pack-destination", project, cwd=checkout)
 
     modules = project / "node_modules"
-    with tarfile.open(project / f"sessionwire-{MANIFEST['version']}.tgz") as tarball:
+    with tarfile.open(project / install.rpartition("/")[2]) as tarball:
         tarball.extractall(modules, filter="data")
     (modules / "package").rename(modules / "sessionwire")
     for name in MANIFEST["dependencies"] | MANIFEST["peerDependencies"]:

@@ -328,6 +328,27 @@ async def test_a_guests_launcher_and_conversations(site):
     await shows(["About tea", "Green", "Black"], two)
 
 
+async def test_the_readmes_page_with_the_documented_theme_and_properties(site):
+    await site.start()
+    await site.browser.route("**/chat-token", lambda route: route.fulfill(body=ADA))
+    await site.browser.route("**/files", lambda route: route.fulfill(json={"url": "/files/1"}))
+    html = blocks("README.md", "html")[0].replace("/sync", "")
+    html = html.replace('url=""', 'heading="Shop"')  # Without one there is no header to style.
+    [css], [properties, _] = blocks("docs/widget.md", "css"), blocks("docs/widget.md", "js")
+    tab = await site.open(f'{html}<style>{css}</style><script type="module">{properties}</script>')
+    await expect(part(tab, "empty")).to_be_visible()
+    await expect(part(tab, "input")).to_have_attribute("placeholder", "Schreib uns…")
+    await expect(part(tab, "header")).to_have_css("background-color", "rgb(240, 253, 250)")
+    file = {"name": "a.txt", "mimeType": "text/plain", "buffer": b"abc"}
+    await tab.locator("input[type=file]").set_input_files(file)
+    await expect(part(tab, "attachment")).to_have_text("a.txt")
+    await say(tab, "Hello")
+    await expect(part(tab, "message")).to_have_attribute("data-status", "done")
+    await expect(part(tab, "bubble")).to_have_css("background-color", "rgb(15, 118, 110)")
+    [message] = (await site.server.tab()).state["messages"]
+    assert (message["by"], message["parts"][0]["url"]) == ("ada", "/files/1")
+
+
 async def test_components_and_a_form(site):
     server = await site.start()
     bot, tab = await server.tab(), await chat(site)

@@ -28,9 +28,10 @@ def public(kind):
 async def test_the_examples_run(server):
     examples = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     assert examples
-    async with connect(server.url, token=make_token()) as wire:
-        names = {"token": make_token(), "wire": wire, "session": await wire.session("s1")}
+    async with connect(server.url, token=make_token()) as client:
+        names = {"token": make_token(), "session": await client.session("s1")}
         for example in examples:
+            names["client"] = client  # Some examples connect and close one of their own.
             source = example.replace("http://localhost:8000", server.url)
             code = compile(source, "example", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             if code.co_flags & inspect.CO_COROUTINE:

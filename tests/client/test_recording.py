@@ -182,7 +182,7 @@ async def test_the_documented_python(server, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SESSIONWIRE_URL", server.url)
     monkeypatch.setenv("SESSIONWIRE_SECRET", SECRET)
-    await to_thread(exec, blocks("docs/recording.md", "python")[0], {})
+    await to_thread(exec, blocks("docs/workflows.md", "python", "From Python")[0], {})
     assert "Continuing from @qa's `gate`." in capsys.readouterr().out
 
 

@@ -27,9 +27,8 @@ async def by_password(request, token):
 
 
 def test_the_example_runs():
-    names = {}
-    for example in blocks("docs/testing.md", "python"):
-        exec(example, names)
+    [example] = blocks("docs/how-to.md", "python", "Test your app")
+    exec(blocks("docs/how-to.md", "python")[0] + example, names := {})
     names["test_it_shouts"]()
 
 

@@ -1,13 +1,14 @@
-"""A real nginx on loopback, with the configuration that the docs give."""
+"""A real nginx on loopback, with the configuration in deploy/."""
 
 import asyncio
 import os
 import shutil
 import socket
+from urllib.parse import urlsplit
 
 import pytest
 
-from .docs import blocks, page
+from .docs import page
 
 FRAME = """
 daemon off;
@@ -26,13 +27,12 @@ http {
 """
 
 
-def _site(address, *upstreams):
-    if len(upstreams) == 1:
-        [site] = blocks("docs/http.md", "nginx")
-        changes = {"http://127.0.0.1:8000;": f"{upstreams[0]};"}
-    else:
-        site = page("deploy/nginx.conf")
-        changes = {f"node{n}:8000": u.removeprefix("http://") for n, u in enumerate(upstreams, 1)}
+def _site(address, upstreams, mounted):
+    site = page("deploy/nginx.conf")
+    changes = {"node1:8000": urlsplit(upstreams[0]).netloc}
+    changes["node2:8000"] = urlsplit(upstreams[-1]).netloc
+    if mounted:  # As docs/deployment.md says.
+        changes["http://sessionwire/;"] = "http://sessionwire;"
     for old, new in {"listen 80;": f"listen {address};", **changes}.items():
         assert old in site
         site = site.replace(old, new)
@@ -41,19 +41,19 @@ def _site(address, *upstreams):
 
 @pytest.fixture
 async def nginx(tmp_path):
-    """Starts nginx with the given `proxy_pass`, or over two nodes. Returns its prefix's URL."""
+    """Starts nginx before one or two nodes. Returns its prefix's URL."""
     program = shutil.which("nginx", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
     assert program, "These tests need nginx. `make nginx` installs it."
     processes = []
 
-    async def start(*upstreams):
+    async def start(*upstreams, mounted=False):
         # nginx inherits the listening socket, so there is no race for a port and no wait.
         with socket.create_server(("127.0.0.1", 0)) as listener:
             address = f"127.0.0.1:{listener.getsockname()[1]}"
             listener.setblocking(False)
             folder = tmp_path / f"nginx{len(processes)}"
             folder.mkdir()
-            (folder / "site.conf").write_text(_site(address, *upstreams))
+            (folder / "site.conf").write_text(_site(address, upstreams, mounted))
             (folder / "nginx.conf").write_text(FRAME)
             process = await asyncio.create_subprocess_exec(
                 *[program, "-p", folder, "-c", "nginx.conf", "-e", "error.log"],

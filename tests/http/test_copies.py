@@ -224,7 +224,7 @@ async def test_new_ids_never_repeat_imported_ones(server):
 async def test_the_example(server, tab):
     await tab.op("message.add", type="user", content="Hi", messageId="m1")
     await tab.op("message.add", type="assistant", content="Hello")
-    exec(blocks("docs/whole-sessions.md", "python")[0], names := {"wire": server.wire})
+    exec(blocks("docs/storage.md", "python")[0], names := {"wire": server.wire})
     await names["rearrange"]()
     assert contents((await server.tab("s1-again")).state) == ["Hi"]
     assert contents((await server.tab("kept")).state) == ["Hi", "Hello"]

@@ -53,7 +53,7 @@ async def check_sockets_and_events(url, api):
 
 async def test_mounted_behind_nginx_until_sigterm(mounted, nginx, http):
     process, upstream = mounted
-    url = await nginx(upstream)
+    url = await nginx(upstream, mounted=True)
     api = http(url)
     await check_sockets_and_events(url, api)
     assert (await api.get("/v1/openapi.json")).json()["servers"] == [{"url": "/sync"}]
@@ -69,7 +69,7 @@ async def test_mounted_behind_nginx_until_sigterm(mounted, nginx, http):
 
 
 async def test_the_tuned_server_behind_nginx(server, nginx, http):
-    url = await nginx(f"{server.url}/")
+    url = await nginx(server.url)
     await check_sockets_and_events(url, http(url))
 
 

@@ -284,8 +284,8 @@ async def test_patterns_leave_out_damaged_and_erased_sessions(server, caplog):
     assert "Session damaged is damaged" in caplog.text
 
 
-async def test_the_examples_in_the_docs(server, capsys):
-    names = {"wire": server.wire, "session": await server.wire.session("s1")}
-    for example in blocks("docs/workflows.md", "python"):
-        await eval(compile(example, "example", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
-    assert [capsys.readouterr().out] == blocks("docs/workflows.md", "text")
+async def test_the_example_in_the_docs(server, capsys):
+    [example] = blocks("docs/workflows.md", "python", "Greetings")
+    code = compile(example, "example", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    await eval(code, {"wire": server.wire})
+    assert [capsys.readouterr().out] == blocks("docs/workflows.md", "text", "Greetings")

@@ -1,6 +1,5 @@
 """The response cache."""
 
-import ast
 import asyncio
 import re
 import threading
@@ -10,7 +9,6 @@ from datetime import timedelta
 import pytest
 
 from harness import ManualClock
-from harness.docs import blocks
 from sessionwire.server.cache import Cache, Entry, Stats
 
 MISSING = object()
@@ -231,11 +229,3 @@ def test_many_threads_compute_each_key_once(clock):
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(work, range(8)))
     assert sorted(map(int, computed)) == list(range(500))
-
-
-async def test_the_documented_examples(server):
-    names = {"wire": server.wire}
-    for block in blocks("docs/cache.md", "python"):
-        code = compile(block, "docs/cache.md", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-        if running := eval(code, names):
-            await running

@@ -177,7 +177,9 @@ async def test_the_documented_commands(serve, tmp_path):
     before = await history(server, "s1")
     await server.stop()
 
-    script = "".join(blocks("docs/storage.md", "sh")) + 'echo "$SESSIONWIRE_ENCRYPTION_KEY"'
+    script = "".join(blocks("docs/storage.md", "sh", "Encryption"))
+    script += "".join(blocks("docs/storage.md", "sh", "SQLite"))
+    script += 'echo "$SESSIONWIRE_ENCRYPTION_KEY"'
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     printed = subprocess.check_output(
         ["sh", "-ec", script], env=os.environ | {"PATH": path}, cwd=tmp_path, text=True

@@ -173,7 +173,7 @@ async def test_rekey_and_check_on_postgresql(serve, postgres_url):
     assert_refused(await command("check", postgres_url, key=OLD_KEY), "still needs")
 
 
-async def test_the_deployment_pages_commands(serve, postgres, tmp_path):
+async def test_the_documented_move_and_backup(serve, postgres, tmp_path):
     server = await stopped_store(serve)
     server.store.rename(tmp_path / "sessionwire.db")
     variables = environment("")
@@ -181,7 +181,8 @@ async def test_the_deployment_pages_commands(serve, postgres, tmp_path):
     for name in ("DATABASE", "RESTORED"):
         postgres.sql(f"CREATE DATABASE {name}")
         variables[name] = postgres.url(name.lower())
-    script = "".join(blocks("docs/deployment.md", "sh"))
+    headings = "Moving a store", "PostgreSQL"
+    script = "".join(blocks("docs/storage.md", "sh", heading)[0] for heading in headings)
     shell = await asyncio.create_subprocess_exec("sh", "-ec", script, cwd=tmp_path, env=variables)
     assert await shell.wait() == 0
     restored = await serve(variables["RESTORED"], clock=server.clock)
