@@ -33,6 +33,24 @@ async def test_after_a_checkpoint_loading_replays_only_the_tail(serve, store):
     assert len(history["messages"]) == 61
 
 
+async def test_among_many_sessions_only_short_tails_wait_for_their_checkpoint(serve, store):
+    async def checkpointed_after(seconds):
+        await server.clock.advance(seconds)
+        # Each of these takes its turn behind its session's checkpoint.
+        await send_all(peer, [prefer("again", session) for session in sessions])
+        return {write.session for writes in store.writes for write in writes if write.checkpoint}
+
+    server = await serve(store)
+    peer, short = await server.peer(), [f"short{n}" for n in range(101)]
+    sessions = ["long", *short]
+    await send_all(peer, [op("a", session=session) for session in short])
+    await send_all(peer, [op(f"m{n}", session="long") for n in range(32)])
+
+    for _ in range(5):
+        assert await checkpointed_after(5) == {"long"}
+    assert await checkpointed_after(5) == set(sessions)
+
+
 async def test_the_log_keeps_the_newest_events(serve, store):
     server = await serve(store, max_log_events=5)
     tab = await server.tab()

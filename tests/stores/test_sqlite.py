@@ -12,7 +12,8 @@ from harness.stores import Heard
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.server.archive import Row
 from sessionwire.server.stores import ANY_REV, SqliteStore, Trim, Write
-from sessionwire.server.stores.sqlite import traces
+from sessionwire.server.stores.sqlite import heads, traces
+from sessionwire.server.stores.sqlite.reading import Snapshot, read_only
 
 
 async def start(path):
@@ -81,6 +82,26 @@ async def test_heads_that_only_the_log_knew_are_found_after_a_crash(serve, serve
     restarted = await serve(tmp_path / "crashed.db")
     assert (await restarted.tab()).state == tab.state
     assert (await restarted.wire.sessions())["sessions"][0]["title"] == "second"
+
+
+async def test_a_crash_finds_the_heads_of_busy_and_quiet_sessions(tmp_path, monkeypatch):
+    monkeypatch.setattr(heads, "MOST_ENTRIES_TO_RECOVER", 12)
+    monkeypatch.setattr(heads, "PROGRESS_STEP", 4)
+    store, rng, revs = SqliteStore(tmp_path / "s.db"), random.Random(5), Counter()
+    await store.open("node", Heard())
+    for turn in range(60):
+        ids = ["busy", f"quiet{rng.randrange(20)}"]
+        await store.commit([Write(id, revs[id], b"entry", 1, 1, b"", 1) for id in ids], "node")
+        revs.update(ids)
+        crashed = tmp_path / f"crashed{turn}.db"
+        with closing(sqlite3.connect(tmp_path / "s.db")) as db:
+            db.execute("VACUUM INTO ?", (str(crashed),))
+        with read_only(crashed) as db:
+            recovered = Snapshot(db)
+            assert {id: (await recovered.load(id)).rev for id in revs} == revs
+            [(to_recover,)] = db.execute("SELECT count(*) FROM log, progress WHERE id > entry")
+            assert to_recover <= 12
+    await store.close("node")
 
 
 async def test_no_byte_of_an_erased_session_is_left_in_a_busy_file(tmp_path, monkeypatch):

@@ -90,6 +90,10 @@ class Engine:
             room.subscribers.pop(subscriber, None)
             room.used_at = self.clock.now()
 
+    def tail_lines(self, session: str) -> int:
+        """What a session in memory has logged since its checkpoint."""
+        return room.session.tail_lines if (room := self._rooms.get(session)) else 0
+
     def forget(self, room: Room) -> None:
         del self._rooms[room.session.id]
 

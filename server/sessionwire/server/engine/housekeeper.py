@@ -18,6 +18,12 @@ CLAIM_MS = 5000
 CLAIM_LIMIT = 100
 RETENTION_CHECK_SECONDS = 60
 
+# A checkpoint costs as much as several ops, and saves little replay behind a short tail. So while
+# many sessions wait for one, those with short tails sit out some rounds.
+MANY_CHECKPOINTS = 100
+SHORT_TAIL_LINES = 64  # An event takes two.
+MOST_ROUNDS_SAT_OUT = 5
+
 
 class Housekeeper:
     def __init__(self, engine: "Engine") -> None:
@@ -25,6 +31,7 @@ class Housekeeper:
         settings = engine.settings
         shortest = min(settings.stream_timeout, settings.idle_timeout)
         self._tick_seconds = min(LONGEST_TICK_MS, max(shortest // 5, 5)) / 1000
+        self._interval_seconds = settings.checkpoint_interval / 1000
         self._checkpoints: dict[str, Cancellable] = {}
         self._next_unloading = 0.0
         self._ticked = asyncio.Event()
@@ -44,15 +51,23 @@ class Housekeeper:
     def checkpoint_soon(self, session: str) -> None:
         if session not in self._checkpoints:
             # Each session has its own moment in the interval, so that they don't all come at once.
-            interval = self._engine.settings.checkpoint_interval / 1000
-            clock = self._engine.clock
+            interval, clock = self._interval_seconds, self._engine.clock
             phase = crc32(session.encode()) / 2**32 * interval
             wait = (phase - clock.monotonic()) % interval
             self._checkpoints[session] = clock.call_later(wait, partial(self._checkpoint, session))
 
-    def _checkpoint(self, session: str) -> None:
-        del self._checkpoints[session]
-        self._engine.submit(Tidy(Awaited(), session, claimed=False))
+    def _checkpoint(self, session: str, rounds_sat_out: int = 0) -> None:
+        engine = self._engine
+        if (
+            len(self._checkpoints) > MANY_CHECKPOINTS
+            and rounds_sat_out < MOST_ROUNDS_SAT_OUT
+            and engine.tail_lines(session) < SHORT_TAIL_LINES
+        ):
+            again = partial(self._checkpoint, session, rounds_sat_out + 1)
+            self._checkpoints[session] = engine.clock.call_later(self._interval_seconds, again)
+        else:
+            del self._checkpoints[session]
+            engine.submit(Tidy(Awaited(), session, claimed=False))
 
     def _tick(self) -> None:
         engine = self._engine

@@ -274,7 +274,7 @@ class Room:
         self._deliver(turns)
         if self.engine.on_jobs:
             self.engine.on_jobs(self.session.id, self.session.ledger)
-        if self.session.changed:
+        if self.session.tail_lines:
             self.engine.housekeeper.checkpoint_soon(self.session.id)
         if self._stale or self._queue:
             self._work()

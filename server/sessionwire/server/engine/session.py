@@ -51,7 +51,6 @@ class Session:
         "_stored_wake",
         "_trim_due",
         "at",
-        "changed",
         "filings",
         "gone_until",
         "id",
@@ -60,6 +59,7 @@ class Session:
         "seen",
         "seq",
         "state",
+        "tail_lines",
         "wake",
     )
 
@@ -72,7 +72,7 @@ class Session:
         self.seq = self.at = self.rev = 0
         self.wake = 0  # No timer is due before this.
         self.gone_until = 0  # If set, all that is stored is the mark that it was erased.
-        self.changed = False  # Since the last checkpoint.
+        self.tail_lines = 0  # In the log, since the last checkpoint.
         self.filings = [Filings()]  # The last is open, and one before it is being committed.
         self._size = StateSize(EMPTY_STATE_BYTES)
         self._lines: list[bytes] = []
@@ -167,14 +167,14 @@ class Session:
                 seal(summary),
                 self.ledger["activeAt"],
             )
+            self._count_entry(len(self._lines))
             self._lines.clear()
-            self._count_entry()
         else:
             write = Write(self.id, self.rev)
             if not self.rev:
                 return write
         write.sensitive, write.life = self.ledger["sensitive"], life
-        if self._scrubs or (tidy and (self.changed or self._trim_due <= now)):
+        if self._scrubs or (tidy and (self.tail_lines or self._trim_due <= now)):
             self._checkpoint(write, now)
         wake = self.wake if self.wake < self._trim_due else self._trim_due
         stored = self._stored_wake
@@ -189,9 +189,9 @@ class Session:
     def forget_stored_wake(self) -> None:
         self._stored_wake = None
 
-    def _count_entry(self) -> None:
+    def _count_entry(self, lines: int) -> None:
         self.rev += 1
-        self.changed = True
+        self.tail_lines += lines
         if self._oldest is None:
             self._set_oldest(self.at)
 
@@ -229,7 +229,7 @@ class Session:
         write.file = [Row(r.kind, r.key, r.rank, seal(r.body)) for r in filings.rows.values() if r]
         write.unfile = [name for name, row in filings.rows.items() if row is None]
         self.filings.append(Filings())
-        self.changed = False
+        self.tail_lines = 0
 
     def restore(self, stored: Stored) -> list[bytes]:
         """Move on to the store's revision, and return the events of the tail."""
@@ -241,11 +241,11 @@ class Session:
             for rev, body in stored.tail:
                 if rev != self.rev + 1:
                     break
-                for line in unseal(body).split(b"\n"):
+                for line in (lines := unseal(body).split(b"\n")):
                     self._replay(orjson.loads(line))
                     if line.startswith(b"{"):
                         events.append(line)
-                self._count_entry()
+                self._count_entry(len(lines))
                 size += len(body)
         except (LookupError, TypeError, ValueError) as error:
             raise StoreDamaged(f"its log can't be replayed ({type(error).__name__})") from error
@@ -264,7 +264,7 @@ class Session:
         self.ledger = empty_ledger() | checkpoint["ledger"]
         self.seen = Seen(*checkpoint["seen"])
         self.filings = [Filings()]
-        self.changed = False
+        self.tail_lines = 0
 
     def _replay(self, line: Any) -> None:
         if type(line) is dict:

@@ -15,6 +15,8 @@ from msgspec import Struct
 from ..archive import Kind, Lookup, Row
 
 ANY_REV = -1
+FEW_ENOUGH_TO_SORT = 5000
+"""A list finds fewer matches by id and sorts them. More are met soon enough by their activity."""
 
 
 class StoreFailed(Exception):

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from ...settings import ConfigurationError
-from ..interface import Listed, Listener, Sessions, StoreFailed
+from ..interface import FEW_ENOUGH_TO_SORT, Listed, Listener, Sessions, StoreFailed
 from .hints import Hints, channel_of, notifications
 from .pool import Connection, Pool, store_errors
 from .schema import prepare
@@ -13,7 +13,6 @@ from .sessions import PostgresSessions
 
 PING_SECONDS = 2
 FROZEN_AFTER_MS = 3000
-FEW_ENOUGH_TO_SORT = 5000
 
 _LISTED = "SELECT id, seq, at, active, summary FROM sessionwire_sessions"
 _NOTIFY = "SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload"
@@ -90,7 +89,6 @@ class PostgresStore(PostgresSessions):
             f"SELECT count(*) FROM (SELECT FROM sessionwire_sessions WHERE {within} LIMIT $3) few",
             *(*ids, FEW_ENOUGH_TO_SORT),
         )
-        # Few matches are found by id and sorted. Many are met soon enough in order of activity.
         if count < FEW_ENOUGH_TO_SORT:
             source = f"SELECT * FROM ({_LISTED} WHERE {within} OFFSET 0) few WHERE"
         else:

@@ -7,14 +7,13 @@ from contextlib import contextmanager, suppress
 from msgspec import json
 
 from ...archive import Lookup, Named, Row
-from ..interface import ANY_REV, Entry, Listed, Stored, Trim, Write
+from ..interface import ANY_REV, FEW_ENOUGH_TO_SORT, Entry, Listed, Stored, Trim, Write
 from .file import FORMAT_VERSION, PAGE_BYTES, File
 from .heads import UNKNOWN, Head, Heads
 from .rows import for_rows, up_to
 from .traces import Traces
 
 MARK_EVERY = 128
-FEW_ENOUGH_TO_SORT = 5000
 
 # `secure_delete` misses the stale copies that SQLite leaves when it rebalances a page. A page of
 # padding pushes the body out to overflow pages, which never move and are zeroed when freed.
@@ -119,7 +118,6 @@ class Database:
             "SELECT count(*) FROM (SELECT 1 FROM sessions WHERE id >= ? AND id < ? LIMIT ?)",
             (*ids, FEW_ENOUGH_TO_SORT),
         ).fetchone()
-        # Few matches are found by id and sorted. Many are met soon enough in order of activity.
         index = (
             "sqlite_autoindex_sessions_1" if count < FEW_ENOUGH_TO_SORT else "sessions_by_activity"
         )
@@ -201,8 +199,7 @@ class Database:
         if checkpoints := [write for write, _ in changes if write.checkpoint]:
             heads.save(write.session for write in checkpoints)  # Their entries may be trimmed.
             self._checkpoint(checkpoints)
-        if heads.overdue:
-            heads.save_all()
+        heads.keep_recovery_short()
 
     def _create(self, write: Write) -> int:
         insert = "INSERT INTO sessions (id, life) VALUES (?, ?)"

@@ -1,8 +1,8 @@
 """Each session's newest revision.
 
-The usual commit only appends to the log. The `sessions` table trails behind it, and is brought up
-to date now and then, and before a list. After a crash, the entries past `progress.entry` say what
-it lacks.
+The usual commit only appends to the log. The `sessions` table trails behind it, and a row is
+brought up to date with its checkpoint, before a list, and once its session has gone quiet. After a
+crash, the entries past `progress.entry` say what the table lacks.
 """
 
 import sqlite3
@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from msgspec import Struct, json
 
 CACHED_HEADS = 50_000
-MOST_UNSAVED_HEADS = 1024
 MOST_ENTRIES_TO_RECOVER = 16_384
+PROGRESS_STEP = 512
 
 _UNSAVED = """
 SELECT sessions.id, key, log.rev, log.id, log.active, life
@@ -48,11 +48,6 @@ class Heads:
         self.unsaved = {id: Head(*head) for id, *head in db.execute(_UNSAVED, (self._progress,))}
         self._saved: dict[str, Head] = {}
 
-    @property
-    def overdue(self) -> bool:
-        entries = self.last_entry - self._progress
-        return len(self.unsaved) > MOST_UNSAVED_HEADS or entries > MOST_ENTRIES_TO_RECOVER
-
     def get(self, session: str) -> Head:
         if head := self.unsaved.get(session) or self._saved.get(session):
             return head
@@ -77,8 +72,16 @@ class Heads:
             self._saved |= heads
 
     def save_all(self) -> None:
+        self._advance_to(self.last_entry)
+
+    def keep_recovery_short(self) -> None:
+        if self.last_entry - self._progress > MOST_ENTRIES_TO_RECOVER:
+            self._advance_to(self.last_entry - MOST_ENTRIES_TO_RECOVER + PROGRESS_STEP)
+
+    def _advance_to(self, entry: int) -> None:
+        """A busy session costs nothing here, since recovery will still see its newest entry."""
         if len(self._saved) > CACHED_HEADS:
             self._saved.clear()
-        self.save(list(self.unsaved))
-        self._db.execute("UPDATE progress SET entry = ?", (self.last_entry,))
-        self._progress = self.last_entry
+        self.save([id for id, head in self.unsaved.items() if head.tail <= entry])
+        self._db.execute("UPDATE progress SET entry = ?", (entry,))
+        self._progress = entry
