@@ -119,3 +119,28 @@ async def test_subscriptions_are_limited(serve):
     assert (await peer.ask(subscribe("c")))["code"] == "too_large"
     await peer.send({"type": "unsubscribe", "session": "a"}, subscribe("c"))
     assert (await peer.until("ready", "error"))[-1]["type"] == "ready"
+
+
+ODD_VALUES = [
+    *("-0", "-0.0", "1.0", "1e2", "1e-999", "0.1000000000000000055", "true", "null"),
+    *("9007199254740992", "9007199254740993", "18446744073709551616", "-1" + "0" * 30, "1e999"),
+    *('"\\u0000"', '"\\ud83d\\ude00"', '"\\ud83d"', '"\t"', "01", "NaN", '1, "value": 2'),
+]
+
+
+async def test_a_flat_op_is_read_alike_whatever_shares_its_frame(server):
+    """Frames that hold only flat ops have a decoder of their own."""
+    tab = await server.tab()
+    await tab.op("message.add", type="user", content="hi", messageId="m")
+
+    async def outcome(value, company):
+        await tab.op("message.react", messageId="m", value="before")
+        peer = await server.peer()
+        react = json.dumps(op(f"{value}{company}", "message.react", messageId="m", value="HERE"))
+        await peer.socket.send("[" + react.replace('"HERE"', value) + company + "]")
+        answer = (await peer.until("ack", "error"))[-1]
+        await tab.sync()
+        return answer.get("code"), "id" in answer, repr(tab.state["messages"][0].get("reactions"))
+
+    for value in ODD_VALUES:
+        assert await outcome(value, "") == await outcome(value, ',{"type":"unwatch","id":"w"}')

@@ -21,7 +21,7 @@ from ..engine import Answer, Engine, Join, Leave, Outbox, Request, Socket, surve
 from ..engine.requests import SLICE_SECONDS
 from .attendance import Attendance
 from .gate import Gate, expired, revoked
-from .intake import check_room_for, decode, error_message, op_request, query_request
+from .intake import FlatOp, check_room_for, error_message, messages_in, op_request, query_request
 from .pace import Pace
 from .watching import Watching
 
@@ -96,11 +96,11 @@ class Connection:
         if self._closed:
             return
         try:
-            decoded = decode(frame)
+            messages = messages_in(frame)
         except SessionwireError as error:
             self._refuse(error)
             return
-        for message in decoded if type(decoded) is list else (decoded,):
+        for message in messages:
             encoded = encode(message)
             self._inbox.append((message, encoded))
             self._inbox_bytes += len(encoded)
@@ -177,8 +177,8 @@ class Connection:
         slice_ends = now() + SLICE_SECONDS
         while inbox and not self._hold and self._in_flight < IN_FLIGHT:
             message, encoded = inbox[0]
-            is_op = type(message) is dict and message.get("type") == "op"
-            if not is_op and self.outbox.congested:
+            is_flat_op = type(message) is FlatOp
+            if not is_flat_op and self.outbox.congested and _field_of(message, "type") != "op":
                 break
             if self._pace and (wait := self._pace.take()):
                 self._hold = self._engine.clock.call_later(wait, self._resume)
@@ -186,10 +186,9 @@ class Connection:
             inbox.popleft()
             self._inbox_bytes -= len(encoded)
             try:
-                self._handle(parse_message(message), encoded)
+                self._handle(message if is_flat_op else parse_message(message), encoded)
             except SessionwireError as error:
-                names = message if type(message) is dict else {}
-                self._refuse(error, names.get("session"), names.get("id"))
+                self._refuse(error, _field_of(message, "session"), _field_of(message, "id"))
             if inbox and now() > slice_ends:
                 self._wake()
         if inbox or not self._reading:
@@ -213,9 +212,9 @@ class Connection:
 
     def _handle(self, message: frames.FromClient, encoded: bytes) -> None:
         who = self._who
-        if who and type(message) is frames.SendOp:
+        if who and isinstance(message, frames.SendOp):
             request = op_request(self, who, message, encoded, self._settings)
-            self._submit(request, max(len(encoded), OP_WEIGHT))
+            self._submit(request, size if (size := len(encoded)) > OP_WEIGHT else OP_WEIGHT)
         elif type(message) is frames.Hello:
             self._hold_for(partial(self._greet, message.token))
         elif not who:
@@ -338,6 +337,10 @@ class Connection:
             self._submit(Leave(self, session), OP_WEIGHT)
         else:
             self.outbox.put(encode(frames.Unsubscribed(session)))
+
+
+def _field_of(message: Any, name: str) -> Any:
+    return message.get(name) if type(message) is dict else getattr(message, name, None)
 
 
 def _no_hello() -> SessionwireError:

@@ -4,9 +4,11 @@ from collections.abc import Collection
 from typing import Any
 
 import orjson
+from msgspec import DecodeError, field
+from msgspec.json import Decoder
 
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.protocol.frames import Error, SendOp, SendQuery
+from sessionwire.protocol.frames import Error, Hello, Ping, SendOp, SendQuery, Subscribe
 from sessionwire.protocol.parsing import parse_op, parse_query
 from sessionwire.protocol.queries import Survey
 from sessionwire.protocol.values import check_value
@@ -19,6 +21,17 @@ from ..settings import Settings
 DEEPEST_JSON = 254  # What orjson encodes. It decodes more.
 
 
+class FlatOp(SendOp, tag="op"):
+    """Nothing in it nests, so it can be decoded with no care for depth."""
+
+    args: dict[str, str | int | float | bool | None] = field(default_factory=dict)
+    expect: None = None
+
+
+_Usual = FlatOp | Hello | Subscribe | Ping
+_decode_usual = Decoder(list[_Usual] | _Usual).decode
+
+
 def decode(data: bytes | bytearray | memoryview | str) -> Any:
     try:
         value = orjson.loads(data)
@@ -29,6 +42,15 @@ def decode(data: bytes | bytearray | memoryview | str) -> Any:
     except orjson.JSONEncodeError:
         raise SessionwireError("invalid", "This JSON text is nested far too deeply.") from None
     return value
+
+
+def messages_in(frame: bytes | bytearray | memoryview | str) -> list[Any]:
+    """The usual frame's messages come parsed. Any other's are left for `parse_message`."""
+    try:
+        decoded = _decode_usual(frame)
+    except (DecodeError, UnicodeError):
+        decoded = decode(frame)
+    return decoded if type(decoded) is list else [decoded]
 
 
 def op_request(
