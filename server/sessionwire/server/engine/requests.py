@@ -277,23 +277,6 @@ class JobTurn(Request):
         return Result("", self._read(room.decision(now, run=self._run)))
 
 
-class Placeholder(Request):
-    """Stands for a change to the ledger alone, made by a turn that then had to wait.
-
-    Without it the room would count as settled, and would replay another node's log over that
-    change. It would then be committed on a revision that it was not decided on.
-    """
-
-    __slots__ = ()
-    outlives_session = True
-
-    def __init__(self, session: str) -> None:
-        super().__init__(Awaited(), session)
-
-    def decide(self, room: "Room", now: int) -> Answer:
-        return None
-
-
 class Awaited:
     """A caller for one request, whose answer can be awaited."""
 

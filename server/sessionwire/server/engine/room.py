@@ -13,12 +13,12 @@ from sessionwire.protocol.frames import Position, Ready
 from ..archive import Lookup, Row
 from ..rules import Decision, Happened, Missing, enqueue, expiry, next_timer
 from ..rules.copies import Copy
-from ..stores import Sessions, StoreDamaged, StoreFailed, Write
+from ..stores import Sessions, Stored, StoreDamaged, StoreFailed, Write
 from .catchup import CatchUp
 from .failures import damaged, gone, unavailable
 from .filings import look_up
 from .outbox import Feed, LostTrack, pack
-from .requests import SLICE_SECONDS, NotYet, Perform, Placeholder, Request, Subscriber
+from .requests import SLICE_SECONDS, NotYet, Perform, Request, Subscriber
 from .session import Session, encode
 from .snapshots import snapshot
 
@@ -77,7 +77,7 @@ class Room:
         self._worker: asyncio.Task[None] | None = None
         self._fetched: dict[Lookup, Sequence[Row]] = {}
         self._turns: Turns = []
-        self._committing: Turns = []
+        self._committing: Turns | None = None
         self._stale = True  # The store may be ahead of the session.
         self._doubted = False  # Its past may not even be the session's.
         self._life = 0
@@ -90,8 +90,13 @@ class Room:
 
     @property
     def _settled(self) -> bool:
-        """Everything that was decided is committed."""
-        return not (self._turns or self._committing)
+        """Everything that was decided is committed, so another node's log may be replayed."""
+        return self._committing is None and not self._owes_a_write
+
+    @property
+    def _owes_a_write(self) -> bool:
+        # A turn that had to wait may have fired a timer that changed only the ledger.
+        return bool(self._turns) or self.session.has_unwritten
 
     # Taking turns
 
@@ -159,8 +164,6 @@ class Room:
         except SessionwireError as refusal:
             request.answer = refusal.with_traceback(None)
         except (Missing, NotYet):
-            if session.has_unwritten and not self._turns:
-                self._turns.append(Placeholder(session.id))
             raise
         except Exception:
             self.crash(request)
@@ -193,7 +196,7 @@ class Room:
                     await self._follow(self.store)
                 elif self._queue:
                     await self._take_next(self.store)
-                    if self._turns:
+                    if self._owes_a_write:
                         self.engine.committer.add(self)
                 else:
                     break
@@ -249,7 +252,7 @@ class Room:
     # Committing
 
     def next_write(self, now: int) -> Write | None:
-        if self.closed or self._contested or not self._turns:
+        if self.closed or self._contested or not self._owes_a_write:
             return None
         self._committing, self._turns = self._turns, []
         tidy, self.tidy = self.tidy, False
@@ -262,7 +265,7 @@ class Room:
     def settle(self, write: Write, lost_race: bool) -> None:
         if self.closed:
             return
-        turns, self._committing = self._committing, []
+        turns, self._committing = self._committing or [], None
         if lost_race:
             self._take_back(turns, write)
             return
@@ -319,14 +322,9 @@ class Room:
 
     async def _follow(self, store: Sessions) -> None:
         """Catch up with the store, and show the subscribers what was new."""
-        id, known, doubted = self.session.id, self.session.rev, self._doubted
+        id, doubted = self.session.id, self._doubted
         self._stale = self._doubted = False
-        stored = await store.load(id, 0 if doubted else known)
-        is_same_life = bool(stored.rev) and stored.life == self._life
-        if doubted or (known and (stored.rev < known or not is_same_life)):
-            self.session = Session(id, self.engine.settings)
-            stored = stored if doubted else await store.load(id)
-        self._life = stored.life if stored.rev else secrets.randbits(63)
+        stored, is_same_life = await self._load(store, doubted)
         if self._contested and len(stored.tail) > LONG_TAIL:
             self.tidy = True  # The next loser has all of it to replay too.
         session, shown = self.session, self.shown
@@ -341,6 +339,17 @@ class Room:
             self._broadcast(events)
         elif self.subscribers and shown != self.shown:
             await self._show_missed(store, CatchUp(id, shown, session.seq, trusted=not doubted))
+
+    async def _load(self, store: Sessions, doubted: bool) -> tuple[Stored, bool]:
+        """What the session lacks, and whether that is of the life it knew. It may start afresh."""
+        id, known = self.session.id, self.session.rev
+        stored = await store.load(id, 0 if doubted else known)
+        is_same_life = bool(stored.rev) and stored.life == self._life
+        if doubted or (known and (stored.rev < known or not is_same_life)):
+            self.session = Session(id, self.engine.settings)
+            stored = stored if doubted else await store.load(id)
+        self._life = stored.life if stored.rev else secrets.randbits(63)
+        return stored, is_same_life
 
     async def _show_missed(self, store: Sessions, missed: CatchUp) -> None:
         try:
@@ -395,8 +404,8 @@ class Room:
             return
         self.closed = True
         self.engine.forget(self)
-        waiting = [*self._committing, *self._turns, *self._queue]
-        self._committing, self._turns, self._queue = [], [], []
+        waiting = [*(self._committing or ()), *self._turns, *self._queue]
+        self._committing, self._turns, self._queue = None, [], []
         for request in waiting:
             if isinstance(request, Request):
                 request.caller.answer(request, error)
