@@ -41,7 +41,7 @@ def parse_options() -> Namespace:
     options = parser.parse_args()
     options.repeats = options.repeats or (1 if options.quick else 3)
     if not pairings(options):
-        parser.error(f"{' and '.join(CHAT_ONLY)} run only the chat workload")
+        parser.error(f"{', '.join(CHAT_ONLY)} run only the chat workload")
     if options.chart and (options.chart.is_dir() or not options.chart.parent.is_dir()):
         parser.error(f"--chart: {options.chart} is not a file in an existing directory")
     return options

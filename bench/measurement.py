@@ -12,8 +12,9 @@ from .load import connected
 from .process import running
 from .workloads import Workload
 
-# As shares of the measured time. The warm-up is for Node, which compiles as it runs.
-_WARM_UP, _PACED = 0.2, 0.3
+# As shares of the measured time. Node compiles during the warm-up, and sessionwire's logs grow long
+# enough that no session puts off its checkpoint.
+_WARM_UP, _PACED = 0.6, 0.3
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,18 @@
 """Just enough of a WebSocket client for loopback: a full one would cost more than the servers."""
 
 import asyncio
+import socket
 import struct
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import cycle
 from typing import cast
 
 HOST = "127.0.0.1"
+
+_sources = cycle(f"127.0.0.{n}" for n in range(1, 9))
 
 # A frame's first byte, with the bit that says it is not a fragment.
 _TEXT, _CLOSE, _PING, _PONG = 0x81, 0x88, 0x89, 0x8A
@@ -16,6 +21,15 @@ _MASKED = 0x80
 
 class BenchError(Exception):
     """The run is void: a server refused, lost, repeated or reordered something."""
+
+
+def _new_socket() -> socket.socket:
+    sock = socket.socket()
+    if sys.platform == "linux":
+        # With half of one address's ports taken, finding a free one takes it milliseconds.
+        sock.setsockopt(socket.IPPROTO_IP, socket.IP_BIND_ADDRESS_NO_PORT, 1)
+        sock.bind((next(_sources), 0))
+    return sock
 
 
 def _frame(kind: int, payload: bytes) -> bytes:
@@ -49,7 +63,10 @@ class WebSocket(asyncio.Protocol, ABC):
     def failed(self, error: Exception) -> None: ...
 
     async def connect(self, port: int, cleanup: ExitStack) -> None:
-        transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, HOST, port)
+        loop, sock = asyncio.get_running_loop(), _new_socket()
+        sock.setblocking(False)
+        await loop.sock_connect(sock, (HOST, port))
+        transport, _ = await loop.create_connection(lambda: self, sock=sock)
         cleanup.callback(transport.abort)
 
     def send(self, payloads: Iterable[bytes]) -> None:

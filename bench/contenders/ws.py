@@ -1,5 +1,6 @@
-"""A bare broadcast on Node's `ws`: the least that any WebSocket server has to do."""
+"""The floors: bare broadcasts, which do the least that any WebSocket server has to do."""
 
+import sys
 from collections.abc import Mapping
 from typing import Literal
 
@@ -35,3 +36,8 @@ class BareWs:
         if frame == b"joined":
             return Received(joined=True)
         return Received(events=[_decode_event(frame).id])
+
+
+class PythonFloor(BareWs):
+    def command(self, store: str) -> list[str]:
+        return [sys.executable, str(SERVERS / "python_floor.py"), store]

@@ -1,9 +1,10 @@
 """Whether an op costs the same when something is ten times as large."""
 
+import asyncio
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
-from statistics import median
 
 from bench.contenders.sessionwire import Sessionwire
 from bench.figures import markdown
@@ -14,8 +15,8 @@ from bench.workloads import Action, Workload, chat_message
 _CHAT = Workload(chat_message, sessions=200, clients=2, rate=2000)
 _BURST = 100
 """Ops that are due together. Both sizes thus get the same ops in the same batches."""
-_WINDOW_SECONDS = 5
-"""One checkpoint of each session."""
+_WINDOW_SECONDS = 30
+"""At least one checkpoint of each session, however often it is put off."""
 
 
 def _long_message(characters: int) -> Workload:
@@ -58,31 +59,40 @@ _HEADER = "what grows", "op", "1x", "CPU µs/op", "10x", "CPU µs/op", "change"
 
 
 async def report(options: Namespace) -> str:
+    """Each size has its own server. They run together, so that a busy spell falls on both."""
     contender, rows = Sessionwire(analysis=False), []
-    async with running(contender, options.store_dir) as server:
+    async with (
+        running(contender, options.store_dir) as first,
+        running(contender, options.store_dir) as second,
+    ):
         for n, dimension in enumerate(_DIMENSIONS):
-            cells, costs = [], []
-            for size in dimension.usual, dimension.usual * 10:
-                workload = dimension.workload(size)
-                cost = await _cpu_per_op(contender, server, workload, f"{n}-{size}-", options.quick)
-                costs.append(cost)
-                cells += [f"{size:,}", f"{cost * 1e6:.1f}"]
-            change = f"{costs[1] / costs[0] - 1:+.0%}" if costs[0] else ""
+            sizes = dimension.usual, dimension.usual * 10
+            workloads = {
+                server: dimension.workload(size)
+                for server, size in zip((first, second), sizes, strict=True)
+            }
+            usual, tenfold = await _cpu_per_op(contender, workloads, f"{n}-", options.quick)
+            cells = f"{sizes[0]:,}", f"{usual * 1e6:.1f}", f"{sizes[1]:,}", f"{tenfold * 1e6:.1f}"
+            change = f"{tenfold / usual - 1:+.0%}" if usual else ""
             rows.append((dimension.name, dimension.op, *cells, change))
     return markdown(_HEADER, rows, names=2)
 
 
 async def _cpu_per_op(
-    contender: Sessionwire, server: Server, workload: Workload, prefix: str, quick: bool
-) -> float:
-    if quick:
-        workload = replace(workload, sessions=1)
+    contender: Sessionwire, workloads: dict[Server, Workload], prefix: str, quick: bool
+) -> list[float]:
     seconds, burst = (0.001, 2) if quick else (_WINDOW_SECONDS, _BURST)
-    costs = []
-    async with connected(contender, workload, server.port, prefix=prefix) as load:
-        await load.pace(seconds, burst)  # The checkpoints of what came before fall in this one.
-        for _ in range(3):
-            before = server.cpu_seconds()
-            ops = len(await load.pace(seconds, burst))
-            costs.append((server.cpu_seconds() - before) / ops)
-    return median(costs)
+    async with AsyncExitStack() as stack:
+        loads = []
+        for server, workload in workloads.items():
+            workload = replace(workload, sessions=1) if quick else workload
+            load = connected(contender, workload, server.port, prefix=prefix)
+            loads.append(await stack.enter_async_context(load))
+        # The checkpoints of what came before fall in the warm-up.
+        await asyncio.gather(*(load.pace(seconds / 5, burst) for load in loads))
+        before = [server.cpu_seconds() for server in workloads]
+        latencies = await asyncio.gather(*(load.pace(seconds, burst) for load in loads))
+        return [
+            (server.cpu_seconds() - start) / len(ops)
+            for server, start, ops in zip(workloads, before, latencies, strict=True)
+        ]

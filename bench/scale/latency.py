@@ -1,64 +1,82 @@
 """From a send to another tab, while checkpoints, compaction and a stalled reader go on."""
 
 from argparse import Namespace
+from collections import defaultdict
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
+from statistics import median
 from time import perf_counter, process_time
+from typing import NamedTuple
 
+from bench.contender import Contender
 from bench.contenders.sessionwire import Sessionwire
-from bench.figures import Row, markdown, ms, p50_p99
+from bench.contenders.ws import PythonFloor
+from bench.figures import Row, markdown, ms, percentile
 from bench.load import connected
 from bench.process import running
 from bench.workloads import Workload, chat_message
 
-from . import store_file
 from .tab import Tab, subscribe
 
 # Each log is full from the start, so that every checkpoint also trims it.
 _WORKLOAD = Workload(chat_message, sessions=100, clients=2, rate=1000, history=100)
-_HEADER = (
-    "analysis",
-    "ops/s",
-    "p50 ms",
-    "p99 ms",
-    "max ms",
-    "ops",
-    "log rows left",
-    "server CPU",
-    "generator CPU",
-)
+_HEADER = "server", "p50 ms", "p99 ms", "p99 of each round", "max ms", "server CPU", "generator CPU"
+
+
+class _Round(NamedTuple):
+    p50: float
+    p99: float
+    longest: float
+    server_share: float
+    generator_share: float
 
 
 async def report(options: Namespace) -> str:
-    workload, seconds = (_WORKLOAD.tiny(), 0.05) if options.quick else (_WORKLOAD, 30)
-    variants = [True] if options.quick else [False, True]
-    rows = [await _measure(workload, seconds, on, options.store_dir) for on in variants]
-    return markdown(_HEADER, rows)
+    """The floor takes its turns too. It shows how much of the tail is the machine's own."""
+    workload, seconds, rounds = (_WORKLOAD.tiny(), 0.05, 1) if options.quick else (_WORKLOAD, 15, 3)
+    kept = str(workload.history)
+    contenders: dict[str, Contender] = {
+        "sessionwire": Sessionwire(analysis=False, max_log_events=kept),
+        "sessionwire+analysis": Sessionwire(analysis=True, max_log_events=kept),
+        "python-floor": PythonFloor(),
+    }
+    results = defaultdict(list)
+    for _, name in product(range(rounds), list(contenders)[: 1 if options.quick else None]):
+        results[name].append(await _measure(contenders[name], workload, seconds, options.store_dir))
+    return markdown(_HEADER, [_row(name, each) for name, each in results.items()])
 
 
-async def _measure(workload: Workload, seconds: float, analysis: bool, store_dir: Path) -> Row:
-    contender = Sessionwire(analysis=analysis, max_log_events=str(workload.history))
+def _row(name: str, rounds: list[_Round]) -> Row:
+    middle = _Round(*map(median, zip(*rounds, strict=True)))
+    return (
+        name,
+        ms(middle.p50),
+        ms(middle.p99),
+        ", ".join(ms(each.p99) for each in rounds),
+        ms(max(each.longest for each in rounds)),
+        f"{middle.server_share:.0%}",
+        f"{middle.generator_share:.0%}",
+    )
+
+
+async def _measure(
+    contender: Contender, workload: Workload, seconds: float, store_dir: Path
+) -> _Round:
     async with (
         running(contender, store_dir) as server,
         connected(contender, workload, server.port) as load,
     ):
-        await load.pace(seconds / 10)
+        await load.pace(seconds / 5)
         with ExitStack() as sockets:
-            everything = [subscribe(session.name) for session in load.sessions]
-            reader = Tab(contender.token("stalled", "viewer"), everything)
-            await reader.open(server.port, sockets)
-            reader.stall()
+            if isinstance(contender, Sessionwire):
+                everything = [subscribe(session.name) for session in load.sessions]
+                reader = Tab(contender.token("stalled", "viewer"), everything)
+                await reader.open(server.port, sockets)
+                reader.stall()
             clocks = (perf_counter, server.cpu_seconds, process_time)
             before = [clock() for clock in clocks]
             latencies = await load.pace(seconds)
             elapsed, *cpu = (clock() - start for clock, start in zip(clocks, before, strict=True))
-        log_rows = store_file.rows(server.store, "log")
-    return (
-        "on" if analysis else "off",
-        f"{len(latencies) / elapsed:,.0f}",
-        *p50_p99(latencies),
-        ms(max(latencies)),
-        f"{len(latencies):,}",
-        f"{log_rows:,}",
-        *(f"{spent / elapsed:.0%}" for spent in cpu),
-    )
+    p50, p99 = percentile(latencies, 50), percentile(latencies, 99)
+    return _Round(p50, p99, max(latencies), *(spent / elapsed for spent in cpu))
