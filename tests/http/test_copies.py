@@ -120,6 +120,19 @@ async def test_a_copy_takes_every_part_that_an_op_takes(server, tab):
     assert (await server.tab("s2")).state["messages"] == tab.state["messages"]
 
 
+async def test_a_copy_keeps_the_backends_errors_apart_from_the_schemas(server, tab):
+    schema = {"properties": {"a": {}, "b": {}, "c": {}}, "dependentRequired": {"a": ["b", "c"]}}
+    await tab.op("form.start", formId="f", formType="t", schema=schema, data={"a": 1})
+    await tab.op("form.submit", formId="f")
+    await tab.op("form.fail", formId="f", errors={"b": "Ask your bank."})
+    await server.wire.fork("s1", to="s2")
+    fork = await server.tab("s2")
+    assert fork.state["forms"] == tab.state["forms"]
+    assert fork.state["forms"]["f"]["validation"]["errors"].keys() == {"b", "c"}
+    await fork.op("form.set", formId="f", field="a", value=None)
+    assert fork.state["forms"]["f"]["validation"]["errors"] == {"b": "Ask your bank."}
+
+
 async def test_an_agent_never_hands_over_to_itself(server):
     document = json.loads(FIXTURE.read_bytes())
     document["state"]["workflow"]["agentTransitions"] = [{"from": "a", "to": "@A", "timestamp": 1}]

@@ -62,8 +62,12 @@ def _checked(d: Decision, form: Form, marks: list[Any]) -> tuple[Form, Notes]:
         return form, Notes(digest=digest, marks=marks, refused=[])
     assessment = Assessment(schema, form["data"])
     touched = form["validation"]["touched"]  # A lost secret's field no longer is.
-    passing = set(touched) - assessment.errors.keys()
-    refusals = {field: text for field, text in errors.items() if field in passing}
+    shown = set(touched)
+    refusals = {  # What the schema doesn't say came from the backend.
+        field: text
+        for field, text in errors.items()
+        if field in shown and text != assessment.errors.get(field)
+    }
     form = reviewed(form, assessment, touched, refusals)
     progress, steps = form["progress"], schema.total_steps
     progress["totalSteps"] = steps
