@@ -173,6 +173,17 @@ async def test_rekey_and_check_on_postgresql(serve, postgres_url):
     assert_refused(await command("check", postgres_url, key=OLD_KEY), "still needs")
 
 
+async def test_rekey_outlasts_a_servers_statement_timeout(serve, postgres_url):
+    await run("migrate", (await stopped_store(serve)).store, postgres_url)
+    await ask(
+        postgres_url,
+        "CREATE FUNCTION patient() RETURNS boolean RETURN"
+        " current_setting('statement_timeout') = '0'",
+    )
+    await ask(postgres_url, "ALTER TABLE sessionwire_log ADD CHECK (patient()) NOT VALID")
+    await run("rekey", "--store", f"{postgres_url}&statement_timeout=5s", key=OLD_KEY)
+
+
 async def test_the_documented_move_and_backup(serve, postgres, tmp_path):
     server = await stopped_store(serve)
     server.store.rename(tmp_path / "sessionwire.db")

@@ -1,18 +1,20 @@
 """Several nodes on a real PostgreSQL. tests/server/test_two_nodes.py runs on it too."""
 
 import asyncio
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import asyncpg
 import pytest
 
 from harness import ManualClock, refused
 from harness.frames import contents, op
-from harness.proxy import Proxy
+from harness.proxy import Direction, Proxy
 from harness.stores import Heard
 from harness.stranger import dead_url
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.server.stores import StoreFailed, Write
-from sessionwire.server.stores.postgres import PostgresStore, store
+from sessionwire.server.stores.postgres import PostgresStore, hints, store
 
 KEY = "k" * 32
 
@@ -28,6 +30,24 @@ async def db(postgres_url):
     connection = await asyncpg.connect(postgres_url)
     yield connection
     connection.terminate()
+
+
+@pytest.fixture
+async def wire(postgres, postgres_url):
+    async with Proxy(postgres.port) as proxy:
+        proxy.store = postgres_url.replace(f":{postgres.port}", f":{proxy.port}")
+        yield proxy
+
+
+@asynccontextmanager
+async def opened(url, listen_url=None):
+    node, heard = PostgresStore(url, listen_url), Heard()
+    await node.open("node", heard)
+    try:
+        async with asyncio.timeout(10):
+            yield node, heard
+    finally:
+        await node.close("node")
 
 
 async def present(node, sub, data):
@@ -81,6 +101,9 @@ async def test_presence_crosses_nodes_and_leaves_with_a_silent_one(start):
     grace, _ = await present(there, "grace", 1)
     ada, _ = await present(frozen, "ada", 2)
     assert names(await grace.receive()) == {"ada": 2}
+    for data in (0, False, 2):  # To Python the first two are equal.
+        await ada.send({"type": "presence", "session": "s1", "data": data})
+        assert names(await grace.receive())["ada"] is data
 
     late, seen = await present(await start(encryption_key=KEY), "late", 3)
     everyone = names(seen)
@@ -98,22 +121,29 @@ async def test_presence_crosses_nodes_and_leaves_with_a_silent_one(start):
     assert names(await grace.receive()) == {"ada": 2}
 
 
-async def test_another_node_takes_over_a_handler_and_the_frozen_one_can_not_write(start):
-    wakes, outcome = asyncio.Event(), asyncio.Future()
+class Stuck:
+    """A handler that stops halfway through its reply."""
 
-    async def stuck(session, message):
+    def __init__(self):
+        self.wakes, self.outcome = asyncio.Event(), asyncio.Future()
+
+    async def answer(self, session, message):
         await session.add_message("assistant", "Half", streaming=True, message_id="old")
         try:
-            await wakes.wait()
+            await self.wakes.wait()
             await session.append_text("old", " too late")
         except BaseException as error:
-            outcome.set_result(error)
+            self.outcome.set_result(error)
             raise
+
+
+async def test_another_node_takes_over_a_handler_and_the_frozen_one_can_not_write(start):
+    stuck = Stuck()
 
     async def answer(session, message):
         await session.add_message("assistant", "Whole")
 
-    frozen = await start(clock=ManualClock(), setup=lambda wire: wire.reply(stuck))
+    frozen = await start(clock=ManualClock(), setup=lambda wire: wire.reply(stuck.answer))
     tab = await frozen.tab()
     await tab.op("message.add", type="user", content="hi")
     await tab.next_event()
@@ -121,28 +151,20 @@ async def test_another_node_takes_over_a_handler_and_the_frozen_one_can_not_writ
     other.clock.wall = frozen.clock.wall
     await other.clock.advance(10)
     await tab.next_event(), await tab.next_event()
-    wakes.set()
-    await outcome
+    stuck.wakes.set()
+    await stuck.outcome
     await tab.sync()
     shown = [(message["content"], message["status"]) for message in tab.state["messages"][1:]]
     assert shown == [("Half", "interrupted"), ("Whole", "done")]
 
 
 async def test_stop_on_one_node_cancels_the_handler_on_another(start):
-    cancelled = asyncio.Event()
-
-    async def answer(session, message):
-        try:
-            async with session.stream():
-                await asyncio.Event().wait()
-        finally:
-            cancelled.set()
-
-    tab = await (await start(setup=lambda wire: wire.reply(answer))).tab()
+    stuck = Stuck()
+    tab = await (await start(setup=lambda wire: wire.reply(stuck.answer))).tab()
     await tab.op("message.add", type="user", content="hi")
     await tab.next_event()
     await (await (await start()).tab()).op("message.cancel")
-    await cancelled.wait()
+    assert isinstance(await stuck.outcome, asyncio.CancelledError)
     assert (await tab.next_event())["data"]["status"] == "cancelled"
 
 
@@ -164,19 +186,80 @@ async def test_a_frozen_nodes_lock_holds_up_one_session_for_a_moment(
     assert contents((await (await start()).tab()).state) == ["one", "two"]
 
 
-async def test_what_was_missed_while_not_listening_is_made_up_for(start, postgres, postgres_url):
-    here = await start()
-    async with Proxy(postgres.port) as wire:
-        there = await start(listen_url=postgres_url.replace(f":{postgres.port}", f":{wire.port}"))
-        tab, ada = await there.tab(), await there.peer("ada", "user")
+async def test_what_was_missed_while_not_listening_is_made_up_for(wire, start):
+    here, there = await start(), await start(listen_url=wire.store)
+    tab, ada = await there.tab(), await there.peer("ada", "user")
+    wire.refusing = True
+    await wire.cut()
+    await (await here.peer()).ask(op("unannounced"))
+    await here.wire.revoke("ada")
+    wire.refusing = False
+    assert (await tab.next_event())["id"] == "unannounced"
+    assert (await ada.closed())[0] == 4401
+
+
+async def test_a_slow_reconnection_misses_no_revocation(wire, db, monkeypatch):
+    monkeypatch.setattr(hints, "time", clock := SimpleNamespace(time=lambda: 0))
+    async with opened(wire.store) as (node, heard):
+        await node.revoke("ada", 1, "node")
+        await db.execute("UPDATE sessionwire_revocations SET noted = now() - interval '90 s'")
+        before = wire.accepted  # It connects to listen and to catch up, and each takes a minute.
+        clock.time = lambda: 60 * (wire.accepted - before)
+        await wire.cut()
+        assert [await heard.get() for _ in range(3)] == ["lost touch", [], "ada"]
+
+
+async def test_one_lost_echo_renews_every_connection_quietly(wire, monkeypatch, caplog):
+    async with opened(wire.store) as (node, heard):
+        monkeypatch.setattr(hints, "PATIENCE_SECONDS", 0.1)
+        wire.go_silent()
+        wire.up, wire.down = Direction(), Direction()  # New connections work.
+        assert await heard.get() == "lost touch"
+        assert "don't arrive" not in caplog.text
+        await node.ping()
+
+
+async def test_echoes_that_never_arrive_are_reported(postgres, postgres_url, monkeypatch, caplog):
+    async with opened(postgres_url, postgres.url("template1")) as (_, heard):
+        monkeypatch.setattr(hints, "PATIENCE_SECONDS", 0.1)
+        monkeypatch.setattr(hints, "ECHO_SECONDS", 0)
+        while "don't arrive" not in caplog.text:
+            await heard.get()
+    assert "listen_url" in caplog.text
+
+
+async def test_a_refused_echo_is_not_tried_again_at_once(postgres_url, db, monkeypatch):
+    monkeypatch.setattr(hints, "ECHO_SECONDS", 3600)
+    await db.execute("CREATE FUNCTION pg_notify(text, text) RETURNS int RETURN $1::int")
+    async with opened(f"{postgres_url},pg_catalog") as (node, heard):
+        assert [await heard.get(), await heard.get()] == ["lost touch", []]
+        for _ in range(3):
+            async with opened(postgres_url):  # As much work as starting over.
+                await node.ping()
+        assert heard.empty()
+
+
+async def test_a_node_that_can_not_listen_says_so_once(wire, postgres_url, monkeypatch, caplog):
+    monkeypatch.setattr(hints, "RETRY_SECONDS", 0)
+    async with opened(postgres_url, wire.store) as (node, _):
         wire.refusing = True
         await wire.cut()
-        await (await here.peer()).ask(op("unannounced"))
-        await here.wire.revoke("ada")
-        wire.refusing = False
-        assert (await tab.next_event())["id"] == "unannounced"
-        assert (await ada.closed())[0] == 4401
-        await there.stop()
+        while wire.accepted < 5:
+            await node.ping()
+    assert caplog.text.count("can't listen") == 1
+
+
+async def test_a_connection_that_postgres_ended_is_called_closed(postgres, postgres_url):
+    async with opened(postgres_url) as (node, _):
+        with pytest.raises(StoreFailed, match="closed"):
+            async with node.lock("s1") as locked:
+                postgres.sql(
+                    "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+                    " WHERE state = 'idle in transaction'"
+                )
+                for _ in range(2):  # The loop has read the farewell, but not yet the end.
+                    await asyncio.sleep(0)
+                await locked.load("s1")
 
 
 async def test_a_restart_of_postgres(start, postgres, http):
@@ -200,22 +283,17 @@ async def test_a_restart_of_postgres(start, postgres, http):
     assert contents(tab.state) == ["before", "during"]
 
 
-async def test_an_id_that_starts_a_new_life_is_never_mixed_with_its_last(
-    start, postgres, postgres_url
-):
-    here = await start()
-    async with Proxy(postgres.port) as wire:
-        there = await start(listen_url=postgres_url.replace(f":{postgres.port}", f":{wire.port}"))
-        old = await there.tab("~p")
-        await old.op("preferences.update", updates={"old": 1})
-        wire.refusing = True
-        await wire.cut()
-        await here.wire.erase("~p")
-        await (await here.tab("~p")).op("preferences.update", updates={"new": 1})
-        with refused("gone"):
-            await old.op("preferences.update", updates={"late": 1})
-        assert "old" not in (await there.tab("~p")).state["preferences"]
-        await there.stop()
+async def test_an_id_that_starts_a_new_life_is_never_mixed_with_its_last(wire, start):
+    here, there = await start(), await start(listen_url=wire.store)
+    old = await there.tab("~p")
+    await old.op("preferences.update", updates={"old": 1})
+    wire.refusing = True
+    await wire.cut()
+    await here.wire.erase("~p")
+    await (await here.tab("~p")).op("preferences.update", updates={"new": 1})
+    with refused("gone"):
+        await old.op("preferences.update", updates={"late": 1})
+    assert "old" not in (await there.tab("~p")).state["preferences"]
 
 
 async def test_encryption_leaves_no_content_in_the_tables(start, db):

@@ -95,7 +95,8 @@ class RollCall:
 
     def _apply(self, roll: _Roll, changes: dict[Seat, Member | None]) -> None:
         for seat, member in changes.items():
-            if member != roll.members.pop(seat, None):
+            known = roll.members.pop(seat, None)
+            if member != known or json.encode(member) != json.encode(known):  # 0 equals False.
                 self._show(*seat, member)
             if member:
                 roll.members[seat] = member

@@ -9,7 +9,7 @@ import logging
 import secrets
 import time
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from ..interface import Listener, StoreDamaged, StoreFailed
@@ -39,11 +39,16 @@ def notifications(node: str, kind: str, value: bytes) -> Iterator[str]:
 
 
 class Hints:
-    def __init__(self, url: str, pool: Pool, channel: str, node: str, listener: Listener) -> None:
-        self._url, self._pool, self._channel = url, pool, channel
+    """Its own statements go through the first of the node's `pools`."""
+
+    def __init__(
+        self, url: str, pools: Sequence[Pool], channel: str, node: str, listener: Listener
+    ) -> None:
+        self._url, self._pools, self._channel = url, pools, channel
         self._node, self._listener = node, listener
         self._chunks = bytearray()
         self._echo = ""
+        self._lost_echoes = 0  # In a row.
         self._woken = asyncio.Event()
         self._heard_at = time.time()  # Nothing from before this was missed.
 
@@ -77,14 +82,11 @@ class Hints:
             with suppress(StoreFailed, StoreDamaged):
                 while await self._hears_echo():
                     await self._wait(ECHO_SECONDS)
-            if not self._db.is_closed():
-                logger.warning(
-                    "PostgreSQL's notifications don't arrive, so other nodes' events are late. "
-                    "Listening needs a direct connection: behind a pooler, that is listen_url."
-                )
-            self._pool.drop_idle()  # They may have died as silently.
-            while not await self._start_over():
-                await asyncio.sleep(RETRY_SECONDS)
+            for pool in self._pools:
+                pool.drop_idle()  # They may have died as silently.
+            await self._start_over()
+            self._woken.clear()
+            await self._wait(ECHO_SECONDS)  # An echo that is refused at once mustn't make it spin.
 
     async def _hears_echo(self) -> bool:
         if self._db.is_closed():
@@ -92,12 +94,19 @@ class Hints:
         sent_at, self._echo = time.time(), secrets.token_hex(4)
         self._woken.clear()
         with store_errors():
-            async with asyncio.timeout(PATIENCE_SECONDS), self._pool.connection() as db:
+            async with asyncio.timeout(PATIENCE_SECONDS), self._pools[0].connection() as db:
                 echo = f"{self._node} echo {self._echo}"
                 await db.execute("SELECT pg_notify($1, $2)", self._channel, echo)
         await self._wait(PATIENCE_SECONDS)
         if not self._echo:
-            self._heard_at = sent_at
+            self._heard_at, self._lost_echoes = sent_at, 0
+        elif not self._db.is_closed():
+            self._lost_echoes += 1
+            if self._lost_echoes == 2:  # A node that was frozen loses one, too.
+                logger.warning(
+                    "PostgreSQL's notifications don't arrive, so other nodes' events are late. "
+                    "Listening needs a direct connection: behind a pooler, that is listen_url."
+                )
         return not self._echo
 
     async def _wait(self, seconds: float) -> None:
@@ -106,29 +115,36 @@ class Hints:
                 await self._woken.wait()
         self._woken.clear()
 
-    async def _start_over(self) -> bool:
-        self._db.terminate()
-        try:
-            self._db = await self._listen()
-            now = time.time()
-            async with self._pool.connection() as db:
-                revoked = await db.fetch(
-                    "SELECT sub FROM sessionwire_revocations"
-                    " WHERE noted > now() - make_interval(secs => $1)",
-                    now - self._heard_at + 1,
-                )
-                active = await db.fetch(
-                    "SELECT id FROM sessionwire_sessions WHERE active > $1",
-                    int((self._heard_at - CLOCK_SKEW_SECONDS) * 1000),
-                )
-        except (StoreFailed, StoreDamaged):
-            return False
+    async def _start_over(self) -> None:
+        has_warned = False
+        while True:
+            self._db.terminate()
+            try:
+                self._db = await self._listen()
+                return await self._catch_up()
+            except (StoreFailed, StoreDamaged) as error:
+                if not has_warned:
+                    logger.warning("This node can't listen to the others, and retries: %s", error)
+                has_warned = True
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _catch_up(self) -> None:
+        async with self._pools[0].connection() as db:
+            now = time.time()  # Only here, since connecting can take seconds.
+            revoked = await db.fetch(
+                "SELECT sub FROM sessionwire_revocations"
+                " WHERE noted > now() - make_interval(secs => $1)",
+                now - self._heard_at + 1,
+            )
+            active = await db.fetch(
+                "SELECT id FROM sessionwire_sessions WHERE active > $1",
+                int((self._heard_at - CLOCK_SKEW_SECONDS) * 1000),
+            )
         self._heard_at = now
         self._listener.lost_touch()
         self._listener.changed([id for (id,) in active])
         for (sub,) in revoked:
             self._listener.revoked(sub.decode())
-        return True
 
     def _hear(self, _db: object, _pid: int, _channel: str, payload: object) -> None:
         node, kind, words = str(payload).split(" ", 2)

@@ -33,7 +33,11 @@ def store_errors() -> Iterator[None]:
         asyncpg.InternalClientError,
         OSError,
     ) as error:
-        raise StoreFailed(str(error).partition("\n")[0].rstrip(".")) from None
+        reason = str(error).partition("\n")[0].rstrip(".")
+        # asyncpg says this between PostgreSQL's farewell and the end of the connection.
+        if reason.startswith("cannot switch to state"):
+            reason = "PostgreSQL closed the connection"
+        raise StoreFailed(reason) from None
 
 
 async def connect(url: str) -> Connection:

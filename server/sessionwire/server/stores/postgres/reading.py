@@ -69,10 +69,6 @@ class Snapshot(PostgresSessions):
         sql = "SELECT summary FROM sessionwire_sessions WHERE id = $1 AND summary IS NOT NULL"
         return [summary for (summary,) in await self._fetch(sql, session)]
 
-    async def read_note(self, name: str) -> bytes | None:
-        rows = await self._fetch("SELECT value FROM sessionwire_notes WHERE name = $1", name)
-        return rows[0][0] if rows else None
-
     async def count(self, table: str) -> int:
         return int(await self._db.fetchval(f"SELECT count(*) FROM sessionwire_{table}"))
 

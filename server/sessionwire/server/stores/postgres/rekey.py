@@ -11,8 +11,8 @@ from ..interface import StoreDamaged
 from ..key_note import NOTE, admit, note_of
 from ..keys import Keys, place
 from ..tables import TABLES
-from .pool import Connection
 from .reading import connected, snapshot
+from .sessions import WRITE_NOTE
 from .whole import exclusive
 
 _PRIMARY_KEYS = {"sessions": 1, "log": 2, "checkpoints": 1, "archive": 3}
@@ -25,9 +25,10 @@ async def rekey(url: str, keys: Keys, report: Callable[[int, int], None]) -> int
     done = rewritten = 0
     damaged: set[str] = set()
     async with exclusive(url) as holder, connected(url) as db:
+        await db.execute("SET statement_timeout = 0")  # VACUUM can't be in a patient transaction.
         async with snapshot(url) as old:
             if widened := admit(await old.read_note(NOTE), keys):
-                await _write_note(db, widened)
+                await db.execute(WRITE_NOTE, NOTE, widened)
             total = sum([await old.count(table) for table in _PRIMARY_KEYS])
             for table, width in _PRIMARY_KEYS.items():
                 async for rows in old.batches(table):
@@ -53,7 +54,7 @@ async def rekey(url: str, keys: Keys, report: Callable[[int, int], None]) -> int
             )
         for table in _PRIMARY_KEYS:  # The old records are dead rows until then.
             await db.execute(f"VACUUM FULL sessionwire_{table}")
-        await _write_note(holder, note_of(keys.ids[:1]))  # So only if the lock has held.
+        await holder.execute(WRITE_NOTE, NOTE, note_of(keys.ids[:1]))  # Only if the lock has held.
     return rewritten
 
 
@@ -67,11 +68,3 @@ def _update(table: str) -> str:
     columns = TABLES[table]
     names = [f"{name} = ${n}" for n, name in enumerate(columns[: _PRIMARY_KEYS[table]], 2)]
     return f"UPDATE sessionwire_{table} SET {columns[-1]} = $1 WHERE {' AND '.join(names)}"
-
-
-async def _write_note(db: Connection, note: bytes) -> None:
-    await db.execute(
-        "INSERT INTO sessionwire_notes VALUES ($1, $2)"
-        " ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-        *(NOTE, note),
-    )

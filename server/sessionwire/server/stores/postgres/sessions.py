@@ -37,6 +37,10 @@ SELECT key, rank, body FROM (
     ORDER BY rank DESC LIMIT $5
 ) rows WHERE bytes_before <= $6 ORDER BY rank DESC
 """
+WRITE_NOTE = """
+INSERT INTO sessionwire_notes VALUES ($1, $2)
+ON CONFLICT (name) DO UPDATE SET value = excluded.value
+"""
 
 Lend = Callable[[], AbstractAsyncContextManager[Connection]]
 
@@ -64,6 +68,10 @@ class PostgresSessions:
         else:
             rows = await self._fetch(_READ_SPAN, session, *lookup)
         return [Row(lookup.kind, key.decode(), rank, body) for key, rank, body in rows]
+
+    async def read_note(self, name: str) -> bytes | None:
+        rows = await self._fetch("SELECT value FROM sessionwire_notes WHERE name = $1", name)
+        return rows[0][0] if rows else None
 
     async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
         filings: list[tuple[Any, ...]] = []

@@ -9,7 +9,7 @@ from ..interface import FEW_ENOUGH_TO_SORT, Listed, Listener, Sessions, StoreFai
 from .hints import Hints, channel_of, notifications
 from .pool import Connection, Pool, store_errors
 from .schema import prepare
-from .sessions import PostgresSessions
+from .sessions import WRITE_NOTE, PostgresSessions
 
 PING_SECONDS = 2
 FROZEN_AFTER_MS = 3000
@@ -26,12 +26,12 @@ class PostgresStore(PostgresSessions):
 
     async def open(self, node: str, listener: Listener) -> None:
         # Each has its own, so that neither slow reads nor waits for a lock hold up the commits.
-        self._pools = reads, commits, _ = Pool(self._url, 4), Pool(self._url, 2), Pool(self._url, 3)
+        self._pools = commits, reads, _ = Pool(self._url, 2), Pool(self._url, 4), Pool(self._url, 3)
         try:
             async with reads.connection() as db:
                 await prepare(db)
                 super().__init__(reads.connection, commits.connection, await channel_of(db))
-            self._hints = Hints(self._listen_url, commits, self._channel, node, listener)
+            self._hints = Hints(self._listen_url, self._pools, self._channel, node, listener)
             await self._hints.start()
         except BaseException as error:
             reads.close()
@@ -101,9 +101,8 @@ class PostgresStore(PostgresSessions):
         return [Listed(*row) for row in rows]
 
     async def find_sessions(self, sessions: Collection[str]) -> list[Listed]:
-        ids = [
-            id for id in sessions if id.isascii() and id.isprintable()
-        ]  # A grant can be any text.
+        # A grant can be any text.
+        ids = [id for id in sessions if id.isascii() and id.isprintable()]
         rows = await self._fetch(f"{_LISTED} WHERE id = ANY($1) AND active > 0", ids)
         return [Listed(*row) for row in rows]
 
@@ -126,16 +125,8 @@ class PostgresStore(PostgresSessions):
     async def clear_traces(self) -> None:
         """Dead rows stay until PostgreSQL reuses their space, and no client can hurry that."""
 
-    async def read_note(self, name: str) -> bytes | None:
-        rows = await self._fetch("SELECT value FROM sessionwire_notes WHERE name = $1", name)
-        return rows[0][0] if rows else None
-
     async def write_note(self, name: str, value: bytes) -> None:
-        await self._fetch(
-            "INSERT INTO sessionwire_notes VALUES ($1, $2)"
-            " ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-            *(name, value),
-        )
+        await self._fetch(WRITE_NOTE, name, value)
 
     async def ping(self) -> None:
         with store_errors():
