@@ -26,8 +26,9 @@ def raw_op(value):
         raw_op('"\\ud83d"'),
         raw_op("[" * 300 + "]" * 300),
         raw_op("[" * 100_000 + "]" * 100_000),
+        '{"args":' + "[" * 100_000 + "]" * 100_000 + ',"type":"op"}',
     ],
-    ids=["empty", "cut", "binary", "NaN", "infinite", "half an emoji", "deep", "very deep"],
+    ids=["empty", "cut", "binary", "NaN", "1e999", "half an emoji", "deep", "deeper", "type last"],
 )
 async def test_a_frame_that_is_not_json_text_gets_one_error(tab, frame):
     await tab.peer.socket.send(frame)

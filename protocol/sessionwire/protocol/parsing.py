@@ -25,8 +25,6 @@ _UNKNOWN_FIELD = "Object contains unknown field `"
 
 def parse_message(message: Any) -> FromClient:
     if type(message) is not dict:
-        if isinstance(message, FromClient):
-            return message
         raise SessionwireError("invalid", 'A message is a JSON object with a "type".')
     name = message.get("type", "")
     if type(name) is not str or name not in _MESSAGES:

@@ -13,7 +13,6 @@ from starlette.requests import HTTPConnection
 from sessionwire.protocol import frames
 from sessionwire.protocol.clock import Cancellable
 from sessionwire.protocol.errors import CLOSING, Close, SessionwireError, quote
-from sessionwire.protocol.parsing import parse_message
 from sessionwire.protocol.queries import Survey
 
 from ..access import Identity, check_granted, is_granted, is_trusted
@@ -21,7 +20,15 @@ from ..engine import Answer, Engine, Join, Leave, Outbox, Request, Socket, surve
 from ..engine.requests import SLICE_SECONDS
 from .attendance import Attendance
 from .gate import Gate, expired, revoked
-from .intake import FlatOp, check_room_for, error_message, messages_in, op_request, query_request
+from .intake import (
+    FlatOp,
+    check_room_for,
+    error_message,
+    messages_in,
+    op_request,
+    parsed,
+    query_request,
+)
 from .pace import Pace
 from .watching import Watching
 
@@ -177,8 +184,8 @@ class Connection:
         slice_ends = now() + SLICE_SECONDS
         while inbox and not self._hold and self._in_flight < IN_FLIGHT:
             message, encoded = inbox[0]
-            is_flat_op = type(message) is FlatOp
-            if not is_flat_op and self.outbox.congested and _field_of(message, "type") != "op":
+            is_op = type(message) is FlatOp or _field_of(message, "type") == "op"
+            if not is_op and self.outbox.congested:
                 break
             if self._pace and (wait := self._pace.take()):
                 self._hold = self._engine.clock.call_later(wait, self._resume)
@@ -186,7 +193,7 @@ class Connection:
             inbox.popleft()
             self._inbox_bytes -= len(encoded)
             try:
-                self._handle(message if is_flat_op else parse_message(message), encoded)
+                self._handle(parsed(message), encoded)
             except SessionwireError as error:
                 self._refuse(error, _field_of(message, "session"), _field_of(message, "id"))
             if inbox and now() > slice_ends:
@@ -214,7 +221,7 @@ class Connection:
         who = self._who
         if who and isinstance(message, frames.SendOp):
             request = op_request(self, who, message, encoded, self._settings)
-            self._submit(request, size if (size := len(encoded)) > OP_WEIGHT else OP_WEIGHT)
+            self._submit(request, max(len(encoded), OP_WEIGHT))
         elif type(message) is frames.Hello:
             self._hold_for(partial(self._greet, message.token))
         elif not who:

@@ -8,8 +8,8 @@ from msgspec import DecodeError, field
 from msgspec.json import Decoder
 
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.protocol.frames import Error, Hello, Ping, SendOp, SendQuery, Subscribe
-from sessionwire.protocol.parsing import parse_op, parse_query
+from sessionwire.protocol.frames import Error, FromClient, Hello, Ping, SendOp, SendQuery, Subscribe
+from sessionwire.protocol.parsing import parse_message, parse_op, parse_query
 from sessionwire.protocol.queries import Survey
 from sessionwire.protocol.values import check_value
 
@@ -22,7 +22,7 @@ DEEPEST_JSON = 254  # What orjson encodes. It decodes more.
 
 
 class FlatOp(SendOp, tag="op"):
-    """Nothing in it nests, so it can be decoded with no care for depth."""
+    """An op whose arguments don't nest, so that its frame can't be past `DEEPEST_JSON`."""
 
     args: dict[str, str | int | float | bool | None] = field(default_factory=dict)
     expect: None = None
@@ -45,12 +45,16 @@ def decode(data: bytes | bytearray | memoryview | str) -> Any:
 
 
 def messages_in(frame: bytes | bytearray | memoryview | str) -> list[Any]:
-    """The usual frame's messages come parsed. Any other's are left for `parse_message`."""
+    """The usual frame's messages come parsed. Any other's are left as JSON, for `parsed`."""
     try:
         decoded = _decode_usual(frame)
-    except (DecodeError, UnicodeError):
+    except (DecodeError, UnicodeError, RecursionError):  # Looking for "type" can recurse.
         decoded = decode(frame)
     return decoded if type(decoded) is list else [decoded]
+
+
+def parsed(message: Any) -> FromClient:
+    return message if isinstance(message, _Usual) else parse_message(message)
 
 
 def op_request(
