@@ -1,6 +1,7 @@
 """Two engines on one store keep every guarantee of one."""
 
 import asyncio
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -136,6 +137,35 @@ async def test_only_one_of_two_copies_gets_the_id(nodes):
     forks = [node.wire.fork("s1", to="s2") for node in nodes]
     outcomes = await asyncio.gather(*forks, return_exceptions=True)
     assert sorted(getattr(each, "code", "made") for each in outcomes) == ["conflict", "made"]
+
+
+async def test_no_hook_runs_under_the_stores_lock_after_a_timer_lost_a_race(serve, tmp_path):
+    class Watched(DeafStore):
+        is_locked = False
+
+        async def claim_due(self, now, until, limit):
+            return []  # So that it is the op's turn that fires the timer.
+
+        @asynccontextmanager
+        async def lock(self, session):
+            async with super().lock(session) as locked:
+                self.is_locked = True
+                yield locked
+                self.is_locked = False
+
+    store, seen = Watched(tmp_path / "shared.db"), []
+    here, there = await serve(store), await serve(store)
+    await (first := await here.tab()).op("message.add", type="assistant", streaming=True)
+    tab = await there.tab()
+    here.clock.wall = there.clock.wall = here.clock.wall + 180_000
+    await first.sync()
+
+    @there.wire.before("preferences.update")
+    async def hook(op):
+        seen.append(store.is_locked)
+
+    await tab.op("preferences.update", updates={"a": 1})
+    assert (seen, tab.seq, tab.state["messages"][0]["status"]) == ([False], 3, "interrupted")
 
 
 async def test_a_lease_that_ends_during_a_lookup_still_interrupts_its_reply(serve, tmp_path):

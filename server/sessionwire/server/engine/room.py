@@ -77,7 +77,7 @@ class Room:
         self._worker: asyncio.Task[None] | None = None
         self._fetched: dict[Lookup, Sequence[Row]] = {}
         self._turns: Turns = []
-        self._committing: Turns | None = None
+        self._committing: Turns | None = None  # Empty for a commit of the ledger alone.
         self._stale = True  # The store may be ahead of the session.
         self._doubted = False  # Its past may not even be the session's.
         self._life = 0
@@ -370,7 +370,7 @@ class Room:
         requests = [turn for turn in (*turns, *self._turns) if isinstance(turn, Request)]
         self._turns = []
         self._queue[:0] = requests
-        self._contested = len(requests) or 1
+        self._contested, self._stale = len(requests), True
         self.session = Session(write.session, self.engine.settings)
         self._work()
 
