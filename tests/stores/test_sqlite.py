@@ -86,7 +86,7 @@ async def test_heads_that_only_the_log_knew_are_found_after_a_crash(serve, serve
 
 async def test_a_crash_finds_the_heads_of_busy_and_quiet_sessions(tmp_path, monkeypatch):
     monkeypatch.setattr(heads, "MOST_ENTRIES_TO_RECOVER", 12)
-    monkeypatch.setattr(heads, "PROGRESS_STEP", 4)
+    monkeypatch.setattr(heads, "HEADS_AT_ONCE", 4)
     store, rng, revs = SqliteStore(tmp_path / "s.db"), random.Random(5), Counter()
     await store.open("node", Heard())
     for turn in range(60):
@@ -101,6 +101,18 @@ async def test_a_crash_finds_the_heads_of_busy_and_quiet_sessions(tmp_path, monk
             assert {id: (await recovered.load(id)).rev for id in revs} == revs
             [(to_recover,)] = db.execute("SELECT count(*) FROM log, progress WHERE id > entry")
             assert to_recover <= 12
+    await store.close("node")
+
+
+async def test_a_commit_goes_between_the_slices_of_a_long_list(tmp_path):
+    store, ids = SqliteStore(tmp_path / "s.db"), [f"s{n}" for n in range(2000)]
+    await store.open("node", Heard())
+    await store.commit([Write(id, 0, b"entry", 1, 1, b"", 1) for id in ids], "node")
+    listed, _ = await asyncio.gather(
+        store.list_sessions("", None, 3000),
+        store.commit([Write("late", 0, b"entry", 1, 1, b"", 1)], "node"),
+    )
+    assert {row.session for row in listed} == {*ids, "late"}
     await store.close("node")
 
 

@@ -19,10 +19,9 @@ CLAIM_LIMIT = 100
 RETENTION_CHECK_SECONDS = 60
 
 # A checkpoint costs as much as several ops, and saves little replay behind a short tail. So while
-# many sessions wait for one, those with short tails sit out some rounds.
+# many sessions wait for one, those with short tails sit out rounds, until they could be unloaded.
 MANY_CHECKPOINTS = 100
 SHORT_TAIL_LINES = 64  # An event takes two.
-MOST_ROUNDS_SAT_OUT = 5
 
 
 class Housekeeper:
@@ -32,6 +31,7 @@ class Housekeeper:
         shortest = min(settings.stream_timeout, settings.idle_timeout)
         self._tick_seconds = min(LONGEST_TICK_MS, max(shortest // 5, 5)) / 1000
         self._interval_seconds = settings.checkpoint_interval / 1000
+        self._rounds_to_sit_out = settings.unload_after // settings.checkpoint_interval - 1
         self._checkpoints: dict[str, Cancellable] = {}
         self._next_unloading = 0.0
         self._ticked = asyncio.Event()
@@ -60,7 +60,7 @@ class Housekeeper:
         engine = self._engine
         if (
             len(self._checkpoints) > MANY_CHECKPOINTS
-            and rounds_sat_out < MOST_ROUNDS_SAT_OUT
+            and rounds_sat_out < self._rounds_to_sit_out
             and engine.tail_lines(session) < SHORT_TAIL_LINES
         ):
             again = partial(self._checkpoint, session, rounds_sat_out + 1)

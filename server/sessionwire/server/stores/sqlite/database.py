@@ -3,13 +3,14 @@
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 
 from msgspec import json
 
 from ...archive import Lookup, Named, Row
 from ..interface import ANY_REV, FEW_ENOUGH_TO_SORT, Entry, Listed, Stored, Trim, Write
 from .file import FORMAT_VERSION, PAGE_BYTES, File
-from .heads import UNKNOWN, Head, Heads
+from .heads import HEADS_AT_ONCE, UNKNOWN, Head, Heads
 from .rows import for_rows, up_to
 from .traces import Traces
 
@@ -109,6 +110,14 @@ class Database:
                 for_rows(self._db, _MOVE_WAKES, [(key, until) for key, _ in due])
         return [session for _, session in due]
 
+    def save_a_slice_of_heads(self) -> bool:
+        """Return False instead, if few enough are left for a list to save them."""
+        if len(self._heads.unsaved) <= HEADS_AT_ONCE:
+            return False
+        with self._transaction():
+            self._heads.save(list(islice(self._heads.unsaved, HEADS_AT_ONCE)))
+        return True
+
     def list_sessions(
         self, prefix: str, before: tuple[int, str] | None, limit: int
     ) -> list[Listed]:
@@ -129,7 +138,9 @@ class Database:
         return [Listed(*row) for row in rows]
 
     def find_sessions(self, sessions: Collection[str]) -> list[Listed]:
-        self._save_heads()
+        if not self._heads.unsaved.keys().isdisjoint(sessions):
+            with self._transaction():
+                self._heads.save(sessions)
         rows = self._db.execute(
             f"{_LISTED} WHERE id IN (SELECT value FROM json_each(?)) AND +active > 0",
             (json.encode(list(sessions)).decode(),),

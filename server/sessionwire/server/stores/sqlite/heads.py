@@ -12,7 +12,7 @@ from msgspec import Struct, json
 
 CACHED_HEADS = 50_000
 MOST_ENTRIES_TO_RECOVER = 16_384
-PROGRESS_STEP = 512
+HEADS_AT_ONCE = 512
 
 _UNSAVED = """
 SELECT sessions.id, key, log.rev, log.id, log.active, life
@@ -76,7 +76,7 @@ class Heads:
 
     def keep_recovery_short(self) -> None:
         if self.last_entry - self._progress > MOST_ENTRIES_TO_RECOVER:
-            self._advance_to(self.last_entry - MOST_ENTRIES_TO_RECOVER + PROGRESS_STEP)
+            self._advance_to(self.last_entry - MOST_ENTRIES_TO_RECOVER + HEADS_AT_ONCE)
 
     def _advance_to(self, entry: int) -> None:
         """A busy session costs nothing here, since recovery will still see its newest entry."""

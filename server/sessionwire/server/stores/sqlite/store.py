@@ -13,6 +13,7 @@ from ..interface import Entry, Listed, Listener, Sessions, Stored, Write
 from .database import Database
 from .errors import translated
 from .file import open_file
+from .heads import HEADS_AT_ONCE, MOST_ENTRIES_TO_RECOVER
 from .thread import StoreThread
 
 T = TypeVar("T")
@@ -83,6 +84,10 @@ class SqliteStore:
     async def list_sessions(
         self, prefix: str, before: tuple[int, str] | None, limit: int
     ) -> list[Listed]:
+        # Commits go between the slices. They can add heads as fast, hence the bound.
+        for _ in range(MOST_ENTRIES_TO_RECOVER // HEADS_AT_ONCE):
+            if not await self._run(self._database.save_a_slice_of_heads):
+                break
         return await self._run(self._database.list_sessions, prefix, before, limit)
 
     async def find_sessions(self, sessions: Collection[str]) -> list[Listed]:
