@@ -13,7 +13,7 @@ from .process import running
 from .workloads import Workload
 
 # As shares of the measured time. Node compiles during the warm-up, and sessionwire's logs grow long
-# enough that no session puts off its checkpoint.
+# enough, at 10 ops a second in each, that no session puts off its checkpoint.
 _WARM_UP, _PACED = 0.6, 0.3
 
 

@@ -19,11 +19,21 @@ _WINDOW_SECONDS = 30
 """At least one checkpoint of each session, however often it is put off."""
 
 
+_OPS_UNTIL_MIDWAY = (_WINDOW_SECONDS // 5 + _WINDOW_SECONDS // 2) * _CHAT.rate // _CHAT.sessions
+"""In each session. What grows during the run has its stated size in the middle of the window."""
+
+
+def _long_session(messages: int) -> Workload:
+    return replace(_CHAT, history=messages - _OPS_UNTIL_MIDWAY)
+
+
 def _long_message(characters: int) -> Workload:
+    words = characters // len(" word") - _OPS_UNTIL_MIDWAY
+
     def action(number: int) -> Action:
         if number:
             return "message.append", {"messageId": "m", "text": " word"}
-        message = {"type": "assistant", "messageId": "m", "content": " word" * (characters // 5)}
+        message = {"type": "assistant", "messageId": "m", "content": " word" * words}
         return "message.add", {**message, "streaming": True}
 
     return replace(_CHAT, action=action, history=1)
@@ -49,11 +59,14 @@ class _Dimension:
 
 
 _DIMENSIONS = (
-    _Dimension("messages in a session", "message.add", 100, lambda n: replace(_CHAT, history=n)),
+    _Dimension("messages in a session", "message.add", 300, _long_session),
     _Dimension("characters in a message", "message.append", 2000, _long_message),
     _Dimension("components in a session", "component.update", 20, _components),
     # Last, since unloading so many would count against whatever came next.
     _Dimension("active sessions", "message.add", 200, lambda n: replace(_CHAT, sessions=n)),
+    _Dimension(
+        "the same at 500 ops/s", "message.add", 200, lambda n: replace(_CHAT, sessions=n, rate=500)
+    ),
 )
 _HEADER = "what grows", "op", "1x", "CPU µs/op", "10x", "CPU µs/op", "change"
 
@@ -85,7 +98,8 @@ async def _cpu_per_op(
     async with AsyncExitStack() as stack:
         loads = []
         for server, workload in workloads.items():
-            workload = replace(workload, sessions=1) if quick else workload
+            if quick:
+                workload = replace(workload, sessions=1, history=min(workload.history, 200))
             load = connected(contender, workload, server.port, prefix=prefix)
             loads.append(await stack.enter_async_context(load))
         # The checkpoints of what came before fall in the warm-up.

@@ -15,12 +15,16 @@ from bench.contenders.ws import PythonFloor
 from bench.figures import Row, markdown, ms, percentile
 from bench.load import connected
 from bench.process import running
+from bench.websocket import BenchError
 from bench.workloads import Workload, chat_message
 
+from . import store_file
 from .tab import Tab, subscribe
 
 # Each log is full from the start, so that every checkpoint also trims it.
 _WORKLOAD = Workload(chat_message, sessions=100, clients=2, rate=1000, history=100)
+_SECONDS = 25
+"""The stalled reader falls far enough behind to be closed after 15 to 20."""
 _HEADER = "server", "p50 ms", "p99 ms", "p99 of each round", "max ms", "server CPU", "generator CPU"
 
 
@@ -34,7 +38,9 @@ class _Round(NamedTuple):
 
 async def report(options: Namespace) -> str:
     """The floor takes its turns too. It shows how much of the tail is the machine's own."""
-    workload, seconds, rounds = (_WORKLOAD.tiny(), 0.05, 1) if options.quick else (_WORKLOAD, 15, 3)
+    workload, seconds, rounds = (
+        (_WORKLOAD.tiny(), 0.05, 1) if options.quick else (_WORKLOAD, _SECONDS, 3)
+    )
     kept = str(workload.history)
     contenders: dict[str, Contender] = {
         "sessionwire": Sessionwire(analysis=False, max_log_events=kept),
@@ -67,7 +73,7 @@ async def _measure(
         running(contender, store_dir) as server,
         connected(contender, workload, server.port) as load,
     ):
-        await load.pace(seconds / 5)
+        await load.pace(seconds / 10)
         with ExitStack() as sockets:
             if isinstance(contender, Sessionwire):
                 everything = [subscribe(session.name) for session in load.sessions]
@@ -78,5 +84,12 @@ async def _measure(
             before = [clock() for clock in clocks]
             latencies = await load.pace(seconds)
             elapsed, *cpu = (clock() - start for clock, start in zip(clocks, before, strict=True))
+        if isinstance(contender, Sessionwire) and seconds == _SECONDS:
+            _check_compacted(store_file.rows(server.store, "log"), len(latencies))
     p50, p99 = percentile(latencies, 50), percentile(latencies, 99)
     return _Round(p50, p99, max(latencies), *(spent / elapsed for spent in cpu))
+
+
+def _check_compacted(log_rows: int, ops: int) -> None:
+    if log_rows >= ops:
+        raise BenchError(f"the log wasn't compacted: it has {log_rows} rows after {ops} ops")
