@@ -11,9 +11,9 @@ demo: .venv/installed
 demo-model: .venv/installed-$(if $(MODEL_URL),endpoint,local-model)
 	@$(BIN)/python -m sessionwire.demo.model --model "$$MODEL" --url "$$MODEL_URL" $(ARGS)
 
-# The tests wait for sockets and disks a lot, so six workers also pay on two cores.
+# The tests wait for sockets and disks a lot, so four workers also pay on two cores.
 test: .venv/installed-test bytecode node_modules/.package-lock.json chromium nginx postgres curl
-	$(BIN)/pytest --numprocesses 6 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 bench: .venv/installed-bench bytecode node_modules/.package-lock.json postgres
 	$(BIN)/python -m bench $(ARGS)
@@ -73,9 +73,8 @@ postgres:
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
 		.ci/install postgresql
 
-# The same names as in tests/harness/browser.py.
+# The same names as in tests/harness/browser.py. A whole browser will do, at twice the CPU time.
 chromium: .venv/installed-test
-	@if { command -v chromium || command -v chromium-browser || command -v google-chrome; } \
-		>/dev/null; then :; \
-	elif command -v apt-get >/dev/null; then .ci/install chromium; \
-	else $(BIN)/playwright install chromium; fi
+	@command -v chromium-headless-shell >/dev/null || .ci/install chromium-headless-shell || \
+		command -v chromium || command -v chromium-browser || command -v google-chrome || \
+		$(BIN)/playwright install --only-shell chromium

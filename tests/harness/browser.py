@@ -10,7 +10,8 @@ PATIENCE_MS = 20_000
 
 def installed_chromium():
     """The system's browser. With None, Playwright looks for the one that it downloads."""
-    names = ("chromium", "chromium-browser", "google-chrome")
+    # The shell comes first: the whole browser spends seconds on each test's window.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     return next(filter(None, map(shutil.which, names)), None)
 
 
