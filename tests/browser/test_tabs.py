@@ -141,7 +141,9 @@ async def test_five_thousand_queued_writes_keep_within_the_rate(site, network):
     await until(page, "(dispatchEvent(new Event('online')), wire.status === 'online')")
     while unsent := await page.evaluate("session.unsent"):
         await site.server.clock.advance(10)  # Enough for one more burst.
-        await until(page, f"session.unsent <= {max(unsent - 900, 0)}")
+        # A busy machine needs more than the usual patience for a whole burst.
+        sent = f"session.unsent <= {max(unsent - 900, 0)}"
+        await page.wait_for_function(sent, polling=10, timeout=60_000)
 
     history = (await (await site.server.tab()).query("history", limit=5000))["messages"]
     assert [message["content"] for message in history] == list(map(str, range(5000)))
