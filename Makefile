@@ -75,6 +75,7 @@ postgres:
 
 # The same names as in tests/harness/browser.py. A whole browser will do, at twice the CPU time.
 chromium: .venv/installed-test
-	@command -v chromium-headless-shell >/dev/null || .ci/install chromium-headless-shell || \
-		command -v chromium || command -v chromium-browser || command -v google-chrome || \
-		$(BIN)/playwright install --only-shell chromium
+	@if { command -v chromium-headless-shell || command -v chromium || \
+		command -v chromium-browser || command -v google-chrome; } >/dev/null; then :; \
+	elif command -v apt-get >/dev/null; then .ci/install chromium-headless-shell; \
+	else $(BIN)/playwright install --only-shell chromium; fi

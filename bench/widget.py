@@ -98,7 +98,8 @@ def site(folder: Path) -> Iterator[str]:
 
 
 async def trace(origin: str, session: Session, options: argparse.Namespace) -> bytes:
-    installed = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    names = "chromium", "google-chrome", "chromium-headless-shell"
+    installed = next(filter(None, map(shutil.which, names)), None)
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=installed)
         page = await browser.new_page()
