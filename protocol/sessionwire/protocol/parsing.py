@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
@@ -27,26 +27,22 @@ def parse_message(message: Any) -> FromClient:
     if type(message) is not dict:
         raise SessionwireError("invalid", 'A message is a JSON object with a "type".')
     name = message.get("type", "")
-    if type(name) is not str or name not in _MESSAGES:
-        raise _unknown("message type", name, _MESSAGES)
-    return convert(message, _MESSAGES[name], name)
+    return convert(message, _choose(_MESSAGES, "message type", name), name)
 
 
 def parse_op(name: str, args: Object, max_depth: int) -> Op:
-    if name not in OPS:
-        raise _unknown("op", name, OPS)
+    kind = _choose(OPS, "op", name)
     for key, value in args.items():
         if type(value) is not str:
             check_value(key, value, max_depth)
-    return convert(args, OPS[name], name)
+    return convert(args, kind, name)
 
 
 def parse_query(name: str, args: Object) -> Query:
-    if name not in QUERIES:
-        raise _unknown("query", name, QUERIES)
+    kind = _choose(QUERIES, "query", name)
     for key, value in args.items():
         check_value(key, value, 1)
-    return convert(args, QUERIES[name], name)
+    return convert(args, kind, name)
 
 
 def convert(value: Any, kind: type[T], subject: str) -> T:
@@ -57,9 +53,11 @@ def convert(value: Any, kind: type[T], subject: str) -> T:
         raise SessionwireError("invalid", f"{subject}: {_explain(str(error), kind)}") from None
 
 
-def _unknown(what: str, name: Any, names: Iterable[str]) -> SessionwireError:
-    return SessionwireError(
-        "invalid", f"Unknown {what} {quote(name)}. Use one of: {', '.join(names)}."
+def _choose(kinds: Mapping[str, type[T]], what: str, name: Any) -> type[T]:
+    if type(name) is str and name in kinds:
+        return kinds[name]
+    raise SessionwireError(
+        "invalid", f"Unknown {what} {quote(name)}. Use one of: {', '.join(kinds)}."
     )
 
 
