@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"swir")
 PAGE_BYTES = 4096
 BUSY_TIMEOUT_MS = 2000
-AUTOCHECKPOINT_PAGES = 2000
+AUTOCHECKPOINT_PAGES = 300  # Commits wait while these are copied, so few at a time.
 
 # The log has no index, which would cost each session of a commit a page of its own. A session's
 # entries form a chain instead, from `sessions.tail` back through `log.prev`, and `marks` points
