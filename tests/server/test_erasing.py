@@ -55,13 +55,17 @@ async def test_a_profile_leaves_no_mark(server):
     assert profile.state["preferences"] == {}
 
 
-async def test_writes_that_race_an_erase_never_outlive_it(server, tab):
+async def test_writes_that_race_an_erase_never_outlive_it(serve, store):
+    server = await serve(store)
     peer = await server.peer()
+    store.hold()
     await peer.send(*(op(f"#w:{n}", content="racing") for n in range(1, 1500)))
-    await tab.next_event()
+    await store.committing.wait()
+    store.may_commit.set()
+    await asyncio.sleep(0)  # The first of three batches goes ahead of the erase.
     await server.wire.erase("s1")
     outcomes = [(await peer.receive()).get("code", "ack") for _ in range(1, 1500)]
-    assert outcomes == sorted(outcomes) and outcomes[-1] == "gone"
+    assert outcomes == sorted(outcomes) and set(outcomes) == {"ack", "gone"}
     assert b"racing" not in server.stored_bytes()
 
 
