@@ -55,8 +55,8 @@ async def test_a_profile_leaves_no_mark(server):
     assert profile.state["preferences"] == {}
 
 
-async def test_writes_that_race_an_erase_never_outlive_it(serve, store):
-    server = await serve(store)
+async def test_writes_that_race_an_erase_never_outlive_it(serve, store, path, tmp_path):
+    server = await serve(store, path=path)
     peer = await server.peer()
     store.hold()
     await peer.send(*(op(f"#w:{n}", content="racing") for n in range(1, 1500)))
@@ -66,7 +66,7 @@ async def test_writes_that_race_an_erase_never_outlive_it(serve, store):
     await server.wire.erase("s1")
     outcomes = [(await peer.receive()).get("code", "ack") for _ in range(1, 1500)]
     assert outcomes == sorted(outcomes) and set(outcomes) == {"ack", "gone"}
-    assert b"racing" not in server.stored_bytes()
+    assert {b"racing" in file.read_bytes() for file in tmp_path.glob("watched.db*")} == {False}
 
 
 async def test_erasing_cancels_the_handler(serve):
