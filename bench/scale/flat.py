@@ -17,9 +17,9 @@ _BURST = 100
 """Ops that are due together. Both sizes thus get the same ops in the same batches."""
 _WINDOW_SECONDS = 30
 """At least one checkpoint of each session, however often it is put off."""
-
-
-_OPS_UNTIL_MIDWAY = (_WINDOW_SECONDS // 5 + _WINDOW_SECONDS // 2) * _CHAT.rate // _CHAT.sessions
+_WARM_UP = 0.2
+"""As a share of the window."""
+_OPS_UNTIL_MIDWAY = round((_WARM_UP + 0.5) * _WINDOW_SECONDS * _CHAT.rate / _CHAT.sessions)
 """In each session. What grows during the run has its stated size in the middle of the window."""
 
 
@@ -103,7 +103,7 @@ async def _cpu_per_op(
             load = connected(contender, workload, server.port, prefix=prefix)
             loads.append(await stack.enter_async_context(load))
         # The checkpoints of what came before fall in the warm-up.
-        await asyncio.gather(*(load.pace(seconds / 5, burst) for load in loads))
+        await asyncio.gather(*(load.pace(seconds * _WARM_UP, burst) for load in loads))
         before = [server.cpu_seconds() for server in workloads]
         latencies = await asyncio.gather(*(load.pace(seconds, burst) for load in loads))
         return [
