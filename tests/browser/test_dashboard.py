@@ -73,6 +73,11 @@ async def press(tab, name, role="button"):
     await tab.get_by_role(role, name=name, exact=True).press("Enter")
 
 
+async def warns(tab, words):
+    # A session's view has several alerts, and may still be on show.
+    await expect(tab.get_by_role("alert").filter(has_text=words)).to_be_visible()
+
+
 async def sign_in(tab, token):
     await tab.get_by_label("Admin token").fill(token)
     await tab.keyboard.press("Enter")
@@ -101,11 +106,9 @@ async def test_only_an_admins_token_gets_in_and_only_its_tab_keeps_it(serve, vis
     browser.on("request", lambda request: urls.append(request.url))
     tab = await visit(f"{server.url}/a/b", "/#session=s1")
     await sign_in(tab, "nonsense")
-    await expect(tab.get_by_role("alert")).to_contain_text("token")
+    await warns(tab, "token")
     await sign_in(tab, make_token())
-    await expect(tab.get_by_role("alert")).to_have_text(
-        "The dashboard is for admins. You are backend, with the role service."
-    )
+    await warns(tab, "The dashboard is for admins. You are backend, with the role service.")
     await sign_in(tab, token)
     await expect(tab.locator(".message")).to_contain_text("Private words")
     await tab.reload()
@@ -121,7 +124,7 @@ async def test_only_an_admins_token_gets_in_and_only_its_tab_keeps_it(serve, vis
     await sign_in(tab, make_token("root", "admin", exp=server.clock.now() // 1000 + 5))
     await expect(tab.locator(".message")).to_be_visible()
     await server.clock.advance(6)
-    await expect(tab.get_by_role("alert")).to_have_text("The token has expired.")
+    await warns(tab, "The token has expired.")
     assert "Private words" not in await tab.content()
 
 
@@ -129,7 +132,7 @@ async def test_the_apps_cookie_is_enough(serve, visit, browser):
     server = await serve(auth=lambda request, _: Identity("ada", request.cookies["role"], ["*"]))
     await browser.add_cookies([{"name": "role", "value": "viewer", "url": server.url}])
     tab = await visit(server.url)
-    await expect(tab.get_by_role("alert")).to_contain_text("with the role viewer")
+    await warns(tab, "with the role viewer")
     await browser.add_cookies([{"name": "role", "value": "admin", "url": server.url}])
     await tab.goto(f"{server.url}/admin/#view=load")
     await expect(tile(tab, "Connections")).to_have_text(re.compile("[1-9]"))
@@ -154,9 +157,9 @@ async def test_the_list_follows_changes_but_holds_still_under_the_keyboard(serve
     await server.wire.erase("b")
     await server.clock.advance(0.25)
     await expect(ids(tab)).to_have_text(["a"])
-    await expect(tab.get_by_role("alert")).to_have_text("This session was erased.")
+    await warns(tab, "This session was erased.")
     await tab.goto(f"{server.url}/admin#session=not+an+id")
-    await expect(tab.get_by_role("alert")).to_contain_text("A session id is")
+    await warns(tab, "A session id is")
 
 
 async def test_searching_and_paging_miss_nothing(server, visit):

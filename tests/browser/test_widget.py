@@ -157,10 +157,11 @@ async def test_a_dead_producer_and_an_approval_that_waits_a_day(site):
     await expect(part(tab, "notice")).to_contain_text("timed out")
     other, bot = await chat(site), await server.tab()
     await expect(other.get_by_text('"order": 42')).to_be_visible()
+    await expect(part(other, "notice")).to_contain_text("timed out")  # Its cache may be older.
     await button(other, "Approve").click()
+    await expect(part(other, "notice")).to_contain_text("restored")
     await expect(part(tab, "tool")).to_contain_text("Approved")
     await expect(button(tab, "Deny")).to_be_hidden()
-    await expect(part(other, "notice")).to_contain_text("restored")
     await bot.op("message.resume", messageId="a")
     assert bot.state["messages"][-1]["parts"][-1]["response"] is True
     await bot.op("message.part", messageId="a", part=call | {"state": "failed", "error": "No card"})
