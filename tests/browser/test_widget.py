@@ -8,6 +8,7 @@ from playwright.async_api import expect
 from harness import make_token
 from harness.docs import ROOT, blocks, page
 from harness.frames import contents, op, send_all
+from harness.proxy import Proxy
 from sessionwire.client import SessionwireError
 
 ADA = make_token("ada", "user", ["s1", "ada:*"])
@@ -327,6 +328,23 @@ async def test_a_guests_launcher_and_conversations(site):
     await expect(part(two, "conversation")).to_have_count(2)
     await part(two, "conversation").filter(has_text="About tea").click()
     await shows(["About tea", "Green", "Black"], two)
+
+
+async def test_a_launcher_that_opens_before_its_guest_is_known_keeps_the_keyboard(site):
+    server = await site.start(guests=True, origins="*")
+    async with Proxy(server.port) as network:
+        network.refusing = True
+        element = f'<sessionwire-chat guest launcher url="{network.url}"></sessionwire-chat>'
+        waits, moves_on = [await site.open(f"<input>{SCRIPT}{element}") for _ in range(2)]
+        for tab in waits, moves_on:
+            await button(tab, "Open chat").press("Enter")
+        await moves_on.locator("body > input").focus()
+        network.refusing = False
+        for tab in waits, moves_on:
+            await tab.evaluate("dispatchEvent(new Event('online'))")
+            await expect(part(tab, "input")).to_be_visible()
+        await expect(part(waits, "input")).to_be_focused()
+        await expect(moves_on.locator("body > input")).to_be_focused()
 
 
 async def test_the_readmes_page_with_the_documented_theme_and_properties(site):

@@ -49,7 +49,7 @@ export class Panel {
     this.#chosen = memory("sessionStorage", wire, "chosen", layout.session ?? "");
     const heading = layout.heading || say("heading");
     const role = launcher ? "dialog" : "group";
-    const attributes = { part: "panel", role, "aria-label": heading };
+    const attributes = { part: "panel", role, "aria-label": heading, tabindex: "-1" };
     this.#panel = h("div", attributes, this.#header(heading), this.#body);
     this.element = h("div", { class: "frame" }, this.#panel, this.#announcer);
     if (launcher) {
@@ -81,8 +81,9 @@ export class Panel {
     if (focused) (open ? this : this.#launcher.element).focus();
   }
 
+  /** A guest has no conversation until the server has answered, so the panel keeps the place. */
   focus() {
-    this.#conversation?.focus();
+    (this.#conversation ?? this.#panel).focus();
   }
 
   dispose() {
@@ -120,6 +121,7 @@ export class Panel {
     const listed = conversations !== null;
     if (this.#conversation || (!wire.sub && (listed || !session))) return;
     this.#open((listed && this.#chosen.read()) || session || `${this.#prefix}chat`);
+    if (this.#panel.matches(":focus")) this.focus();
   }
 
   /** @param {string} id */

@@ -28,7 +28,7 @@ button[part~=primary], button[part~=send], button[part~=primary]:hover, button[p
 button[part]:disabled { opacity: .4; cursor: default; }
 .choices { display: flex; gap: 8px; margin: 0; padding: 0; border: 0; }
 
-[part=panel] { position: relative; display: flex; flex-direction: column; height: 100%; overflow: hidden; border: 1px solid var(--border); border-radius: var(--radius); background: var(--background); }
+[part=panel] { position: relative; display: flex; flex-direction: column; height: 100%; overflow: hidden; border: 1px solid var(--border); border-radius: var(--radius); outline: 0; background: var(--background); }
 [part=header] { display: flex; align-items: center; gap: 2px; min-height: 54px; padding-inline: 18px 10px; border-bottom: 1px solid var(--border); }
 [part=heading] { flex: 1; overflow: hidden; font-size: 16px; font-weight: 600; text-overflow: ellipsis; white-space: nowrap; }
 .body, .log { position: relative; flex: 1; min-height: 0; }
