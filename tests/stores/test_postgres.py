@@ -12,9 +12,11 @@ from harness.frames import contents, op
 from harness.proxy import Direction, Proxy
 from harness.stores import Heard
 from harness.stranger import dead_url
+from sessionwire.protocol import SessionwireError
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.server.stores import StoreFailed, Write
 from sessionwire.server.stores.postgres import PostgresStore, hints, store
+from sessionwire.server.stores.postgres.whole import exclusive
 
 KEY = "k" * 32
 
@@ -247,6 +249,24 @@ async def test_a_node_that_can_not_listen_says_so_once(wire, postgres_url, monke
         while wire.accepted < 5:
             await node.ping()
     assert caplog.text.count("can't listen") == 1
+
+
+async def test_a_node_that_can_not_listen_writes_nothing_behind_a_commands_back(
+    wire, start, db, postgres_url
+):
+    node = await start(listen_url=wire.store)
+    writer = await node.peer()
+    await writer.ask(op("before"))
+    wire.refusing = True
+    await wire.cut()
+    while await db.fetchval("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"):
+        pass
+    async with exclusive(postgres_url):
+        assert (await writer.ask(op("during")))["code"] == "unavailable"
+        with pytest.raises(SessionwireError, match="unavailable"):
+            await node.wire.revoke("ada")
+    await (await node.peer("ada")).ask(op("after"))
+    assert contents((await node.tab()).state) == ["before", "after"]
 
 
 async def test_a_connection_that_postgres_ended_is_called_closed(postgres, postgres_url):

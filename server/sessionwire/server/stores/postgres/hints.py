@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from ..interface import Listener, StoreDamaged, StoreFailed
+from . import in_use
 from .pool import Connection, Pool, connect, store_errors
 
 logger = logging.getLogger("sessionwire")
@@ -22,8 +23,6 @@ PATIENCE_SECONDS = 3.0
 RETRY_SECONDS = 0.25
 CHUNK_BYTES = 5700  # As base64 it fits a notification.
 CLOCK_SKEW_SECONDS = 5
-IN_USE_LOCK = int.from_bytes(b"swir")
-"""With `hashtext(channel)`, the advisory lock that every running node holds in shared mode."""
 
 
 async def channel_of(db: Connection) -> str:
@@ -67,9 +66,8 @@ class Hints:
         try:
             with store_errors():
                 async with asyncio.timeout(PATIENCE_SECONDS):
-                    lock = "SELECT pg_try_advisory_lock_shared($1, hashtext($2))"
-                    if not await db.fetchval(lock, IN_USE_LOCK, self._channel):
-                        raise StoreFailed("a command is copying or rewriting it")
+                    if not await db.fetchval(f"SELECT {in_use.WHILE_LISTENING}", self._channel):
+                        raise StoreFailed(in_use.TAKEN)
                     await db.add_listener(self._channel, self._hear)
         except BaseException:
             db.terminate()

@@ -5,7 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from ...archive import Lookup, Named, Row
-from ..interface import Entry, Stored, Write
+from ..interface import Entry, Stored, StoreFailed, Write
+from . import in_use
 from .pool import Connection
 
 _LOAD = """
@@ -82,12 +83,14 @@ class PostgresSessions:
                 filings += [(id, kind, key.encode(), None, None) for kind, key in write.unfile]
         async with self._writing() as db:
             conflicts = await db.fetchval(
-                "SELECT sessionwire_commit($1, $2, $3, $4)",
+                f"SELECT sessionwire_commit($2, $3, $1, $4) WHERE {in_use.WHILE_WRITING}",
+                self._channel,
                 [_fields(write) for write in writes],
                 filings,
-                self._channel,
                 node,
             )
+        if conflicts is None:
+            raise StoreFailed(in_use.TAKEN)
         return set(conflicts)
 
     async def _fetch(self, sql: str, *arguments: object) -> list[Any]:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from ...settings import ConfigurationError
 from ..interface import FEW_ENOUGH_TO_SORT, Listed, Listener, Sessions, StoreFailed
+from . import in_use
 from .hints import Hints, channel_of, notifications
 from .pool import Connection, Pool, store_errors
 from .schema import prepare
@@ -16,6 +17,12 @@ FROZEN_AFTER_MS = 3000
 
 _LISTED = "SELECT id, seq, at, active, summary FROM sessionwire_sessions"
 _NOTIFY = "SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload"
+_REVOKE = f"""
+WITH noted AS (
+    INSERT INTO sessionwire_revocations AS r (sub, at) SELECT $3, $4 WHERE {in_use.WHILE_WRITING}
+    ON CONFLICT (sub) DO UPDATE SET at = greatest(r.at, excluded.at), noted = now() RETURNING sub
+) {_NOTIFY} WHERE EXISTS (TABLE noted)
+"""
 
 
 class PostgresStore(PostgresSessions):
@@ -107,12 +114,9 @@ class PostgresStore(PostgresSessions):
         return [Listed(*row) for row in rows]
 
     async def revoke(self, sub: str, at: int, node: str) -> None:
-        await self._fetch(
-            "WITH noted AS (INSERT INTO sessionwire_revocations AS r (sub, at) VALUES ($3, $4)"
-            " ON CONFLICT (sub) DO UPDATE SET at = greatest(r.at, excluded.at), noted = now()) "
-            + _NOTIFY,
-            *(self._channel, [*notifications(node, "revoked", sub.encode())], sub.encode(), at),
-        )
+        announcement = [*notifications(node, "revoked", sub.encode())]
+        if not await self._fetch(_REVOKE, self._channel, announcement, sub.encode(), at):
+            raise StoreFailed(in_use.TAKEN)
 
     async def revoked_at(self, sub: str) -> int | None:
         sql = "SELECT at FROM sessionwire_revocations WHERE sub = $1"

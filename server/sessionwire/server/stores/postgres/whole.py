@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 
 from ...settings import ConfigurationError
 from ..tables import TABLES, Rows
-from .hints import IN_USE_LOCK, channel_of
+from . import in_use
+from .hints import channel_of
 from .pool import Connection
 from .reading import PATIENT, connected
 from .schema import prepare
@@ -15,8 +16,7 @@ from .schema import prepare
 async def exclusive(url: str) -> AsyncIterator[Connection]:
     """A transaction during which no server can start. A pooler would outlast a session's lock."""
     async with connected(url) as db, db.transaction(isolation="read_committed"):
-        lock = "SELECT pg_try_advisory_xact_lock($1, hashtext($2))"
-        if await db.fetchval(lock, IN_USE_LOCK, await channel_of(db)) is False:
+        if await db.fetchval(f"SELECT {in_use.ALONE}", await channel_of(db)) is False:
             raise ConfigurationError(
                 "The PostgreSQL store is in use by a sessionwire server or command. "
                 "Stop all of them first."
