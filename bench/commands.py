@@ -15,6 +15,7 @@ from sessionwire.client import connect
 from sessionwire.client.recording import Recorder
 from sessionwire.protocol.clock import SystemClock
 from sessionwire.server import tokens
+from sessionwire.server.clock import NodeClock
 
 from .contenders.sessionwire import Sessionwire
 from .process import running
@@ -65,7 +66,7 @@ def _added_by_run(url: str, secret: str, count: int) -> list[float]:
 async def _measure(commands: int, runs: int, store_dir: Path) -> dict[str, list[float]]:
     contender = Sessionwire(analysis=True)
     secret = contender.variables["SESSIONWIRE_SECRET"]
-    token = tokens.mint(secret, "bench", "service", None, "24h", SystemClock().now())
+    token = tokens.mint(secret, "bench", "service", None, "24h", NodeClock(SystemClock()))
     async with running(contender, store_dir) as server:
         url = f"http://127.0.0.1:{server.port}"
         times = {

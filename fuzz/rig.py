@@ -13,6 +13,7 @@ from starlette.requests import HTTPConnection
 
 from sessionwire.protocol.frames import Result
 from sessionwire.server.access import Identity
+from sessionwire.server.clock import NodeClock
 from sessionwire.server.engine import Answer, Awaited, Engine, Request
 from sessionwire.server.engine.hooks import Hooks
 from sessionwire.server.engine.room import Room
@@ -111,7 +112,8 @@ class Rig:
 async def running_rig(rng: Random, tally: Counter[str]) -> AsyncIterator[Rig]:
     with TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder:
         settings, clock = Settings(burst=10**6, **rng.choice(TIGHT)), JumpingClock()
-        engine = Engine(SqliteStore(Path(folder, "fuzz.db")), settings, clock, Registry(), Hooks())
+        store = SqliteStore(Path(folder, "fuzz.db"))
+        engine = Engine(store, settings, NodeClock(clock), Registry(), Hooks())
         rig = Rig(engine, clock, tally)
         async with engine.running():
             try:

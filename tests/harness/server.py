@@ -32,6 +32,7 @@ class Server:
         self.store, self.path = store, path
         self.clock = clock or ManualClock()
         self.settings = settings if settings.get("open") else {"secret": SECRET, **settings}
+        self.settings.setdefault("shutdown_grace", 0)
         self.port = 0
         self.wire = None
         self._running = AsyncExitStack()

@@ -77,13 +77,14 @@ def token(
     """Print a token, signed with SESSIONWIRE_SECRET."""
     from sessionwire.protocol.clock import SystemClock
     from sessionwire.server import tokens
+    from sessionwire.server.clock import NodeClock
 
     with one_line_errors(ValueError):
         if not (secret := variable("SECRET")):
             raise ValueError("Set SESSIONWIRE_SECRET to the server's secret first.")
         tokens.check_secret(secret)
-        chosen, now = cast(Any, role.strip().lower()), SystemClock().now()
-        typer.echo(tokens.mint(secret, sub, chosen, session or None, ttl, now))
+        chosen, clock = cast(Any, role.strip().lower()), NodeClock(SystemClock())
+        typer.echo(tokens.mint(secret, sub, chosen, session or None, ttl, clock))
 
 
 @app.command(

@@ -31,6 +31,7 @@ from sessionwire.protocol.queries import SessionsQuery, Survey, WorkflowsQuery
 from . import logs, tokens
 from .access import check_subject
 from .cache import Cache
+from .clock import NodeClock
 from .embedding.agents import register_agent
 from .embedding.forms import registered_schema
 from .embedding.handlers import Handlers, check_callable, is_async
@@ -91,7 +92,7 @@ class Sessionwire:
         self._is_shareable = not isinstance(store, SqliteStore)
         self._auth = auth
         self._is_open = open
-        self._clock = clock or SystemClock()
+        self._clock = NodeClock(clock or SystemClock())
         self._registry = Registry()
         self._handlers = Handlers(self._registry)
         self._hooks = Hooks()
@@ -249,7 +250,7 @@ class Sessionwire:
         """Sign a token. By default it grants a user `SUB:*`, and a service every session."""
         if self._settings.secret is None:
             raise ConfigurationError("Signing a token needs a secret.")
-        return tokens.mint(self._settings.secret, sub, role, sessions, ttl, self._clock.now())
+        return tokens.mint(self._settings.secret, sub, role, sessions, ttl, self._clock)
 
     async def revoke(self, sub: str) -> None:
         """End a subject's connections, and the tokens that it has been given so far."""

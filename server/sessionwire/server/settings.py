@@ -46,6 +46,11 @@ def duration(value: Any) -> Millis:
     return _amount(value, _TIME_UNITS, "seconds above zero, or a time such as 500ms, 30m or 24h")
 
 
+def _duration_or_zero(value: Any) -> Millis:
+    is_zero = value == timedelta() or re.fullmatch(r"[0.]+\s*(ms|[smhd])?", str(value).strip())
+    return 0 if is_zero else duration(value)
+
+
 def _size(value: Any) -> int:
     return _amount(value, _SIZE_UNITS, "bytes above zero, or a size such as 256KiB or 16MiB")
 
@@ -138,7 +143,8 @@ class Settings:
     analysis: bool | Analysis = _setting(True, _analysis)
     sensitive_paths: tuple[tuple[str, ...], ...] = _setting((("context", "user", "email"),), _paths)
 
-    registered_forms_only: bool = _setting(False, _switch)
+    registered_forms_only: bool | None = _setting(None, _switch)
+    """With None it is on once a form is registered."""
     workflow_commands: int = _setting(3, _count)
     listen_url: str | None = _setting(None, _secret)
     encryption_key: str | None = _setting(None, _secret)
@@ -154,6 +160,7 @@ class Settings:
     heartbeat: Millis = _setting(25 * SECOND, duration)
     hello_timeout: Millis = _setting(10 * SECOND, duration)
     job_lease: Millis = _setting(6 * SECOND, duration)
+    shutdown_grace: Millis = _setting(20 * SECOND, _duration_or_zero)
     hook_timeout: Millis = _setting(30 * SECOND, duration)
     cache_ttl: Millis = _setting(5 * MINUTE, duration)
 
@@ -167,6 +174,7 @@ class Settings:
     max_forms: int = _setting(100, _count)
     max_components: int = _setting(1000, _count)
     max_open_messages: int = _setting(20, _count)
+    max_waiting_messages: int = _setting(200, _count)
     max_jobs: int = _setting(1000, _count)
     cache_entries: int = _setting(100, _count)
     max_subscriptions: int = _setting(1000, _count)

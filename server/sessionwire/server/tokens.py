@@ -13,6 +13,7 @@ from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.frames import Role
 
 from .access import Identity, check_subject
+from .clock import NodeClock
 from .settings import ConfigurationError, duration
 
 MIN_SECRET_BYTES = 32
@@ -42,7 +43,7 @@ def check_grant(grant: str) -> None:
 
 
 def mint(
-    secret: str, sub: str, role: Role, sessions: Sequence[str] | None, ttl: object, now: int
+    secret: str, sub: str, role: Role, sessions: Sequence[str] | None, ttl: object, clock: NodeClock
 ) -> str:
     """A token from what a person typed. It raises `ValueError` for one that would open nothing."""
     try:
@@ -54,7 +55,7 @@ def mint(
     who = Identity(sub, role, sessions)
     for grant in sessions:
         check_grant(grant)
-    return issue(secret, who, now, lifetime)
+    return issue(secret, who, clock, lifetime)
 
 
 def _own_sessions(sub: str) -> str:
@@ -67,13 +68,13 @@ def _own_sessions(sub: str) -> str:
     return f"{sub}:*"
 
 
-def issue(secret: str, who: Identity, now: int, ttl: int, *, guest: bool = False) -> str:
+def issue(secret: str, who: Identity, clock: NodeClock, ttl: int, *, guest: bool = False) -> str:
     claims = {
         "sub": who.sub,
         "role": who.role,
         "sessions": list(who.sessions),
-        "iat": now // 1000,
-        "exp": math.ceil((now + ttl) / 1000),
+        "iat": clock.latest() // 1000,
+        "exp": math.ceil((clock.now() + ttl) / 1000),
     }
     return jwt.encode(claims | {"guest": True} if guest else claims, secret, "HS256")
 

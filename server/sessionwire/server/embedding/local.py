@@ -21,6 +21,7 @@ from sessionwire.client._codec import (
 )
 from sessionwire.client._replica import OutOfStep, Replica
 from sessionwire.protocol import Ack, SessionwireError
+from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.frames import Event, Presence, Ready, Result, SendOp, Snapshot
 from sessionwire.protocol.parsing import parse_op, parse_query
 from sessionwire.protocol.queries import Survey
@@ -48,7 +49,7 @@ class LocalBackend:
     def __init__(self, engine: Engine, replica: Replica, run: str = "") -> None:
         check_session_id(replica.session)
         self.loop = asyncio.get_running_loop()
-        self.clock = engine.clock
+        self.clock: Clock = engine.clock
         self.limits = engine.settings.limits()
         self.outbox = self
         self.closed = False

@@ -80,6 +80,12 @@ class Runner:
         if worker := self._workers.get(session):  # A stopped handler may still be unwinding.
             await asyncio.wait([worker.task])
 
+    async def drain(self) -> None:
+        """Start no more jobs, and return once the running ones are over."""
+        self._engine.draining = True
+        if self._workers:
+            await asyncio.wait([worker.task for worker in self._workers.values()])
+
     async def stop(self) -> None:
         """Cut the running jobs off, and give their leases back so that the next start has them."""
         self._engine.on_jobs = None
@@ -101,7 +107,7 @@ class Runner:
             worker.has_more |= waits
             if ledger["run"] != worker.run:
                 worker.should_check.set()
-        elif waits and self._handlers:
+        elif waits and self._handlers and not self._engine.draining:
             worker = self._workers[session] = _Worker()
             worker.task = asyncio.create_task(
                 self._work(session, worker), context=self._context.copy()
@@ -115,7 +121,7 @@ class Runner:
     async def _work(self, session: str, worker: _Worker) -> None:
         runs = self._engine.registry.runs
         try:
-            while worker.has_more:
+            while worker.has_more and not self._engine.draining:
                 runs.discard(worker.run)
                 worker.has_more, worker.run = False, secrets.token_urlsafe(9)
                 runs.add(worker.run)

@@ -6,11 +6,12 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
-from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.errors import SessionwireError
 
+from ..access import Identity
+from ..clock import NodeClock
 from ..rules import Ledger, Registry
 from ..settings import HOUR, Settings
 from ..stores import ANY_REV, Store, StoreDamaged, Write
@@ -34,7 +35,7 @@ GONE_MS = 30 * 24 * HOUR
 
 class Engine:
     def __init__(
-        self, store: Store, settings: Settings, clock: Clock, registry: Registry, hooks: Hooks
+        self, store: Store, settings: Settings, clock: NodeClock, registry: Registry, hooks: Hooks
     ) -> None:
         self.store = store
         self.settings = settings
@@ -53,7 +54,10 @@ class Engine:
         self.on_revoked: list[Callable[[str], None]] = []
         self._rooms: dict[str, Room] = {}
         self._reported: TTLCache[str, bool] = TTLCache(10_000, ttl=3600)
+        self._newest_tokens: LRUCache[str, int] = LRUCache(50_000)  # When each was issued.
         self._running = False
+        self.draining = False
+        """The node is shutting down: it starts no job, and reports that it is not ready."""
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -129,13 +133,21 @@ class Engine:
 
     async def revoke(self, sub: str) -> None:
         """End a subject's connections on every node, and the tokens that it has so far."""
+        # An issuer's clock may be ahead of ours.
+        at = max(self.clock.latest(), self._newest_tokens.get(sub, 0))
         with store_errors():
-            await self.store.revoke(sub, self.clock.now(), self.node)
+            await self.store.revoke(sub, at, self.node)
         self.revoked(sub)
 
-    async def revoked_at(self, sub: str) -> int | None:
+    async def is_revoked(self, who: Identity) -> bool:
+        if who.issued_at is None:  # The app vouched for it just now.
+            return False
         with store_errors():
-            return await self.store.revoked_at(sub)
+            revoked_at = await self.store.revoked_at(who.sub)
+        if revoked_at is not None and who.issued_at // 1000 <= revoked_at // 1000:
+            return True
+        self._newest_tokens[who.sub] = max(who.issued_at, self._newest_tokens.get(who.sub, 0))
+        return False
 
     # What the store calls
 

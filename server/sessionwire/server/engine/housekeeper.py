@@ -73,6 +73,7 @@ class Housekeeper:
         engine = self._engine
         self._next_tick = engine.clock.call_later(self._tick_seconds, self._tick)
         self._ticked.set()
+        engine.clock.latest()  # It has to have seen the time from before a step back.
         now = engine.clock.monotonic()
         if now >= self._next_unloading:
             self._next_unloading = now + engine.settings.unload_after / 1000 / 4

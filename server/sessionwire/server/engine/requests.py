@@ -64,7 +64,7 @@ class NotYet(Exception):
 
 
 class Request:
-    __slots__ = ("answer", "caller", "id", "session", "weight")
+    __slots__ = ("answer", "caller", "cost", "id", "session", "sub", "weight")
     outlives_session: ClassVar[bool] = False
     """It takes its turn also in a session that is gone."""
 
@@ -74,6 +74,8 @@ class Request:
         self.id = id
         self.answer: Answer = None
         self.weight = 0  # The caller's to use.
+        self.sub = ""  # The user or viewer whose limits it counts toward, if any.
+        self.cost = 0.0  # The seconds of the server's time that it has taken.
 
     def decide(self, room: "Room", now: int) -> Answer:
         raise NotImplementedError
@@ -88,7 +90,7 @@ class Request:
 class Perform(Request):
     """An op. The app's own are `vetted` from the start, and a handler's name their `run`."""
 
-    __slots__ = ("_encoded", "_parsed", "_refusal", "_run", "_vetted", "_who")
+    __slots__ = ("_encoded", "_parsed", "_refusal", "_run", "_vetted", "_who", "may_repeat")
     id: str
 
     def __init__(
@@ -102,12 +104,14 @@ class Perform(Request):
         run: str = "",
     ) -> None:
         self.caller, self.session, self.id = caller, message.session, message.id
+        self.sub, self.cost = "", 0.0
         self._who = who
         self._parsed: tuple[ops.Op, Any] | None = op, message.expect
         self._encoded = encoded
         self._vetted = vetted
         self._run = run
         self._refusal: SessionwireError | None = None
+        self.may_repeat = True  # Not if the server made its id up.
 
     def decide(self, room: "Room", now: int) -> Answer:
         session, who = room.session, self._who

@@ -74,6 +74,7 @@ class Write(Struct, gc=False):
     """The session as of this write. What follows comes only with a checkpoint."""
     trim: Trim | None = None
     wipe_archive: bool = False
+    """It spares the kind `op`, which only an erase removes."""
     file: Sequence[Row] = ()
     unfile: Sequence[tuple[Kind, str]] = ()
     purge: bool = False

@@ -45,7 +45,7 @@ class Gate:
         try:
             async with asyncio.timeout(self._settings.hello_timeout / 1000):
                 who = await recognizing
-                if await self._was_revoked(who) or who.sub in revoked_meanwhile:
+                if await self._engine.is_revoked(who) or who.sub in revoked_meanwhile:
                     raise revoked()
         except TimeoutError:
             raise SessionwireError(
@@ -80,12 +80,6 @@ class Gate:
     async def _recognize_guest(self, token: str) -> Identity:
         assert self._settings.secret
         return tokens.verify(self._settings.secret, token, self._engine.clock.now(), guest=True)
-
-    async def _was_revoked(self, who: Identity) -> bool:
-        if who.issued_at is None:  # The app vouched for it just now.
-            return False
-        revoked_at = await self._engine.revoked_at(who.sub)
-        return revoked_at is not None and who.issued_at // 1000 <= revoked_at // 1000
 
     def _note_revoked(self, sub: str) -> None:
         for revoked_meanwhile in self._checks.values():

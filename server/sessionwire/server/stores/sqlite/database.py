@@ -227,7 +227,8 @@ class Database:
             filed += [(head.key, row.kind, row.key, row.rank, pad, row.body) for row in write.file]
             unfiled += [(head.key, kind, key) for kind, key in write.unfile]
             if write.wipe_archive:
-                self._db.execute("DELETE FROM archive WHERE session = ?", (head.key,))
+                wipe = "DELETE FROM archive WHERE session = ? AND kind <> 'op'"
+                self._db.execute(wipe, (head.key,))
             if write.trim:
                 self._trim(head, write.trim)
             self.traces.in_wal |= write.purge

@@ -129,7 +129,7 @@ class Api:
         return Response(text, headers=HEADERS, media_type="text/plain; version=0.0.4")
 
     async def post_guest(self, request: Request) -> Response:
-        settings, now = self._settings, self._engine.clock.now()
+        settings, clock = self._settings, self._engine.clock
         if not (settings.guests and settings.secret):
             raise SessionwireError("not_found", "Guests are off. The setting guests turns them on.")
         if shown := bearer(request):
@@ -139,7 +139,7 @@ class Api:
             self._guest_rates.take(network_of(request))
             sub = f"guest-{secrets.token_hex(16)}"
             guest = Identity(sub, "user", [f"{sub}:*"])
-        token = tokens.issue(settings.secret, guest, now, settings.guest_ttl, guest=True)
+        token = tokens.issue(settings.secret, guest, clock, settings.guest_ttl, guest=True)
         return json_response(Guest(guest.sub, token))
 
     async def post_revocation(self, request: Request) -> Response:
@@ -152,6 +152,8 @@ class Api:
         return json_response(Health())
 
     async def get_readiness(self, request: Request) -> Response:
+        if self._engine.draining:
+            raise SessionwireError("unavailable", "The server is shutting down.")
         try:
             with store_errors():
                 await self._engine.store.ping()

@@ -71,7 +71,9 @@ class Batch:
         posted = convert(op, PostedOp, "op")
         id = posted.id or secrets.token_urlsafe(12)
         message = SendOp(self._session, id, posted.op, posted.args, posted.expect)
-        return op_request(self, self._who, message, encode(message), self._engine.settings)
+        request = op_request(self, self._who, message, encode(message), self._engine.settings)
+        request.may_repeat = posted.id is not None
+        return request
 
     def _refuse(self, index: int, error: SessionwireError, id: Any) -> None:
         if error.code in CLOSING:
