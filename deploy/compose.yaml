@@ -14,7 +14,8 @@ x-node: &node
       condition: service_healthy
   init: true
   restart: unless-stopped
-  stop_grace_period: 15s
+  # 10 s more than SESSIONWIRE_SHUTDOWN_GRACE.
+  stop_grace_period: 30s
 
 services:
   node1: *node

@@ -11,9 +11,11 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 
-STOP_SECONDS = 10
+STOP_SECONDS = 9
+"""How long a worker may take to stop, on top of its `shutdown_grace`."""
 
 
 def main() -> None:
@@ -24,7 +26,8 @@ def main() -> None:
     with parent.makefile() as lines:
         if not (orders := lines.readline()):
             return
-    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+    stop_seconds: float = STOP_SECONDS
+    threading.Thread(target=_end_with, args=[parent, lambda: stop_seconds], daemon=True).start()
 
     from sessionwire.server import ConfigurationError, serving
 
@@ -39,13 +42,14 @@ def main() -> None:
     def started(port: int) -> None:
         nonlocal is_up
         is_up = True
-        answer(open=wire._is_open)
+        answer(open=wire._is_open, stop_seconds=stop_seconds)
 
     host, *node = json.loads(orders)
     try:
         start_logging()
         wire, app = Node(*node).build()
         serving.check_shareable(wire)
+        stop_seconds += wire._settings.shutdown_grace / 1000
         serving.serve(wire, app, host, listener, started)
     except Exception as error:
         if is_up:
@@ -60,11 +64,11 @@ def _one_line(error: Exception) -> str:
     return f"A worker can't start. {what} ({where.filename}, line {where.lineno})"
 
 
-def _end_with(parent: socket.socket) -> None:
+def _end_with(parent: socket.socket, stop_seconds: Callable[[], float]) -> None:
     with suppress(OSError):
         parent.recv(1)
     os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(STOP_SECONDS)
+    time.sleep(stop_seconds())
     os._exit(1)
 
 

@@ -43,19 +43,27 @@ class _Parent:
         self._listener, self._orders, self._started = listener, orders, started
         self._starting = count
         self._stopping = asyncio.Event()
+        self._processes: set[Process] = set()
 
     async def run(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._stopping.set)
+        loop.add_signal_handler(signal.SIGINT, self._interrupt)
         keepers = [asyncio.create_task(self._keep_one()) for _ in range(self._starting)]
         signalled = asyncio.create_task(self._stopping.wait())
         done, _ = await asyncio.wait([signalled, *keepers], return_when=asyncio.FIRST_COMPLETED)
         for keeper in keepers:
             keeper.cancel()
-        self._listener.close()  # A balancer is refused at once, and tries another node.
+        self._listener.close()  # Once the workers close theirs, a balancer tries another node.
         await asyncio.gather(*keepers, return_exceptions=True)
         if not self._stopping.is_set():
             done.pop().result()
+
+    def _interrupt(self) -> None:
+        if self._stopping.is_set():  # A second Ctrl-C: the workers stop waiting for their jobs.
+            for process in self._processes:
+                _signal(process, signal.SIGINT)
+        self._stopping.set()
 
     async def _keep_one(self) -> None:
         is_first = True
@@ -79,12 +87,15 @@ class _Parent:
                 sys.executable, "-P", "-m", worker.__name__, *map(str, files), pass_fds=files
             )
             theirs.close()
+            self._processes.add(process)
+            stop_seconds = worker.STOP_SECONDS
             try:
                 answer = await _ask(ours, self._orders)
                 if answer is None:
                     raise ConfigurationError(f"{await _ending(process)} before it had started.")
                 if "error" in answer:
                     raise ConfigurationError(answer["error"])
+                stop_seconds = answer["stop_seconds"]
                 logger.info("Worker %d has started.", process.pid)
                 if is_first:
                     self._starting -= 1
@@ -92,7 +103,8 @@ class _Parent:
                         self._started(self._listener.getsockname()[1], answer["open"])
                 return await _ending(process)
             finally:
-                await _stop(process)
+                await _stop(process, stop_seconds)
+                self._processes.remove(process)
 
 
 async def _ask(line: socket.socket, orders: object) -> Any:
@@ -113,11 +125,11 @@ async def _ending(process: Process) -> str:
     return f"Worker {process.pid} ended {how}"
 
 
-async def _stop(process: Process) -> None:
+async def _stop(process: Process, seconds: float) -> None:
     try:
         _signal(process, signal.SIGTERM)
         with suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), worker.STOP_SECONDS)
+            await asyncio.wait_for(process.wait(), seconds)
     finally:
         _signal(process, signal.SIGKILL)
         await process.wait()

@@ -44,6 +44,7 @@ from .engine.copying import Copied
 from .engine.hooks import Hook, Hooks, Proposal
 from .rules import Registry
 from .settings import ConfigurationError, Settings
+from .shutdown import Shutdown
 from .stores import SqliteStore, Store
 from .stores.encryption import protected
 from .stores.locations import default_location, store_at
@@ -66,6 +67,7 @@ class _Parts(NamedTuple):
     routes: ASGIApp
     sessions: LocalSessions
     runner: Runner
+    shutdown: Shutdown
 
 
 class Sessionwire:
@@ -112,19 +114,25 @@ class Sessionwire:
         sessions, runner = LocalSessions(engine), Runner(engine, self._handlers)
         async with engine.running():
             routes = router(switchboard, self._routes, runner)
-            self._running = _Parts(switchboard, routes, sessions, runner)
+            shutdown = Shutdown(runner, switchboard, self._settings.shutdown_grace / 1000)
+            self._running = _Parts(switchboard, routes, sessions, runner, shutdown)
             try:
                 yield
+            except BaseException:
+                shutdown.skip_grace()
+                raise
             finally:
-                switchboard.shut_down()
-                await runner.stop()
+                await shutdown.run()
                 self._running = None
                 sessions.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_lifespan = scope["type"] == "lifespan"
-        app = Router(lifespan=self.lifespan) if is_lifespan else self._parts().routes
-        await app(scope, receive, send)
+        if scope["type"] == "lifespan":
+            await Router(lifespan=self.lifespan)(scope, receive, send)
+        else:
+            parts = self._parts()
+            parts.shutdown.note_request(scope)
+            await parts.routes(scope, receive, send)
 
     def wrap(self, app: Callable[..., Any], prefix: str) -> ASGIApp:
         """An ASGI app that serves this under `prefix`, and `app` elsewhere. It is for Django's."""

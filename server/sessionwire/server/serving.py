@@ -75,6 +75,7 @@ class _Server(uvicorn.Server):
         started: Callable[[int], None],
     ) -> None:
         super().__init__(config)
+        self._wire = wire
         self._lifespan = wire.lifespan()
         self._address = address
         self._started = started
@@ -87,6 +88,7 @@ class _Server(uvicorn.Server):
         except ConfigurationError:
             await self._lifespan.__aexit__(None, None, None)
             raise
+        self._wire._parts().shutdown.precede(self)
         await super().startup([listener])
         # What exists by now lives for good, and requests make almost no cycles.
         gc.freeze()

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,13 +21,14 @@ Issue = Callable[[Identity], str]
 def isolated(wire: Sessionwire) -> Iterator[Issue]:
     if wire._running:
         raise RuntimeError("This server is running already. Leave the other serve() block first.")
-    store, auth = wire._store, wire._auth
+    store, auth, settings = wire._store, wire._auth, wire._settings
     with TemporaryDirectory(prefix="sessionwire-") as directory:
         try:
             wire._store = SqliteStore(str(Path(directory, "sessions.db")))
+            wire._settings = replace(settings, shutdown_grace=0)  # The store is thrown away.
             yield _let_tests_in(wire)
         finally:
-            wire._store, wire._auth = store, auth
+            wire._store, wire._auth, wire._settings = store, auth, settings
 
 
 def _let_tests_in(wire: Sessionwire) -> Issue:

@@ -1,6 +1,5 @@
 """The connections of one running server."""
 
-import asyncio
 from itertools import chain
 from typing import Protocol
 
@@ -12,9 +11,6 @@ from ..access import Identity, is_trusted
 from ..engine import Engine
 from .connection import Connection, WebSocket
 from .gate import Gate
-from .uvicorn_hooks import is_exiting
-
-EXIT_POLL_SECONDS = 0.2
 
 
 class Stream(Protocol):
@@ -31,7 +27,6 @@ class Switchboard:
         self.gate = gate
         self._connections: set[Connection] = set()
         self._streams: dict[str, set[Stream]] = {}  # By subject.
-        self._exit_poll: asyncio.TimerHandle | None = None
         engine.on_revoked.append(self._revoke)
         engine.metrics.connections.set_function(lambda: len(self._clients()))
 
@@ -54,8 +49,6 @@ class Switchboard:
                 "too_large", f"A subject can have {limit} event streams. Close one first."
             )
         own.add(stream)
-        if not self._exit_poll:
-            self._poll_for_exit()
 
     def remove_stream(self, who: Identity, stream: Stream) -> None:
         if own := self._streams.get(who.sub):
@@ -64,8 +57,6 @@ class Switchboard:
                 del self._streams[who.sub]
 
     def shut_down(self) -> None:
-        if self._exit_poll:
-            self._exit_poll.cancel()
         for client in self._clients():
             client.shut_down()
 
@@ -75,12 +66,3 @@ class Switchboard:
 
     def _clients(self) -> list[Connection | Stream]:
         return [*self._connections, *chain(*self._streams.values())]
-
-    def _poll_for_exit(self) -> None:
-        self._exit_poll = None
-        if is_exiting():
-            for stream in chain(*self._streams.values()):
-                stream.shut_down()
-        elif self._streams:
-            loop = asyncio.get_running_loop()
-            self._exit_poll = loop.call_later(EXIT_POLL_SECONDS, self._poll_for_exit)
