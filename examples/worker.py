@@ -1,9 +1,8 @@
 """A worker that answers from a process of its own, for a server with no reply handler.
 
     sessionwire serve
+    export SESSIONWIRE_TOKEN=$(sessionwire token --sub worker --role service --ttl 24h)
     python -m examples.worker http://localhost:8000
-
-If the server wants a token, put one with the role `service` in SESSIONWIRE_TOKEN.
 
 A worker is an ordinary client, without a handler's promises. Run only one. It answers a session's
 latest question, and doesn't repeat an answer that its crash cut off.

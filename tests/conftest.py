@@ -1,5 +1,6 @@
 import gc
 import os
+from uuid import uuid4
 
 import pytest
 
@@ -26,7 +27,10 @@ def pytest_collection():
 
 
 @pytest.fixture(autouse=True)
-def no_settings_from_outside(monkeypatch):
+def no_settings_from_outside(monkeypatch, tmp_path_factory):
+    """Nor the secret that `sessionwire serve` keeps in the home folder."""
+    state = tmp_path_factory.getbasetemp() / "state" / uuid4().hex
+    monkeypatch.setenv("XDG_STATE_HOME", str(state))
     for name in list(os.environ):
         if name.startswith("SESSIONWIRE_"):
             monkeypatch.delenv(name)

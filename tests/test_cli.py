@@ -42,7 +42,8 @@ async def test_a_printed_token_opens_its_sessions(server):
         (["token", "--sub", "ada"], {}, "SESSIONWIRE_SECRET"),
         (["token", "--sub", "ada", "--role", "root"], {"SECRET": SECRET}, "viewer, user"),
         (["token", "--sub", "ada", "--session", "a b"], {"SECRET": SECRET}, '"a b"'),
-        (["serve", "--host", "0.0.0.0"], {}, "SESSIONWIRE_SECRET"),
+        (["serve", "--open", "--host", "0.0.0.0"], {}, "SESSIONWIRE_SECRET"),
+        (["serve", "--open"], {"SECRET": SECRET}, "SESSIONWIRE_SECRET is set"),
         (["serve", "nowhere:wire"], {}, "nowhere"),
         (["serve", "json:loads"], {}, "not a Sessionwire"),
         (["serve"], {"FORM_TTL": "5 weeks"}, "SESSIONWIRE_FORM_TTL"),
@@ -54,7 +55,7 @@ def test_a_mistake_gets_one_line(arguments, variables, naming, tmp_path):
 
 
 async def test_a_second_server_on_the_same_file_or_port_refuses(tmp_path):
-    async with ServerProcess(tmp_path / "a.db") as first:
+    async with ServerProcess(tmp_path / "a.db", "--open") as first:
         assert "Open mode" in first.greeting
         assert_one_line_failure(
             run("serve", "--port", 0, "--store", tmp_path / "a.db"), "PostgreSQL"

@@ -46,14 +46,19 @@ async def nginx(tmp_path):
     assert program, "These tests need nginx. `make nginx` installs it."
     processes = []
 
-    async def start(*upstreams, mounted=False):
+    async def start(*upstreams, mounted=False, directives=None):
+        """With `directives`, the location has only those and a `proxy_pass`."""
         # nginx inherits the listening socket, so there is no race for a port and no wait.
         with socket.create_server(("127.0.0.1", 0)) as listener:
             address = f"127.0.0.1:{listener.getsockname()[1]}"
             listener.setblocking(False)
             folder = tmp_path / f"nginx{len(processes)}"
             folder.mkdir()
-            (folder / "site.conf").write_text(_site(address, upstreams, mounted))
+            site = _site(address, upstreams, mounted)
+            if directives is not None:
+                location = f"location /sync/ {{ proxy_pass {upstreams[0]}/; {directives} }}"
+                site = f"server {{ listen {address}; {location} }}"
+            (folder / "site.conf").write_text(site)
             (folder / "nginx.conf").write_text(FRAME)
             process = await asyncio.create_subprocess_exec(
                 *[program, "-p", folder, "-c", "nginx.conf", "-e", "error.log"],

@@ -8,9 +8,12 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from ipaddress import ip_address
+from socket import socket
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from . import _stored_secret
 from ._environment import variable
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -74,10 +77,11 @@ class Api:
     ) -> Iterator[HTTPResponse]:
         """A successful response, with its body still unread."""
         connection, prefix = self._connection()
-        sent = {"Content-Type": "application/json", **self._authorization(), **(headers or {})}
+        sent = {"Content-Type": "application/json", **(headers or {})}
         with closing(connection):
             with self._reaching():
                 connection.connect()
+                sent |= self._authorization(connection.sock)
                 # A server that refuses an upload may hang up early, after saying why.
                 with suppress(ConnectionError):
                     connection.request(method, prefix + path, content, sent)
@@ -128,8 +132,12 @@ class Api:
             "invalid", f"The URL needs http or https and a host, as in {DEFAULT_URL}"
         )
 
-    def _authorization(self) -> dict[str, str]:
-        token = self._token or (self._secret and _mint(self._secret, self._role))
+    def _authorization(self, connected: socket) -> dict[str, str]:
+        secret = self._secret
+        if not (self._token or secret) and _stays_on_this_machine(connected):
+            with suppress(_stored_secret.StoredSecretError):  # An open server does without it.
+                secret = _stored_secret.read()
+        token = self._token or (secret and _mint(secret, self._role))
         if not (token.isascii() and token.isprintable()):  # http.client's error would show it.
             raise RequestFailed("invalid", "The token has a character that no token has.")
         return {"Authorization": f"Bearer {token}"} if token else {}
@@ -149,10 +157,7 @@ class Api:
             )
         match self.read_json(response):
             case {"code": "unauthorized"} if not (self._token or self._secret):
-                return RequestFailed(
-                    "unauthorized",
-                    "The server needs a token: set SESSIONWIRE_TOKEN or SESSIONWIRE_SECRET.",
-                )
+                return RequestFailed("unauthorized", _why_no_token())
             case {"code": str(code), "message": str(message)}:
                 return RequestFailed(code, message)
         return self.stranger(response)
@@ -162,6 +167,21 @@ class Api:
             "unavailable",
             f"The answer from {self.address} (HTTP {response.status}) is not sessionwire's.",
         )
+
+
+def _stays_on_this_machine(connected: socket) -> bool:
+    """By the addresses in use, since the name in a URL can lead anywhere."""
+    peer = connected.getpeername()[0]
+    return bool(peer == connected.getsockname()[0]) or ip_address(peer).is_loopback
+
+
+def _why_no_token() -> str:
+    advice = "The server needs a token: set SESSIONWIRE_TOKEN or SESSIONWIRE_SECRET."
+    try:
+        _stored_secret.read()
+    except _stored_secret.StoredSecretError as error:
+        return f"{advice} {error}"
+    return advice
 
 
 def _mint(secret: str, role: str) -> str:

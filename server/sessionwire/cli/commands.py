@@ -5,10 +5,17 @@ from typing import Annotated, Any, cast
 
 import typer
 
+from sessionwire.client import _stored_secret
 from sessionwire.client._environment import variable
 
 from . import follow, run, sessions, storage, whole_sessions
 from .output import one_line_errors
+
+_HOW_TO_GET_IN = """\
+Clients need a token. The secret is kept in {path}, where your other commands find it.
+  For a user's token:  sessionwire token --sub ada
+  For the dashboard:   sessionwire token --sub ops --role admin, then open /admin at this address:\
+"""
 
 app = typer.Typer(
     help="A sync server for chats, forms and components.",
@@ -37,7 +44,13 @@ def serve(
             envvar="SESSIONWIRE_WORKERS", min=1, help="Processes. More than 1 needs PostgreSQL."
         ),
     ] = 1,
-    demo: Annotated[bool, typer.Option("--demo", help="Also serve the demo page.")] = False,
+    demo: Annotated[
+        bool,
+        typer.Option("--demo", help="Also serve the demo page. With no secret set, as --open."),
+    ] = False,
+    open: Annotated[
+        bool, typer.Option("--open", help="Ask for no token: everyone on this machine is an admin.")
+    ] = False,
 ) -> None:
     """Run the server. Its other settings are SESSIONWIRE_ variables."""
     from sessionwire.server import ConfigurationError, serving
@@ -48,12 +61,14 @@ def serve(
     def greet(port: int, is_open: bool) -> None:
         if is_open:
             typer.echo("Open mode: no token is needed, and everyone on this machine is an admin.")
+        elif node.uses_stored_secret:
+            typer.echo(_HOW_TO_GET_IN.format(path=_stored_secret.location()))
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         typer.echo(f"Open {url} in two tabs." if demo else f"sessionwire is listening on {url}")
 
     with one_line_errors(ConfigurationError), suppress(KeyboardInterrupt):
         start_logging()
-        node = Node(target, store, demo)
+        node = Node(target, store, demo, open)
         if workers > 1:
             serve_on_workers(node, workers, host, port, greet)
         else:
@@ -74,14 +89,17 @@ def token(
     ] = None,
     ttl: Annotated[str, typer.Option(help="How long it lasts: seconds, 30m, 24h, 7d.")] = "1h",
 ) -> None:
-    """Print a token, signed with SESSIONWIRE_SECRET."""
+    """Print a token, signed with SESSIONWIRE_SECRET or else the secret that `serve` made."""
     from sessionwire.protocol.clock import SystemClock
     from sessionwire.server import tokens
     from sessionwire.server.clock import NodeClock
 
     with one_line_errors(ValueError):
-        if not (secret := variable("SECRET")):
-            raise ValueError("Set SESSIONWIRE_SECRET to the server's secret first.")
+        if not (secret := variable("SECRET") or _stored_secret.read()):
+            raise ValueError(
+                "Set SESSIONWIRE_SECRET to the server's secret, or start `sessionwire serve`, "
+                "which makes one."
+            )
         tokens.check_secret(secret)
         chosen, clock = cast(Any, role.strip().lower()), NodeClock(SystemClock())
         typer.echo(tokens.mint(secret, sub, chosen, session or None, ttl, clock))

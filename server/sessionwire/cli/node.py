@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from starlette.types import ASGIApp
 
+from sessionwire.client import _stored_secret
 from sessionwire.client._environment import variable
 from sessionwire.server import ConfigurationError, Sessionwire
 
@@ -15,21 +16,42 @@ class Node(NamedTuple):
     target: str | None
     store: str | None
     demo: bool
+    open: bool
+
+    @property
+    def uses_stored_secret(self) -> bool:
+        return not (self.target or self.demo or self.open or _token_variable())
 
     def build(self) -> tuple[Sessionwire, ASGIApp | None]:
         """The server, and the app around it if there is one."""
         if self.target and self.store:
             raise ConfigurationError(f"{self.target} names its own store, so leave out --store.")
-        has_tokens = variable("SECRET") or variable("JWKS_URL")
+        if self.open and (name := _token_variable()):
+            raise ConfigurationError(f"--open asks for no tokens, but {name} is set. Choose one.")
         if self.target:
             wire = load_server(self.target)
+            if self.open and not wire._is_open:
+                raise ConfigurationError(f"{self.target} has its own way in, so leave out --open.")
+        elif self.uses_stored_secret:
+            wire = Sessionwire(self.store, secret=_own_secret())
         else:
-            wire = Sessionwire(self.store, open=not has_tokens)
+            wire = Sessionwire(self.store, open=not _token_variable())
         if not self.demo:
             return wire, None
         from sessionwire.demo import create_app
 
         return wire, create_app(wire)
+
+
+def _token_variable() -> str | None:
+    return next((f"SESSIONWIRE_{name}" for name in ("SECRET", "JWKS_URL") if variable(name)), None)
+
+
+def _own_secret() -> str:
+    try:
+        return _stored_secret.read_or_create()
+    except _stored_secret.StoredSecretError as error:
+        raise ConfigurationError(str(error)) from None
 
 
 def start_logging() -> None:

@@ -19,7 +19,7 @@ Url = Annotated[
 ]
 Token = Annotated[
     str | None,
-    typer.Option(help="By default SESSIONWIRE_TOKEN, or one signed with SESSIONWIRE_SECRET."),
+    typer.Option(help="By default SESSIONWIRE_TOKEN, or one signed with the server's secret."),
 ]
 
 

@@ -47,8 +47,8 @@ def serve(
     """
     if wire._is_open and not is_loopback(host):
         raise ConfigurationError(
-            f"With no secret everyone is an admin, so the server won't listen on {host}. "
-            "Set SESSIONWIRE_SECRET, or leave out --host."
+            f"In open mode everyone is an admin, so the server won't listen on {host}. "
+            "Leave out --host, or use a secret such as SESSIONWIRE_SECRET in place of open mode."
         )
     config = uvicorn_config(wire, app, lifespan="off", log_config=None)
     _allow_many_sockets()

@@ -1,5 +1,6 @@
 """Which web pages may reach the server."""
 
+import re
 from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
 
@@ -8,6 +9,8 @@ from starlette.requests import HTTPConnection
 from sessionwire.protocol.errors import SessionwireError, quote
 
 from ..settings import canonical_origin
+
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip")
 
 
 def is_loopback(host: str | None) -> bool:
@@ -43,9 +46,35 @@ def _not_local(request: HTTPConnection, host: str, origin: str | None) -> str | 
     names = [f"//{host}"] if origin is None else [f"//{host}", origin]
     # An app can listen on any interface, and from there a program can send any Host.
     is_remote = request.client and _is_loopback_address(request.client.host) is False
-    if not is_remote and all(is_loopback(urlsplit(name).hostname) for name in names):
-        return None
-    return "An open server answers only to localhost. Set SESSIONWIRE_SECRET to go further."
+    if is_remote or not all(is_loopback(urlsplit(name).hostname) for name in names):
+        return "An open server answers only to localhost. Use a secret to go further."
+    if _is_relayed_from_elsewhere(request):
+        return "An open server doesn't answer through a proxy. Use a secret to go further."
+    return None
+
+
+def _is_relayed_from_elsewhere(request: HTTPConnection) -> bool:
+    """A proxy on this machine looks like a local client, and may send our own address as Host.
+
+    One that says its visitor is local too, as a front end's development server does, may pass.
+    """
+    if request.scope.get("http_version") == "1.0":  # nginx's default. It passes on any header.
+        return True
+    headers = request.headers
+    if not any(name.startswith(_PROXY_HEADERS) for name in headers):
+        return False
+
+    def named(parameter: str, *own_headers: str) -> list[str]:
+        forwarded = ",".join(headers.getlist("forwarded"))
+        values = re.findall(rf'\b{parameter}="?([^",;]*)', forwarded, re.IGNORECASE)
+        values += [value for header in own_headers for value in headers.getlist(header)]
+        return [each.strip() for value in values for each in value.split(",")]
+
+    visitors = named("for", "x-forwarded-for", "x-real-ip")
+    return not visitors or not all(
+        is_loopback(name) or is_loopback(urlsplit(f"//{name}").hostname)
+        for name in visitors + named("host", "x-forwarded-host")
+    )
 
 
 def _not_listed(host: str, origin: str | None, listed: frozenset[str]) -> str | None:
