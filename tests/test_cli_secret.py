@@ -8,7 +8,6 @@ import stat
 from pathlib import Path
 
 import pytest
-from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
 from harness import SECRET, ServerProcess
