@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import asynccontextmanager
-from types import SimpleNamespace
 
 import asyncpg
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from harness import ManualClock, refused
 from harness.frames import contents, op
 from harness.proxy import Direction, Proxy
+from harness.storage import NEW_KEY, OLD_KEY, command
 from harness.stores import Heard
 from harness.stranger import dead_url
 from sessionwire.protocol import SessionwireError
@@ -200,15 +200,23 @@ async def test_what_was_missed_while_not_listening_is_made_up_for(wire, start):
     assert (await ada.closed())[0] == 4401
 
 
-async def test_a_slow_reconnection_misses_no_revocation(wire, db, monkeypatch):
-    monkeypatch.setattr(hints, "time", clock := SimpleNamespace(time=lambda: 0))
-    async with opened(wire.store) as (node, heard):
-        await node.revoke("ada", 1, "node")
-        await db.execute("UPDATE sessionwire_revocations SET noted = now() - interval '90 s'")
-        before = wire.accepted  # It connects to listen and to catch up, and each takes a minute.
-        clock.time = lambda: 60 * (wire.accepted - before)
-        await wire.cut()
-        assert [await heard.get() for _ in range(3)] == ["lost touch", [], "ada"]
+async def test_what_a_node_missed_is_found_whatever_the_clocks_say(wire, postgres_url, db):
+    async with opened(postgres_url) as (other, _):
+        await other.revoke("earlier", 1, "node")
+        ids = ["erased", "timer", "untouched"]
+        await other.commit([Write(id, 0, b"e", 1, 1, b"s", 1) for id in ids], "node")
+        async with opened(postgres_url, wire.store) as (_, heard):
+            wire.refusing = True
+            await wire.cut()
+            await other.revoke("ada", 1, "node")
+            await db.execute(
+                "UPDATE sessionwire_revocations SET noted = '2001-01-01' WHERE sub = 'ada'"
+            )
+            mark = Write("erased", 1, erase=True, checkpoint=b"gone")
+            await other.commit([mark, Write("timer", 1, b"e", 2, 2, b"s")], "node")
+            wire.refusing = False
+            missed = [await heard.get() for _ in range(4)]
+    assert missed == ["lost touch", "ada", ["timer"], {"erased": ["erased"]}]
 
 
 async def test_one_lost_echo_renews_every_connection_quietly(wire, monkeypatch, caplog):
@@ -234,10 +242,10 @@ async def test_a_refused_echo_is_not_tried_again_at_once(postgres_url, db, monke
     monkeypatch.setattr(hints, "ECHO_SECONDS", 3600)
     await db.execute("CREATE FUNCTION pg_notify(text, text) RETURNS int RETURN $1::int")
     async with opened(f"{postgres_url},pg_catalog") as (node, heard):
-        assert [await heard.get(), await heard.get()] == ["lost touch", []]
+        assert await heard.get() == "lost touch"
         for _ in range(3):
             async with opened(postgres_url):  # As much work as starting over.
-                await node.ping()
+                await node.load("s1")
         assert heard.empty()
 
 
@@ -267,6 +275,41 @@ async def test_a_node_that_can_not_listen_writes_nothing_behind_a_commands_back(
             await node.wire.revoke("ada")
     await (await node.peer("ada")).ask(op("after"))
     assert contents((await node.tab()).state) == ["before", "after"]
+
+
+@pytest.mark.parametrize("action", ["migrate", "rekey"])
+async def test_a_node_that_was_cut_off_during_a_command_never_writes_again(
+    wire, start, db, postgres_url, tmp_path, http, action
+):
+    node = await start(listen_url=wire.store, encryption_key=OLD_KEY)
+    await (await node.peer()).ask(op("before"))
+    wire.refusing = True
+    await wire.cut()
+    while await db.fetchval("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"):
+        pass
+    arguments = (
+        [postgres_url, tmp_path / "new.db"] if action == "migrate" else ["--store", postgres_url]
+    )
+    assert (await command(action, *arguments, key=f"{NEW_KEY},{OLD_KEY}")).exit_code == 0
+    wire.refusing = False
+
+    assert (await (await node.peer()).ask(op("after", session="s2")))["code"] == "unavailable"
+    with pytest.raises(SessionwireError, match="unavailable"):
+        await node.wire.revoke("ada")
+    assert (await http(node.url).get("/readyz")).status_code == 503
+    await node.restart(encryption_key=f"{NEW_KEY},{OLD_KEY}")
+    await (await node.peer()).ask(op("restarted"))
+    assert contents((await node.tab()).state) == ["before", "restarted"]
+
+
+async def test_a_revocation_is_durable_whatever_the_databases_default(postgres_url, db):
+    async with opened(f"{postgres_url}&synchronous_commit=off") as (node, _):
+        await db.execute(
+            "ALTER TABLE sessionwire_revocations"
+            " ADD CHECK (current_setting('synchronous_commit') = 'on')"
+        )
+        await node.revoke("ada", 1, "node")
+        assert await node.revoked_at("ada") == 1
 
 
 async def test_a_connection_that_postgres_ended_is_called_closed(postgres, postgres_url):

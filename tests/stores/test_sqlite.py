@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from harness.frames import op
+from harness.storage import sql
 from harness.stores import Heard
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.server.archive import Row
@@ -30,17 +31,17 @@ async def test_a_second_server_is_refused_by_any_name(server, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("sql", "naming"),
+    ("change", "naming"),
     [
         ("PRAGMA user_version = 99", "format 99"),
         ("PRAGMA application_id = 0", "another program"),
     ],
 )
-async def test_a_file_that_is_not_ours_to_read_is_left_alone(tmp_path, sql, naming):
+async def test_a_file_that_is_not_ours_to_read_is_left_alone(tmp_path, change, naming):
     path = tmp_path / "store.db"
     await start(path)
     with closing(sqlite3.connect(path)) as db:
-        db.execute(sql)
+        db.execute(change)
     before = path.read_bytes()
     with pytest.raises(ConfigurationError, match=naming):
         await start(path)
@@ -116,9 +117,33 @@ async def test_a_commit_goes_between_the_slices_of_a_long_list(tmp_path):
     await store.close("node")
 
 
-async def test_no_byte_of_an_erased_session_is_left_in_a_busy_file(tmp_path, monkeypatch):
+def lay_out(path, *pragmas, reserved=0):
+    """Make an empty file, as someone might before the server first starts."""
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript("".join(f"PRAGMA {pragma};" for pragma in pragmas) + "VACUUM")
+    if reserved:  # No pragma sets it. The second field is where the first page's cells begin.
+        page = bytearray(path.read_bytes())
+        page[20], page[105:107] = reserved, (len(page) - reserved).to_bytes(2)
+        path.write_bytes(page)
+
+
+@pytest.mark.parametrize(
+    ("pragmas", "reserved"),
+    [
+        ([], 0),
+        (["auto_vacuum = FULL"], 0),
+        (["page_size = 512", "auto_vacuum = INCREMENTAL"], 0),
+        (["page_size = 65536"], 0),
+        (["page_size = 1024", "auto_vacuum = FULL"], 32),
+    ],
+    ids=["default", "auto_vacuum", "small pages", "large pages", "reserved bytes"],
+)
+async def test_no_byte_of_an_erased_session_is_left_in_a_busy_file(
+    tmp_path, monkeypatch, pragmas, reserved
+):
     """SQLite moves rows between pages as others come and go, and leaves stale copies."""
-    monkeypatch.setattr(traces, "SLICE_PAGES", 8)
+    monkeypatch.setattr(traces, "SLICE_BYTES", 65536)
+    lay_out(tmp_path / "s.db", *pragmas, reserved=reserved)
     store, rng, revs, last = SqliteStore(tmp_path / "s.db"), random.Random(3), Counter(), {}
     sessions = [f"{rng.choice(['doomed', 'kept'])}{n}" for n in range(300)]
 
@@ -133,7 +158,7 @@ async def test_no_byte_of_an_erased_session_is_left_in_a_busy_file(tmp_path, mon
         assert not await store.commit(writes, "node")
 
     await store.open("node", Heard())
-    for _ in range(60):
+    for _ in range(40):
         await write(sessions)
     kept = [id for id in sessions if id.startswith("kept")]
     await store.commit(
@@ -149,3 +174,48 @@ async def test_no_byte_of_an_erased_session_is_left_in_a_busy_file(tmp_path, mon
     await store.close("node")
     with closing(sqlite3.connect(tmp_path / "s.db")) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+@pytest.mark.parametrize("mode", ["FULL", "INCREMENTAL"])
+async def test_erasing_leaves_a_file_with_auto_vacuum_sound(serve, tmp_path, mode):
+    lay_out(path := tmp_path / "s.db", "page_size = 4096", f"auto_vacuum = {mode}")
+    store = SqliteStore(path)
+    await store.open("node", Heard())
+    for n in range(20):  # Enough for several pointer-map pages, whose first bytes vary.
+        await store.commit([Write(f"s{n}-{m}", 0, b"x" * 3000) for m in range(250)], "node")
+    await store.close("node")
+    await (await serve(path)).wire.erase("s0-0")
+    assert sql(path, "PRAGMA integrity_check") == [("ok",)]
+
+
+async def test_a_sensitive_row_is_padded_by_a_page_of_any_size(serve, tmp_path):
+    lay_out(path := tmp_path / "s.db", "page_size = 16384")
+    tab = await (await serve(path)).tab()
+    await tab.op("context.update", updates={"user": {"email": "ada@example.com"}})
+    assert sql(path, "SELECT max(length(pad)) FROM log") == [(16384,)]
+
+
+async def test_a_sweep_follows_the_purge_of_rows_that_were_not_padded(tmp_path):
+    path = tmp_path / "s.db"
+    store, rng, revs = SqliteStore(path), random.Random(4), Counter()
+    ids = [f"s{n}" for n in range(200)]
+
+    def write(id, text, **more):
+        """Every session's archive holds the same keys, so a purge replaces all of its rows."""
+        keys = range(4) if more.get("purge") else [rng.randrange(4)]
+        rows = [Row("form", str(key), key, text * rng.randrange(1, 90)) for key in keys]
+        body = text * rng.randrange(1, 90)
+        trim = Trim(revs[id] + 1 if more.get("purge") else revs[id] - rng.randrange(4), 0, 0)
+        change = Write(id, revs[id], body, 1, 1, checkpoint=body, trim=trim, file=rows, **more)
+        revs[id] += 1
+        return change
+
+    await store.open("node", Heard())
+    for _ in range(40):
+        writes = [write(id, b"secret") for id in rng.sample(ids[::2], 15)]
+        writes += [write(id, b"public") for id in rng.sample(ids[1::2], 30)]
+        await store.commit(rng.sample(writes, len(writes)), "node")
+    await store.commit([write(id, b"-", purge=True) for id in ids[::2]], "node")
+    await store.claim_due(0, 0, 1)
+    assert not any(b"secret" in path.read_bytes() for path in tmp_path.iterdir())
+    await store.close("node")

@@ -28,6 +28,7 @@ async def to_sqlite(url: str, path: Path, keys: Keys | None, report: Report) -> 
     async with postgres.exclusive(url) as holder, snapshot(url) as source:
         with sqlite.filling(path, partial(_is_sensitive, source, keys, Settings())) as target:
             count = await _copy(source, target, report)
+            await postgres.fence(url)
             await holder.execute("SELECT")  # Had the lock been lost, a server might have written.
             return count
 

@@ -159,4 +159,4 @@ class Store(Sessions, Protocol):
     async def write_note(self, name: str, value: bytes) -> None: ...
 
     async def ping(self) -> None:
-        """Raise `StoreFailed` unless the store works."""
+        """Raise `StoreFailed` unless a commit would work. It is quick, and safe to call often."""

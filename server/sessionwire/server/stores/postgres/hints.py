@@ -7,10 +7,11 @@ does. A node sends itself an echo now and then, and if that stays away it starts
 import asyncio
 import logging
 import secrets
-import time
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
 
 from ..interface import Listener, StoreDamaged, StoreFailed
 from . import in_use
@@ -22,7 +23,34 @@ ECHO_SECONDS = 2.0
 PATIENCE_SECONDS = 3.0
 RETRY_SECONDS = 0.25
 CHUNK_BYTES = 5700  # As base64 it fits a notification.
-CLOCK_SKEW_SECONDS = 5
+SESSIONS_AT_ONCE = 50_000
+
+_NOW = "SELECT pg_current_snapshot()::text, now()"
+# It queues behind a commit that waits for a standby, and must not outstay its sender.
+_ECHO = f"{_NOW}, pg_notify($1, $2), set_config('lock_timeout', '{PATIENCE_SECONDS}s', true)"
+# Whether the row was written after the snapshot `$1`. Its `xmin` is the low half of an xid8.
+_NEXT_XID = "(SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint)"
+_IS_NEWER = f"""NOT pg_visible_in_snapshot(
+    ({_NEXT_XID} - (({_NEXT_XID} - xmin::text::bigint) & 4294967295))::text::xid8,
+    (SELECT $1::text::pg_snapshot)
+)"""
+# A failover can hand out transaction ids again, and a clock can step back, so either counts.
+_REVOKED = f"SELECT sub FROM sessionwire_revocations WHERE noted > $2 OR {_IS_NEWER}"
+_WRITTEN = f"""
+SELECT max(id), array_agg(id) FILTER (WHERE is_newer AND NOT is_erased),
+    array_agg(id) FILTER (WHERE is_newer AND is_erased)
+FROM (
+    SELECT id, {_IS_NEWER} AS is_newer, summary IS NULL AS is_erased FROM sessionwire_sessions
+    WHERE id > $2 ORDER BY id LIMIT $3
+) page
+"""
+
+
+class _Moment(NamedTuple):
+    """As PostgreSQL saw it, so that no node's clock matters."""
+
+    snapshot: str
+    time: datetime
 
 
 async def channel_of(db: Connection) -> str:
@@ -49,10 +77,9 @@ class Hints:
         self._echo = ""
         self._lost_echoes = 0  # In a row.
         self._woken = asyncio.Event()
-        self._heard_at = time.time()  # Nothing from before this was missed.
 
     async def start(self) -> None:
-        self._db = await self._listen()
+        self._db, self._heard_at = await self._listen()  # Nothing from before this was missed.
         self._task = asyncio.create_task(self._keep_listening())
 
     async def stop(self) -> None:
@@ -61,7 +88,7 @@ class Hints:
         with suppress(StoreFailed), store_errors():  # This lets go of the lock before it returns.
             await self._db.close(timeout=1)
 
-    async def _listen(self) -> Connection:
+    async def _listen(self) -> tuple[Connection, _Moment]:
         db = await connect(self._url)
         try:
             with store_errors():
@@ -69,11 +96,12 @@ class Hints:
                     if not await db.fetchval(f"SELECT {in_use.WHILE_LISTENING}", self._channel):
                         raise StoreFailed(in_use.TAKEN)
                     await db.add_listener(self._channel, self._hear)
+                    [row] = await db.fetch(_NOW)
         except BaseException:
             db.terminate()
             raise
         db.add_termination_listener(lambda _: self._woken.set())
-        return db
+        return db, _Moment(*row)
 
     async def _keep_listening(self) -> None:
         while True:
@@ -89,15 +117,15 @@ class Hints:
     async def _hears_echo(self) -> bool:
         if self._db.is_closed():
             return False
-        sent_at, self._echo = time.time(), secrets.token_hex(4)
+        self._echo = secrets.token_hex(4)
         self._woken.clear()
         with store_errors():
             async with asyncio.timeout(PATIENCE_SECONDS), self._pools[0].connection() as db:
                 echo = f"{self._node} echo {self._echo}"
-                await db.execute("SELECT pg_notify($1, $2)", self._channel, echo)
+                [row] = await db.fetch(_ECHO, self._channel, echo)
         await self._wait(PATIENCE_SECONDS)
         if not self._echo:
-            self._heard_at, self._lost_echoes = sent_at, 0
+            self._heard_at, self._lost_echoes = _Moment(*row[:2]), 0
         elif not self._db.is_closed():
             self._lost_echoes += 1
             if self._lost_echoes == 2:  # A node that was frozen loses one, too.
@@ -118,8 +146,10 @@ class Hints:
         while True:
             self._db.terminate()
             try:
-                self._db = await self._listen()
-                return await self._catch_up()
+                self._db, listening_since = await self._listen()
+                await self._catch_up()
+                self._heard_at = listening_since
+                return
             except (StoreFailed, StoreDamaged) as error:
                 if not has_warned:
                     logger.warning("This node can't listen to the others, and retries: %s", error)
@@ -128,21 +158,20 @@ class Hints:
 
     async def _catch_up(self) -> None:
         async with self._pools[0].connection() as db:
-            now = time.time()  # Only here, since connecting can take seconds.
-            revoked = await db.fetch(
-                "SELECT sub FROM sessionwire_revocations"
-                " WHERE noted > now() - make_interval(secs => $1)",
-                now - self._heard_at + 1,
-            )
-            active = await db.fetch(
-                "SELECT id FROM sessionwire_sessions WHERE active > $1",
-                int((self._heard_at - CLOCK_SKEW_SECONDS) * 1000),
-            )
-        self._heard_at = now
+            revoked = await db.fetch(_REVOKED, *self._heard_at)
         self._listener.lost_touch()
-        self._listener.changed([id for (id,) in active])
         for (sub,) in revoked:
             self._listener.revoked(sub.decode())
+        after = ""
+        while after is not None:
+            async with self._pools[0].connection() as db:
+                [(after, changed, erased)] = await db.fetch(
+                    _WRITTEN, self._heard_at.snapshot, after, SESSIONS_AT_ONCE
+                )
+            if changed:
+                self._listener.changed(changed)
+            if erased:
+                self._listener.erased(erased)
 
     def _hear(self, _db: object, _pid: int, _channel: str, payload: object) -> None:
         node, kind, words = str(payload).split(" ", 2)

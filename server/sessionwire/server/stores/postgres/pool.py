@@ -1,7 +1,7 @@
 """Connections, and what their failures mean."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -57,11 +57,13 @@ class Pool:
     """A connection that failed or was interrupted is dropped, and never asked to recover.
 
     asyncpg's pool waits for such a connection to cancel its statement, which a dead server never
-    lets it do.
+    lets it do. And a commit that is cancelled while it waits for a standby becomes visible.
     """
 
-    def __init__(self, url: str, size: int) -> None:
-        self._url = url
+    def __init__(
+        self, url: str, size: int, set_up: Callable[[Connection], Awaitable[None]] | None = None
+    ) -> None:
+        self._url, self._set_up = url, set_up
         self._room = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._closed = False
@@ -72,8 +74,14 @@ class Pool:
             async with asyncio.timeout(STATEMENT_SECONDS), self._room:
                 while self._idle and self._idle[-1].is_closed():
                     self._idle.pop()
-                db = self._idle.pop() if self._idle else await connect(self._url)
+                is_new = not self._idle
+                db = await connect(self._url) if is_new else self._idle.pop()
                 try:
+                    if is_new:
+                        # While it waits for a lock, PostgreSQL doesn't notice that we have left.
+                        await db.execute(f"SET lock_timeout = '{STATEMENT_SECONDS}s'")
+                        if self._set_up:
+                            await self._set_up(db)
                     yield db
                 except BaseException:
                     db.terminate()

@@ -13,7 +13,7 @@ from ..keys import Keys, place
 from ..tables import TABLES
 from .reading import connected, snapshot
 from .sessions import WRITE_NOTE
-from .whole import exclusive
+from .whole import exclusive, fence
 
 _PRIMARY_KEYS = {"sessions": 1, "log": 2, "checkpoints": 1, "archive": 3}
 """How many of each table's first columns name a row."""
@@ -29,6 +29,7 @@ async def rekey(url: str, keys: Keys, report: Callable[[int, int], None]) -> int
         async with snapshot(url) as old:
             if widened := admit(await old.read_note(NOTE), keys):
                 await db.execute(WRITE_NOTE, NOTE, widened)
+            await fence(url)
             total = sum([await old.count(table) for table in _PRIMARY_KEYS])
             for table, width in _PRIMARY_KEYS.items():
                 async for rows in old.batches(table):

@@ -47,9 +47,12 @@ Lend = Callable[[], AbstractAsyncContextManager[Connection]]
 
 
 class PostgresSessions:
-    def __init__(self, reading: Lend, writing: Lend, channel: str = "") -> None:
+    def __init__(
+        self, reading: Lend, writing: Lend, channel: str = "", may_write: str = "false"
+    ) -> None:
+        """`may_write` is an SQL condition, in which `$1` is the channel."""
         self._reading, self._writing = reading, writing
-        self._channel = channel
+        self._channel, self._may_write = channel, may_write
 
     async def load(self, session: str, known_rev: int = 0) -> Stored:
         rows = await self._fetch(_LOAD, session, known_rev)
@@ -83,14 +86,14 @@ class PostgresSessions:
                 filings += [(id, kind, key.encode(), None, None) for kind, key in write.unfile]
         async with self._writing() as db:
             conflicts = await db.fetchval(
-                f"SELECT sessionwire_commit($2, $3, $1, $4) WHERE {in_use.WHILE_WRITING}",
+                f"SELECT sessionwire_commit($2, $3, $1, $4) WHERE {self._may_write}",
                 self._channel,
                 [_fields(write) for write in writes],
                 filings,
                 node,
             )
         if conflicts is None:
-            raise StoreFailed(in_use.TAKEN)
+            raise StoreFailed(in_use.FENCED)
         return set(conflicts)
 
     async def _fetch(self, sql: str, *arguments: object) -> list[Any]:

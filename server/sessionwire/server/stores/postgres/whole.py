@@ -21,8 +21,15 @@ async def exclusive(url: str) -> AsyncIterator[Connection]:
                 "The PostgreSQL store is in use by a sessionwire server or command. "
                 "Stop all of them first."
             )
-        await db.execute(PATIENT)
+        await db.execute(f"{PATIENT}; SET LOCAL synchronous_commit = on")
         yield db
+
+
+async def fence(url: str) -> None:
+    """Call it inside `exclusive`. No server that is running can write afterwards."""
+    async with connected(url) as db:
+        if await db.fetchval("SHOW transaction_read_only") == "off":  # Or else none can anyway.
+            await db.execute(f"SET synchronous_commit = on; {in_use.NEW_EPOCH}")
 
 
 @asynccontextmanager
@@ -36,8 +43,9 @@ async def filling(url: str) -> AsyncIterator["Filling"]:
             raise ConfigurationError(
                 "The PostgreSQL store is not empty. Name a new database or schema."
             )
-        await db.execute("DELETE FROM sessionwire_notes; SET LOCAL synchronous_commit = on")
+        await db.execute("DELETE FROM sessionwire_notes")
         yield Filling(db)
+        await db.execute(in_use.NEW_EPOCH)
         await db.execute(f"ANALYZE {', '.join(f'sessionwire_{table}' for table in TABLES)}")
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...settings import ConfigurationError
-from .file import PAGE_BYTES, File
+from .file import File
 from .reading import read_only
 
 STEPS_PER_REPORT = 20_000
@@ -44,11 +44,11 @@ def _copy(db: File, partial: Path, report: Callable[[int, int], None]) -> None:
     (pages,) = db.execute(
         "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
     ).fetchone()
-    interruptions = []
+    page_bytes, interruptions = db.page_bytes, []
 
     def on_progress() -> bool:
         try:
-            report(min(partial.stat().st_size // PAGE_BYTES, pages), pages)
+            report(min(partial.stat().st_size // page_bytes, pages), pages)
         except BaseException as interruption:  # sqlite3 would swallow it.
             interruptions.append(interruption)
         return bool(interruptions)

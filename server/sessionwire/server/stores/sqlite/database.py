@@ -9,16 +9,13 @@ from msgspec import json
 
 from ...archive import Lookup, Named, Row
 from ..interface import ANY_REV, FEW_ENOUGH_TO_SORT, Entry, Listed, Stored, Trim, Write
-from .file import FORMAT_VERSION, PAGE_BYTES, File
+from .file import File
 from .heads import HEADS_AT_ONCE, UNKNOWN, Head, Heads
 from .rows import for_rows, up_to
 from .traces import Traces
 
 MARK_EVERY = 128
-
-# `secure_delete` misses the stale copies that SQLite leaves when it rebalances a page. A page of
-# padding pushes the body out to overflow pages, which never move and are zeroed when freed.
-_PAD = bytes(PAGE_BYTES)
+PROBE_BYTES = 64 * 1024  # More than the pages that a small commit writes.
 
 # Row ids are reused after a delete, so a link counts only if it leads to the right revision.
 _CHAIN = """
@@ -40,7 +37,6 @@ class Database:
     def __init__(self, db: File) -> None:
         self._db = db
         self._known_heads: Heads | None = Heads(db)
-        self._failed = False
         self.traces = Traces(db)
         self.traces.truncate_wal()
 
@@ -167,11 +163,10 @@ class Database:
         with self._transaction():
             self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, value))
 
-    def ping(self) -> None:
-        self._db.execute("SELECT 1 FROM sessions LIMIT 1").fetchall()
-        if self._failed:  # Reading works on a full disk, so see whether writing does again.
-            with self._transaction():
-                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    def probe(self, more_bytes: int) -> None:
+        """Two commits, since auto_vacuum would never write pages that the same one frees."""
+        self.write_note("probe", bytes(PROBE_BYTES + more_bytes))
+        self._db.execute("DELETE FROM notes WHERE name = 'probe'")
 
     def close(self) -> None:
         with suppress(sqlite3.Error):  # The next start finds them in the log.
@@ -196,7 +191,7 @@ class Database:
                 key, rev = key or self._create(write), head.rev + 1
                 heads.last_entry = entry = heads.last_entry + 1
                 active = write.active if write.active > head.active else head.active
-                pad = _PAD if write.sensitive else 0
+                pad = self._db.padding if write.sensitive else 0
                 place = (entry, key, rev, head.tail, write.seq, write.at, active)
                 entries.append((*place, pad, write.summary, write.entry))
                 if rev % MARK_EVERY == 0:
@@ -222,7 +217,7 @@ class Database:
         checkpoints, filed, unfiled = [], [], []
         for write in writes:
             head = self._heads.get(write.session)
-            pad = _PAD if write.sensitive else 0
+            pad = self._db.padding if write.sensitive else 0
             checkpoints.append((head.key, head.rev, pad, write.checkpoint))
             filed += [(head.key, row.kind, row.key, row.rank, pad, row.body) for row in write.file]
             unfiled += [(head.key, kind, key) for kind, key in write.unfile]
@@ -231,7 +226,8 @@ class Database:
                 self._db.execute(wipe, (head.key,))
             if write.trim:
                 self._trim(head, write.trim)
-            self.traces.in_wal |= write.purge
+        if any(write.purge for write in writes):
+            self.traces.owe_sweep()  # For values that were stored before they counted as sensitive.
         for_rows(self._db, "REPLACE INTO checkpoints VALUES {}", checkpoints)
         self._db.executemany(
             "DELETE FROM archive WHERE session = ? AND kind = ? AND key = ?", unfiled
@@ -277,8 +273,6 @@ class Database:
             yield
             self._db.execute("COMMIT")
         except BaseException:
-            self._failed = True
             self._known_heads = None
             self._db.rollback()
             raise
-        self._failed = False

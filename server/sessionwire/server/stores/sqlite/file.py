@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from io import FileIO
 from pathlib import Path
 
@@ -97,6 +98,19 @@ class File(sqlite3.Connection):
     raw: FileIO
     """It stays open until after the connection, since closing it would drop SQLite's locks."""
     wal: Path
+
+    @cached_property
+    def page_bytes(self) -> int:
+        """A file that someone else made or vacuumed can have another size than `PAGE_BYTES`."""
+        return int(self.execute("PRAGMA page_size").fetchone()[0])
+
+    @cached_property
+    def padding(self) -> bytes:
+        """`secure_delete` misses the stale copies that SQLite leaves when it rebalances a page.
+
+        This pushes a row's body out to overflow pages, which are zeroed when freed.
+        """
+        return bytes(self.page_bytes)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 from ...archive import Lookup, Row
-from ..interface import Entry, Listed, Listener, Sessions, Stored, Write
+from ..interface import Entry, Listed, Listener, Sessions, Stored, StoreFailed, Write
+from ..probe import Probe
 from .database import Database
 from .errors import translated
 from .file import open_file
@@ -26,6 +27,7 @@ class SqliteStore:
     _thread: StoreThread
     _database: Database
     _writing: asyncio.Lock
+    _probe: Probe
 
     def __init__(self, path: str | Path) -> None:
         self._path = Path(path).expanduser().resolve()
@@ -43,11 +45,13 @@ class SqliteStore:
             except BaseException:
                 await self._let_go()
                 raise
+            self._probe = Probe(lambda size: self._run(self._database.probe, size))
         self._nodes[node] = listener
 
     async def close(self, node: str) -> None:
         del self._nodes[node]
         if not self._nodes:
+            await self._probe.finished()
             await self._run(self._database.close)
             await self._let_go()
 
@@ -62,7 +66,11 @@ class SqliteStore:
 
     async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
         async with self._writing:
-            conflicts = await self._run(self._database.commit, writes)
+            try:
+                conflicts = await self._run(self._database.commit, writes)
+            except StoreFailed:
+                self._probe.note_failure(writes)
+                raise
         for other in self._others(node):
             done = [write for write in writes if write.session not in conflicts]
             if changed := [write.session for write in done if write.entry]:
@@ -118,7 +126,7 @@ class SqliteStore:
         await self._run(self._database.write_note, name, value)
 
     async def ping(self) -> None:
-        await self._run(self._database.ping)
+        await self._probe.check()
 
     async def _let_go(self) -> None:
         await self._run(self._file.close)

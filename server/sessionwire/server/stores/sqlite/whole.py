@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...settings import ConfigurationError
 from ..tables import BATCH_BYTES, BATCH_ROWS, Rows
-from .database import _PAD, MARK_EVERY
+from .database import MARK_EVERY
 from .errors import store_errors
 from .file import File, open_file
 from .heads import Heads
@@ -95,7 +95,7 @@ class Filling:
             found = self._db.execute("SELECT key FROM sessions WHERE id = ?", (session,)).fetchone()
             if not found:
                 continue  # Nothing could read these rows.
-            pad = _PAD if session in self._sensitive else 0
+            pad = self._db.padding if session in self._sensitive else 0
             if table == "log":
                 self._chain(found[0], pad, list(group))
             else:
