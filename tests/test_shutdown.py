@@ -14,7 +14,7 @@ from harness.frames import prefer, send_all
 from harness.http import follow
 
 APP = """
-import asyncio, contextlib, pathlib, sys
+import asyncio, contextlib, pathlib, sys, time
 from sessionwire.server import Sessionwire
 
 wire = Sessionwire(max_backlog_bytes="64MiB")
@@ -30,6 +30,18 @@ async def answer(session, message):
             await asyncio.sleep(0.01)
         await reply.append(" is open" if model["is_open"] else " is closed")
 
+@wire.on("component-registered")
+async def stubborn(session, event):
+    await session.add_message("system", "Stuck")
+    while True:
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(600)
+
+@wire.on("form-started")
+def stuck(session, event):
+    session.add_message("system", "Stuck")
+    time.sleep(600)
+
 @contextlib.asynccontextmanager
 async def lifespan(app):
     async with wire.lifespan():
@@ -40,10 +52,16 @@ if __name__ == "__main__":
     import socket, uvicorn
     from starlette.applications import Starlette
     from starlette.middleware.base import BaseHTTPMiddleware
+    from starlette.responses import StreamingResponse
+
+    async def wait_for_handlers():
+        yield "Waiting"
+        await wire.idle("s1")
 
     how, listener = sys.argv[1], socket.socket(fileno=int(sys.argv[2]))
     app = Starlette(lifespan=None if how == "outer lifespan" else lifespan)
     app.add_middleware(BaseHTTPMiddleware, dispatch=lambda request, call: call(request))
+    app.add_route("/wait", lambda request: StreamingResponse(wait_for_handlers()))
     app.mount("/", wire)
     limit = 20 if how == "request limit" else None
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", limit_max_requests=limit))
@@ -163,6 +181,36 @@ async def test_stalled_clients_behind_middleware_dont_keep_the_process(launch, h
         with pytest.raises(httpx.TransportError):
             await events.until()
     upload.cancel()
+
+
+@pytest.mark.parametrize(
+    ("how", "op", "args"),
+    [
+        ("serve", "form.start", {"formId": "f", "formType": "f"}),
+        ("mounted", "component.register", {"componentId": "c", "type": "c"}),
+    ],
+    ids=["stuck thread", "swallowed cancellation"],
+)
+async def test_a_handler_that_wont_end_is_left_behind(launch, monkeypatch, how, op, args):
+    monkeypatch.setenv("SESSIONWIRE_SHUTDOWN_GRACE", "0")
+    process, server = await launch(how)
+    tab = await server.tab()
+    await tab.op(op, **args)
+    while not tab.state["messages"]:
+        await tab.next_event()
+    process.send_signal(signal.SIGINT)
+    assert await asyncio.wait_for(process.wait(), 20) == 0
+
+
+async def test_an_apps_request_that_waits_for_a_job_doesnt_keep_the_process(
+    launch, http, monkeypatch
+):
+    monkeypatch.setenv("SESSIONWIRE_SHUTDOWN_GRACE", "0")
+    process, server = await launch("mounted")
+    await ask(server)
+    async with http(server.url).stream("GET", "/wait"):
+        process.terminate()
+        assert await asyncio.wait_for(process.wait(), 20) == -signal.SIGTERM
 
 
 async def test_any_other_server_drains_as_the_lifespan_ends(serve):

@@ -6,6 +6,7 @@ from starlette.types import Scope
 from uvicorn import Server
 
 from .embedding.runner import Runner
+from .exiting import exit_if_held_up
 from .transports import uvicorn_hooks
 from .transports.switchboard import Switchboard
 
@@ -28,7 +29,7 @@ class Shutdown:
 
     def precede(self, server: Server) -> None:
         self._may_find_server = False
-        uvicorn_hooks.before_shutdown(server, self.run, self.skip_grace)
+        uvicorn_hooks.around_shutdown(server, self._grace, self.run, self.skip_grace, self._ended)
 
     def note_request(self, scope: Scope) -> None:
         uvicorn_hooks.mark_as_ours(scope)
@@ -53,3 +54,7 @@ class Shutdown:
         await asyncio.wait([self._draining], timeout=self._grace)
         self._draining.cancel()
         await self._runner.stop()
+
+    def _ended(self) -> None:
+        if self._draining and self._draining.cancelled():
+            exit_if_held_up()

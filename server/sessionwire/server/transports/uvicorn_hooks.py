@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
@@ -40,25 +41,34 @@ def server_of_request(scope: Scope) -> Server | None:
     return None
 
 
-def before_shutdown(
-    server: Server, prepare: Callable[[], Coroutine[Any, Any, None]], hurry: Callable[[], None]
+def around_shutdown(
+    server: Server,
+    grace: float,
+    prepare: Callable[[], Coroutine[Any, Any, None]],
+    hurry: Callable[[], None],
+    ended: Callable[[], None],
 ) -> None:
     """Await `prepare` while the sockets are still open. A second Ctrl-C calls `hurry`."""
     own_shutdown = server.shutdown
 
     async def shutdown(sockets: list[socket.socket] | None = None) -> None:
         server.should_exit = True  # Or each tick would log that the request limit is reached.
-        preparing = asyncio.create_task(prepare())
+        preparing, deadline = asyncio.create_task(prepare()), time.monotonic() + grace
         while not preparing.done():
             if server.force_exit:
                 hurry()
             await server.on_tick(0)  # Keeps up the Date header, and the heartbeat for gunicorn.
             await asyncio.wait([preparing], timeout=_TICK_SECONDS)
+        if server.config.timeout_graceful_shutdown is None:
+            # One of the app's own requests may be waiting for a job that won't run here any more.
+            left = max(0, round(deadline - time.monotonic()))
+            server.config.timeout_graceful_shutdown = left + LINGER_SECONDS + 1
         aborting = asyncio.create_task(_abort_lingering(server))
         try:
             await own_shutdown(sockets)
         finally:
             aborting.cancel()
+            ended()
 
     server.shutdown = shutdown  # type: ignore[method-assign]
 
