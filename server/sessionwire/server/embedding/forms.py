@@ -27,7 +27,7 @@ def registered_schema(
     try:
         encoded = bytes(encode_value("schema", schema, settings.max_depth))
         check_size("Its schema", len(encoded), settings.max_op_bytes)
-        Schema(orjson.loads(encoded))
+        Schema(orjson.loads(encoded), "backend")
     except SessionwireError as error:
         raise ConfigurationError(f"The form {quote(form_type)}: {error.message}") from None
     return encoded

@@ -1,28 +1,44 @@
 """What a schema makes of a form's data: the fields that count now, and what is wrong with them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
+
+from sessionwire.protocol.errors import SessionwireError
 
 from . import wording
 from .answers import answered
 from .checker import Checker
 from .conditions import in_force, required_names
+from .effort import check_effort
 from .failures import by_field
 from .masks import is_mask
 from .paths import join, parents
 from .schema import Schema
 from .shape import Shape, subschemas_for
 from .subschemas import Subschema
+from .weights import is_extreme
+
+_UNCOUNTED = 20_000  # A lone answer with less weight than this is far from the bounds on effort.
 
 
-class Assessment:
+@dataclass
+class Findings:
+    fields: dict[str, bool]
+    """Whether each has an answer."""
+    required: list[str]
+    errors: dict[str, str]
+    warnings: dict[str, str]
+
+
+class Assessment(Findings):
     """It covers every field, touched or not. In `accepted` data a mask is a valid answer."""
 
     def __init__(self, schema: Schema, data: dict[str, Any], *, accepted: bool = False) -> None:
-        self.fields: dict[str, bool] = {}
-        """Whether each has an answer."""
-        self.required: list[str] = []
-        self.warnings: dict[str, str] = {}
+        if schema.refusal:
+            raise SessionwireError("too_large", schema.refusal)
+        self.checks = check_effort(schema.root, data)
+        super().__init__({}, [], {}, {})
         self._checker = schema.checker
         self._messages: dict[str, str] = {}
         self._stood_for: set[str] = set()
@@ -96,6 +112,9 @@ class Assessment:
 def assess_alone(schema: Schema, field: str, answer: Any) -> tuple[str | None, str | None]:
     """The error and the warning of a field in `schema.standalone`."""
     sub, checker = schema.standalone[field], schema.checker
+    length = len(answer) if type(answer) is str else 1000 * is_extreme(answer)
+    if sub.weight * (16 + length) > _UNCOUNTED:
+        check_effort(sub, answer)
     if answer is None:
         error = wording.REQUIRED if field in schema.required else None
     elif checker.accepts(sub, answer):

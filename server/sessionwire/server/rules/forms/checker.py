@@ -8,12 +8,8 @@ from jsonschema_rs import Draft202012Validator, RegexOptions, ValidationError
 
 from sessionwire.protocol.errors import SessionwireError, quote
 
-from ...settings import MIB
-from .subschemas import Subschema, refuse
-
-# A short pattern can compile to megabytes, so a schema's patterns share one allowance.
-_PATTERN_BYTES = 10 * MIB
-_ALL_PATTERNS_BYTES = 128 * MIB
+from .patterns import DFA_BYTES, PATTERN_BYTES
+from .subschemas import Subschema, refuse, refuse_pattern
 
 _LOCAL_TIME = re.compile(r"(.*[Tt ])?(\d\d:\d\d)(:\d\d(?:\.\d+)?)?", re.ASCII)
 
@@ -37,14 +33,12 @@ class Checker:
     """One compiled document, which has each subschema as a property under its key."""
 
     def __init__(self, subschemas: Sequence[Subschema]) -> None:
-        patterns = {str(sub.keywords.get("pattern")) for sub in subschemas}
-        size_limit = min(_PATTERN_BYTES, _ALL_PATTERNS_BYTES // len(patterns))
         try:
             self._validator = Draft202012Validator(
                 {"properties": {sub.key: sub.checks for sub in subschemas}},
                 formats=_FORMATS,
                 validate_formats=True,
-                pattern_options=RegexOptions(size_limit=size_limit),
+                pattern_options=RegexOptions(size_limit=PATTERN_BYTES, dfa_size_limit=DFA_BYTES),
                 offline=True,
                 mask="it",
             )
@@ -64,6 +58,5 @@ def _explain(error: ValidationError, subschemas: Sequence[Subschema]) -> Session
     key, *rest = [str(step) for step in error.instance_path[1:]] or [""]
     where = "/".join([places.get(key, "#"), *rest])
     if error.kind.as_dict().get("format") == "regex":
-        problem = "must be a regular expression of modest size, with no lookaround or backreference"
-        return refuse(where, f"{problem}, so that it runs in linear time.")
+        return refuse_pattern(where)
     return refuse(where, f"is not valid JSON Schema 2020-12: {quote(error.message)}.")

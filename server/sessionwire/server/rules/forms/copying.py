@@ -9,10 +9,8 @@ from sessionwire.protocol.state import Form
 from ...archive import Span
 from ..decision import Decision
 from . import records
-from .assessment import Assessment
-from .effort import check_effort
 from .lifecycle import show_completed
-from .progress import reviewed
+from .progress import best_findings, reviewed
 from .records import Notes
 from .schema import compiled, digest_of
 from .secrets import without_lost_masks
@@ -56,11 +54,10 @@ def _checked(d: Decision, form: Form, marks: list[Any]) -> tuple[Form, Notes]:
         marks = [*marks, schema.marks]
     if marks:
         records.note_sensitive(d)
-    check_effort(schema.shape, form["data"])
     errors, form = form["validation"]["errors"], without_lost_masks(form, schema)
     if form["status"] != "open":
         return form, Notes(digest=digest, marks=marks, refused=[])
-    assessment = Assessment(schema, form["data"])
+    assessment = best_findings(form, schema, form["data"])
     touched = form["validation"]["touched"]  # A lost secret's field no longer is.
     shown = set(touched)
     refusals = {  # What the schema doesn't say came from the backend.

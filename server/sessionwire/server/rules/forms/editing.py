@@ -14,7 +14,6 @@ from . import records, secrets
 from .answers import answered, value_of, without_nulls
 from .assessment import Assessment
 from .changes import record
-from .effort import check_effort
 from .keystrokes import set_standalone
 from .locating import Place, locate, unknown_field
 from .masks import concealed, sent_back, shown_at, shown_step, without_masks
@@ -140,7 +139,6 @@ def _edit(
     if step:
         draft.apply(step)
     data = draft.value
-    check_effort(schema.shape, data)
     assessment = Assessment(schema, data)
 
     touched = [new for old in form["validation"]["touched"] if (new := moved(old)) is not None]

@@ -1,69 +1,166 @@
-"""Bounds on the work that one form can ask of the validator."""
+"""Bounds on the work that validating one form can take.
 
+The validator can't be interrupted, so the work is counted beforehand. The unit is a check: about
+the time that it takes to find and word one error.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate
+from functools import reduce
 from typing import Any
 
 from sessionwire.protocol.errors import SessionwireError, quote
 
-from .changes import size_of
 from .paths import join
-from .shape import Shape
-from .subschemas import MAX_FIELD_LENGTH, Subschema, refuse
+from .subschemas import MAX_FIELD_LENGTH, Subschema
+from .weights import OBJECT, RUN, STEP, VALUE, copying, is_extreme
 
-MAX_CHECKS = 50_000
-MAX_PAIRS = 200_000
-_PAGE_BYTES = 4096
+MAX_CHECKS = 20_000
+_IDN_FORMATS = ("idn-hostname", "idn-email")
 
-
-def check_tangle(shape: Shape) -> None:
-    """Each condition on an object is asked about each of its fields, so the two multiply."""
-    if any(total > MAX_PAIRS for total in accumulate(_pairs(shape))):
-        problem = f"has more than {MAX_PAIRS:,} pairs of a field and a subschema of its object."
-        raise refuse("#", f"{problem} Group the fields into objects.", "too_large")
+_Use = tuple[Subschema, int, float]
+"""A subschema that applies to a value, how often its errors are listed, and how often it is run."""
 
 
-def check_effort(shape: Shape, data: dict[str, Any]) -> None:
-    """Each row is checked against its whole subschema, so a small op could ask for endless work."""
-    totals = accumulate(_repeats(shape, data, ""), initial=shape.weight)
-    if any(total > MAX_CHECKS for total in totals):
-        problem = f"Validating this form would take more than {MAX_CHECKS:,} checks."
-        raise SessionwireError(
-            "too_large", f"{problem} Use fewer rows or shorter values, or split the form."
-        )
+def check_effort(sub: Subschema, value: Any) -> float:
+    """Returns the number of checks."""
+    effort = _Effort()
+    effort.visit([(sub, 1, 2)], value, 0)  # Listing errors runs a subschema twice.
+    return effort.checks
 
 
-def _repeats(shape: Shape, value: Any, field: str) -> Iterator[int]:
-    if len(field) > 2 * MAX_FIELD_LENGTH:
-        raise SessionwireError("too_large", f"The field {quote(field)} needs a shorter name.")
-    # Each error holds a copy of the value that it is about.
-    if pages := size_of(value) // _PAGE_BYTES:
-        yield pages * sum(1 + _required_count(part) for part in shape.parts)
-    if type(value) is list and shape.has_rows:
-        for number, row in enumerate(value):
-            inner = shape.row(number)
-            yield inner.weight
-            yield from _repeats(inner, row, join(field, number))
-    elif type(value) is dict:
-        for key, item in value.items():
-            child = shape.child(key) or shape.other_keys
-            yield 0 if key in shape.names else child.weight + len(shape.parts)
-            yield from _repeats(child, item, join(field, key))
+class _Effort:
+    def __init__(self) -> None:
+        self.checks = 0.0
+        self._extreme_numbers = 0
+        self._path: list[str | int] = []
+
+    def _spend(self, checks: float, cause: str = "Use fewer rows or shorter values") -> None:
+        self.checks += checks
+        if self.checks > MAX_CHECKS:
+            problem = f"Validating this form would take more than {MAX_CHECKS:,} checks."
+            raise SessionwireError("too_large", f"{problem} {cause}, or split the form.")
+
+    def visit(self, uses: list[_Use], value: Any, length: int) -> float:
+        """Returns the work of copying the value, which each error in it does."""
+        if length > 2 * MAX_FIELD_LENGTH:
+            field = reduce(join, self._path, "")
+            raise SessionwireError("too_large", f"The field {quote(field)} needs a shorter name.")
+        parts: list[_Use] = []
+        for sub, listings, runs in uses:
+            self._expand(parts, sub, listings, runs, 0)
+
+        extremes_before = self._extreme_numbers
+        if type(value) is list:
+            copy = OBJECT + self._visit_rows(parts, value, length)
+        elif type(value) is dict or value is None:  # A missing object has its missing fields.
+            copy = OBJECT + self._visit_fields(parts, value or {}, length)
+        else:
+            copy = copying(value)
+            self._extreme_numbers += is_extreme(value)
+        extremes = self._extreme_numbers - extremes_before
+
+        # A long or deep name slows everything that is done with an error.
+        naming = max(1, length / 200, len(self._path) / 5)
+        checks = naming * VALUE
+        for sub, listings, runs in parts:
+            checks += listings * (sub.errors * (naming + copy) + sub.options - 1)
+            checks += runs * sub.options * (25 if extremes else 1 / 8)
+            if sub.pattern and type(value) is str:
+                steps = runs * sub.pattern.steps(value) * STEP
+                self._spend(steps, "Use a shorter text or a simpler pattern")
+            if sub.reads_whole:
+                checks += runs * _reading(sub, value, copy)
+        self._spend(checks)
+        return copy
+
+    def _expand(
+        self, parts: list[_Use], sub: Subschema, listings: int, runs: float, reruns: float
+    ) -> None:
+        """Add a subschema, and all that it applies to the same value."""
+        self._spend(listings + runs * RUN)
+        if not (sub.one or sub.listed or sub.named):
+            parts.append((sub, listings, runs))
+            return
+        # To learn what is unevaluated, the validator runs again all that is below, at every level.
+        if "unevaluatedProperties" in sub.one or "unevaluatedItems" in sub.one:
+            reruns += runs
+        runs += reruns
+        parts.append((sub, listings, runs))
+        for inner, is_asked in _in_place(sub):
+            # Deep in unions, an error is also copied into each one above it.
+            more = is_asked * (1 + listings // 8)
+            self._expand(parts, inner, listings + more, runs + more * (1 + listings), reruns)
+
+    def _visit_rows(self, parts: list[_Use], rows: list[Any], length: int) -> float:
+        every = _uses(parts, "items", "contains", "unevaluatedItems")
+        fixed: defaultdict[int, list[_Use]] = defaultdict(list)
+        for sub, listings, runs in parts:
+            for number, inner in enumerate(sub.listed.get("prefixItems", [])[: len(rows)]):
+                fixed[number].append((inner, listings, runs))
+        self._spend(len(rows) * sum(runs for _, _, runs in parts) * RUN)
+        copy = 0.0
+        for number, row in enumerate(rows):
+            self._path.append(number)
+            copy += self.visit(every + fixed.get(number, []), row, length + 2)
+            self._path.pop()
+        return copy
+
+    def _visit_fields(self, parts: list[_Use], value: dict[str, Any], length: int) -> float:
+        fields: dict[str, list[_Use]] = {key: [] for key in value}
+        names = _uses(parts, "propertyNames")
+        patterns: list[_Use] = []
+        for sub, listings, runs in parts:
+            for name, inner in sub.properties.items():
+                fields.setdefault(name, []).append((inner, listings, runs))
+            for name in sub.required:
+                fields.setdefault(name, [])
+            for keyword in ("additionalProperties", "unevaluatedProperties"):
+                if others := sub.one.get(keyword):
+                    for key in value.keys() - sub.properties.keys():
+                        fields[key].append((others, listings, runs))
+            for name_sub, inner in sub.patterns:
+                names.append((name_sub, 0, runs + 2))
+                patterns.append((inner, listings, runs))
+            self._spend(len(value) * (runs + len(sub.one)) * RUN)
+        self._spend(len(fields) * len(parts) * 2 * RUN)
+        copy = 0.0
+        for key, uses in fields.items():
+            self._path.append(key)
+            if names:
+                self.visit(names, key, length)
+            inside = self.visit(uses + patterns, value.get(key), length + len(key) + 1)
+            copy += inside + copying(key) if key in value else 0
+            self._path.pop()
+        return copy
 
 
-def _required_count(part: Subschema) -> int:
-    checks = part.checks or {}
-    return sum(
-        map(len, [checks.get("required", ()), *checks.get("dependentRequired", {}).values()])
-    )
+def _in_place(sub: Subschema) -> Iterator[tuple[Subschema, bool]]:
+    """With each, whether an assessment also asks about it alone."""
+    for keyword in ("$ref", "then", "else", "not", "if", "x-warn"):
+        if keyword in sub.one:
+            yield sub.one[keyword], keyword in ("if", "x-warn")
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        for inner in sub.listed.get(keyword, ()):
+            yield inner, keyword != "allOf"
+    for inner in sub.named.get("dependentSchemas", {}).values():
+        yield inner, False
 
 
-def _pairs(shape: Shape) -> Iterator[int]:
-    if shape.parts:
-        rules = sum(1 + len(part.patterns) for part in shape.parts)
-        yield rules * (1 + len(shape.names) + shape.fixed_rows)
-        for row in range(shape.fixed_rows + shape.has_rows):
-            yield from _pairs(shape.row(row))
-        for child in filter(None, map(shape.child, shape.names)):
-            yield from _pairs(child)
-        yield from _pairs(shape.other_keys)
+def _uses(parts: list[_Use], *keywords: str) -> list[_Use]:
+    return [
+        (sub.one[keyword], listings, runs)
+        for sub, listings, runs in parts
+        for keyword in keywords
+        if keyword in sub.one
+    ]
+
+
+def _reading(sub: Subschema, value: Any, copy: float) -> float:
+    """The work of the keywords that go through all of a value."""
+    checks = copy
+    if type(value) is str and "format" in sub.checks:
+        checks += len(value) * (60 if sub.checks["format"] in _IDN_FORMATS else 4) * STEP
+        if sub.checks["format"] == "regex":  # It compares the name of each group with every other.
+            checks += value.count("<") ** 2 * STEP
+    return checks

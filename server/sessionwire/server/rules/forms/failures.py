@@ -11,13 +11,19 @@ from . import wording
 from .paths import join
 
 Errors = Sequence[ValidationError]
+_Spellings = dict[str, dict[str, str]]
+"""For each object, by field: how its keys spell each number."""
 
 
 def by_field(errors: Errors, base: str, value: Any) -> dict[str, str]:
     """Word the errors that a `Checker` found in the value of the field `base`."""
+    return _by_field(errors, base, value, {})
+
+
+def _by_field(errors: Errors, base: str, value: Any, spellings: _Spellings) -> dict[str, str]:
     found: dict[str, str] = {}
     for error in errors:
-        for field, text in _failures(error, base, value).items():
+        for field, text in _failures(error, base, value, spellings).items():
             found.setdefault(field, text)
     return found
 
@@ -44,9 +50,11 @@ def likely_branches(branches: Sequence[Errors], depth: int) -> list[int]:
     return [number for number, value in enumerate(misfits) if value == least]
 
 
-def _failures(error: ValidationError, base: str, value: Any) -> dict[str, str]:
+def _failures(
+    error: ValidationError, base: str, value: Any, spellings: _Spellings
+) -> dict[str, str]:
     path = error.instance_path
-    field = _field_at(path[1:], base, value)
+    field = _field_at(path[1:], base, value, spellings)
     kind = error.kind
     details: Any = kind.as_dict()
     if kind.name == "required":
@@ -56,20 +64,23 @@ def _failures(error: ValidationError, base: str, value: Any) -> dict[str, str]:
     if "context" in details:
         branches = details["context"]
         likely = likely_branches(branches, len(path))
-        first, *others = (by_field(branches[number], base, value) for number in likely)
+        first, *others = (_by_field(branches[number], base, value, spellings) for number in likely)
         # A field is to blame only if it fails whichever branch was meant.
         shared = {key: text for key, text in first.items() if all(key in o for o in others)}
         return shared or {field: wording.unclear(field)}
     return {field: wording.word(error, field)}
 
 
-def _field_at(path: Path, field: str, value: Any) -> str:
+def _field_at(path: Path, field: str, value: Any, spellings: _Spellings) -> str:
     for key in path:
         if type(value) is dict and type(key) is int:
             # The validator reports a key that looks like a number as that number: "007" as 7.
             key = str(key)
             if key not in value:
-                alike = (k for k in value if (k.removeprefix("+").lstrip("0") or "0") == key)
-                key = next(alike, key)
+                if field not in spellings:
+                    spellings[field] = {
+                        k.removeprefix("+").lstrip("0") or "0": k for k in reversed(value)
+                    }
+                key = spellings[field].get(key, key)
         field, value = join(field, key), lookup(value, [key])
     return field

@@ -24,7 +24,7 @@ from .masks import concealed, mask_paths, without_masks
 from .paths import join
 from .progress import reviewed
 from .records import Filed, Notes
-from .schema import Schema, compiled, digest_of
+from .schema import Origin, Schema, compiled, digest_of
 from .sensitive import Marks, redacted
 
 _MAX_MARKINGS = 100
@@ -44,7 +44,7 @@ def start(d: Decision, op: FormStart) -> Happened | None:
         raise SessionwireError("too_large", f"{problem} Complete some, or reuse a formId.")
 
     digest = digest_of(source)
-    schema = compiled(digest, source)
+    schema = compiled(digest, source, _origin(d, op, chosen, earlier))
     marks_more = bool(schema.marks) and schema.marks not in marks
     if marks_more:
         marks = _with_marks(d, marks, schema.marks)
@@ -143,6 +143,12 @@ def _choose_schema(d: Decision, op: FormStart, earlier: Form | None) -> dict[str
     return earlier["schema"] if earlier else {}
 
 
+def _origin(d: Decision, op: FormStart, chosen: dict[str, Any], earlier: Form | None) -> Origin:
+    if op.form_type in d.registry.forms or (chosen is op.schema and not d.is_user):
+        return "backend"
+    return "store" if earlier and same(chosen, earlier["schema"]) else "user"
+
+
 def _with_marks(d: Decision, marks: list[Marks], more: Marks) -> list[Marks]:
     marks = [*marks, more]
     if len(marks) > _MAX_MARKINGS or size_of(marks) > d.settings.max_op_bytes:
@@ -192,12 +198,12 @@ def _start_afresh(
     d: Decision, op: FormStart, source: dict[str, Any], schema: Schema, notes: Notes
 ) -> None:
     data = without_nulls(op.data or {})
+    check_effort(schema.root, data)  # Looking the names up can run patterns.
     for name in data:
         if not schema.shape.child(name):
             raise unknown_field(join("", name), schema.shape)
     if schema.secret_marks:
         data = without_masks(data) or {}
-    check_effort(schema.shape, data)
     if data and any(redacted(data, marks) != data for marks in notes["marks"]):
         records.note_sensitive(d)
     if old := records.all_notes(d).get(op.form_id):
@@ -250,7 +256,6 @@ def _redeploy(
     # With schemas of their own, a user could ask the validator anything about a secret.
     new = secrets.unmasked(form) if "secrets" in old and not is_trusted else form
     data = secrets.whole_data(form, old) if is_trusted else new["data"]
-    check_effort(schema.shape, data)
     new = reviewed(new, Assessment(schema, data), new["validation"]["touched"], refusals)
     new["data"] = secrets.hide(d, form["id"], data, secrets.markings_of(schema, notes), notes)
     new["progress"]["totalSteps"] = schema.total_steps

@@ -1,15 +1,19 @@
 """The `validation` and `progress` that a form shows."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
+from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.state import Form, Progress, Validation
 
-from .assessment import Assessment
+from .answers import value_of
+from .assessment import Assessment, Findings
 from .paths import parents
+from .schema import Schema
 
 
 def reviewed(
-    form: Form, assessment: Assessment, touched: Iterable[str], refusals: Mapping[str, str]
+    form: Form, assessment: Findings, touched: Iterable[str], refusals: Mapping[str, str]
 ) -> Form:
     """A copy of the form that shows this assessment, and the backend's errors on top of it."""
     shown = dict.fromkeys([*touched, *refusals])
@@ -33,6 +37,25 @@ def reviewed(
         "completion": completion(assessment.required or assessment.fields, done),
     }
     return {**form, "validation": validation, "progress": progress}
+
+
+def best_findings(
+    form: Form, schema: Schema, data: dict[str, Any], *, accepted: bool = False
+) -> Findings:
+    """For what can't be refused: a form that is past a limit goes by what it already shows."""
+    try:
+        return Assessment(schema, data, accepted=accepted)
+    except SessionwireError:
+        return shown_findings(form)
+
+
+def shown_findings(form: Form) -> Findings:
+    validation, progress = form["validation"], form["progress"]
+    fields = dict.fromkeys(form["schema"].get("properties", ()), False)
+    for field in progress["completedFields"]:
+        fields[field] = value_of(form["data"], field) is not None
+    required = list(progress["requiredFields"])
+    return Findings(fields, required, dict(validation["errors"]), dict(validation["warnings"]))
 
 
 def completion(counted: Collection[str], completed: Iterable[str]) -> int:

@@ -2,28 +2,37 @@
 
 from hashlib import blake2b
 from threading import Lock
-from typing import Any
+from typing import Any, Literal
 
 import orjson
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
 from sessionwire.protocol.errors import quote
 
+from ...settings import MIB
 from .checker import Checker
-from .effort import check_tangle
+from .footprint import USERS_PATTERNS_BYTES, Footprint, decoded_bytes
 from .paths import join, row_number, split
 from .sensitive import marks_of
-from .shape import Shape
+from .shape import Shape, Shapes
 from .subschemas import Reader, Subschema, refuse
 
-_CACHED_SUBSCHEMAS = 100_000
-_CACHED_SCHEMAS = 1000
-_FEW_SUBSCHEMAS = 8  # With no more than this, a field can't pass the bounds on effort.
+Origin = Literal["user", "backend", "store"]
+"""Who brings a schema. One that a form already has is never refused, whatever its size."""
+
+_FEW_SUBSCHEMAS = 8  # With no more than this, a short answer can't pass the bounds on effort.
+_SMALL_BYTES = MIB
 
 
 class Schema:
-    def __init__(self, source: dict[str, Any]) -> None:
-        reader = Reader(source)
+    def __init__(self, source: dict[str, Any], origin: Origin) -> None:
+        footprint = Footprint(is_users=origin == "user")
+        footprint.add(decoded_bytes(source))
+        reader = Reader(source, footprint)
+        if reader.refusal and origin != "store":
+            raise reader.refusal
+        self.refusal = reader.refusal and reader.refusal.message
+        """Why a stored form can't be validated any more."""
         self.root = reader.root
         # We find the missing fields ourselves: the validator would copy all the data for each.
         required = self.root.checks.pop("required", [])
@@ -32,19 +41,20 @@ class Schema:
         self.checker = Checker(reader.subschemas)
         if "object" not in (self.root.types or ["object"]):
             raise refuse("#/type", 'must be "object", with the fields under "properties".')
-        self.shape = Shape([self.root], self.checker, is_form=True)
-        check_tangle(self.shape)
-        self.marks = marks_of(self.shape, "x-sensitive")
-        self.secret_marks = marks_of(self.shape, "x-secret")
+        shapes = Shapes(self.root, self.checker, footprint)
+        self.shape = shapes.form
+        used = {keyword for sub in reader.subschemas for keyword in sub.keywords}
+        self.marks = "x-sensitive" in used and marks_of(self.shape, "x-sensitive")
+        self.secret_marks = "x-secret" in used and marks_of(self.shape, "x-secret")
         if self.secret_marks is True:
             raise refuse("#", "has x-secret on the whole form. Put it on the fields.")
         self.total_steps = self._count_steps(source.get("x-steps", []))
         self.required = frozenset(required)
-        self.has_warnings = any("x-warn" in sub.one for sub in reader.subschemas)
-        self.has_messages = any("x-message" in sub.keywords for sub in reader.subschemas)
-        self.standalone = self._standalone_fields()
-        # A schema of few but long subschemas takes its share of the cache too.
-        self.footprint = len(reader.subschemas) + len(orjson.dumps(source)) // 256
+        self.has_warnings = "x-warn" in used
+        self.has_messages = "x-message" in used
+        self.standalone = {} if self.refusal else self._standalone_fields()
+        self.footprint = footprint.bytes
+        shapes.footprint = None
 
     def _count_steps(self, steps: Any) -> int:
         if type(steps) is not list or any(type(step) is not list for step in steps):
@@ -88,11 +98,32 @@ def digest_of(source: dict[str, Any]) -> str:
     return blake2b(orjson.dumps(source), digest_size=16).hexdigest()
 
 
-def _share_of_cache(schema: Schema) -> int:
-    return max(schema.footprint, _CACHED_SUBSCHEMAS // _CACHED_SCHEMAS)
+def _cache(size: int) -> LRUCache[str, Schema]:
+    """A schema that is larger than the whole cache has it to itself."""
+    return LRUCache(size, lambda schema: min(int(schema.footprint), size))
 
 
-@cached(LRUCache(_CACHED_SUBSCHEMAS, _share_of_cache), key=lambda digest, _: digest, lock=Lock())
-def compiled(digest: str, source: dict[str, Any]) -> Schema:
+# Users can't push out the backend's schemas, nor a few large schemas all the ordinary ones.
+_backends, _small, _large = _cache(128 * MIB), _cache(24 * MIB), _cache(32 * MIB)
+_lock = Lock()
+
+
+def compiled(digest: str, source: dict[str, Any], origin: Origin = "store") -> Schema:
     """The digest is kept in the ledger, so that a keystroke doesn't encode the schema."""
-    return Schema(source)
+    with _lock:
+        schema = _backends.get(digest) or _small.get(digest) or _large.get(digest)
+    if schema and origin == "store":
+        return schema
+    # What was compiled for another origin may be past this one's limits.
+    if (
+        not schema
+        or schema.refusal
+        or (origin == "user" and schema.footprint > USERS_PATTERNS_BYTES)
+    ):
+        schema = Schema(source, origin)
+    with _lock:
+        if origin == "backend" or digest in _backends:
+            _backends[digest] = schema
+        else:
+            (_small if schema.footprint <= _SMALL_BYTES else _large)[digest] = schema
+    return schema

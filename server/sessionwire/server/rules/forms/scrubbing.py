@@ -1,5 +1,10 @@
 """Taking sensitive values out of forms when a session times out."""
 
+from operator import itemgetter
+
+import orjson
+
+from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.protocol.patch import Step
 from sessionwire.protocol.state import Form
@@ -8,63 +13,128 @@ from ...archive import Span
 from ...settings import KIB
 from ..decision import Decision
 from . import records, secrets
-from .assessment import Assessment
+from .assessment import Assessment, Findings
 from .changes import difference, size_of
+from .effort import MAX_CHECKS
+from .footprint import BYTES_PER_CHECK
 from .paths import split
-from .progress import reviewed
-from .records import Filed
-from .schema import Schema, compiled, digest_of
-from .sensitive import Marks, marks_at, redacted
+from .progress import reviewed, shown_findings
+from .records import Filed, Notes
+from .schema import compiled, digest_of
+from .sensitive import marks_at, redacted
 
 # A timeout can't be refused, so its event has to fit in a frame. The other half is for the rest
 # of that event, and for emptying the forms that didn't fit in this half.
 _ROOM = MAX_FRAME_BYTES // 2
+# Nor may it hold up the server, however many forms there are.
+_MAX_VALUES = 100_000
+_MAX_CHECKS = 15_000
+
+
+class _Assessor:
+    """Validates forms until the timeout has done its share. The rest go by what they show."""
+
+    def __init__(self) -> None:
+        self._checks_left: float = _MAX_CHECKS
+        self._digests: set[str] = set()
+
+    def findings(self, form: Form, digest: str) -> Findings | None:
+        if self._checks_left <= 0:
+            return None
+        schema = compiled(digest, form["schema"])
+        if digest not in self._digests:
+            self._digests.add(digest)
+            self._checks_left -= schema.footprint / BYTES_PER_CHECK
+        try:
+            assessment = Assessment(schema, form["data"], accepted=form["status"] != "open")
+        except SessionwireError:
+            self._checks_left -= MAX_CHECKS / 4  # Counting is faster than validating.
+            return None
+        self._checks_left -= assessment.checks
+        return assessment
 
 
 def scrub(d: Decision) -> None:
-    _scrub_archive(d)
-    plans = []
+    assessor = _Assessor()
+    marked = []
     for form_id, notes in records.all_notes(d).items():
         form = d.state["forms"][form_id]
-        loses_masks = "secrets" in notes and form["status"] == "open"
         if "secrets" in notes:
             records.keep_notes(d, form_id, secrets.discard(d, notes))
-        if notes["marks"] or loses_masks:
-            schema = records.schema_of(form, notes)
-            new = _scrubbed(secrets.unmasked(form) if loses_masks else form, schema, notes["marks"])
-            plans.append((_steps(form, new), form, schema))
+        if notes["marks"] or _loses_masks(form, notes):
+            marked.append((_count_values(form) * max(len(notes["marks"]), 1), form, notes))
             # The backend may have quoted a sensitive value in any of its errors.
             records.keep_refusals(d, form_id, notes, ())
+
+    plans, emptied = [], []
+    values_left = _MAX_VALUES
+    for values, form, notes in sorted(marked, key=itemgetter(0)):
+        if values_left < 0:
+            emptied.append((form, notes))
+            continue
+        values_left -= values
+        new = secrets.unmasked(form) if _loses_masks(form, notes) else form
+        new = _scrubbed(new, notes, assessor)
+        steps = _steps(form, new)
+        plans.append((size_of(steps), steps, form, notes))
     room = _ROOM
-    for steps, form, schema in sorted(plans, key=lambda plan: size_of(plan[0])):
-        room -= size_of(steps)
-        d.patch += steps if room >= 0 else _emptying(form, schema)
+    for size, steps, form, notes in sorted(plans, key=itemgetter(0)):
+        room -= size
+        if room >= 0:
+            d.patch += steps
+        else:
+            emptied.append((form, notes))
+    for form, notes in emptied:
+        d.patch += _emptying(form, assessor.findings({**form, "data": {}}, notes["digest"]))
+    _scrub_archive(d, assessor)
 
 
-def _scrub_archive(d: Decision) -> None:
+def _loses_masks(form: Form, notes: Notes) -> bool:
+    return "secrets" in notes and form["status"] == "open"
+
+
+def _count_values(form: Form) -> int:
+    """Roughly, and without going through them one by one."""
+    text = orjson.dumps([form["data"], form["validation"], form["progress"]])
+    return text.count(b",") - text.count(b", ") + text.count(b"[") + text.count(b"{")
+
+
+def _scrub_archive(d: Decision, assessor: _Assessor) -> None:
     if (rank := records.first_unscrubbed(d)) is None:
         return
     for row in d.archived_span(Span("form", after=rank - 1)):
         filed: Filed = row.value
         form, marks = filed["form"], filed["marks"]
         if marks:
-            schema = compiled(digest_of(form["schema"]), form["schema"])
-            d.file("form", row.key, row.rank, {**filed, "form": _scrubbed(form, schema, marks)})
+            notes = Notes(digest=digest_of(form["schema"]), marks=marks, refused=[])
+            d.file("form", row.key, row.rank, {**filed, "form": _scrubbed(form, notes, assessor)})
     records.note_archive_scrubbed(d)
 
 
-def _scrubbed(form: Form, schema: Schema, markings: list[Marks]) -> Form:
+def _scrubbed(form: Form, notes: Notes, assessor: _Assessor) -> Form:
     data, touched = form["data"], form["validation"]["touched"]
-    for marks in markings:
+    for marks in notes["marks"]:
         data = redacted(data, marks) or {}
         # Nobody should come back to errors in fields that they had filled in.
         touched = [field for field in touched if marks_at(marks, split(field)) is not True]
-    assessment = Assessment(schema, data, accepted=form["status"] != "open")
-    new = reviewed({**form, "data": data}, assessment, touched, {})
-    if True in markings:
+    form = {**form, "data": data}
+    findings = assessor.findings(form, notes["digest"]) or _still_shown(form, notes)
+    new = reviewed(form, findings, touched, {})
+    if True in notes["marks"]:
         new["submission"] = form["submission"].copy()
         new["submission"].pop("result", None)
     return new
+
+
+def _still_shown(form: Form, notes: Notes) -> Findings:
+    findings = shown_findings(form)
+    for field in notes["refused"]:
+        findings.errors.pop(field, None)
+    for marks in notes["marks"]:
+        findings.required = [
+            field for field in findings.required if marks_at(marks, split(field)[:-1]) is not True
+        ]
+    return findings
 
 
 def _steps(old: Form, new: Form) -> list[Step]:
@@ -84,10 +154,10 @@ def _steps(old: Form, new: Form) -> list[Step]:
     return steps
 
 
-def _emptying(form: Form, schema: Schema) -> list[Step]:
+def _emptying(form: Form, blank: Findings | None) -> list[Step]:
     """The last resort: a few steps that take every answer out of a form of any size."""
     path = ("forms", form["id"])
-    progress = reviewed(form, Assessment(schema, {}), (), {})["progress"]
+    progress = reviewed(form, blank or Findings({}, [], {}, {}), (), {})["progress"]
     if size_of(progress) > KIB:
         progress["requiredFields"] = []  # The next edit lists them again.
     steps: list[Step] = [

@@ -13,11 +13,10 @@ from sessionwire.protocol.state import Form
 from ...settings import KIB
 from ..decision import Decision
 from . import records
-from .assessment import Assessment
 from .changes import size_of
 from .masks import Held, concealed, mask_paths, revealed, without_masks
 from .paths import join, parents
-from .progress import reviewed
+from .progress import best_findings, reviewed
 from .records import Notes
 from .schema import Schema
 from .sensitive import Marks
@@ -84,7 +83,8 @@ def without_lost_masks(form: Form, schema: Schema) -> Form:
     if not mask_paths(data):
         return form
     form = unmasked({**form, "data": data})
-    return reviewed(form, Assessment(schema, form["data"]), form["validation"]["touched"], {})
+    findings = best_findings(form, schema, form["data"])
+    return reviewed(form, findings, form["validation"]["touched"], {})
 
 
 def unmasked(form: Form) -> Form:

@@ -3,8 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from sessionwire.protocol.errors import SessionwireError, quote
+
+from ...settings import KIB
 from .checker import Checker
-from .subschemas import Subschema
+from .footprint import BYTES_PER_CHECK, ENTRY_BYTES, SHAPE_BYTES, Footprint
+from .subschemas import Subschema, refuse
+from .weights import STEP
+
+MAX_PAIRS = 200_000
+_MAX_LOOKUP_CHECKS = 500
+_SPARE_BYTES = 32 * KIB
 
 
 def subschemas_for(parts: Sequence[Subschema], key: str | int, checker: Checker) -> list[Subschema]:
@@ -36,16 +45,68 @@ def _with_branches(subs: Iterable[Subschema]) -> Iterator[Subschema]:
             yield from _with_branches(sub.listed.get(keyword, ()))
 
 
+class Shapes:
+    """The shapes of one schema. Places that have the same subschemas share one."""
+
+    def __init__(self, root: Subschema, checker: Checker, footprint: Footprint) -> None:
+        self.checker = checker
+        self.footprint: Footprint | None = footprint
+        """It is here for as long as the schema is being compiled."""
+        self._known: dict[tuple[Subschema, ...], Shape] = {}
+        self._spare = _SPARE_BYTES
+        self._pairs = 0
+        self.form = Shape([root], self, is_form=True)
+        footprint.add(_SPARE_BYTES)
+        self._explore(self.form, footprint)
+
+    def of(self, subs: list[Subschema]) -> "Shape":
+        if (shape := self._known.get(key := tuple(subs))) is None:
+            shape = Shape(subs, self)
+            size = SHAPE_BYTES + ENTRY_BYTES * (len(shape.parts) + len(shape.names))
+            if self.footprint:
+                self.footprint.add(size)
+            else:  # Keys can match patterns in endless combinations, too many to remember.
+                self._spare -= size
+            if self._spare >= 0:
+                self._known[key] = shape
+        return shape
+
+    def count_lookup(self, shape: "Shape", key: str) -> None:
+        checks = sum(pattern.steps(key) * STEP + 0.2 for pattern in shape.patterns)
+        if self.footprint:
+            self.footprint.add(checks * BYTES_PER_CHECK + ENTRY_BYTES * len(shape.parts))
+        elif checks > _MAX_LOOKUP_CHECKS:
+            problem = f"The field {quote(key)} is too long for the schema's patternProperties."
+            raise SessionwireError("too_large", problem)
+
+    def _explore(self, shape: "Shape", footprint: Footprint) -> None:
+        """Each condition on an object is asked about each of its fields, so the two multiply."""
+        if not shape.parts:
+            return
+        rules = len(shape.parts) + len(shape.patterns)
+        self._pairs += rules * (1 + len(shape.names) + shape.fixed_rows)
+        if self._pairs > MAX_PAIRS:
+            problem = f"has more than {MAX_PAIRS:,} pairs of a field and a subschema of its object."
+            raise refuse("#", f"{problem} Group the fields into objects.", "too_large")
+        # A shape that many places share takes its memory once, but its time for each.
+        footprint.add(ENTRY_BYTES * (4 + rules * (1 + shape.fixed_rows)))
+        for row in range(shape.fixed_rows + shape.has_rows):
+            self._explore(shape.row(row), footprint)
+        for child in [*filter(None, map(shape.child, shape.names)), shape.other_keys]:
+            self._explore(child, footprint)
+
+
 class Shape:
     """A place in the data, with every subschema that could apply there under any condition."""
 
-    def __init__(self, subs: Sequence[Subschema], checker: Checker, is_form: bool = False) -> None:
-        self.weight = sum(sub.weight for sub in subs) or 1
+    def __init__(self, subs: Sequence[Subschema], shapes: Shapes, is_form: bool = False) -> None:
         self.parts = parts = list(dict.fromkeys(_with_branches(subs)))
         self.names = dict.fromkeys(name for part in parts for name in _names(part))
         self.fixed_rows = max((len(p.listed.get("prefixItems", ())) for p in parts), default=0)
-        self._checker = checker
-        self._children: dict[tuple[Subschema, ...], Shape] = {}
+        self.patterns = [p for part in parts for name, _ in part.patterns if (p := name.pattern)]
+        self._checker = shapes.checker
+        self._shapes = shapes
+        self._children: dict[str, Shape] = {}
 
         types = {name for part in parts for name in part.types}
         unchecked = all(part.checks == {} for part in parts)
@@ -64,29 +125,24 @@ class Shape:
         """All that could apply to a key that the schema doesn't list."""
         subs = _all(self.parts, "additionalProperties", "unevaluatedProperties")
         subs += [sub for part in self.parts for _, sub in part.patterns]
-        return self._shape([sub for sub in subs if sub.checks is not False])
+        return self._shapes.of([sub for sub in subs if sub.checks is not False])
 
     def row(self, number: int) -> "Shape":
         subs = subschemas_for(self.parts, number, self._checker)
-        return self._shape(subs + _all(self.parts, "contains"))
+        return self._shapes.of(subs + _all(self.parts, "contains"))
 
     def child(self, key: str) -> "Shape | None":
         """None if the schema doesn't name this key."""
+        if known := self._children.get(key):
+            return known
+        self._shapes.count_lookup(self, key)
         subs = subschemas_for(self.parts, key, self._checker)
         if key in self.names:
-            return self._shape(subs)
+            return self._children.setdefault(key, self._shapes.of(subs))
         if not key or (subs and all(sub.checks is False for sub in subs)):
             return None
         # A bare `additionalProperties: true` tolerates other keys, but doesn't make them fields.
-        return self._shape(subs) if self._is_bag or any(sub.keywords for sub in subs) else None
-
-    def _shape(self, subs: list[Subschema]) -> "Shape":
-        if (known := self._children.get(tuple(subs))) is None:
-            known = Shape(subs, self._checker)
-            # Keys can match patterns in endless combinations, which must not all be remembered.
-            if len(self._children) < len(self.names) + self.fixed_rows + 8:
-                self._children[tuple(subs)] = known
-        return known
+        return self._shapes.of(subs) if self._is_bag or any(sub.keywords for sub in subs) else None
 
 
 def _names(part: Subschema) -> Iterator[str]:

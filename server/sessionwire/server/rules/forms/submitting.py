@@ -9,11 +9,11 @@ from sessionwire.protocol.state import Form, Submission
 from ..context import interacted
 from ..decision import Decision, Happened
 from . import records, secrets
-from .assessment import Assessment
+from .assessment import Assessment, Findings
 from .changes import record
 from .lifecycle import show_completed
 from .masks import mask_paths
-from .progress import reviewed
+from .progress import best_findings, reviewed
 from .records import Notes
 
 
@@ -21,7 +21,7 @@ def submit(d: Decision, op: FormSubmit) -> Happened | None:
     form, notes = records.find(d, op.form_id)
     if form["status"] != "open":
         return None
-    assessment = _assess(form, notes)
+    assessment = Assessment(records.schema_of(form, notes), secrets.whole_data(form, notes))
     new = reviewed(form, assessment, [*form["validation"]["touched"], *assessment.errors], {})
     # The backend's answer was to the attempt before this one.
     new["submission"] = {"attempts": form["submission"]["attempts"] + 1, "lastAttempt": d.now}
@@ -76,8 +76,8 @@ def fail(d: Decision, op: FormFail) -> Happened | None:
     return "form-failed", {"formId": op.form_id}
 
 
-def _assess(form: Form, notes: Notes) -> Assessment:
-    return Assessment(records.schema_of(form, notes), secrets.whole_data(form, notes))
+def _assess(form: Form, notes: Notes) -> Findings:
+    return best_findings(form, records.schema_of(form, notes), secrets.whole_data(form, notes))
 
 
 def _lost_its_secrets(form: Form, notes: Notes) -> bool:

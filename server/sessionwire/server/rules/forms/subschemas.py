@@ -7,6 +7,7 @@ writes, in which every `$ref` is ours, so it has nothing to fetch and no cycle t
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,7 +15,16 @@ import orjson
 
 from sessionwire.protocol.errors import ErrorCode, SessionwireError, quote
 
+from ...settings import MIB
+from .footprint import (
+    REFERENCE_BYTES,
+    SUBSCHEMA_BYTES,
+    Footprint,
+    decoded_bytes,
+)
 from .paths import row_number
+from .patterns import Pattern, measure, parsing_cost
+from .weights import RUN, copying, is_extreme
 
 MAX_SUBSCHEMAS = 10_000
 MAX_HEIGHT = 100
@@ -33,6 +43,7 @@ _ASSERTIONS = frozenset(
     | {"minItems", "maxItems", "uniqueItems", "minContains", "maxContains"}
     | {"required", "dependentRequired", "minProperties", "maxProperties"}
 )
+_READING_WHOLE = frozenset({"format", "minLength", "maxLength", "uniqueItems", "multipleOf"})
 
 
 @dataclass(eq=False, slots=True)
@@ -50,12 +61,21 @@ class Subschema:
     patterns: list[tuple["Subschema", "Subschema"]] = field(default_factory=list)
     """Each of `patternProperties`: a subschema for the name, and one for the value."""
 
+    # For counting the effort:
+    pattern: Pattern | None = None
+    required: tuple[str, ...] = ()
+    errors: float = 1
+    """About how many of its own keywords a value could fail."""
+    options: float = 0
+    """The work of copying what its errors repeat, such as an `enum` or an `x-message`."""
+    reads_whole: bool = False
+
     # With references expanded:
     size: int = 1
     height: int = 1
     longest_field: int = 0
-    weight: int = 1
-    """About how many errors it could find in a value that has no rows."""
+    weight: float = 1
+    """Grows with the work that each character of a text can cause."""
 
     @property
     def properties(self) -> dict[str, "Subschema"]:
@@ -71,15 +91,32 @@ def refuse(where: str, problem: str, code: ErrorCode = "invalid") -> Sessionwire
     return SessionwireError(code, f'"schema" at {quote(where)} {problem}')
 
 
+def refuse_pattern(where: str) -> SessionwireError:
+    problem = "must be a regular expression of modest size, with no lookaround or backreference"
+    return refuse(where, f"{problem}, so that it runs in linear time.")
+
+
 class Reader:
     """Reads each subschema once, however often it is referred to."""
 
-    def __init__(self, schema: dict[str, Any]) -> None:
+    def __init__(self, schema: dict[str, Any], footprint: Footprint) -> None:
         self.subschemas: list[Subschema] = []
+        self.refusal: SessionwireError | None = None
+        """Set if the patterns are too large. The validator then gets none of them."""
+        self._footprint = footprint
+        self._patterns: dict[str, Pattern] = {}
+        self._patterns_bytes = 0.0
+        self._fields: dict[bytes, Subschema] = {}
         self._schema = schema
         self._finished: dict[int, Subschema] = {}
         self._unfinished: set[int] = set()
         self.root = self._read(schema, "#")
+        if self.refusal:
+            for sub in filter(attrgetter("checks"), self.subschemas):
+                sub.checks.pop("pattern", None)
+                sub.checks.pop("patternProperties", None)
+        else:
+            footprint.add(self._patterns_bytes)
 
     def _read(self, node: Any, where: str) -> Subschema:
         if id(node) in self._finished:
@@ -91,12 +128,19 @@ class Reader:
         _check_height(len(self._unfinished), where)
         keywords = node if type(node) is dict else {}
         self._check_keywords(keywords, where)
+        self._footprint.add(SUBSCHEMA_BYTES)
         sub = Subschema(f"s{len(self.subschemas)}", where, keywords, node is not False and {})
         self.subschemas.append(sub)
         self._unfinished.add(id(node))
         for keyword, value in keywords.items():
             self._read_keyword(sub, keyword, value, f"{where}/{keyword}")
         self._unfinished.remove(id(node))
+        sub.errors = max(1, len(_ASSERTIONS.intersection(keywords)) - 1, len(sub.required))
+        messages = keywords.get("x-message", ""), keywords.get("x-warn", {}).get("message", "")
+        sub.options += sum(map(len, messages)) / 200  # Each failing row shows its own copy.
+        sub.reads_whole = not _READING_WHOLE.isdisjoint(keywords)
+        if "unevaluatedProperties" in keywords or "unevaluatedItems" in keywords:
+            self._footprint.add(sub.size * REFERENCE_BYTES / 3)  # It compiles its own copy of each.
         self._finished[id(node)] = sub
         return sub
 
@@ -104,9 +148,18 @@ class Reader:
         if keyword in _ASSERTIONS:
             sub.checks[keyword] = value
             if keyword in ("required", "dependentRequired"):
-                _add_required(sub, value)
-            else:
-                sub.weight += len(orjson.dumps(value)) // 128  # An error copies a whole `enum`.
+                sub.options += len(value) * RUN if type(value) is dict else 0
+                sub.required += tuple(_required(value))
+                self._footprint.add(decoded_bytes(value) * 4)
+                sub.longest_field = max([sub.longest_field, *map(len, sub.required)])
+                _check_length(sub.longest_field, sub.where)
+            elif keyword in ("enum", "const") or is_extreme(value):
+                self._footprint.add(decoded_bytes(value, each_object=2600))
+                sub.options += copying(value)
+                sub.weight += copying(value)
+            elif keyword == "pattern" and type(value) is str:
+                sub.pattern = self._measured(value, where)
+                sub.weight += sub.pattern.width if sub.pattern else 0
         elif keyword == "$ref":
             sub.size -= 1  # Expanding a reference replaces it.
             sub.one[keyword] = self._adopt(sub, *self._follow(value, where))
@@ -132,9 +185,35 @@ class Reader:
             if keyword == "patternProperties":
                 sub.patterns = [(self._read({"pattern": k}, where), v) for k, v in named.items()]
 
+    def _measured(self, source: str, where: str) -> Pattern | None:
+        if source not in self._patterns and self._has_room(parsing_cost(source), where):
+            if (pattern := measure(source)) is None:
+                raise refuse_pattern(where)
+            if self._has_room(pattern.memory, where):
+                self._patterns[source] = pattern
+        return self._patterns.get(source)
+
+    def _has_room(self, size: float, where: str) -> bool:
+        self._patterns_bytes += size
+        if self._patterns_bytes > self._footprint.for_patterns and not self.refusal:
+            limit = f"{self._footprint.for_patterns // MIB} MiB"
+            problem = f"makes the schema's patterns take more than {limit} once compiled."
+            advice = "Use maxLength in place of a large count such as {1,500}."
+            self.refusal = refuse(where, f"{problem} {advice}", "too_large")
+        return not self.refusal
+
+    def _read_field(self, node: Any, where: str) -> Subschema:
+        """Fields that are alike share one subschema."""
+        if type(node) is not dict or not _ASSERTIONS.issuperset(node):
+            return self._read(node, where)
+        if (text := orjson.dumps(node)) not in self._fields:
+            self._fields[text] = self._read(node, where)
+        return self._fields[text]
+
     def _adopt(self, parent: Subschema, node: Any, where: str, name: str = "") -> Subschema:
         _check_length(len(name), where)
-        child = self._read(node, where)
+        self._footprint.add(REFERENCE_BYTES)
+        child = self._read_field(node, where) if name else self._read(node, where)
         parent.size += child.size
         parent.weight += child.weight
         parent.height = max(parent.height, child.height + 1)
@@ -189,15 +268,13 @@ def _pointer(sub: Subschema) -> dict[str, str]:
     return {"$ref": f"#/properties/{sub.key}"}
 
 
-def _add_required(sub: Subschema, names: Any) -> None:
+def _required(names: Any) -> Iterator[str]:
     """Required names are fields too, though they may have no subschema."""
     if type(names) is str:
-        sub.weight += 1
-        sub.longest_field = max(sub.longest_field, len(names))
-        _check_length(len(names), sub.where)
+        yield names
     elif type(names) in (list, dict):
         for item in names.values() if type(names) is dict else names:
-            _add_required(sub, item)
+            yield from _required(item)
 
 
 def _check_height(height: int, where: str) -> None:
