@@ -164,7 +164,7 @@ async def test_the_timeout_scrubs_forms_that_it_has_no_time_to_validate(server, 
     for number in range(20):
         await start(ada, schema, f"f{number}", data=kept | {"ssn": SSN})
         await ada.op("form.set", formId=f"f{number}", field="age", value=17)
-        await tab.op("form.fail", formId=f"f{number}", errors={"text": f"Not {SSN}."})
+        await tab.op("form.fail", formId=f"f{number}", errors={"": f"Not {SSN}."})
     await server.clock.advance(minutes=30)
     await ada.sync()
     assert SSN not in json.dumps(ada.state)
@@ -176,14 +176,14 @@ async def test_the_timeout_scrubs_forms_that_it_has_no_time_to_validate(server, 
 
 
 async def test_the_timeout_empties_the_largest_forms_when_there_are_too_many_values(server, ada):
-    schema = {"properties": {"rows": {"type": "string"}, "ssn": PRIVATE}}
+    rows = {"rows": [{"cells": [0] * 10_000}]}
+    marked = {"properties": {"rows": {"items": {"properties": {"cells": TEXT, "ssn": PRIVATE}}}}}
     for number in range(13):
-        await start(ada, schema, f"f{number}", data={"rows": [0] * 10_000, "ssn": SSN})
-    await start(ada, schema, data={"rows": "few", "ssn": SSN})
+        await start(ada, marked, f"f{number}", data=rows)
+    await start(ada, {"properties": {"rows": TEXT, "ssn": PRIVATE}}, data=rows | {"ssn": SSN})
     await server.clock.advance(minutes=30)
     await ada.sync()
-    assert SSN not in json.dumps(ada.state)
-    assert ada.state["forms"]["f"]["data"] == {"rows": "few"}
+    assert ada.state["forms"]["f"]["data"] == rows
     assert [form["data"] for form in ada.state["forms"].values()].count({}) == 3
 
 

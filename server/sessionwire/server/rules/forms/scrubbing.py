@@ -1,6 +1,7 @@
 """Taking sensitive values out of forms when a session times out."""
 
 from operator import itemgetter
+from typing import Any
 
 import orjson
 
@@ -62,7 +63,7 @@ def scrub(d: Decision) -> None:
         if "secrets" in notes:
             records.keep_notes(d, form_id, secrets.discard(d, notes))
         if notes["marks"] or _loses_masks(form, notes):
-            marked.append((_count_values(form) * max(len(notes["marks"]), 1), form, notes))
+            marked.append((_count_values(form, notes), form, notes))
             # The backend may have quoted a sensitive value in any of its errors.
             records.keep_refusals(d, form_id, notes, ())
 
@@ -93,10 +94,23 @@ def _loses_masks(form: Form, notes: Notes) -> bool:
     return "secrets" in notes and form["status"] == "open"
 
 
-def _count_values(form: Form) -> int:
-    """Roughly, and without going through them one by one."""
-    text = orjson.dumps([form["data"], form["validation"], form["progress"]])
-    return text.count(b",") - text.count(b", ") + text.count(b"[") + text.count(b"{")
+def _count_values(form: Form, notes: Notes) -> int:
+    """Roughly how many the scrub has to go through. It leaves unmarked fields unopened."""
+    data = form["data"]
+    opened: list[Any] = [data] if _loses_masks(form, notes) else []
+    for marks in notes["marks"]:
+        if type(marks) is list:
+            inner = [data.get(key) for key, each in marks[0].items() if type(each) is list]
+            opened.append(data if type(marks[1]) is list else inner)
+    fields = len(data) + len(form["validation"]["touched"])
+    fields += len(form["progress"]["requiredFields"]) + len(form["progress"]["completedFields"])
+    values = fields * max(len(notes["marks"]), 1)
+    for text in map(orjson.dumps, opened):
+        if values > _MAX_VALUES:
+            break
+        # Counting separators is far faster than counting values. In prose, a space follows them.
+        values += text.count(b",") - text.count(b", ") + text.count(b"[") + text.count(b"{")
+    return values
 
 
 def _scrub_archive(d: Decision, assessor: _Assessor) -> None:
