@@ -115,7 +115,7 @@ COSTLY = {
     "warning": ({"x-warn": {"message": "Hm.", "schema": {"pattern": AMBIGUOUS}}}, LONG_TEXT),
     "message": ({"items": TEXT | {"x-message": LONG_TEXT}}, [0] * 1000),
     "regex": ({"format": "regex"}, "".join(f"(?<a{n}>a)" for n in range(10_000))),
-    "options": ({"items": {"enum": list(range(1000))}}, [1e-308] * 100),
+    "options": ({"items": {"enum": list(range(1000))}}, [0.1] * 100),
     "multiples": ({"items": {"multipleOf": 1e-300}}, [1.5] * 5000),
     "copies": ({"allOf": [TEXT] * 100}, [{"a": 1}] * 5000),
     "unevaluated": (

@@ -17,7 +17,6 @@ from .paths import join, parents
 from .schema import Schema
 from .shape import Shape, subschemas_for
 from .subschemas import Subschema
-from .weights import is_extreme
 
 _UNCOUNTED = 20_000  # A lone answer with less weight than this is far from the bounds on effort.
 
@@ -112,7 +111,7 @@ class Assessment(Findings):
 def assess_alone(schema: Schema, field: str, answer: Any) -> tuple[str | None, str | None]:
     """The error and the warning of a field in `schema.standalone`."""
     sub, checker = schema.standalone[field], schema.checker
-    length = len(answer) if type(answer) is str else 1000 * is_extreme(answer)
+    length = len(answer) if type(answer) is str else 0
     if sub.weight * (16 + length) > _UNCOUNTED:
         check_effort(sub, answer)
     if answer is None:

@@ -107,7 +107,8 @@ def _open_form(d: Decision, form_id: str) -> tuple[Form, Notes]:
 
 def _locate(d: Decision, form: Form, notes: Notes, field: str) -> Place:
     data = secrets.whole_data(form, notes)
-    return locate(records.schema_of(form, notes).shape, data, field, d.settings.max_depth)
+    schema = records.schema_of(form, notes)
+    return locate(schema.shape, data, field, d.settings.max_depth)
 
 
 def _checked(d: Decision, field: str, value: Any, depth: int) -> Any:

@@ -13,7 +13,7 @@ from sessionwire.protocol.errors import SessionwireError, quote
 
 from .paths import join
 from .subschemas import MAX_FIELD_LENGTH, Subschema
-from .weights import OBJECT, RUN, STEP, VALUE, copying, is_extreme
+from .weights import EXTREME, FLOAT, OBJECT, RUN, STEP, VALUE, copying
 
 MAX_CHECKS = 20_000
 _IDN_FORMATS = ("idn-hostname", "idn-email")
@@ -32,7 +32,7 @@ def check_effort(sub: Subschema, value: Any) -> float:
 class _Effort:
     def __init__(self) -> None:
         self.checks = 0.0
-        self._extreme_numbers = 0
+        self._floats = 0
         self._path: list[str | int] = []
 
     def _spend(self, checks: float, cause: str = "Use fewer rows or shorter values") -> None:
@@ -50,22 +50,23 @@ class _Effort:
         for sub, listings, runs in uses:
             self._expand(parts, sub, listings, runs, 0)
 
-        extremes_before = self._extreme_numbers
+        floats_before = self._floats
         if type(value) is list:
             copy = OBJECT + self._visit_rows(parts, value, length)
         elif type(value) is dict or value is None:  # A missing object has its missing fields.
             copy = OBJECT + self._visit_fields(parts, value or {}, length)
         else:
             copy = copying(value)
-            self._extreme_numbers += is_extreme(value)
-        extremes = self._extreme_numbers - extremes_before
+            self._floats += type(value) is float
 
         # A long or deep name slows everything that is done with an error.
         naming = max(1, length / 200, len(self._path) / 5)
         checks = naming * VALUE
         for sub, listings, runs in parts:
             checks += listings * (sub.errors * (naming + copy) + sub.options - 1)
-            checks += runs * sub.options * (25 if extremes else 1 / 8)
+            checks += runs * sub.options / 8
+            if sub.numbers and (sub.has_floats or self._floats > floats_before):
+                checks += runs * sub.numbers * min(max(copy, FLOAT), EXTREME / 2)
             if sub.pattern and type(value) is str:
                 steps = runs * sub.pattern.steps(value) * STEP
                 self._spend(steps, "Use a shorter text or a simpler pattern")
@@ -79,7 +80,7 @@ class _Effort:
     ) -> None:
         """Add a subschema, and all that it applies to the same value."""
         self._spend(listings + runs * RUN)
-        if not (sub.one or sub.listed or sub.named):
+        if sub.is_leaf:
             parts.append((sub, listings, runs))
             return
         # To learn what is unevaluated, the validator runs again all that is below, at every level.
@@ -126,6 +127,10 @@ class _Effort:
         self._spend(len(fields) * len(parts) * 2 * RUN)
         copy = 0.0
         for key, uses in fields.items():
+            if key not in value and len(uses) == 1 and uses[0][0].is_leaf and not names:
+                # It can only be missing, so the validator never sees it.
+                self.checks += (VALUE + uses[0][1]) * max(1, (length + len(key)) / 200)
+                continue
             self._path.append(key)
             if names:
                 self.visit(names, key, length)
@@ -158,7 +163,7 @@ def _uses(parts: list[_Use], *keywords: str) -> list[_Use]:
 
 def _reading(sub: Subschema, value: Any, copy: float) -> float:
     """The work of the keywords that go through all of a value."""
-    checks = copy
+    checks = copy * (4 if "uniqueItems" in sub.checks else 1)
     if type(value) is str and "format" in sub.checks:
         checks += len(value) * (60 if sub.checks["format"] in _IDN_FORMATS else 4) * STEP
         if sub.checks["format"] == "regex":  # It compares the name of each group with every other.

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import orjson
 from cachetools import LRUCache
 
-from sessionwire.protocol.errors import quote
+from sessionwire.protocol.errors import SessionwireError, quote
 
 from ...settings import MIB
 from .checker import Checker
@@ -30,8 +30,8 @@ class Schema:
         footprint.add(decoded_bytes(source))
         reader = Reader(source, footprint)
         if reader.refusal and origin != "store":
-            raise reader.refusal
-        self.refusal = reader.refusal and reader.refusal.message
+            raise SessionwireError("too_large", reader.refusal)
+        self.refusal = reader.refusal
         """Why a stored form can't be validated any more."""
         self.root = reader.root
         # We find the missing fields ourselves: the validator would copy all the data for each.
@@ -41,8 +41,8 @@ class Schema:
         self.checker = Checker(reader.subschemas)
         if "object" not in (self.root.types or ["object"]):
             raise refuse("#/type", 'must be "object", with the fields under "properties".')
-        shapes = Shapes(self.root, self.checker, footprint)
-        self.shape = shapes.form
+        self._shapes = Shapes(self.root, self.checker, footprint)
+        self.shape = self._shapes.form
         used = {keyword for sub in reader.subschemas for keyword in sub.keywords}
         self.marks = "x-sensitive" in used and marks_of(self.shape, "x-sensitive")
         self.secret_marks = "x-secret" in used and marks_of(self.shape, "x-secret")
@@ -54,7 +54,7 @@ class Schema:
         self.has_messages = "x-message" in used
         self.standalone = {} if self.refusal else self._standalone_fields()
         self.footprint = footprint.bytes
-        shapes.footprint = None
+        self._shapes.footprint = None
 
     def _count_steps(self, steps: Any) -> int:
         if type(steps) is not list or any(type(step) is not list for step in steps):
@@ -104,7 +104,7 @@ def _cache(size: int) -> LRUCache[str, Schema]:
 
 
 # Users can't push out the backend's schemas, nor a few large schemas all the ordinary ones.
-_backends, _small, _large = _cache(128 * MIB), _cache(24 * MIB), _cache(32 * MIB)
+_backends, _small, _large = _cache(128 * MIB), _cache(40 * MIB), _cache(24 * MIB)
 _lock = Lock()
 
 

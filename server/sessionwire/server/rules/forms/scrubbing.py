@@ -131,7 +131,8 @@ def _scrubbed(form: Form, notes: Notes, assessor: _Assessor) -> Form:
         data = redacted(data, marks) or {}
         # Nobody should come back to errors in fields that they had filled in.
         touched = [field for field in touched if marks_at(marks, split(field)) is not True]
-    form = {**form, "data": data}
+    if data != form["data"]:  # Else the same object spares `difference` a slow comparison.
+        form = {**form, "data": data}
     findings = assessor.findings(form, notes["digest"]) or _still_shown(form, notes)
     new = reviewed(form, findings, touched, {})
     if True in notes["marks"]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from weakref import proxy
 
 from sessionwire.protocol.errors import SessionwireError, quote
 
@@ -46,7 +47,10 @@ def _with_branches(subs: Iterable[Subschema]) -> Iterator[Subschema]:
 
 
 class Shapes:
-    """The shapes of one schema. Places that have the same subschemas share one."""
+    """The shapes of one schema. Places that have the same subschemas share one.
+
+    A shape works for as long as its `Schema` is held.
+    """
 
     def __init__(self, root: Subschema, checker: Checker, footprint: Footprint) -> None:
         self.checker = checker
@@ -55,8 +59,8 @@ class Shapes:
         self._known: dict[tuple[Subschema, ...], Shape] = {}
         self._spare = _SPARE_BYTES
         self._pairs = 0
-        self.form = Shape([root], self, is_form=True)
         footprint.add(_SPARE_BYTES)
+        self.form = Shape([root], self, is_form=True)
         self._explore(self.form, footprint)
 
     def of(self, subs: list[Subschema]) -> "Shape":
@@ -104,8 +108,8 @@ class Shape:
         self.names = dict.fromkeys(name for part in parts for name in _names(part))
         self.fixed_rows = max((len(p.listed.get("prefixItems", ())) for p in parts), default=0)
         self.patterns = [p for part in parts for name, _ in part.patterns if (p := name.pattern)]
-        self._checker = shapes.checker
-        self._shapes = shapes
+        # With a cycle, the validator's memory would wait for a collector that can't see its size.
+        self._shapes: Shapes = proxy(shapes)
         self._children: dict[str, Shape] = {}
 
         types = {name for part in parts for name in part.types}
@@ -128,7 +132,7 @@ class Shape:
         return self._shapes.of([sub for sub in subs if sub.checks is not False])
 
     def row(self, number: int) -> "Shape":
-        subs = subschemas_for(self.parts, number, self._checker)
+        subs = subschemas_for(self.parts, number, self._shapes.checker)
         return self._shapes.of(subs + _all(self.parts, "contains"))
 
     def child(self, key: str) -> "Shape | None":
@@ -136,7 +140,7 @@ class Shape:
         if known := self._children.get(key):
             return known
         self._shapes.count_lookup(self, key)
-        subs = subschemas_for(self.parts, key, self._checker)
+        subs = subschemas_for(self.parts, key, self._shapes.checker)
         if key in self.names:
             return self._children.setdefault(key, self._shapes.of(subs))
         if not key or (subs and all(sub.checks is False for sub in subs)):

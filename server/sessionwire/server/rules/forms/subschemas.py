@@ -68,7 +68,11 @@ class Subschema:
     """About how many of its own keywords a value could fail."""
     options: float = 0
     """The work of copying what its errors repeat, such as an `enum` or an `x-message`."""
+    numbers: int = 0
+    """How many there are in its `enum` and `const`."""
+    has_floats: bool = False
     reads_whole: bool = False
+    is_leaf: bool = False
 
     # With references expanded:
     size: int = 1
@@ -101,7 +105,7 @@ class Reader:
 
     def __init__(self, schema: dict[str, Any], footprint: Footprint) -> None:
         self.subschemas: list[Subschema] = []
-        self.refusal: SessionwireError | None = None
+        self.refusal: str | None = None
         """Set if the patterns are too large. The validator then gets none of them."""
         self._footprint = footprint
         self._patterns: dict[str, Pattern] = {}
@@ -138,6 +142,7 @@ class Reader:
         sub.errors = max(1, len(_ASSERTIONS.intersection(keywords)) - 1, len(sub.required))
         messages = keywords.get("x-message", ""), keywords.get("x-warn", {}).get("message", "")
         sub.options += sum(map(len, messages)) / 200  # Each failing row shows its own copy.
+        sub.is_leaf = not (sub.one or sub.listed or sub.named or sub.required)
         sub.reads_whole = not _READING_WHOLE.isdisjoint(keywords)
         if "unevaluatedProperties" in keywords or "unevaluatedItems" in keywords:
             self._footprint.add(sub.size * REFERENCE_BYTES / 3)  # It compiles its own copy of each.
@@ -156,7 +161,10 @@ class Reader:
             elif keyword in ("enum", "const") or is_extreme(value):
                 self._footprint.add(decoded_bytes(value, each_object=2600))
                 sub.options += copying(value)
-                sub.weight += copying(value)
+                numbers = list(_numbers(value))
+                sub.numbers += len(numbers)
+                sub.has_floats |= float in map(type, numbers)
+                sub.weight += copying(value) + len(numbers)
             elif keyword == "pattern" and type(value) is str:
                 sub.pattern = self._measured(value, where)
                 sub.weight += sub.pattern.width if sub.pattern else 0
@@ -199,7 +207,7 @@ class Reader:
             limit = f"{self._footprint.for_patterns // MIB} MiB"
             problem = f"makes the schema's patterns take more than {limit} once compiled."
             advice = "Use maxLength in place of a large count such as {1,500}."
-            self.refusal = refuse(where, f"{problem} {advice}", "too_large")
+            self.refusal = refuse(where, f"{problem} {advice}").message
         return not self.refusal
 
     def _read_field(self, node: Any, where: str) -> Subschema:
@@ -275,6 +283,14 @@ def _required(names: Any) -> Iterator[str]:
     elif type(names) in (list, dict):
         for item in names.values() if type(names) is dict else names:
             yield from _required(item)
+
+
+def _numbers(value: Any) -> Iterator[float]:
+    if type(value) in (int, float):
+        yield value
+    elif type(value) in (list, dict):
+        for item in value.values() if type(value) is dict else value:
+            yield from _numbers(item)
 
 
 def _check_height(height: int, where: str) -> None:

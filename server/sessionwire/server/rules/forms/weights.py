@@ -6,6 +6,10 @@ VALUE = 0.5
 """Going over a value, apart from its subschemas."""
 OBJECT = 0.2
 """Copying an object or a list, without its contents."""
+FLOAT = 0.4
+"""Copying a float or comparing it with a number, which the validator does exactly."""
+EXTREME = 4
+"""The same for a float with hundreds of decimal places."""
 RUN = 0.015
 """Finding whether a value passes one subschema."""
 STEP = 0.002
@@ -13,7 +17,6 @@ STEP = 0.002
 
 
 def is_extreme(value: Any) -> bool:
-    """The validator works with such a number digit by digit."""
     return type(value) is float and 0 < abs(value) < 1e-15
 
 
@@ -25,4 +28,4 @@ def copying(value: Any) -> float:
         return OBJECT + sum(map(copying, value))
     if type(value) is dict:
         return OBJECT + sum(map(copying, value)) + sum(map(copying, value.values()))
-    return 4 if is_extreme(value) else 0.4 if type(value) is float else 0.02
+    return EXTREME if is_extreme(value) else FLOAT if type(value) is float else 0.02
