@@ -42,11 +42,11 @@ class _Assessor:
     def findings(self, form: Form, digest: str) -> Findings | None:
         if self._checks_left <= 0:
             return None
-        schema = compiled(digest, form["schema"])
-        if digest not in self._digests:
-            self._digests.add(digest)
-            self._checks_left -= schema.footprint / BYTES_PER_CHECK
         try:
+            schema = compiled(digest, form["schema"])
+            if digest not in self._digests:
+                self._digests.add(digest)
+                self._checks_left -= schema.footprint / BYTES_PER_CHECK
             assessment = Assessment(schema, form["data"], accepted=form["status"] != "open")
         except SessionwireError:
             self._checks_left -= MAX_CHECKS / 4  # Counting is faster than validating.
