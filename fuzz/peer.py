@@ -42,6 +42,12 @@ class Peer:
     def set_reading(self, reading: bool) -> None:
         """It sends one frame at a time, so there is nothing to hold back."""
 
+    def excuse_silence(self) -> None:
+        """Nobody takes it for dead."""
+
+    def abort(self) -> None:
+        self.close(1006)
+
     def close(self, code: int) -> None:
         self.closed = code
         self._news.set()

@@ -177,6 +177,7 @@ class Settings:
     max_waiting_messages: int = _setting(200, _count)
     max_jobs: int = _setting(1000, _count)
     cache_entries: int = _setting(100, _count)
+    max_connections: int = _setting(128, _count)
     max_subscriptions: int = _setting(1000, _count)
     max_log_events: int = _setting(10_000, _count)
     max_backlog_bytes: int = _setting(4 * MIB, _size)

@@ -1,5 +1,7 @@
 """Finds what is new in a POST, which holds the whole chat. The rest is passed over undecoded."""
 
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -11,6 +13,21 @@ from sessionwire.protocol.ops import Id
 T = TypeVar("T")
 
 MAX_PARTS = 10_000
+MAX_MESSAGES = 50_000
+
+_room: ContextVar[Iterator[int]] = ContextVar("room")
+
+
+class _TooMany(Exception):
+    pass
+
+
+class _Counted(Struct, gc=False):
+    """Stops a list while it is decoded. msgspec checks a length only when it has built it all."""
+
+    def __post_init__(self) -> None:
+        if next(_room.get(), None) is None:
+            raise _TooMany
 
 
 class Approval(Struct):
@@ -19,7 +36,7 @@ class Approval(Struct):
     reason: str | None = None
 
 
-class PostedPart(Struct, rename="camel", gc=False):
+class PostedPart(_Counted, rename="camel"):
     type: str
     text: str = ""
     url: str = ""
@@ -30,7 +47,7 @@ class PostedPart(Struct, rename="camel", gc=False):
     approval: Approval | None = None
 
 
-class _Message(Struct, gc=False):
+class _Message(_Counted):
     id: Id
     role: str
     parts: Raw
@@ -55,7 +72,7 @@ class Posted(NamedTuple):
 
 
 def parse(data: bytes | bytearray) -> Posted:
-    body = decode(data, _Body, "The body")
+    body = _decode_at_most(MAX_MESSAGES, "messages", data, _Body, "The body")
     named = next((m for m in reversed(body.messages) if m.id == body.message_id), None)
     action: Literal["send", "edit", "regenerate", "approve"]
     if body.trigger == "regenerate-message":
@@ -70,12 +87,20 @@ def parse(data: bytes | bytearray) -> Posted:
         raise SessionwireError(
             "invalid", '"messages" must end with a user\'s message, or with an approval.'
         )
-    parts = decode(message.parts, list[PostedPart], '"parts"')
-    if len(parts) > MAX_PARTS:
-        raise SessionwireError("too_large", f"A message can have at most {MAX_PARTS} parts.")
+    parts = _decode_at_most(MAX_PARTS, "parts", message.parts, list[PostedPart], '"parts"')
     message_id = body.message_id if action == "edit" and body.message_id else message.id
     replaces = None if named else body.message_id
     return Posted(body.id, action, message_id, parts, message.metadata, replaces)
+
+
+def _decode_at_most(
+    limit: int, items: str, data: bytes | bytearray | Raw, kind: type[T], subject: str
+) -> T:
+    _room.set(iter(range(limit)))
+    try:
+        return decode(data, kind, subject)
+    except _TooMany:
+        raise SessionwireError("too_large", f"There can be at most {limit} {items}.") from None
 
 
 def decode(data: bytes | bytearray | Raw, kind: type[T], subject: str) -> T:

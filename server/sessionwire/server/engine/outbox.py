@@ -9,6 +9,7 @@ from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
 FRAME_ROOM = MAX_FRAME_BYTES - len("[]")
 SMALL_ANSWER_BYTES = 16 * 1024
+SMALL_BACKLOG_BYTES = 128 * 1024
 
 
 class Socket(Protocol):
@@ -17,6 +18,16 @@ class Socket(Protocol):
 
     def send(self, messages: bytes) -> None:
         """Send these messages, joined by commas, as one frame. This never blocks."""
+
+
+class Payer(Protocol):
+    """Is charged the time inside its `with` block, and limits the backlog of several outboxes."""
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, *_: object) -> None: ...
+
+    def is_behind(self) -> bool: ...
 
 
 class Feed(Protocol):
@@ -52,6 +63,10 @@ class _Bulk:
         self.more = more
         self.behind: list[bytes] = []
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.runs))
+
 
 class Flusher:
     """Flushes every outbox that has news, in one callback at the end of the loop's turn."""
@@ -77,6 +92,7 @@ class Outbox:
         "_fetching",
         "_first",
         "_flusher",
+        "_frame_bytes",
         "_last",
         "_limit",
         "_on_overflow",
@@ -84,6 +100,7 @@ class Outbox:
         "_scheduled",
         "_socket",
         "closed",
+        "payer",
     )
 
     def __init__(
@@ -105,7 +122,17 @@ class Outbox:
         self._bytes = 0
         self._scheduled = False
         self._fetching: asyncio.Task[None] | None = None
+        self._frame_bytes = 0  # Of the latest frame, which a socket that lags still holds.
         self.closed = False
+        self.payer: Payer | None = None
+
+    @property
+    def backlog_bytes(self) -> int:
+        return self._bytes + (0 if self._socket.writable else self._frame_bytes)
+
+    @property
+    def unsent_bytes(self) -> int:
+        return self.backlog_bytes + sum(bulk.size for bulk in self._bulks)
 
     @property
     def congested(self) -> bool:
@@ -117,8 +144,7 @@ class Outbox:
         if not self._scheduled:
             # Only what a flush has left over counts: a burst alone says nothing about the reader.
             if self._bytes > self._limit:
-                asyncio.get_running_loop().call_soon(self._on_overflow)
-                self.close()
+                self._overflow()
                 return
             self._scheduled = True
             if not (waiting := self._flusher.waiting):
@@ -141,13 +167,13 @@ class Outbox:
 
     def flush(self) -> None:
         self._scheduled = False
-        socket, first = self._socket, self._first
-        if self._bulks or self._bytes + len(first) > FRAME_ROOM:
-            self._drain()
-        elif first and socket.writable:
-            socket.send(b",".join(first))
-            first.clear()
-            self._bytes = 0
+        if not (payer := self.payer):
+            self._flush()
+            return
+        with payer:
+            self._flush()
+            if self.backlog_bytes > SMALL_BACKLOG_BYTES and not self.closed and payer.is_behind():
+                self._overflow()
 
     def close(self) -> None:
         """Drop what is still waiting, and take no more."""
@@ -158,6 +184,19 @@ class Outbox:
         if self._fetching:
             self._fetching.cancel()
 
+    def _overflow(self) -> None:
+        asyncio.get_running_loop().call_soon(self._on_overflow)
+        self.close()
+
+    def _flush(self) -> None:
+        socket, first = self._socket, self._first
+        if self._bulks or self._bytes + len(first) > FRAME_ROOM:
+            self._drain()
+        elif first and socket.writable:
+            socket.send(b",".join(first))
+            first.clear()
+            self._frame_bytes, self._bytes = self._bytes, 0
+
     def _drain(self) -> None:
         while self._socket.writable and (self._first or self._bulks):
             if self._first:
@@ -165,6 +204,7 @@ class Outbox:
                 continue
             bulk = self._bulks[0]
             if bulk.runs:
+                self._frame_bytes = len(bulk.runs[0])
                 self._socket.send(bulk.runs.popleft())
             elif bulk.more:
                 self._fetching = self._fetching or asyncio.create_task(self._fetch(bulk, bulk.more))
@@ -183,6 +223,7 @@ class Outbox:
         self._socket.send(b",".join(self._first[:count]))
         del self._first[:count]
         self._bytes -= size
+        self._frame_bytes = size
 
     async def _fetch(self, bulk: _Bulk, more: AsyncIterator[list[bytes]]) -> None:
         try:

@@ -1,16 +1,15 @@
 """Who is in which session right now, on any node. None of it is stored."""
 
-from typing import Any
-
+from msgspec import Raw
 from msgspec.json import encode
 
 from sessionwire.protocol.clock import Clock
-from sessionwire.protocol.frames import MAX_FRAME_BYTES, Member, Presence
+from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
 from ..access import Identity
 from ..stores import Store
 from .outbox import Feed
-from .roll_call import RollCall
+from .roll_call import Member, RollCall
 
 
 class Presences:
@@ -19,7 +18,7 @@ class Presences:
         self._feeds: dict[str, dict[str, Feed]] = {}  # Of the members on this node.
         self.roll_call = RollCall(store, node, clock, self._show)
 
-    def set(self, session: str, connection: str, who: Identity, data: Any, outbox: Feed) -> None:
+    def set(self, session: str, connection: str, who: Identity, data: Raw, outbox: Feed) -> None:
         member = Member(who.sub, who.role, data)
         self._show(session, connection, member)
         self.roll_call.announce(session, connection, member)
@@ -39,10 +38,10 @@ class Presences:
         members = self._members.setdefault(session, {})
         if member:
             members[connection] = member
-            change = Presence(session, {connection: member}, [])
+            change = _presence(session, {connection: member}, [])
         else:
             del members[connection]
-            change = Presence(session, {}, [connection])
+            change = _presence(session, {}, [connection])
         if not members:
             del self._members[session]
         if feeds := self._feeds.get(session):
@@ -51,8 +50,12 @@ class Presences:
                 feed.put(encoded)
 
 
+def _presence(session: str, members: dict[str, Member], left: list[str]) -> object:
+    return {"type": "presence", "session": session, "set": members, "left": left}
+
+
 def _listing(session: str, members: list[tuple[str, Member]]) -> list[bytes]:
-    whole = encode(Presence(session, dict(members), []))
+    whole = encode(_presence(session, dict(members), []))
     if len(whole) < MAX_FRAME_BYTES - 2 or len(members) == 1:
         return [whole]
     half = len(members) // 2

@@ -9,10 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from msgspec import Struct, json
+from msgspec import Raw, Struct, json
 
 from sessionwire.protocol.clock import Cancellable, Clock
-from sessionwire.protocol.frames import Member
 
 from ..stores import Store, StoreDamaged, StoreFailed
 
@@ -22,6 +21,13 @@ EVERYONE = "*"
 
 Seat = tuple[str, str]
 """A session and a connection."""
+
+
+class Member(Struct):
+    sub: str
+    role: str
+    data: Raw
+    """It stays encoded, since decoded it could take forty times the memory."""
 
 
 class _Call(Struct):
@@ -96,7 +102,7 @@ class RollCall:
     def _apply(self, roll: _Roll, changes: dict[Seat, Member | None]) -> None:
         for seat, member in changes.items():
             known = roll.members.pop(seat, None)
-            if member != known or json.encode(member) != json.encode(known):  # 0 equals False.
+            if member != known:
                 self._show(*seat, member)
             if member:
                 roll.members[seat] = member

@@ -11,6 +11,7 @@ from sessionwire.protocol.clock import Clock, sleep
 from ..access import Identity, granted_within, is_listed
 from ..stores import Store, StoreDamaged, StoreFailed
 from .listing import summary_of
+from .requests import SLICE_SECONDS
 
 INTERVAL_SECONDS = 0.25
 
@@ -70,6 +71,16 @@ class Watches:
         for length, watchers in self._watchers.items():
             yield from watchers.get(session[:length], ())
 
+    async def _tell_all(self, summaries: dict[str, dict[str, Any]]) -> None:
+        now = self._clock.monotonic
+        slice_ends = now() + SLICE_SECONDS
+        for session, summary in summaries.items():
+            for tell in set(self._watching(session)):
+                tell(summary)
+            if now() > slice_ends:
+                await asyncio.sleep(0)
+                slice_ends = now() + SLICE_SECONDS
+
     async def _tell(self) -> None:
         while self._changed:
             sessions, self._changed = self._changed, set()
@@ -80,9 +91,7 @@ class Watches:
                     summaries = {id: {"session": id, "status": "gone"} for id in erased}
                     for row in await self._store.find_sessions(sessions):
                         summaries[row.session] = summary_of(row)
-                    for session, summary in summaries.items():
-                        for tell in set(self._watching(session)):
-                            tell(summary)
+                    await self._tell_all(summaries)
             except StoreFailed:
                 self._changed |= sessions
                 self._erased |= erased

@@ -4,22 +4,33 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 
+from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from sessionwire.protocol.errors import Close
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
+from .accounts import SMALL_BYTES
 from .switchboard import Switchboard
 from .uvicorn_hooks import LINGER_SECONDS, abort_if_stalled
+from .uvicorn_socket import UvicornSocket
+
+# A send can't be timed, since it may wait.
+SEND_SECONDS, SEND_SECONDS_PER_BYTE = 20e-6, 2e-9
 
 
 async def serve_socket(switchboard: Switchboard, websocket: WebSocket) -> None:
+    if uvicorn := UvicornSocket.of_current_task():
+        uvicorn.decline_compression()
     await websocket.accept()
-    await AsgiSocket(switchboard, websocket).run()
+    await AsgiSocket(switchboard, websocket, uvicorn).run()
 
 
 class AsgiSocket:
-    def __init__(self, switchboard: Switchboard, websocket: WebSocket) -> None:
+    def __init__(
+        self, switchboard: Switchboard, websocket: WebSocket, uvicorn: UvicornSocket | None
+    ) -> None:
+        self._uvicorn = uvicorn
         self._switchboard = switchboard
         self._websocket = websocket
         self._outgoing: deque[bytes] = deque()
@@ -30,6 +41,8 @@ class AsgiSocket:
         self._linger = asyncio.timeout(None)
         self.writable = True
         self._connection = switchboard.connect(self, websocket)
+        if uvicorn:
+            uvicorn.attach(self._connection)
 
     def send(self, messages: bytes) -> None:
         self.writable = False
@@ -37,14 +50,30 @@ class AsgiSocket:
         self._has_work.set()
 
     def set_reading(self, reading: bool) -> None:
-        (self._may_read.set if reading else self._may_read.clear)()
+        if self._uvicorn:
+            self._uvicorn.reader.set_wanted(reading)
+        else:
+            (self._may_read.set if reading else self._may_read.clear)()
+
+    def excuse_silence(self) -> None:
+        if self._uvicorn:
+            self._uvicorn.excuse_silence()
 
     def close(self, code: int) -> None:
         self._close_code = code
         self._has_work.set()
         self._may_read.set()
+        if self._uvicorn:
+            self._uvicorn.reader.close()
         # `send` and `close` both wait for ever on a client that has stopped reading.
         self._linger.reschedule(asyncio.get_running_loop().time() + LINGER_SECONDS)
+
+    def abort(self) -> None:
+        if self._uvicorn:
+            self._uvicorn.abort()
+            self._uvicorn.release()
+        else:
+            self._connection.close(Close.UNAVAILABLE)
 
     async def run(self) -> None:
         writer = asyncio.create_task(self._write())
@@ -56,17 +85,23 @@ class AsgiSocket:
             self._switchboard.disconnect(self._connection)
             writer.cancel()
             abort_if_stalled(self._websocket._receive)
+            if self._uvicorn:
+                self._uvicorn.release()
 
     async def _read(self) -> None:
-        connection = self._connection
-        while (message := await self._websocket.receive())["type"] == "websocket.receive":
-            if (text := message.get("text")) is None:
-                connection.receive_binary()
-            elif len(frame := text.encode()) > MAX_FRAME_BYTES:
-                connection.close(Close.TOO_LARGE)
-            else:
-                connection.receive(frame)
+        while self._take(await self._websocket.receive()):
             await self._may_read.wait()
+
+    def _take(self, message: Message) -> bool:
+        if message["type"] != "websocket.receive":
+            return False
+        if (text := message.get("text")) is None:
+            self._connection.receive_binary()
+        elif len(frame := text.encode()) > MAX_FRAME_BYTES:
+            self._connection.close(Close.TOO_LARGE)
+        else:
+            self._connection.receive(frame)
+        return True
 
     async def _write(self) -> None:
         # Servers differ in what they raise once the client has gone; the reader sees that too.
@@ -74,7 +109,12 @@ class AsgiSocket:
             while self._close_code is None:
                 await self._has_work.wait()
                 while self._outgoing:
+                    size = len(self._outgoing[0])
                     await self._websocket.send_text(f"[{self._outgoing.popleft().decode()}]")
+                    if account := self._connection.account:
+                        account.spend(SEND_SECONDS + size * SEND_SECONDS_PER_BYTE)
+                    if self._uvicorn and size > SMALL_BYTES:
+                        await self._uvicorn.drained()  # Until then the frame counts as unsent.
                 self._has_work.clear()
                 self.writable = True
                 self._connection.outbox.flush()

@@ -1,5 +1,6 @@
 """The sessions in which one connection shows its presence."""
 
+from msgspec import Raw
 from msgspec.json import encode
 
 from sessionwire.protocol.errors import SessionwireError
@@ -8,7 +9,10 @@ from sessionwire.protocol.values import check_value
 
 from ..access import Identity, check_granted
 from ..engine import Engine, Outbox
+from .accounts import Account
 from .intake import check_room_for
+
+PLACES_PER_SUBSCRIPTION = 4  # A place is one connection in one session.
 
 
 class Attendance:
@@ -20,18 +24,25 @@ class Attendance:
         self._outbox = outbox
         self.sessions: dict[str, None] = {}
 
-    def set(self, who: Identity, message: SendPresence) -> None:
+    def set(self, who: Identity, message: SendPresence, account: Account | None) -> None:
         session, data, settings = message.session, message.data, self._engine.settings
         check_granted(who, session)
-        size, limit = len(encode(data)), settings.max_presence_bytes
+        encoded = encode(data)
+        size, limit = len(encoded), settings.max_presence_bytes
         if size > limit:
             raise SessionwireError(
                 "too_large", f'The presence "data" is {size} bytes, and the limit is {limit}.'
             )
         check_value("data", data, settings.max_depth)
         check_room_for(session, self.sessions, settings)
+        if account and session not in self.sessions:
+            limit = PLACES_PER_SUBSCRIPTION * settings.max_subscriptions
+            if sum(client.presences() for client in account.clients) >= limit:
+                raise SessionwireError(
+                    "too_large", f"A subject's presence can be in {limit} places. Leave one first."
+                )
         self.sessions[session] = None
-        self._engine.presences.set(session, self._connection, who, data, self._outbox)
+        self._engine.presences.set(session, self._connection, who, Raw(encoded), self._outbox)
 
     def leave(self, session: str) -> None:
         if session in self.sessions:

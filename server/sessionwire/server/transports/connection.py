@@ -3,58 +3,86 @@
 import asyncio
 import itertools
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import nullcontext
 from functools import partial
-from typing import Any, Protocol
+from time import perf_counter
+from typing import Any, NamedTuple, Protocol
 
 from msgspec.json import Encoder
 from starlette.requests import HTTPConnection
 
 from sessionwire.protocol import frames
 from sessionwire.protocol.clock import Cancellable
-from sessionwire.protocol.errors import CLOSING, Close, SessionwireError, quote
+from sessionwire.protocol.errors import CLOSING, Close, ErrorCode, SessionwireError, quote
 from sessionwire.protocol.queries import Survey
 
-from ..access import Identity, check_granted, is_granted, is_trusted
-from ..engine import Answer, Engine, Join, Leave, Outbox, Request, Socket, survey
+from ..access import Identity, check_granted, is_granted
+from ..engine import Answer, Engine, Join, Leave, Outbox, Request, Socket
 from ..engine.requests import SLICE_SECONDS
+from .accounts import (
+    IN_FLIGHT,
+    OP_WEIGHT,
+    QUERY_WEIGHT,
+    SMALL_BYTES,
+    STATE_WEIGHT,
+    Account,
+    Accounts,
+    Client,
+    survey_for,
+)
 from .attendance import Attendance
 from .gate import Gate, expired, revoked
 from .intake import (
     FlatOp,
     check_room_for,
+    decode,
     error_message,
+    hello_in,
     messages_in,
     op_request,
     parsed,
     query_request,
 )
-from .pace import Pace
 from .watching import Watching
 
 encode = Encoder().encode
 _numbers = itertools.count(1)
+_FREE = nullcontext()
 
-# How much one connection may have in the engine at once; the rest waits for its turn. A read
-# weighs a lot because its answer can be large.
-IN_FLIGHT = 2**20
-OP_WEIGHT = IN_FLIGHT // 512
-READ_WEIGHT = IN_FLIGHT // 16
+MESSAGE_OVERHEAD_BYTES = 256  # The objects around a message that waits.
+TOKEN_SECONDS_PER_BYTE = 50e-9  # What checking one can cost. It can't be timed, since it waits.
+PATIENCE_SECONDS = 3  # Less than a client waits for its pong.
 
 
 class WebSocket(Socket, Protocol):
     def set_reading(self, reading: bool) -> None: ...
 
+    def excuse_silence(self) -> None:
+        """The socket may not be read just now, so don't take the client for dead."""
+
+    def abort(self) -> None: ...
+
     def close(self, code: int) -> None:
         """Close after what was sent, and within a bounded time even if nobody reads."""
 
 
-class Connection:
+class _Parked(NamedTuple):
+    """Stands for a message that waits in its encoded form. Decoded, it can be forty times that."""
+
+    type: str
+    session: str
+
+
+class Connection(Client):
     __slots__ = (
+        "_accounts",
+        "_arriving",
         "_attendance",
         "_closed",
         "_deadline",
         "_engine",
+        "_frames",
         "_gate",
         "_handshake",
         "_hold",
@@ -62,18 +90,25 @@ class Connection:
         "_in_flight",
         "_inbox",
         "_inbox_bytes",
-        "_pace",
+        "_is_hello_next",
         "_reading",
+        "_reassured_at",
         "_settings",
         "_socket",
         "_subscriptions",
         "_watching",
         "_who",
+        "account",
         "outbox",
     )
 
     def __init__(
-        self, engine: Engine, gate: Gate, socket: WebSocket, handshake: HTTPConnection
+        self,
+        engine: Engine,
+        gate: Gate,
+        accounts: Accounts,
+        socket: WebSocket,
+        handshake: HTTPConnection,
     ) -> None:
         self._engine = engine
         self._settings = settings = engine.settings
@@ -85,7 +120,12 @@ class Connection:
             socket, engine.flusher, settings.max_backlog_bytes, self._fell_behind, self._wake
         )
         self._who: Identity | None = None
-        self._pace: Pace | None = None
+        self._accounts = accounts
+        self.account: Account | None = accounts.strangers
+        self._arriving = 0
+        self._frames: list[bytes] = []  # They wait for the welcome, or for time to decode them.
+        self._is_hello_next = True  # The first frame is decoded after its hello was handled.
+        self._reassured_at = 0.0
         self._inbox: deque[tuple[Any, bytes]] = deque()
         self._inbox_bytes = 0
         self._in_flight = 0
@@ -96,25 +136,57 @@ class Connection:
         self._watching = Watching(engine, self.outbox)
         self._closed = False
         self._deadline = self._end_after(settings.hello_timeout, _no_hello)
+        accounts.strangers.add(self)
 
     # What the socket calls
 
-    def receive(self, frame: bytes | bytearray | memoryview | str) -> None:
+    @property
+    def is_welcome(self) -> bool:
+        return self._who is not None
+
+    def receive(self, frame: bytes | bytearray | memoryview) -> None:
         if self._closed:
             return
-        try:
-            messages = messages_in(frame)
-        except SessionwireError as error:
-            self._refuse(error)
+        if not (self.account or self._frames):
+            self._unpack(frame)
+            self._pump()
             return
-        for message in messages:
-            encoded = encode(message)
-            self._inbox.append((message, encoded))
-            self._inbox_bytes += len(encoded)
-        self._pump()
+        self._frames.append(bytes(frame))
+        self._inbox_bytes += len(frame)
+        if self._who:
+            self._advance()
+        else:
+            self._await_welcome()
 
     def receive_binary(self) -> None:
-        self._refuse(SessionwireError("invalid", "Frames are JSON text, and this one is binary."))
+        code: ErrorCode = "invalid" if self._who else "unauthorized"
+        self._refuse(SessionwireError(code, "Frames are JSON text, and this one is binary."))
+
+    def note_arriving(self, size: int) -> bool:
+        """The socket holds so many bytes of frames to come. Return whether it may read more."""
+        if not (self.account and (size or self._arriving)):
+            return True
+        self._arriving = size
+        self.account.note_arriving(self)
+        return self.account.may_receive(self)
+
+    def wait(self, retry: Callable[[], None]) -> None:
+        """Until the account may have room. Meanwhile no side should take the other for dead."""
+        if not self.account:
+            return
+        self.account.wait(retry)
+        self._socket.excuse_silence()
+        now = perf_counter()
+        self._reassured_at = self._reassured_at or now
+        if now - self._reassured_at > PATIENCE_SECONDS and self._who and not self.unsent_bytes():
+            self._reassured_at = now
+            self.outbox.put(encode(frames.Pong()))
+
+    def release(self) -> None:
+        """The socket is gone. Until now it counted, since its buffers could still be full."""
+        self.close()
+        if self.account:
+            self.account.remove(self)
 
     def close(self, code: int | None = None, error: frames.Error | None = None) -> None:
         """End the conversation. With no code, the socket is gone already."""
@@ -125,6 +197,8 @@ class Connection:
             self.outbox.flush()
         self.outbox.close()
         self._inbox.clear()
+        self._frames.clear()
+        self._inbox_bytes = 0
         self._deadline.cancel()
         if self._hold:
             self._hold.cancel()
@@ -149,10 +223,39 @@ class Connection:
     def shut_down(self) -> None:
         self.close(Close.SHUTDOWN)
 
+    # What the account calls
+
+    def arriving_bytes(self) -> int:
+        return self._arriving + (0 if self._who else self._inbox_bytes)
+
+    def waiting_bytes(self) -> int:
+        return self._inbox_bytes + MESSAGE_OVERHEAD_BYTES * (len(self._inbox) + len(self._frames))
+
+    def unsent_bytes(self) -> int:
+        return self.outbox.unsent_bytes
+
+    def backlog_bytes(self) -> int:
+        return self.outbox.backlog_bytes
+
+    def subscriptions(self) -> Collection[str]:
+        return self._subscriptions
+
+    def presences(self) -> int:
+        return len(self._attendance.sessions)
+
+    def watches(self) -> int:
+        return self._watching.count()
+
+    def abort(self) -> None:
+        self._socket.abort()
+        self.close()
+
     # What the engine calls
 
     def answer(self, request: Request, answer: Answer) -> None:
         self._in_flight -= request.weight
+        if request.sub:
+            self._accounts.named(request.sub).settle(request)
         if type(answer) is frames.Ack:
             self.outbox.put(encode(answer))
         elif isinstance(answer, SessionwireError):
@@ -176,10 +279,47 @@ class Connection:
 
     def _resume(self) -> None:
         self._hold = None
-        self._pump()
+        self._advance()
 
-    def _pump(self) -> None:
-        inbox = self._inbox
+    def _advance(self) -> None:
+        if self._closed or not self._who:
+            return
+        account, undecoded = self.account, self._frames
+        while True:
+            has_time = not account or account.has_time()
+            with account or _FREE:
+                if has_time and undecoded:
+                    self._inbox_bytes -= len(undecoded[0])
+                    self._unpack(undecoded.pop(0))
+                self._pump(has_time)
+                if account:
+                    self._park()
+            if not (has_time and undecoded):
+                return
+
+    def _unpack(self, frame: bytes | bytearray | memoryview) -> None:
+        skipped, self._is_hello_next = self._is_hello_next, False
+        try:
+            messages = messages_in(frame)
+            if self.account and len(messages) > self._settings.window + 2 * self._settings.burst:
+                raise self._past_the_window()
+        except SessionwireError as error:
+            self._refuse(error)
+            return
+        for message in messages[1:] if skipped else messages:
+            encoded = encode(message)
+            self._inbox.append((message, encoded))
+            self._inbox_bytes += len(encoded)
+
+    def _park(self) -> None:
+        inbox, parked = self._inbox, []
+        while inbox and type(inbox[-1][0]) is not _Parked:
+            message, encoded = inbox.pop()
+            parked.append((_Parked(*_address_of(message)), encoded))
+        inbox.extend(reversed(parked))
+
+    def _pump(self, has_time: bool = True) -> None:
+        inbox, account = self._inbox, self.account
         now = self._engine.clock.monotonic
         slice_ends = now() + SLICE_SECONDS
         while inbox and not self._hold and self._in_flight < IN_FLIGHT:
@@ -187,45 +327,57 @@ class Connection:
             is_op = type(message) is FlatOp or _field_of(message, "type") == "op"
             if not is_op and self.outbox.congested:
                 break
-            if self._pace and (wait := self._pace.take()):
-                self._hold = self._engine.clock.call_later(wait, self._resume)
+            if account and not (has_time and _admits(account, *_address_of(message))):
+                self.wait(self._advance)
                 break
             inbox.popleft()
             self._inbox_bytes -= len(encoded)
+            self._reassured_at = 0.0
             try:
+                if type(message) is _Parked:
+                    message = decode(encoded)
                 self._handle(parsed(message), encoded)
             except SessionwireError as error:
                 self._refuse(error, _field_of(message, "session"), _field_of(message, "id"))
             if inbox and now() > slice_ends:
                 self._wake()
-        if inbox or not self._reading:
+        if inbox or self._frames or not self._reading:
             self._keep_to_window()
 
     def _keep_to_window(self) -> None:
-        settings = self._settings
+        settings, account = self._settings, self.account
         over = len(self._inbox) > settings.window or self._inbox_bytes > settings.window_bytes
-        if over and self._pace:
-            self._refuse(
-                SessionwireError(
-                    "rate_limited",
-                    f"More than {settings.window} messages or {settings.window_bytes} bytes are "
-                    "waiting. Send more only as answers come.",
-                    1000,
-                )
-            )
-        elif over == self._reading and not self._closed:
-            self._reading = not over
-            self._socket.set_reading(self._reading)
+        if over and account:
+            self._refuse(self._past_the_window())
+            return
+        if account and (
+            self._frames or (self.waiting_bytes() > SMALL_BYTES and not account.may_queue())
+        ):
+            over = True
+            self.wait(self._advance)
+        self._set_reading(not over)
+
+    def _set_reading(self, reading: bool) -> None:
+        if reading != self._reading and not self._closed:
+            self._reading = reading
+            self._socket.set_reading(reading)
+
+    def _past_the_window(self) -> SessionwireError:
+        return SessionwireError(
+            "rate_limited",
+            f"More than {self._settings.window} messages or {self._settings.window_bytes} bytes "
+            "are waiting. Send more only as answers come.",
+            1000,
+        )
 
     def _handle(self, message: frames.FromClient, encoded: bytes) -> None:
         who = self._who
-        if who and isinstance(message, frames.SendOp):
+        assert who
+        if isinstance(message, frames.SendOp):
             request = op_request(self, who, message, encoded, self._settings)
             self._submit(request, max(len(encoded), OP_WEIGHT))
         elif type(message) is frames.Hello:
-            self._hold_for(partial(self._greet, message.token))
-        elif not who:
-            raise SessionwireError("unauthorized", 'The first message must be a "hello".')
+            self._check_token(message.token)
         elif type(message) is frames.Subscribe:
             self._subscribe(who, message)
         elif type(message) is frames.Unsubscribe:
@@ -233,9 +385,9 @@ class Connection:
         elif type(message) is frames.SendQuery:
             self._query(who, message)
         elif type(message) is frames.SendPresence:
-            self._attendance.set(who, message)
+            self._attendance.set(who, message, self.account)
         elif type(message) is frames.Watch:
-            self._watching.watch(who, message.id, message.prefix)
+            self._watching.watch(who, message.id, message.prefix, self.account)
         elif type(message) is frames.Unwatch:
             self._watching.unwatch(message.id)
         else:
@@ -244,7 +396,7 @@ class Connection:
     def _submit(self, request: Request, weight: int) -> None:
         request.weight = weight
         self._in_flight += weight
-        self._engine.submit(request)
+        (self.account or self._engine).submit(request)
 
     def _hold_for(self, work: Callable[[], Awaitable[None]], id: str | None = None) -> None:
         """Later messages wait for this work, so none of them can change who it is done for."""
@@ -271,6 +423,24 @@ class Connection:
 
     # Hello
 
+    def _await_welcome(self) -> None:
+        strangers = self._accounts.strangers
+        if not self._hold:
+            try:
+                with strangers:
+                    hello = hello_in(self._frames[0])
+            except SessionwireError as error:
+                self._refuse(error)
+                return
+            self._check_token(hello.token)
+        self._set_reading(False)
+        strangers.note_arriving(self)
+
+    def _check_token(self, token: str | None) -> None:
+        if self.account and token:
+            self.account.spend(len(token) * TOKEN_SECONDS_PER_BYTE)
+        self._hold_for(partial(self._greet, token))
+
     async def _greet(self, token: str | None) -> None:
         if not self._who:
             self._deadline.cancel()  # The gate has a time limit of its own.
@@ -289,10 +459,8 @@ class Connection:
 
     def _welcome(self, who: Identity) -> None:
         settings, clock = self._settings, self._engine.clock
+        self._move_to(self._accounts.of(who))
         self._who = who
-        self._pace = (
-            None if is_trusted(who) else self._pace or Pace(settings.rate, settings.burst, clock)
-        )
         self._deadline.cancel()
         if who.expires_at is not None:
             self._deadline = self._end_after(who.expires_at - clock.now(), expired)
@@ -313,6 +481,14 @@ class Connection:
                 self._unsubscribe(session)
                 self._refuse(SessionwireError("forbidden", "The new token lacks it."), session)
 
+    def _move_to(self, account: Account | None) -> None:
+        if account is not self.account:
+            if account:
+                account.add(self)
+            if self.account:
+                self.account.remove(self)
+            self.account = self.outbox.payer = account
+
     def _end_after(self, millis: int, error: Callable[[], SessionwireError]) -> Cancellable:
         return self._engine.clock.call_later(millis / 1000, lambda: self._refuse(error()))
 
@@ -323,20 +499,22 @@ class Connection:
         if isinstance(asked, Survey):
             self._hold_for(partial(self._survey, who, message.id, asked), message.id)
         else:
-            self._submit(asked, READ_WEIGHT)
+            self._submit(asked, QUERY_WEIGHT)
 
     async def _survey(self, who: Identity, id: str, query: Survey) -> None:
-        value = await survey(self._engine, who, query)
+        value = await survey_for(self.account, self._engine, who, query)
         self.outbox.put_answer([encode(frames.Result(id, value))])
 
     def _subscribe(self, who: Identity, message: frames.Subscribe) -> None:
         session = message.session
         check_granted(who, session)
         check_room_for(session, self._subscriptions, self._settings)
+        if self.account:
+            self.account.check_room_for(session)
         # Catching up a second time would repeat events that this connection has had live.
         after = None if session in self._subscriptions else message.after
         join = self._subscriptions[session] = Join(self, session, after)
-        self._submit(join, READ_WEIGHT)
+        self._submit(join, STATE_WEIGHT if self.account else QUERY_WEIGHT)
 
     def _unsubscribe(self, session: str) -> None:
         self._attendance.leave(session)
@@ -348,6 +526,20 @@ class Connection:
 
 def _field_of(message: Any, name: str) -> Any:
     return message.get(name) if type(message) is dict else getattr(message, name, None)
+
+
+def _address_of(message: Any) -> tuple[str, str]:
+    """A message's type and session, as far as it has sensible ones."""
+    if isinstance(message, frames.ClientMessage):
+        return str(message.__struct_config__.tag), getattr(message, "session", "")
+    kind, session = (_field_of(message, name) for name in ("type", "session"))
+    return kind[:16] if type(kind) is str else "", session[:128] if type(session) is str else ""
+
+
+def _admits(account: Account, kind: str, session: str) -> bool:
+    if session and kind != "presence" and not account.may_submit(session):
+        return False
+    return (kind not in ("subscribe", "query") or account.may_read()) and account.take_turn()
 
 
 def _no_hello() -> SessionwireError:

@@ -11,6 +11,10 @@ from websockets.frames import apply_mask  # type: ignore[attr-defined]
 
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
+FINAL, IS_CONTROL = 0x80, 0x08  # Bits of a frame's first byte.
+PING = 0x89
+EMPTY_PONG = b"\x8a\x80\0\0\0\0"  # As a client sends it.
+
 _WHOLE_TEXT = 0x81
 _MASKED = 0x80
 _MEDIUM, _LONG = 126, 127
@@ -27,6 +31,20 @@ def array_frame(items: bytes) -> bytes:
     else:
         header = _long_header(_WHOLE_TEXT, _LONG, size)
     return b"".join((header, b"[", items, b"]"))
+
+
+def frame_bounds(data: bytearray) -> tuple[int, int] | None:
+    """Where the first frame's payload starts and ends, once its header says so."""
+    if len(data) < 2:
+        return None
+    length, start = data[1] & 0x7F, 2
+    if length >= _MEDIUM:
+        start += 2 if length == _MEDIUM else 8
+        if start > len(data):
+            return None
+        length = int.from_bytes(data[2:start])
+    start += 4 * (data[1] >= _MASKED)
+    return start, start + length
 
 
 class FrameSplitter:

@@ -1,10 +1,12 @@
 """From a client's bytes to requests for the engine, with every check that needs no session."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import orjson
-from msgspec import DecodeError, field
+from msgspec import DecodeError, Raw, Struct, field
 from msgspec.json import Decoder
 
 from sessionwire.protocol.errors import SessionwireError
@@ -32,6 +34,16 @@ _Usual = FlatOp | Hello | Subscribe | Ping
 _decode_usual = Decoder(list[_Usual] | _Usual).decode
 
 
+class _First(Struct, array_like=True):
+    """Decoding this passes over the rest of an array, and builds nothing for it."""
+
+    message: Raw
+
+
+class _Typed(Struct):
+    type: str
+
+
 def decode(data: bytes | bytearray | memoryview | str) -> Any:
     try:
         value = orjson.loads(data)
@@ -51,6 +63,18 @@ def messages_in(frame: bytes | bytearray | memoryview | str) -> list[Any]:
     except (DecodeError, UnicodeError, RecursionError):  # Looking for "type" can recurse.
         decoded = decode(frame)
     return decoded if type(decoded) is list else [decoded]
+
+
+def hello_in(frame: bytes) -> Hello:
+    """A socket's first message. Nothing else is decoded for someone who is not known."""
+    with suppress(DecodeError, UnicodeError, RecursionError):
+        is_array = frame.lstrip().startswith(b"[")
+        first = msgspec.json.decode(frame, type=_First).message if is_array else frame
+        if msgspec.json.decode(first, type=_Typed).type == "hello":
+            return msgspec.json.decode(first, type=Hello)
+    raise SessionwireError(
+        "unauthorized", 'The first message must be a "hello", in JSON, with only a "token".'
+    )
 
 
 def parsed(message: Any) -> FromClient:

@@ -9,6 +9,7 @@ from sessionwire.protocol.errors import SessionwireError
 
 from ..access import Identity, is_trusted
 from ..engine import Engine
+from .accounts import Accounts
 from .connection import Connection, WebSocket
 from .gate import Gate
 
@@ -25,18 +26,19 @@ class Switchboard:
     def __init__(self, engine: Engine, gate: Gate) -> None:
         self.engine = engine
         self.gate = gate
+        self.accounts = Accounts(engine)
         self._connections: set[Connection] = set()
         self._streams: dict[str, set[Stream]] = {}  # By subject.
         engine.on_revoked.append(self._revoke)
         engine.metrics.connections.set_function(lambda: len(self._clients()))
 
     def connect(self, socket: WebSocket, handshake: HTTPConnection) -> Connection:
-        connection = Connection(self.engine, self.gate, socket, handshake)
+        connection = Connection(self.engine, self.gate, self.accounts, socket, handshake)
         self._connections.add(connection)
         return connection
 
     def disconnect(self, connection: Connection) -> None:
-        connection.close()
+        connection.release()
         self._connections.discard(connection)
 
     def add_stream(self, who: Identity, stream: Stream) -> None:

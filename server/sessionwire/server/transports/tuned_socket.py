@@ -19,6 +19,7 @@ from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from .connection import Connection
 from .framing import FrameSplitter, array_frame
 from .handshake import handshake_of
+from .reader import Reader
 from .switchboard import Switchboard
 
 PATH = "/v1/ws"
@@ -40,6 +41,7 @@ class TunedSocket(asyncio.Protocol):
         "_heard",
         "_open_sockets",
         "_protocol",
+        "_reader",
         "_splitter",
         "_switchboard",
         "_timer",
@@ -61,6 +63,7 @@ class TunedSocket(asyncio.Protocol):
         self._open_sockets: set[Any] = server_state.connections
         self._protocol = ServerProtocol(max_size=MAX_FRAME_BYTES, logger=_quiet)
         self._connection: Connection | None = None
+        self._reader: Reader | None = None
         self._splitter: FrameSplitter | None = None
         self._fragments: bytearray | None = None  # Of a text message. Binary ones are dropped.
         self._timer: asyncio.TimerHandle | None = None
@@ -74,14 +77,23 @@ class TunedSocket(asyncio.Protocol):
             self._transport.write(array_frame(messages))
 
     def set_reading(self, reading: bool) -> None:
-        (self._transport.resume_reading if reading else self._transport.pause_reading)()
+        if self._reader:
+            self._reader.set_wanted(reading)
+
+    def excuse_silence(self) -> None:
+        self._heard = True
+
+    def abort(self) -> None:
+        self._transport.abort()
+        if self._reader:
+            self._reader.release()
 
     def close(self, code: int) -> None:
         if self._protocol.state is OPEN:
             self._protocol.send_close(code)
             self._write_control()
-        if not self._transport.is_closing():
-            self._transport.resume_reading()
+        if self._reader:
+            self._reader.close()
         self._abort_after(LINGER_SECONDS)
 
     # What asyncio and uvicorn call
@@ -92,8 +104,8 @@ class TunedSocket(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._heard = True
-        if self._splitter:
-            self._splitter.feed(data)
+        if self._reader:
+            self._reader.feed(data)
         else:
             self._parse(data)
 
@@ -109,9 +121,10 @@ class TunedSocket(asyncio.Protocol):
         self._open_sockets.discard(self)
         if self._timer:
             self._timer.cancel()
-        if self._connection:
+        if self._connection and self._reader:
             self._switchboard.disconnect(self._connection)
-            self._connection = self._splitter = None
+            self._reader.release()
+            self._connection = self._reader = self._splitter = self._fragments = None
 
     def shutdown(self) -> None:
         if self._connection:
@@ -142,6 +155,7 @@ class TunedSocket(asyncio.Protocol):
         if response.status_code == 101:
             self._connection = self._switchboard.connect(self, handshake)
             self._splitter = FrameSplitter(self._connection.receive, self._parse)
+            self._reader = Reader(self._transport, self._connection, self._splitter.feed)
             self._check_pulse_later()
 
     def _respond(self, request: Request, handshake: HTTPConnection) -> Response:

@@ -9,8 +9,10 @@ from sessionwire.protocol.frames import Result
 
 from ..access import Identity
 from ..engine import Engine, Outbox
+from .accounts import Account
 
 MAX_WATCHES = 32  # Each can match every session, so they cost far more than subscriptions.
+MAX_WATCHES_PER_SUBJECT = 4 * MAX_WATCHES
 
 
 class Watching:
@@ -21,10 +23,17 @@ class Watching:
         self._outbox = outbox
         self._watches: dict[str, tuple[str, Callable[[], None]]] = {}
 
-    def watch(self, who: Identity, id: str, prefix: str) -> None:
-        if id not in self._watches and len(self._watches) >= MAX_WATCHES:
+    def count(self) -> int:
+        return len(self._watches)
+
+    def watch(self, who: Identity, id: str, prefix: str, account: Account | None) -> None:
+        in_all = sum(client.watches() for client in account.clients) if account else 0
+        is_full = len(self._watches) >= MAX_WATCHES or in_all >= MAX_WATCHES_PER_SUBJECT
+        if is_full and id not in self._watches:
             raise SessionwireError(
-                "too_large", f"A connection can have {MAX_WATCHES} watches. Unwatch one first."
+                "too_large",
+                f"A connection can have {MAX_WATCHES} watches, and a subject "
+                f"{MAX_WATCHES_PER_SUBJECT}. Unwatch one first.",
             )
         self._start(who, id, prefix)
         self._outbox.put(encode(Result(id, True)))

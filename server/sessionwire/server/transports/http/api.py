@@ -1,8 +1,8 @@
 """What each route does."""
 
 import secrets
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import TYPE_CHECKING
 
 from msgspec import Raw
 from msgspec.json import encode
@@ -17,18 +17,20 @@ from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.queries import SessionsQuery, Survey, WorkflowsQuery
 
 from ... import engine, tokens
-from ...access import Identity, check_admin, check_granted, check_service, is_trusted
+from ...access import Identity, check_admin, check_granted, check_service
 from ...engine import copying
 from ...engine.failures import store_errors
+from ..accounts import QUERY_WEIGHT, STATE_WEIGHT, survey_for
 from ..gate import bearer
 from ..intake import decode, query_request
 from ..switchboard import Switchboard
-from .batch import Batch
+from .batch import Batch, posted_ops
 from .bodies import Fork, Guest, Health, Revocation, StoredSession
 from .events import EventStream
 from .rates import Rates, network_of
-from .reading import last_position, query_args, read_body, session_id
+from .reading import check_unwanted_body, last_position, query_args, session_id
 from .responses import HEADERS, error_response, json_response
+from .usage import usage_of
 
 if TYPE_CHECKING:
     from ...engine.room import Room
@@ -46,16 +48,13 @@ class Read(engine.Request):
 
 
 class Api:
-    """A body is read before its sender is identified, so a slow one can't outlast a token."""
+    """A body is read only once its sender is known, and so counts toward that sender's limits."""
 
     def __init__(self, switchboard: Switchboard) -> None:
         self._switchboard = switchboard
         self._engine, self._gate = switchboard.engine, switchboard.gate
         self._settings = settings = self._engine.settings
-        rate, guests, clock = settings.rate, settings.guests_per_minute, self._engine.clock
-        self._rates = Rates(
-            rate, settings.burst, clock, f"A subject may send {rate} requests or ops a second."
-        )
+        guests, clock = settings.guests_per_minute, self._engine.clock
         self._guest_rates = Rates(
             guests / 60, guests, clock, f"An address may start {guests} guests a minute."
         )
@@ -69,21 +68,22 @@ class Api:
     async def get_session(self, request: Request) -> Response:
         session = _granted_session(await self.admit(request), request)
         caller = engine.Awaited()
-        return await self._result(Read(caller, session), caller)
+        return json_response(
+            await usage_of(request).read(Read(caller, session), caller, STATE_WEIGHT)
+        )
 
     async def post_ops(self, request: Request) -> Response:
-        body = await read_body(request)
-        who = await self._gate.identify(request, None)
-        session = _granted_session(who, request)
-        batch = Batch(self._engine, who, session, partial(self.take_turn, who))
-        ops = decode(body)
+        try:
+            who = await self._identify(request)
+        except SessionwireError:
+            await check_unwanted_body(request)
+            raise
+        session, usage = _granted_session(who, request), usage_of(request)
+        batch = Batch(self._engine, usage, session, usage.take_turn)
+        ops = posted_ops(await usage.body(request), self._settings.window)
         if type(ops) is not list:
             [answer] = await batch.apply([ops])
             return error_response(answer) if isinstance(answer, Error) else json_response(answer)
-        if len(ops) > self._settings.window:
-            raise SessionwireError(
-                "too_large", f"These are {len(ops)} ops, and the limit is {self._settings.window}."
-            )
         answers = await batch.apply(ops)
         return json_response(
             answers, retry_after=batch.failure.retry_after if batch.failure else None
@@ -104,16 +104,15 @@ class Api:
         return json_response(Raw(await copying.export_session(self._engine, session)))
 
     async def put_import(self, request: Request) -> Response:
-        check_admin(await self.admit(request), "Importing")  # Nobody else gets to send this much.
-        body = await read_body(request, self._settings.max_import_bytes)
         check_admin(who := await self.admit(request), "Importing")
         session = _granted_session(who, request)
+        body = await usage_of(request).body(request, self._settings.max_import_bytes)
         return json_response(await copying.import_session(self._engine, session, bytes(body)))
 
     async def post_fork(self, request: Request) -> Response:
-        body = await read_body(request)
         check_service(who := await self.admit(request), "Forking")
         session = _granted_session(who, request)
+        body = await usage_of(request).body(request)
         fork = convert(decode(body.strip() or b"{}"), Fork, "fork")
         check_granted(who, to := fork.to or copying.fork_id(session))
         return json_response(await copying.fork(self._engine, session, to, fork.up_to))
@@ -134,7 +133,8 @@ class Api:
             raise SessionwireError("not_found", "Guests are off. The setting guests turns them on.")
         if shown := bearer(request):
             guest = await self._gate.identify_guest(shown)
-            self.take_turn(guest)
+            usage_of(request).begin(guest)
+            usage_of(request).take_turn()
         else:
             self._guest_rates.take(network_of(request))
             sub = f"guest-{secrets.token_hex(16)}"
@@ -143,8 +143,8 @@ class Api:
         return json_response(Guest(guest.sub, token))
 
     async def post_revocation(self, request: Request) -> Response:
-        body = await read_body(request)
         check_admin(await self.admit(request), "Revoking")
+        body = await usage_of(request).body(request)
         await self._engine.revoke(convert(decode(body), Revocation, "revocation").sub)
         return Response(status_code=204)
 
@@ -165,29 +165,27 @@ class Api:
         return json_response(_encoded_schema())
 
     async def admit(self, request: Request) -> Identity:
-        who = await self._gate.identify(request, None)
-        self.take_turn(who)
+        who = await self._identify(request)
+        usage_of(request).take_turn()
         return who
 
-    def take_turn(self, who: Identity) -> None:
-        if not is_trusted(who):
-            self._rates.take(who.sub)
+    async def _identify(self, request: Request) -> Identity:
+        who, usage = await self._gate.identify(request, None), usage_of(request)
+        usage.begin(who)
+        await usage.until()
+        return who
 
     async def _query(
         self, who: Identity, request: Request, name: str, session: str | None
     ) -> Response:
         caller = engine.Awaited()
         asked = query_request(caller, who, SendQuery("", name, session, query_args(request, name)))
+        usage = usage_of(request)
         if isinstance(asked, Survey):
-            return json_response(await engine.survey(self._engine, who, asked))
-        return await self._result(asked, caller)
-
-    async def _result(self, request: engine.Request, caller: engine.Awaited) -> Response:
-        return json_response(await self.value(request, caller))
-
-    async def value(self, request: engine.Request, caller: engine.Awaited) -> Any:
-        self._engine.submit(request)
-        return await caller.value()
+            value = await survey_for(usage.account, self._engine, who, asked)
+            usage.check()
+            return json_response(value)
+        return json_response(await usage.read(asked, caller, QUERY_WEIGHT))
 
 
 def _granted_session(who: Identity, request: Request) -> str:

@@ -5,29 +5,42 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Raw
 from msgspec.json import encode
 
 from sessionwire.protocol.errors import CLOSING, SessionwireError
 from sessionwire.protocol.frames import Ack, Error, SendOp
 from sessionwire.protocol.parsing import convert
 
-from ...access import Identity
 from ...engine import Answer, Engine, Request
 from ...engine.requests import SLICE_SECONDS
-from ..intake import error_message, op_request
+from ..accounts import OP_WEIGHT, SMALL_BYTES
+from ..intake import decode, error_message, op_request
 from .bodies import PostedOp
+from .usage import Usage
 
 OPS_PER_TURN = 512
+
+
+def posted_ops(body: bytearray, limit: int) -> Any:
+    """An op or a list of them. Large ones wait encoded: decoded, they can be forty times that."""
+    ops = decode(body)
+    if type(ops) is list and len(ops) > limit:
+        raise SessionwireError("too_large", f"These are {len(ops)} ops, and the limit is {limit}.")
+    if len(body) <= SMALL_BYTES:
+        return ops
+    return [Raw(encode(op)) for op in ops] if type(ops) is list else Raw(body)
 
 
 class Batch:
     """After a failure that is worth retrying, no later op may apply: it would overtake that one."""
 
     def __init__(
-        self, engine: Engine, who: Identity, session: str, take_turn: Callable[[], None]
+        self, engine: Engine, usage: Usage, session: str, take_turn: Callable[[], None]
     ) -> None:
         self._engine = engine
-        self._who = who
+        assert usage.who
+        self._usage, self._who, self._account = usage, usage.who, usage.account
         self._session = session
         self._take_turn = take_turn
         self._answers: dict[int, Ack | Error] = {}
@@ -43,13 +56,7 @@ class Batch:
                 if now() > slice_ends:
                     await asyncio.sleep(0)
                     slice_ends = now() + SLICE_SECONDS
-                try:
-                    request = self._request(op)
-                except SessionwireError as error:
-                    self._refuse(index, error, op.get("id") if type(op) is dict else None)
-                else:
-                    self._waiting[request] = index
-                    self._engine.submit(request)
+                await self._submit(index, op)
             while self._waiting:
                 self._answered.clear()
                 await self._answered.wait()
@@ -57,6 +64,8 @@ class Batch:
 
     def answer(self, request: Request, answer: Answer) -> None:
         index = self._waiting.pop(request)
+        if self._account:
+            self._account.settle(request)
         if isinstance(answer, SessionwireError):
             self._refuse(index, answer, request.id)
         else:
@@ -64,14 +73,29 @@ class Batch:
             self._answers[index] = answer
         self._answered.set()
 
+    async def _submit(self, index: int, op: Any) -> None:
+        if account := self._account:
+            await account.until(lambda: account.may_submit(self._session))
+        try:
+            op = decode(bytes(op)) if type(op) is Raw else op
+            request = self._request(op)
+        except SessionwireError as error:
+            self._refuse(index, error, op.get("id") if type(op) is dict else None)
+        else:
+            self._waiting[request] = index
+            (account or self._engine).submit(request)
+
     def _request(self, op: Any) -> Request:
         if self.failure:
             raise self.failure.with_traceback(None)
+        self._usage.check()
         self._take_turn()
         posted = convert(op, PostedOp, "op")
         id = posted.id or secrets.token_urlsafe(12)
         message = SendOp(self._session, id, posted.op, posted.args, posted.expect)
-        request = op_request(self, self._who, message, encode(message), self._engine.settings)
+        encoded = encode(message)
+        request = op_request(self, self._who, message, encoded, self._engine.settings)
+        request.weight = max(len(encoded), OP_WEIGHT)
         request.may_repeat = posted.id is not None
         return request
 

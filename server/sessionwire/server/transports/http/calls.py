@@ -18,14 +18,14 @@ from sessionwire.protocol.parsing import convert
 
 from ...access import Identity, check_granted, check_op
 from ...engine import Ask, Awaited
-from ..gate import expired, revoked
+from ..accounts import QUERY_WEIGHT, SMALL_BYTES, STATE_WEIGHT
 from ..intake import query_request
 from ..switchboard import Switchboard
 from .api import Api, Read
 from .batch import Batch
 from .events import EventStream
-from .reading import read_body
 from .responses import HEADERS, json_response
+from .usage import usage_of
 
 logger = logging.getLogger("sessionwire")
 
@@ -56,25 +56,22 @@ class Call:
     """A request whose sender was let in. All that it does is checked as that sender's."""
 
     def __init__(
-        self, api: Api, switchboard: Switchboard, replies: Replies, request: Request, who: Identity
+        self, switchboard: Switchboard, replies: Replies, request: Request, who: Identity
     ) -> None:
         self.request = request
         self.who = who
         self.limits = switchboard.engine.settings.limits()
-        self._api, self._switchboard, self._replies = api, switchboard, replies
+        self._switchboard, self._replies = switchboard, replies
         self._engine = switchboard.engine
-        self._revoked = False
+        self._usage = usage_of(request)
         self._has_turn = True  # The request's own turn covers its first op.
 
     async def body(self, max_bytes: int = MAX_FRAME_BYTES) -> bytearray:
-        return await read_body(self.request, max_bytes)
+        return await self._usage.body(self.request, max_bytes)
 
     def check(self, session: str, op: str | None = None) -> None:
         """Raise unless the sender may still use this session, and send an op of this name."""
-        if self._revoked:
-            raise revoked()
-        if self.who.expires_at is not None and self.who.expires_at <= self._engine.clock.now():
-            raise expired()
+        self._usage.check()
         convert({"session": session}, Subscribe, "request")
         check_granted(self.who, session)
         if op:
@@ -84,7 +81,7 @@ class Call:
         """The session's `seq`, and a copy of its state."""
         self.check(session)
         caller = Awaited()
-        stored = orjson.loads(bytes(await self._api.value(Read(caller, session), caller)))
+        stored = await self._decoded(Read(caller, session), caller, STATE_WEIGHT)
         return stored["seq"], stored["state"]
 
     async def query(self, session: str, name: str, args: Object) -> Any:
@@ -92,12 +89,14 @@ class Call:
         caller = Awaited()
         asked = query_request(caller, self.who, SendQuery("", name, session, args))
         assert isinstance(asked, Ask)
-        return orjson.loads(bytes(await self._api.value(asked, caller)))
+        return await self._decoded(asked, caller, QUERY_WEIGHT)
 
     async def apply(self, session: str, *ops: Object) -> None:
         """Apply ops, each `{id?, op, args, expect?}`, in order. Raise the first refusal."""
         self.check(session)
-        for answer in await Batch(self._engine, self.who, session, self._take_turn).apply([*ops]):
+        for answer in await Batch(self._engine, self._usage, session, self._take_turn).apply(
+            [*ops]
+        ):
             if isinstance(answer, Error):
                 raise SessionwireError(answer.code, answer.message, answer.retry_after)  # type: ignore[arg-type]
 
@@ -116,19 +115,26 @@ class Call:
 
     def _take_turn(self) -> None:
         if not self._has_turn:
-            self._api.take_turn(self.who)
+            self._usage.take_turn()
         self._has_turn = False
 
-    def _note_revoked(self, sub: str) -> None:
-        self._revoked |= sub == self.who.sub
+    async def _decoded(self, request: Ask | Read, caller: Awaited, weight: int) -> Any:
+        encoded = bytes(await self._usage.read(request, caller, weight))
+        self._usage.hold(_decoded_size(encoded) - len(encoded))
+        await self._usage.until()
+        return orjson.loads(encoded)
+
+
+def _decoded_size(encoded: bytes) -> int:
+    """About the memory that this JSON takes as Python objects."""
+    containers = encoded.count(b"[") + encoded.count(b"{")
+    return len(encoded) + 64 * containers + 16 * encoded.count(b",")
 
 
 async def serve_call(
     api: Api, switchboard: Switchboard, replies: Replies, route: AddedRoute, request: Request
 ) -> ASGIApp:
-    call = Call(api, switchboard, replies, request, await api.admit(request))
-    listeners: list[Callable[[str], None]] = switchboard.engine.on_revoked
-    listeners.append(call._note_revoked)
+    call = Call(switchboard, replies, request, await api.admit(request))
     try:
         return _response(await route.handle(call))
     except SessionwireError:
@@ -136,8 +142,6 @@ async def serve_call(
     except Exception:
         logger.exception("The handler of %s %s failed", route.method, route.path)
         raise SessionwireError("damaged", "This route failed. The server's log says why.") from None
-    finally:
-        listeners.remove(call._note_revoked)
 
 
 def _response(result: object) -> ASGIApp:
@@ -158,10 +162,28 @@ class _Translated(EventStream):
     ) -> None:
         super().__init__(switchboard, who, session, None)
         self._replies, self._translator, self._headers = replies, translator, headers
+        # A translator may keep a replica, which then counts as if it were still unsent.
+        self._snapshot_size = self._growth = 0
+        self._has_gap = False
+
+    def unsent_bytes(self) -> int:
+        return super().unsent_bytes() + self._snapshot_size + self._growth
+
+    def backlog_bytes(self) -> int:
+        return super().backlog_bytes() + self._growth
 
     def send(self, messages: bytes) -> None:
-        translator = self._translator
+        translator, account = self._translator, self._account
+        is_large = self._growth + len(messages) > SMALL_BYTES
+        self._has_gap |= bool(is_large and account and account.is_behind())
+        if self._has_gap and not self._ended:
+            asyncio.get_running_loop().call_soon(self._end)
+            return
         decoded: Sequence[Object] = orjson.loads(b"[%b]" % messages)
+        if decoded[0]["type"] == "snapshot":
+            self._snapshot_size += _decoded_size(messages)
+        elif any(message.get("name") != "message-appended" for message in decoded):
+            self._growth += _decoded_size(messages)
         if chunks := b"".join(
             [translator.translate(m) for m in decoded if not translator.finished]
         ):

@@ -1,11 +1,12 @@
 """A subscription as server-sent events."""
 
 import asyncio
+from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
 from starlette.datastructures import Headers
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from sessionwire.protocol.clock import Cancellable
 from sessionwire.protocol.errors import SessionwireError
@@ -13,6 +14,7 @@ from sessionwire.protocol.frames import Position
 
 from ...access import Identity
 from ...engine import Answer, Join, Outbox, Request
+from ..accounts import SMALL_BYTES, STATE_WEIGHT, Client
 from ..gate import expired, revoked
 from ..intake import error_message
 from ..switchboard import Switchboard
@@ -46,7 +48,11 @@ def _event(message: msgspec.Raw) -> bytes:
     return b"data: %b\n\n" % message
 
 
-class EventStream:
+def _body(chunk: bytes) -> Message:
+    return {"type": "http.response.body", "body": chunk, "more_body": True}
+
+
+class EventStream(Client):
     """An ASGI response. It raises a refusal that comes before its first byte."""
 
     def __init__(
@@ -61,6 +67,9 @@ class EventStream:
         self.outbox = Outbox(
             self, engine.flusher, engine.settings.max_backlog_bytes, self._fell_behind, lambda: None
         )
+        self._account = self.outbox.payer = switchboard.accounts.of(who)
+        self._subscribed: Collection[str] = ()
+        self._has_progressed = True
         self._outgoing: list[bytes] = []
         self._has_work = asyncio.Event()
         self._linger = asyncio.timeout(None)
@@ -81,7 +90,20 @@ class EventStream:
             self._stop()
             listener.cancel()
             self._switchboard.remove_stream(self._who, self)
+            if self._account:
+                self._account.remove(self)
             abort_if_stalled(receive)
+
+    # What the account calls
+
+    def unsent_bytes(self) -> int:
+        return self.outbox.unsent_bytes
+
+    def backlog_bytes(self) -> int:
+        return self.outbox.backlog_bytes
+
+    def subscriptions(self) -> Collection[str]:
+        return self._subscribed
 
     # What the engine calls
 
@@ -89,6 +111,8 @@ class EventStream:
         self._put(b"".join(map(_event, _split(b"[%b]" % messages))))
 
     def answer(self, request: Request, answer: Answer) -> None:
+        if self._account:
+            self._account.settle(request)
         if isinstance(answer, SessionwireError):
             self._end(answer)
         else:
@@ -115,7 +139,16 @@ class EventStream:
             seconds = (self._who.expires_at - clock.now()) / 1000
             self._timers["expiry"] = clock.call_later(seconds, lambda: self._end(expired()))
         self._switchboard.add_stream(self._who, self)
-        self._engine.submit(Join(self, self._session, self._after))
+        join = Join(self, self._session, self._after)
+        if account := self._account:
+            account.add(self)
+            account.check_room_for(self._session)
+            self._subscribed, join.weight = [self._session], STATE_WEIGHT
+            await account.until(
+                lambda: self._ended or (account.may_submit(self._session) and account.may_read())
+            )
+        if not self._ended:
+            (account or self._engine).submit(join)
         await self._has_work.wait()
         if self._error:
             raise self._error
@@ -125,14 +158,21 @@ class EventStream:
         await send({"type": "http.response.start", "status": 200, "headers": list(_HEADERS.raw)})
         while self._outgoing or not self._ended:
             if self._outgoing:
-                body, self._outgoing = b"".join(self._outgoing), []
-                await send({"type": "http.response.body", "body": body, "more_body": True})
+                is_large = sum(map(len, self._outgoing)) > SMALL_BYTES
+                await send(_body(self._take_outgoing()))
+                if is_large:  # This waits for the socket to drain. Until then it counts as unsent.
+                    await send(_body(b""))
+                self._has_progressed = True
                 continue
             self._has_work.clear()
             self.writable = True
             self.outbox.flush()
             await self._has_work.wait()
         await send({"type": "http.response.body"})
+
+    def _take_outgoing(self) -> bytes:
+        chunks, self._outgoing = self._outgoing, []
+        return b"".join(chunks)
 
     def _put(self, chunk: bytes) -> None:
         self.writable = False
@@ -142,6 +182,10 @@ class EventStream:
     def _keep_alive(self) -> None:
         if self.writable:
             self._put(b": keep-alive\n\n")
+        elif not self._has_progressed and self._account and not self._account.may_read():
+            self._fell_behind()  # The subject's other reads are waiting for it.
+            return
+        self._has_progressed = False
         seconds = self._engine.settings.heartbeat / 1000
         self._timers["keep-alive"] = self._engine.clock.call_later(seconds, self._keep_alive)
 

@@ -1,4 +1,4 @@
-"""Rate limits across requests."""
+"""Rate limits for senders who have no subject yet."""
 
 import math
 from functools import partial

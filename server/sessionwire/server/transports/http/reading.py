@@ -1,10 +1,12 @@
 """From the parts of an HTTP request to what a socket's message would hold."""
 
+import asyncio
 import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Position, Subscribe
@@ -21,17 +23,25 @@ _NUMBER_FIELDS = {
 }
 
 
-async def read_body(request: Request, limit: int = MAX_FRAME_BYTES) -> bytearray:
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise SessionwireError("too_large", f"A body can have at most {limit} bytes.")
+
+
+def check_declared_size(request: Request, limit: int) -> None:
     declared = request.headers.get("content-length", "")
-    _check_size(int(declared) if declared.isdecimal() else 0, limit)
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            _check_size(len(body), limit)
-    except ClientDisconnect:
-        raise SessionwireError("invalid", "The body was cut off.") from None
-    return body
+    check_size(int(declared) if declared.isdecimal() else 0, limit)
+
+
+async def check_unwanted_body(request: Request) -> None:
+    """Refuse one that is too large, and keep none of it."""
+    check_declared_size(request, MAX_FRAME_BYTES)
+    if "transfer-encoding" in request.headers:
+        size = 0
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                while (message := await request.receive()).get("more_body"):
+                    check_size(size := size + len(message.pop("body", b"")), MAX_FRAME_BYTES)
 
 
 def session_id(request: Request) -> str:
@@ -56,8 +66,3 @@ def last_position(request: Request) -> Position | None:
     if match := re.fullmatch(r"([0-9]{1,15}):([0-9]{1,15})", last_id):
         return Position(int(match[1]), int(match[2]))
     raise SessionwireError("invalid", "Last-Event-ID must be an id from this stream: SEQ:AT.")
-
-
-def _check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise SessionwireError("too_large", f"A body can have at most {limit} bytes.")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from starlette.middleware import Middleware
@@ -25,8 +26,11 @@ from .calls import AddedRoute, Replies, serve_call
 from .client_files import ClientFiles
 from .dashboard import dashboard_routes
 from .endpoints import ENDPOINTS
+from .events import EventStream
+from .floods import FloodGuard
 from .openapi import openapi
 from .responses import error_response, json_response
+from .usage import KEY, Stalled, Usage, hang_up
 
 Handler = Callable[[Request], Awaitable[ASGIApp]]
 
@@ -63,11 +67,12 @@ def router(switchboard: Switchboard, added: Sequence[AddedRoute], replies: Repli
             WebSocketRoute("/v1/ws", partial(serve_socket, switchboard)),
             Mount(_CLIENT, ClientFiles()),
             *dashboard_routes(),
-            *(Route(path, _Resource(handlers)) for path, handlers in paths.items()),
+            *(Route(path, _Resource(switchboard, handlers)) for path, handlers in paths.items()),
         ],
         redirect_slashes=False,
         default=_not_found,
         middleware=[
+            Middleware(FloodGuard),
             Middleware(_OriginGuard, switchboard.gate),
             # Only origins that the gate allows get this far.
             Middleware(
@@ -103,16 +108,31 @@ class _OriginGuard:
 class _Resource:
     """One path, with a handler for each of its methods."""
 
-    def __init__(self, handlers: dict[str, Handler]) -> None:
+    def __init__(self, switchboard: Switchboard, handlers: dict[str, Handler]) -> None:
+        self._switchboard = switchboard
         self._handlers = handlers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        usage = scope[KEY] = Usage(self._switchboard)
+        try:
+            with suppress(Stalled):
+                return await usage.timed(self._respond(usage, scope, receive, send))
+            await hang_up(receive)
+        finally:
+            usage.end()
+
+    async def _respond(self, usage: Usage, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         method = "GET" if request.method == "HEAD" else request.method
         try:
             response = await self._handlers.get(method, self._wrong_method)(request)
-            await response(scope, receive, send)
+            if isinstance(response, EventStream):
+                usage.end()  # A stream keeps count for itself.
+                await response(scope, receive, send)
+            else:
+                await response(scope, receive, partial(usage.send, send))
         except SessionwireError as error:
+            usage.end()  # A refusal may be delayed, and must not take up a place meanwhile.
             message = error_message(error, request.path_params.get("session"))
             await error_response(message)(scope, receive, send)
 
