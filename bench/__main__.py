@@ -27,7 +27,7 @@ def parse_options() -> Namespace:
         "python -m bench",
         description="Measure sessionwire and its peers.",
         epilog="Other benchmarks: python -m bench.scale, bench.nodes, bench.handlers, "
-        "bench.adapters, bench.commands or bench.widget.",
+        "bench.abuse, bench.adapters, bench.commands or bench.widget.",
     )
     add = parser.add_argument
     add("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")

@@ -15,7 +15,7 @@ HOST = "127.0.0.1"
 _sources = cycle(f"127.0.0.{n}" for n in range(1, 9))
 
 # A frame's first byte, with the bit that says it is not a fragment.
-_TEXT, _CLOSE, _PING, _PONG = 0x81, 0x88, 0x89, 0x8A
+TEXT, _CLOSE, PING, _PONG = 0x81, 0x88, 0x89, 0x8A
 _MASKED = 0x80
 
 
@@ -32,7 +32,7 @@ def _new_socket() -> socket.socket:
     return sock
 
 
-def _frame(kind: int, payload: bytes) -> bytes:
+def frame(kind: int, payload: bytes) -> bytes:
     # A mask of four zeros leaves the payload as it is. The server still has to apply it.
     size = len(payload)
     if size < 126:
@@ -71,7 +71,7 @@ class WebSocket(asyncio.Protocol, ABC):
 
     def send(self, payloads: Iterable[bytes]) -> None:
         """A text frame for each payload, all in one write."""
-        self._transport.write(b"".join([_frame(_TEXT, payload) for payload in payloads]))
+        self._transport.write(b"".join([frame(TEXT, payload) for payload in payloads]))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -117,10 +117,10 @@ class WebSocket(asyncio.Protocol, ABC):
                 break
             offset = start + size
             payload = data[start:offset]
-            if kind == _TEXT:
+            if kind == TEXT:
                 payloads.append(payload)
-            elif kind == _PING:
-                self._transport.write(_frame(_PONG, payload))
+            elif kind == PING:
+                self._transport.write(frame(_PONG, payload))
             elif kind == _CLOSE:
                 raise BenchError(f"the server closed with {int.from_bytes(payload[:2])}")
             else:

@@ -68,6 +68,11 @@ def test_every_part_of_the_scale_benchmark_runs(quick, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_an_abuse_case_runs_against_both_kinds_of_server(quick, tmp_path):
+    (rows,) = quick("bench.abuse", "zeros-before-hello", "--store-dir", tmp_path)
+    assert [row[:2] for row in rows] == [["zeros-before-hello", s] for s in ("serve", "mounted")]
+
+
 def test_the_table_and_the_chart_show_medians_with_the_database_counted():
     def rounds(*micros, database=0):
         return [Measurement(each / 1e6, database / 1e6, 1, 0, 0, 1, 0) for each in micros]

@@ -15,9 +15,11 @@ Message = dict[str, Any]
 
 
 class Tab(WebSocket):
-    def __init__(self, token: str, requests: Sequence[Message]) -> None:
+    def __init__(
+        self, token: str, requests: Sequence[Message], path: str = Sessionwire.path
+    ) -> None:
         """Each request is a `subscribe` or an `op`."""
-        super().__init__(Sessionwire.path)
+        super().__init__(path)
         self.messages: list[Message] = []
         self.error: Exception | None = None
         self._first_frame = json.encode([{"type": "hello", "token": token}, *requests])

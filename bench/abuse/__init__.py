@@ -1,0 +1,1 @@
+"""What one client at its worst costs the others."""
