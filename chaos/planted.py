@@ -7,7 +7,7 @@ from typing import Any
 from unittest.mock import patch
 
 from sessionwire.server.engine.committer import Committer
-from sessionwire.server.engine.dedupe import Seen
+from sessionwire.server.engine.receipts import Receipts
 from sessionwire.server.engine.room import Room
 from sessionwire.server.stores import Sessions, Write
 
@@ -44,7 +44,7 @@ def ack_before_commit() -> None:
 
 
 def dedupe_off() -> None:
-    patch.object(Seen, "has", lambda self, key: False).start()
+    patch.object(Receipts, "find", lambda self, d, key: None).start()
 
 
 def event_dropped() -> None:

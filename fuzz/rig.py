@@ -40,7 +40,8 @@ TIGHT: list[Object] = [
 
 
 def _contents(session: Session) -> bytes:
-    return orjson.dumps({"seq": session.seq, "state": session.state, "ledger": session.ledger})
+    ledger = session.ledger | {"storedAt": 0}  # A refusal sets it, along with its receipt.
+    return orjson.dumps({"seq": session.seq, "state": session.state, "ledger": ledger})
 
 
 class _Look(Request):

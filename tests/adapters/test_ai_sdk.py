@@ -237,7 +237,7 @@ async def test_a_shutdown_is_an_error_and_the_answer_is_given_anew(server, ada, 
         await bot.paused.wait()
         bot.paused.clear()
         await server.restart()
-        assert (await rest())[-1]["errorText"].startswith("unavailable")
+        assert (await rest())[-1]["errorText"] == "The answer was interrupted."
     await bot.paused.wait()
     async with opened(ada) as rest:
         bot.go_on.set()

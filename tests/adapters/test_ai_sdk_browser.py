@@ -177,7 +177,7 @@ async def test_stop_in_one_tab_ends_the_answer_in_both(page, browser, server):
 
 async def test_a_failed_answer_keeps_its_text_and_the_chat_goes_on(page):
     await send(page, "fail")
-    await shows(page, "fail", "So far", status="The answer failed.")
+    await shows(page, "fail", "So far", status="Something went wrong with this answer.")
     await send(page, "Again")
     await shows(page, "fail", "So far", "Again", "2: Again")
 

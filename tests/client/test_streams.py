@@ -216,7 +216,7 @@ async def test_giving_up_on_an_approval_lets_the_stream_go_on(producer, tab):
 async def test_a_tool_may_take_ten_minutes(producer, server):
     async with producer.stream() as reply:
         for _ in range(20):
-            for clock in {server.clock, producer._backend.clock}:
+            for clock in {server.clock, producer._backend.clock} - {server.wire._node_clock}:
                 await clock.advance(30)
             await producer.history()
         await reply.append("Found it.")

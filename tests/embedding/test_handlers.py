@@ -7,33 +7,14 @@ import threading
 
 import pytest
 
-from harness import ManualClock, refused
+from harness import refused
 from harness.frames import contents, op, prefer, send_all
+from harness.model import Model, ask, settled, until
 from harness.stores import WatchedStore
 from sessionwire.protocol import SessionwireError
 from sessionwire.server import ConfigurationError, Sessionwire
 
 SCHEMA = {"type": "object", "properties": {"email": {"type": "string", "x-sensitive": True}}}
-
-
-class Model:
-    """A reply handler that says what the test feeds it. None ends an answer."""
-
-    def __init__(self):
-        self.asked, self.tokens, self.ended = asyncio.Queue(), asyncio.Queue(), asyncio.Queue()
-
-    async def __call__(self, session, message):
-        try:
-            async with session.stream() as reply:
-                self.asked.put_nowait([m["content"] for m in await session.history()])
-                while (token := await self.tokens.get()) is not None:
-                    await reply.append(token)
-        finally:
-            self.ended.put_nowait(message["content"])
-
-    def say(self, *tokens):
-        for token in tokens:
-            self.tokens.put_nowait(token)
 
 
 @pytest.fixture
@@ -44,21 +25,6 @@ def model():
 @pytest.fixture
 async def server(serve, model):
     return await serve(setup=lambda wire: wire.reply(model))
-
-
-async def until(tab, name):
-    while (await tab.next_event())["name"] != name:
-        pass
-
-
-async def ask(tab, text):
-    return (await tab.op("message.add", type="user", content=text))["data"]["messageId"]
-
-
-async def settled(server, tab):
-    await server.wire.idle(tab.session)
-    await tab.sync()
-    return [(m["content"], m["status"]) for m in tab.state["messages"]]
 
 
 async def test_an_answer_outlives_every_tab(server, model, ada):
@@ -191,37 +157,6 @@ async def test_a_shutdown_interrupts_an_answer_and_the_next_start_gives_it_anew(
     model.say("whole", None)
     statuses = await settled(server, await server.tab())
     assert statuses == [("q", "done"), *[("", "interrupted")] * 5, ("whole", "done")]
-
-
-class Freezable:
-    """A node's view of a store. Frozen, the node gets no further than its next commit."""
-
-    def __init__(self, store):
-        self._store, self.awake = store, asyncio.Event()
-        self.awake.set()
-
-    def __getattr__(self, name):
-        return getattr(self._store, name)
-
-    async def commit(self, writes, node):
-        await self.awake.wait()
-        return await self._store.commit(writes, node)
-
-
-@pytest.fixture
-async def node(serve, tmp_path):
-    """Starts another node on one store. They all share the wall clock's start, and no more."""
-    store, views = WatchedStore(tmp_path / "shared.db"), []
-
-    async def node(setup, later=0):
-        views.append(Freezable(store))
-        clock = ManualClock()
-        clock.wall += later * 1000
-        return await serve(views[-1], clock=clock, setup=setup)
-
-    yield node
-    for view in views:
-        view.awake.set()
 
 
 async def test_another_node_takes_over_and_the_frozen_one_cannot_write(node):
@@ -427,7 +362,7 @@ async def test_a_stray_cancellation_or_exit_is_a_failure_like_any_other(serve, c
 
 
 async def test_busy_handlers_leave_threads_for_hooks(serve, monkeypatch):
-    monkeypatch.setattr("sessionwire.server.embedding.handlers.MAX_THREADS", 1)
+    monkeypatch.setattr("sessionwire.server.embedding.threads.MAX_THREADS", 1)
     began, may_end, hooked = threading.Event(), threading.Event(), []
 
     def setup(wire):
@@ -467,7 +402,7 @@ async def test_event_handlers_get_their_event_and_one_failure_spares_the_rest(se
     assert tab.state["preferences"] == {"last": 3}
 
 
-async def test_queued_events_survive_clearing_and_lose_their_values_in_a_scrub(serve):
+async def test_queued_events_survive_clearing_and_a_hung_handler_keeps_values_for_a_day(serve):
     may_go, patches = asyncio.Event(), []
 
     def setup(wire):
@@ -484,7 +419,7 @@ async def test_queued_events_survive_clearing_and_lose_their_values_in_a_scrub(s
     with refused("too_large", "jobs"):
         await tab.op("preferences.update", updates={"a": 2})
     await tab.op("session.clear")
-    await server.clock.advance(minutes=30)
+    await server.clock.advance(hours=24)
     await tab.sync()
 
     assert b"ada@example.com" not in server.stored_bytes()

@@ -33,10 +33,13 @@ class ManualClock:
         self.calls.add(call)
         return call
 
-    async def advance(self, seconds=0.0, *, minutes=0, hours=0):
-        seconds += 60 * minutes + 3600 * hours
+    def skip(self, seconds):
+        """Time passes, and no callback has run yet."""
         self.wall += round(seconds * 1000)
         self.elapsed += seconds
+
+    async def advance(self, seconds=0.0, *, minutes=0, hours=0):
+        self.skip(seconds + 60 * minutes + 3600 * hours)
         for call in sorted(self.calls, key=lambda call: call.due):
             if call.due <= self.elapsed + 1e-9 and call in self.calls:
                 call.cancel()

@@ -13,3 +13,10 @@ def postgres():
 @pytest.fixture
 def postgres_url(postgres):
     return postgres.new_store()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def any_store(request, tmp_path):
+    """The location of an empty store, once of each kind."""
+    is_file = request.param == "sqlite"
+    return tmp_path / "store.db" if is_file else request.getfixturevalue("postgres_url")

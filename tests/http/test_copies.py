@@ -66,7 +66,7 @@ async def test_an_export_comes_back_whole_and_lives_on(server, admin, lived_in):
     assert (await server.wire.sessions("s2"))["sessions"][0]["title"] == "m0"
 
     assert (await tab.op("message.add", type="user", content="on"))["seq"] == lived_in.seq + 1
-    await tab.op("message.update", messageId="~1", content="edited")
+    await tab.op("message.update", messageId=exported["messages"][0]["id"], content="edited")
     assert await history(tab) == ["edited", "m1", "m2", "m3", "m4", "Half", "on"]
     await tab.op("form.set", formId="draft", field="name", value="Grace")
     assert tab.state["forms"]["draft"]["validation"]["errors"] == {}
@@ -86,7 +86,8 @@ async def test_a_copys_timers_run_unasked(server, lived_in):
 
 
 async def test_a_fork_ends_at_the_named_message(server, admin, lived_in):
-    answer = (await admin.post("/v1/sessions/s1/fork", json={"upTo": "~2"})).json()
+    second = (await lived_in.query("history"))["messages"][1]["id"]
+    answer = (await admin.post("/v1/sessions/s1/fork", json={"upTo": second})).json()
     assert answer["session"].startswith("s1~")
     fork = await server.tab(answer["session"])
     assert contents(fork.state) == ["m0", "m1"]
@@ -172,22 +173,25 @@ async def test_roles_and_grants(server, http, role, grants, method, path):
     assert failure(await client.request(method, f"/v1/sessions/{path}")) == (403, "forbidden")
 
 
-async def test_version_1_is_still_read(server):
-    """Never rewrite the fixture. A new version gets one of its own."""
-    stored = json.loads(FIXTURE.read_bytes())
-    as_windows_saves_it = FIXTURE.read_text().replace("\n", "\r\n").encode("utf-8-sig")
+@pytest.mark.parametrize("version", [1, 2])
+async def test_every_version_is_still_read(server, version):
+    """Never rewrite a fixture. A new version gets one of its own."""
+    fixture = FIXTURE.with_name(f"export-{version}.json")
+    stored = json.loads(fixture.read_bytes())
+    as_windows_saves_it = fixture.read_text().replace("\n", "\r\n").encode("utf-8-sig")
     await server.wire.import_session("s1", as_windows_saves_it)
     again = await server.wire.export_session("s1")
     for message in (stored["messages"][-1], stored["state"]["messages"][-1]):
         message["status"] = "interrupted"
-    assert again.items() >= (stored | {"at": server.clock.now()}).items()
+    assert again.items() >= (stored | {"at": server.clock.now(), "version": 2}).items()
 
 
 async def test_a_bad_file_names_the_place_and_imports_nothing(server, admin):
     draft = ("state", "forms", "draft")
     for path, value, naming in [
-        (("version",), 2, "Upgrade"),
+        (("version",), 3, "Upgrade"),
         (("version",), 0, "version"),
+        (("components",), [{"id": "c"}], "components[0]"),
         (("state", "context", "session", "interactionCount"), 2**53, "interactionCount"),
         (("messages", 1, "parts"), [5], "messages[1].parts[0]"),
         (("state", "components", "picker", "metrics"), 1, "state.components.picker"),
@@ -225,13 +229,6 @@ async def test_the_limits_hold_for_imports(serve, http):
         admin = http((await serve(**{limit: 1})).url, make_token(role="admin"))
         answer = await admin.put("/v1/sessions/s1/import", content=FIXTURE.read_bytes())
         assert failure(answer) == (413, "too_large")
-
-
-async def test_new_ids_never_repeat_imported_ones(server):
-    await server.wire.import_session("s1", json.loads(FIXTURE.read_bytes()) | {"seq": 0})
-    tab = await server.tab()
-    await tab.op("message.add", type="user", content="new")
-    assert tab.state["messages"][-1]["id"] == "~15"
 
 
 async def test_the_example(server, tab):

@@ -145,12 +145,13 @@ async def test_past_100_interactions_the_newest_50_stay_however_large(ada, cart)
 
 
 async def test_a_component_message_registers_its_component(tab, cart):
-    await tab.op("message.add", type="component", content={"type": "cart", "componentId": "c"})
+    content = {"type": "cart", "componentId": "c"}
+    await tab.op("message.add", type="component", content=content, messageId="a")
     assert tab.state["components"]["c"]["state"] == CART
     with refused("conflict", "cart"):
         await tab.op("message.add", type="component", content={"type": "map", "componentId": "c"})
     assert tab.state["messages"][0]["metadata"] == {"componentType": "cart"}
-    await tab.op("message.update", messageId="~2", content={"type": "map", "componentId": "m"})
+    await tab.op("message.update", messageId="a", content={"type": "map", "componentId": "m"})
     assert tab.state["messages"][0]["metadata"] == {"componentType": "map"}
     assert tab.state["components"]["m"]["type"] == "map"
 
@@ -187,16 +188,56 @@ async def test_a_component_is_cleaned_up_an_hour_after_its_last_use(server, ada)
     ("op", "args"),
     [
         ("message.add", {"type": "user"}),
-        ("message.remove", {"messageId": "~1"}),
-        ("message.update", {"messageId": "~1", "content": {"type": "map"}}),
+        ("message.remove", {"messageId": "a"}),
+        ("message.update", {"messageId": "a", "content": {"type": "map"}}),
     ],
 )
 async def test_a_component_stays_for_as_long_as_a_message_shows_it(serve, op, args):
     server = await serve(state_messages=1)
     tab = await server.tab()
-    await tab.op("message.add", type="component", content={"type": "map", "componentId": "m"})
+    content = {"type": "map", "componentId": "m"}
+    await tab.op("message.add", type="component", content=content, messageId="a")
     await server.clock.advance(hours=2)
     assert await cleaned_up(tab) == []
     await tab.op(op, **args)
     await tab.sync()
     assert tab.state["components"] == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("component.register", {"componentId": "c", "type": "cart", "state": {}}),
+        ("component.update", {"componentId": "c", "updates": {}}),
+        ("component.update", {"componentId": "c", "expect": [[["components", "c", "id"], "c"]]}),
+        ("component.interact", {"componentId": "c", "type": "click"}),
+        ("message.add", {"type": "component", "content": {"type": "cart", "componentId": "c"}}),
+    ],
+)
+async def test_any_op_brings_a_cleaned_up_component_back_whole(serve, any_store, name, args):
+    server = await serve(any_store)
+    tab = await server.tab()
+    await tab.op("component.register", componentId="c", type="cart", state=CART)
+    await tab.op("component.interact", componentId="c", type="click")
+    before = tab.state["components"]["c"]["interactions"]
+    await server.clock.advance(hours=1)
+    assert (await cleaned_up(tab), tab.state["components"]) == (["c"], {})
+    await server.wire.fork("s1", to="s2")
+    await server.restart()
+
+    for tab in (await server.tab(), await server.tab("s2")):
+        assert await tab.op(name, **args)
+        component = tab.state["components"]["c"]
+        assert (component["state"], component["interactions"][:1]) == (CART, before)
+
+
+async def test_a_component_too_large_for_an_event_stays_in_the_state(serve):
+    server = await serve(max_event_bytes=2000)
+    tab = await server.tab()
+    await tab.op("component.register", componentId="c", type="cart", state={"a": "x" * 900})
+    await tab.op("component.update", componentId="c", updates={"b": "x" * 1200})
+    await server.clock.advance(hours=3)
+    assert await cleaned_up(tab) == []
+    await tab.op("component.update", componentId="c", updates={"b": None, "a": 1})
+    await server.clock.advance(hours=1)
+    assert await cleaned_up(tab) == ["c"]

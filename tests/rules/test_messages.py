@@ -14,10 +14,10 @@ async def test_the_first_message_starts_the_session(serve):
     server = await serve(analysis=False)
     ada, now = await server.tab(sub="ada", role="user"), server.clock.now()
     event = await ada.op("message.add", type="user", content="Hello")
-    assert (event["name"], event["data"]) == ("message-added", {"messageId": "~1"})
+    assert (event["name"], event["data"]["messageId"][0]) == ("message-added", "~")
     assert ada.state["messages"] == [
         {
-            "id": "~1",
+            "id": event["data"]["messageId"],
             "type": "user",
             "content": "Hello",
             "timestamp": now,

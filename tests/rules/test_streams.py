@@ -84,9 +84,11 @@ async def test_only_text_is_appended_to(tab):
         await tab.op("message.append", messageId="a", partId="nothing", text="x")
     with refused("invalid", "text"):
         await tab.op("message.part", messageId="a", part={"id": "p", "type": "text"})
-    await tab.op("message.add", type="component", content={"type": "c"}, streaming=True)
+    await tab.op(
+        "message.add", type="component", content={"type": "c"}, streaming=True, messageId="c"
+    )
     with refused("invalid", "component"):
-        await tab.op("message.append", messageId="~2", text="x")
+        await tab.op("message.append", messageId="c", text="x")
 
 
 async def test_cancelling_one_message_keeps_its_text_and_stops_nothing_else(tab, ada):
@@ -190,11 +192,10 @@ async def test_an_approval_waits_a_day_across_a_restart(server, tab):
     assert statuses(tab) == ["interrupted"]
 
 
-async def test_a_session_has_twenty_open_messages(tab):
+async def test_a_session_has_twenty_streaming_messages(tab):
     for n in range(20):
         await stream(tab, f"m{n}")
-    await tab.op("message.end", messageId="m0", status="waiting")
-    with refused("too_large", "20 open messages"):
+    with refused("too_large", "20 streaming messages"):
         await stream(tab)
     await tab.op("message.add", type="user")
     await tab.op("message.end", messageId="m0")

@@ -26,7 +26,7 @@ class Session:
         fetched = {}
         while True:
             d = Decision(
-                self.state, self.ledger, self.settings, Registry(), fetched, self.seq, 1, "ada"
+                self.state, self.ledger, self.settings, Registry(), fetched, self.seq, 1, 1, "ada"
             )
             try:
                 decide(d, parse_op(name, args, 32), None)
@@ -107,10 +107,10 @@ def test_a_removed_message_hands_the_title_on(session):
 def test_a_conversation_never_reads_the_archive(session):
     for _ in range(10):
         session.op("message.add", type="user", content="Question")
-        question = f"~{session.seq}"
+        question = session.state["messages"][-1]["id"]
         session.op("message.retry", messageId=question)
         session.op("message.add", type="assistant", replyTo=question, streaming=True)
-        answer = f"~{session.seq}"
+        answer = session.state["messages"][-1]["id"]
         session.op("message.append", messageId=answer, text="Answer")
         session.op("message.end", messageId=answer)
     assert (len(session.archive), session.reads) == (17, 0)

@@ -33,8 +33,9 @@ async def test_the_metrics_count_what_happened(serve, http):
     await peer.ask(op("a")), await peer.ask(op("a"))
     with refused("not_found"):
         await tab.op("message.remove", messageId="none")
-    await Tab(peer, "s1").subscribe(tab.position)
     await server.wire.idle("s1")
+    await tab.sync()
+    await Tab(peer, "s1").subscribe(tab.position)
 
     shown = await figures(http(server.url, make_token(role="admin")))
     expected = {

@@ -24,7 +24,7 @@ async def test_the_first_conversation(server):
     }
     assert peer.welcome["limits"]["window"] == 2000
 
-    await peer.send(subscribe(), op("#k:1", content="Hello"))
+    await peer.send(subscribe(), op("#k:1", content="Hello", messageId="m"))
     snapshot, ready, event, ack = await peer.until("ack")
 
     assert snapshot["patch"][0][:2] == ["set", []]
@@ -37,7 +37,7 @@ async def test_the_first_conversation(server):
         "name": "message-added",
         "id": "#k:1",
         "by": "ada",
-        "data": {"messageId": "~1"},
+        "data": {"messageId": "m"},
         "patch": "",
     }
     assert ack == {"type": "ack", "session": "s1", "id": "#k:1", "seq": 1}
@@ -129,21 +129,6 @@ async def test_a_resent_op_that_was_refused_does_not_undo_a_later_one(serve):
     error, ack = await peer.until("ack")
     assert (error["code"], error["id"], ack["duplicate"]) == ("conflict", "#w:1", True)
     assert (await server.tab()).state["preferences"] == {"size": 2}
-
-
-async def test_what_a_session_remembers_is_bounded(serve):
-    peer = await (await serve()).peer()
-
-    async def answer(id):
-        answer = await peer.ask(prefer(id, last=id + " again"))
-        return answer.get("code") or ("duplicate" if "duplicate" in answer else "applied")
-
-    await send_all(peer, [prefer(f"#gaps:{2 * n}", last=n) for n in range(1, 102)])
-    assert [await answer(f"#gaps:{n}") for n in (1, 3, 4)] == ["duplicate", "conflict", "duplicate"]
-    await send_all(peer, [prefer(f"id{n}", last=n) for n in range(1001)])
-    assert [await answer("id1"), await answer("id0")] == ["duplicate", "applied"]
-    await send_all(peer, [prefer(f"#w{n}:1", last=n) for n in range(1001)])
-    assert [await answer("#w1:1"), await answer("#w0:1")] == ["duplicate", "applied"]
 
 
 async def test_expect_guards_a_write(serve):

@@ -157,7 +157,7 @@ async def test_no_hook_runs_under_the_stores_lock_after_a_timer_lost_a_race(serv
     here, there = await serve(store), await serve(store)
     await (first := await here.tab()).op("message.add", type="assistant", streaming=True)
     tab = await there.tab()
-    here.clock.wall = there.clock.wall = here.clock.wall + 180_000
+    here.clock.skip(180), there.clock.skip(180)
     await first.sync()
 
     @there.wire.before("preferences.update")
@@ -187,7 +187,7 @@ async def test_a_lease_that_ends_during_a_lookup_still_interrupts_its_reply(serv
     await (await here.tab()).op("message.add", type="user", content="hi")
     await called.wait()
     tab = await there.tab()
-    there.clock.wall += 7000
+    there.clock.skip(7)
     store.meanwhile = begin
     await tab.op("form.start", formId="looked-up", formType="t", schema={"type": "object"})
 

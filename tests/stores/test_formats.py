@@ -8,7 +8,7 @@ import asyncpg
 import pytest
 
 from harness import ManualClock, Tab
-from harness.frames import op
+from harness.frames import op, prefer
 from sessionwire.server.stores.postgres import schema
 from sessionwire.server.stores.sqlite.file import FORMAT_VERSION
 
@@ -54,7 +54,21 @@ async def assert_whole(serve, store, contents):
     answers = [await peer.ask(op(id)) for id in ("plain", "#old:1", "#old:2", "#old:3")]
     assert [a.get("duplicate") or a["code"] for a in answers] == [True, True, "conflict", True]
 
+    if contents != "sqlite-1.json":
+        await assert_has_what_version_2_added(server)
+
     await clock.advance(hours=2)
     names = {event["name"] for event in await tab.sync()}
     assert names == {"message-ended", "session-timeout", "component-cleaned-up"}
     return server
+
+
+async def assert_has_what_version_2_added(server):
+    """An archived component, a refused op, and the receipt of an erased profile's op."""
+    tab = await server.tab("s2")
+    await tab.op("component.register", componentId="cart", type="cart")
+    assert tab.state["components"]["cart"]["state"] == {"items": ["tea"]}
+    peer = await server.peer()
+    early = prefer("early", "s2", n=1) | {"expect": [[["preferences", "open"], True]]}
+    assert (await peer.ask(early))["code"] == "conflict"
+    assert (await peer.ask(prefer("before", "~erased", n=1)))["duplicate"]

@@ -104,5 +104,7 @@ class Stream(Twin[_stream.Stream]):
         if error and not isinstance(error, Exception):
             self._task.cancel()
         elif not self._failed.done():
+            if error:
+                self._original._note_failure(error)
             self._failed.set_result(error is not None)
         await self._task

@@ -60,6 +60,8 @@ class Stream:
         self._approvals: set[str] = set()
         self._inherited: list[Object] = []
         """The parts that asked a person, as a reply handler was shown them."""
+        self._describe_failure: Callable[[BaseException], str] | None = None
+        """Gives the `error` in a failed message's metadata."""
 
     def __repr__(self) -> str:
         return f"<Stream in {self._session.id}, {self._status}>"
@@ -243,8 +245,9 @@ class Stream:
             await self._cancel()
             raise
         except SessionwireError as refusal:
-            # With an id that we made up, no other conflict is possible.
-            if refusal.code == "conflict" and self._resume is self._message_id is None:
+            # With an id that we made up, a session that is still open has no other conflict.
+            was_stopped = refusal.code == "conflict" and not self._session._replica.events.ended
+            if was_stopped and self._resume is self._message_id is None:
                 return False
             raise
         if shown := self._parts():
@@ -273,7 +276,7 @@ class Stream:
                 error = await self._take_back_cancellation(error)
             if isinstance(error, asyncio.CancelledError):
                 raise error
-            await self._finish(failed=error is not None)
+            await self._finish(error)
         except asyncio.CancelledError:
             self._pump.hand_over()
             if not self._halted or self._refusal:
@@ -297,14 +300,16 @@ class Stream:
             return error or asyncio.CancelledError()
         return None if isinstance(error, asyncio.CancelledError) else error
 
-    async def _finish(self, *, failed: bool) -> None:
+    async def _finish(self, error: BaseException | None) -> None:
         while not (self._halted or self._pump.is_idle()):
             await self._changed.wait()
         self._pump.close()
         if self._halted and not self._refusal:
             return
         ending: Ending = "waiting" if self._approvals else "done"
-        ended = await self._end("failed" if failed or self._refusal else ending, self.metadata)
+        if failure := error or self._refusal:
+            self._note_failure(failure)
+        ended = await self._end("failed" if failure else ending, self.metadata)
         if not (refusal := self._refusal):
             return
         # The metadata may be what was refused.
@@ -312,6 +317,10 @@ class Stream:
             self._status = "removed" if refusal.code in ("not_found", "gone") else "interrupted"
         if refusal.code in ("conflict", "not_found", "gone") and self._status != "failed":
             self._refusal = None  # Someone else had ended the message, which is no error.
+
+    def _note_failure(self, error: BaseException) -> None:
+        if self._describe_failure:
+            self.metadata.setdefault("error", self._describe_failure(error))
 
     async def _end(self, status: Ending, metadata: Object) -> bool:
         try:

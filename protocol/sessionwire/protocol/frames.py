@@ -1,9 +1,11 @@
 """The messages that frames carry, in both directions."""
 
 from collections.abc import Sequence
+from hashlib import blake2b
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.json import encode
 
 from .ops import Id, Object
 from .queries import Prefix
@@ -142,6 +144,14 @@ class Event(ServerMessage, tag="event", kw_only=True, gc=False):
     by: str | None = None
     data: Object
     patch: list[Any]
+    nonce: str | None = None
+    """Random text, in an event that has handlers."""
+
+    @property
+    def key(self) -> str:
+        """An idempotency key. A restore makes a `seq` come again, but not this."""
+        identity = self.session, self.seq, self.at, self.name, self.id, self.by, self.nonce
+        return blake2b(encode(identity), digest_size=16).hexdigest()
 
 
 class Ack(ServerMessage, tag="ack", gc=False):

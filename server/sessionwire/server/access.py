@@ -56,6 +56,10 @@ class Identity:
 ANONYMOUS = Identity("anonymous", "admin", ["*"])
 
 
+def is_profile(session: str) -> bool:
+    return session[0] == "~"
+
+
 def is_trusted(who: Identity) -> bool:
     return who.role == "service" or who.role == "admin"
 
@@ -63,7 +67,7 @@ def is_trusted(who: Identity) -> bool:
 def is_granted(who: Identity, session: str) -> bool:
     # A wildcard doesn't open other people's profiles to a user or a viewer.
     return session in who._ids or (
-        session.startswith(who._prefixes) and (session[0] != "~" or is_trusted(who))
+        session.startswith(who._prefixes) and (not is_profile(session) or is_trusted(who))
     )
 
 
@@ -82,7 +86,7 @@ def granted_within(who: Identity, prefix: str) -> tuple[set[str], set[str]]:
 
 def is_listed(who: Identity, prefix: str, session: str) -> bool:
     """Lists and watches leave profiles out, unless they ask for them."""
-    return is_granted(who, session) and (session[0] != "~" or prefix[:1] == "~")
+    return is_granted(who, session) and (not is_profile(session) or prefix[:1] == "~")
 
 
 def check_granted(who: Identity, session: str) -> None:

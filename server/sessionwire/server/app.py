@@ -94,9 +94,10 @@ class Sessionwire:
         self._is_shareable = not isinstance(store, SqliteStore)
         self._auth = auth
         self._is_open = open
-        self._clock = NodeClock(clock or SystemClock())
+        self._clock = clock or SystemClock()
+        self._node_clock = NodeClock(self._clock)
         self._registry = Registry()
-        self._handlers = Handlers(self._registry)
+        self._handlers = Handlers(self._registry, loaded.max_running_jobs)
         self._hooks = Hooks()
         self._routes: list[AddedRoute] = []
         self._running: _Parts | None = None
@@ -109,7 +110,7 @@ class Sessionwire:
         """The server runs inside this block. An app that mounts it takes this as its lifespan."""
         if self._running:
             raise RuntimeError("This server is running already. Enter its lifespan only once.")
-        engine = Engine(self._store, self._settings, self._clock, self._registry, self._hooks)
+        engine = Engine(self._store, self._settings, self._node_clock, self._registry, self._hooks)
         switchboard = Switchboard(engine, Gate(engine, self._auth))
         sessions, runner = LocalSessions(engine), Runner(engine, self._handlers)
         async with engine.running():
@@ -258,7 +259,7 @@ class Sessionwire:
         """Sign a token. By default it grants a user `SUB:*`, and a service every session."""
         if self._settings.secret is None:
             raise ConfigurationError("Signing a token needs a secret.")
-        return tokens.mint(self._settings.secret, sub, role, sessions, ttl, self._clock)
+        return tokens.mint(self._settings.secret, sub, role, sessions, ttl, self._node_clock)
 
     async def revoke(self, sub: str) -> None:
         """End a subject's connections, and the tokens that it has been given so far."""

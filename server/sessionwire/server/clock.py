@@ -1,9 +1,14 @@
 """A node's time, on a wall clock that can step either way."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from sessionwire.protocol.clock import Clock
 
 STEP_MS = 1000
 """A smaller difference between the wall clock and elapsed time is drift."""
+STALL_SECONDS = 2
 SKEW_MS = 5000
 """How far another node's clock may be ahead before this one follows it."""
 
@@ -40,6 +45,14 @@ class NodeClock:
 
     def note_outage(self) -> None:
         self.disturbed_at = self.steady()
+
+    @contextmanager
+    def noting_stall(self) -> Iterator[None]:
+        """A store that hangs and then answers has been out too."""
+        began = time.monotonic()
+        yield
+        if time.monotonic() - began > STALL_SECONDS:
+            self.note_outage()
 
     def latest(self, seen: int = 0) -> int:
         """The time that orders tokens and revocations, no earlier than a wall time once `seen`.

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from .engine.session import Session
+from .engine.tombstones import is_tombstone
 from .settings import Settings
 from .stores import Entry, StoreDamaged
 from .stores.keys import Keys, place
@@ -37,12 +38,14 @@ async def _copy(
     source: sqlite.Stopped | Snapshot, target: sqlite.Filling | postgres.Filling, report: Report
 ) -> int:
     counts = {table: await source.count(table) for table in TABLES}
-    done = 0
+    done = sessions = 0
     for table in TABLES:
         async for rows in source.batches(table):
             await target.add(table, rows)
             report(done := done + len(rows), sum(counts.values()))
-    return counts["sessions"]
+            if table == "sessions":
+                sessions += sum(not is_tombstone(row[0]) for row in rows)
+    return sessions
 
 
 async def _is_sensitive(source: Snapshot, keys: Keys | None, settings: Settings, id: str) -> bool:

@@ -176,6 +176,7 @@ class Settings:
     max_open_messages: int = _setting(20, _count)
     max_waiting_messages: int = _setting(200, _count)
     max_jobs: int = _setting(1000, _count)
+    max_running_jobs: int = _setting(20, _count)
     cache_entries: int = _setting(100, _count)
     max_connections: int = _setting(128, _count)
     max_subscriptions: int = _setting(1000, _count)

@@ -91,7 +91,9 @@ class AnswerStream:
             return {"type": "abort"}
         if last == "done" or (last is None and "assignee" in self._state["metadata"]):
             return {"type": "finish", "finishReason": "stop"}
-        return _error("The answer failed." if last == "failed" else "The server gave no answer.")
+        if last == "failed":
+            return _error(str(answers[-1].get("metadata", {}).get("error", "The answer failed.")))
+        return _error("The server gave no answer.")
 
 
 def _would_be_approved_again(message: Message) -> bool:

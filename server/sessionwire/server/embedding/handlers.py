@@ -6,23 +6,24 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from anyio import CapacityLimiter, to_thread
-
 from sessionwire.client import Session, blocking
 from sessionwire.client._replica import Replica
 from sessionwire.protocol import Event, SessionwireError
 
+from ..access import is_trusted
 from ..engine import Engine
+from ..engine.hooks import Proposal
 from ..rules import Registry
+from ..rules.handler_failures import ANSWER_FAILED
 from ..rules.jobs import RUN_IS_OVER
 from ..rules.leases import Work
 from .local import LocalBackend
-from .replying import ReplySession
+from .replying import ReplySession, text_for_reader
+from .threads import Threads
 
 logger = logging.getLogger("sessionwire")
 
 MAX_CRASHES = 3
-MAX_THREADS = 200
 
 Handler = Callable[[Any, Any], object]
 
@@ -47,16 +48,14 @@ def _is_being_cancelled() -> bool:
 
 
 class Handlers:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, threads_per_user: int) -> None:
         self._registry = registry
         self._reply: Handler | None = None
         self._by_event: dict[str, list[Handler]] = {}
-        # Their own limit, so that long answers can't use up the threads of the app's routes.
-        self._threads = CapacityLimiter(MAX_THREADS)
-        self._hook_threads = CapacityLimiter(MAX_THREADS)  # Nor hold up the hook before a Stop.
-
-    def __bool__(self) -> bool:
-        return bool(self._reply or self._by_event)
+        self._threads = Threads(threads_per_user)
+        self._hook_threads = Threads(
+            threads_per_user
+        )  # Long answers mustn't hold up a Stop's hook.
 
     def set_reply(self, handler: Handler) -> None:
         check_callable(handler, "session", "message")
@@ -69,24 +68,27 @@ class Handlers:
         self._by_event.setdefault(event, []).append(handler)
         self._registry.events.add(event)
 
-    def hook_in_thread(self, hook: Callable[..., object], op: object) -> Awaitable[object]:
-        return to_thread.run_sync(hook, op, abandon_on_cancel=True, limiter=self._hook_threads)
+    def hook_in_thread(self, hook: Callable[..., object], op: Proposal) -> Awaitable[object]:
+        return self._hook_threads.run(None if is_trusted(op.who) else op.who.sub, hook, op)
 
-    async def call(self, engine: Engine, session_id: str, run: str, work: Work) -> None:
+    async def call(
+        self, engine: Engine, session_id: str, run: str, work: Work, on_late_use: Callable[[], None]
+    ) -> str | None:
+        """Returns what to tell the person, if a handler raised or the job is given up."""
         job, subject = work
         where = f"{job['name']} {job['seq']} of session {session_id}"
         if "replyTo" in job:
             handlers = [self._reply] if self._reply else []
         else:
             handlers = self._by_event.get(job["name"], [])
-        if job["crashes"] > MAX_CRASHES or not handlers:
-            why = "it was cut off too often" if handlers else "it has no handler any more"
-            logger.error("The job for %s is dropped: %s", where, why)
-            engine.metrics.handler_failures.inc()
-            return
         if subject is None:
-            return
-        replica = Replica(session_id)
+            return None
+        if job["crashes"] > MAX_CRASHES or not handlers:
+            why = "it was cut off too often" if handlers else "no node has had a handler for a day"
+            logger.error("The job for %s is given up: %s", where, why)
+            engine.metrics.handler_failures.inc()
+            return ANSWER_FAILED
+        replica, failure = Replica(session_id), None
         backend = LocalBackend(engine, replica, run)
         try:
             await backend.join()
@@ -96,27 +98,27 @@ class Handlers:
                 session = ReplySession(replica, backend, subject)
             for handler in handlers:
                 try:
-                    await self._call(handler, session, subject)
+                    await self._call(handler, session, subject, job.get("by"))
                 except (Exception, SystemExit, asyncio.CancelledError) as error:
                     # A handler also gets CancelledError from awaiting a task that was cancelled.
                     if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
                         raise
+                    failure = text_for_reader(error)
                     if not (isinstance(error, SessionwireError) and error.message == RUN_IS_OVER):
                         logger.exception("A handler failed on %s", where)
                         engine.metrics.handler_failures.inc()
+            if not _is_being_cancelled():
+                backend.on_late_use = on_late_use
         finally:
             backend.close(SessionwireError("conflict", RUN_IS_OVER))
+        return failure
 
-    async def _call(self, handler: Handler, session: Session, subject: object) -> None:
+    async def _call(
+        self, handler: Handler, session: Session, subject: object, user: str | None
+    ) -> None:
         if is_async(handler):
             result = handler(session, subject)
         else:
-            result = await to_thread.run_sync(
-                handler,
-                blocking.Session(session),
-                subject,
-                abandon_on_cancel=True,
-                limiter=self._threads,
-            )
+            result = await self._threads.run(user, handler, blocking.Session(session), subject)
         if inspect.isawaitable(result):
             await result

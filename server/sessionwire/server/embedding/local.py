@@ -53,6 +53,8 @@ class LocalBackend:
         self.limits = engine.settings.limits()
         self.outbox = self
         self.closed = False
+        self.on_late_use: Callable[[], None] | None = None
+        """Is called at the first use after `close`."""
         self._engine = engine
         self._session = replica.session
         self._replica = weakref.ref(replica)
@@ -125,6 +127,9 @@ class LocalBackend:
 
     def _check_usable(self) -> None:
         if self.closed:
+            if report := self.on_late_use:
+                self.on_late_use = None
+                report()
             raise SessionwireError(self._ending.code, self._ending.message)
         check_not_deciding(self._engine, self._session)
 

@@ -1,15 +1,33 @@
 """The session as a reply handler sees it: from the question that it is answering."""
 
 from copy import deepcopy
+from traceback import walk_tb
 from typing import Any
 
 from sessionwire.client import Session
 from sessionwire.client._backend import Backend, Pending
 from sessionwire.client._replica import Replica
 from sessionwire.client._stream import Stream
-from sessionwire.protocol import Message
+from sessionwire.protocol import Message, SessionwireError
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import MessageType
+
+from ..rules.handler_failures import ANSWER_FAILED
+
+MAX_ERROR_BYTES = 900  # A full message still has room for it when it ends.
+_OUR_PACKAGES = tuple(
+    f"sessionwire.{name}." for name in ("protocol", "client", "server", "adapters")
+)
+
+
+def text_for_reader(error: BaseException) -> str:
+    """Only a `SessionwireError` that the app raised itself is written for the person to read."""
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    raised_in = frames[-1].f_globals.get("__name__", "") if frames else ""
+    if not isinstance(error, SessionwireError) or not frames or raised_in.startswith(_OUR_PACKAGES):
+        return ANSWER_FAILED
+    text = str(error.message).encode(errors="replace")[:MAX_ERROR_BYTES].decode(errors="ignore")
+    return text.strip() or ANSWER_FAILED
 
 
 class ReplySession(Session):
@@ -31,6 +49,11 @@ class ReplySession(Session):
 
         If a crash has ended that message, a new one starts with what the person was asked.
         """
+        stream = self._stream(options)
+        stream._describe_failure = text_for_reader
+        return stream
+
+    def _stream(self, options: dict[str, Any]) -> Stream:
         message = self._to_continue
         if (
             not message

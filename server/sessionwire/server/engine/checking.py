@@ -13,6 +13,7 @@ from ..stores.key_note import NOTE, check_keys
 from ..stores.keys import Keys, place
 from .records import unseal
 from .session import Session
+from .tombstones import is_tombstone
 
 PAGE_BYTES = 16 * 2**20
 
@@ -56,15 +57,15 @@ async def check(view: View, keys: Keys | None, report: Callable[[int, int], None
         findings.faults.append(str(damage))
         return findings
     checker = _Checker(view, keys)
-    for id in ids:
+    for done, id in enumerate(ids, 1):
         try:
             await checker.check(id)
         except StoreDamaged as damage:
             findings.damaged[id] = str(damage)
         except (LookupError, TypeError, ValueError) as error:  # Its message may hold content.
             findings.damaged[id] = f"a record can't be read ({type(error).__name__})"
-        findings.sessions += 1
-        report(findings.sessions, len(ids))
+        findings.sessions += not is_tombstone(id)
+        report(done, len(ids))
     return findings
 
 

@@ -4,8 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterable
 
-from sessionwire.protocol.clock import Clock
-
+from ..clock import NodeClock
 from ..stores import Sessions, StoreDamaged, StoreFailed, Write
 from .failures import unavailable
 from .metrics import Metrics
@@ -17,7 +16,7 @@ REPORT_EVERY_SECONDS = 10
 
 
 class Committer:
-    def __init__(self, store: Sessions, node: str, clock: Clock, metrics: Metrics) -> None:
+    def __init__(self, store: Sessions, node: str, clock: NodeClock, metrics: Metrics) -> None:
         self._metrics = metrics
         self._store = store
         self._node = node
@@ -44,14 +43,18 @@ class Committer:
             self._running = None
 
     async def commit(self, rooms: Iterable[Room], store: Sessions) -> None:
-        now = self._clock.now()
+        now = self._clock.steady()
         writes = {room: write for room in rooms if (write := room.next_write(now))}
         if writes:
             await self._store_all(writes, store)
 
     async def _store_all(self, writes: dict[Room, Write], store: Sessions) -> None:
         try:
-            with self._metrics.commit_failures.count_exceptions(), self._metrics.commits.time():
+            with (
+                self._metrics.commit_failures.count_exceptions(),
+                self._metrics.commits.time(),
+                self._clock.noting_stall(),
+            ):
                 conflicts = await store.commit(list(writes.values()), self._node)
         except StoreDamaged as damage:
             for room, write in writes.items():  # Only the damaged one has to fail.
@@ -71,6 +74,8 @@ class Committer:
                     room.crash(None)
 
     def report(self, failure: Exception) -> None:
+        if not isinstance(failure, StoreDamaged):
+            self._clock.note_outage()
         if not isinstance(failure, StoreFailed | StoreDamaged):
             logger.error("A commit failed", exc_info=failure)
         elif self._clock.monotonic() >= self._quiet_until:

@@ -56,8 +56,8 @@ def _read(file: bytes) -> Any:
 
 
 async def _install(engine: Engine, session: str, read: Callable[[], Any]) -> Copied:
-    now = engine.clock.now()
-    copy = await asyncio.to_thread(lambda: copies.build(read(), session, engine.settings, now))
+    times = engine.clock.now(), engine.clock.steady()
+    copy = await asyncio.to_thread(lambda: copies.build(read(), session, engine.settings, *times))
     engine.submit(_Install(caller := Awaited(), session, copy))
     await caller.value()
     return Copied(session=session, seq=copy.seq, at=copy.at)

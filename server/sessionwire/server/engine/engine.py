@@ -4,17 +4,19 @@ import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from cachetools import LRUCache, TTLCache
 
 from sessionwire.protocol.errors import SessionwireError
+from sessionwire.protocol.state import State
 
-from ..access import Identity
+from ..access import Identity, is_profile
 from ..clock import NodeClock
 from ..rules import Ledger, Registry
 from ..settings import HOUR, Settings
-from ..stores import ANY_REV, Store, StoreDamaged, Write
+from ..stores import ANY_REV, Sessions, Store, StoreDamaged, StoreFailed, Write
+from . import tombstones
 from .committer import Committer
 from .failures import store_errors
 from .hooks import Hooks
@@ -25,7 +27,7 @@ from .presence import Presences
 from .requests import Request, Subscriber
 from .roll_call import EVERYONE
 from .room import Room
-from .session import gone_mark
+from .session import Session, gone_mark
 from .watches import Watches
 
 logger = logging.getLogger("sessionwire")
@@ -42,8 +44,8 @@ class Engine:
         self.clock = clock
         self.registry = registry
         self.hooks = hooks
-        self.on_jobs: Callable[[str, Ledger], None] | None = None
-        """Is shown a session's ledger after each commit. That may be ahead of the store."""
+        self.on_jobs: Callable[[State, Ledger], None] | None = None
+        """Is shown a session after each commit. It may be ahead of the store."""
         self.node = secrets.token_urlsafe(6)
         self.metrics = Metrics(lambda: len(self._rooms))
         self.committer = Committer(store, self.node, clock, self.metrics)
@@ -62,6 +64,7 @@ class Engine:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         await self.store.open(self.node, self)
+        await self._resume_time()
         self._running = True
         self.housekeeper.start()
         self.presences.roll_call.start()
@@ -80,6 +83,13 @@ class Engine:
             await asyncio.gather(self.committer.finished(), *(room.stopped() for room in rooms))
             await self.store.close(self.node)
 
+    async def _resume_time(self) -> None:
+        """The wall clock may have stepped back since the last run."""
+        with suppress(StoreFailed, StoreDamaged):  # Then each session that is loaded tells.
+            for newest in await self.store.list_sessions("", None, 1):
+                self.clock.follow(newest.active)
+                self.clock.latest(newest.at)
+
     def submit(self, request: Request) -> None:
         if not self._running:
             request.caller.answer(request, _stopping())
@@ -92,7 +102,7 @@ class Engine:
     def unsubscribe(self, session: str, subscriber: Subscriber) -> None:
         if room := self._rooms.get(session):
             room.subscribers.pop(subscriber, None)
-            room.used_at = self.clock.now()
+            room.used_at = self.clock.steady()
 
     def tail_lines(self, session: str) -> int:
         """What a session in memory has logged since its checkpoint."""
@@ -102,9 +112,9 @@ class Engine:
         del self._rooms[room.session.id]
 
     def unload_unused(self) -> None:
-        now = self.clock.now()
+        now = self.clock.steady()
         for room in [room for room in self._rooms.values() if not room.subscribers]:
-            if room.idle and abs(now - room.used_at) >= self.settings.unload_after:
+            if room.idle and now - room.used_at >= self.settings.unload_after:
                 self.forget(room)
 
     def report_damage(self, session: str, damage: StoreDamaged) -> None:
@@ -120,16 +130,25 @@ class Engine:
         To the session's room it is like another node's commit: what is under way loses the race.
         """
         write = Write(session, ANY_REV, erase=True)
-        if session[0] != "~":  # A subject can't choose another id for its profile.
-            write.wake = self.clock.now() + GONE_MS
+        if not is_profile(session):  # A subject can't choose another id for its profile.
+            write.wake = self.clock.steady() + GONE_MS
             write.checkpoint = gone_mark(session, write.wake)
         with store_errors():
             try:
-                await self.store.commit([write], self.node)
+                async with self.store.lock(session) as locked:
+                    await locked.commit([write, *await self._tombstone(locked, session)], self.node)
             finally:
                 self.changed([session])
             self.watches.erased(session)
             await self.store.clear_traces()
+
+    async def _tombstone(self, store: Sessions, id: str) -> list[Write]:
+        session = Session(id, self.settings)
+        try:
+            session.restore(await store.load(id))
+            return await tombstones.writes_for(store, session, self.clock.steady())
+        except StoreDamaged:
+            return []
 
     async def revoke(self, sub: str) -> None:
         """End a subject's connections on every node, and the tokens that it has so far."""
@@ -165,7 +184,8 @@ class Engine:
 
     def erased(self, sessions: Collection[str]) -> None:
         for session in sessions:
-            self.watches.erased(session)
+            if not tombstones.is_tombstone(session):
+                self.watches.erased(session)
         self.changed(sessions)
 
     def changed(self, sessions: Collection[str]) -> None:

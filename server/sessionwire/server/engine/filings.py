@@ -20,7 +20,7 @@ class Filings:
 
     def wipe(self) -> None:
         self.wiped = True
-        self.rows.clear()
+        self.rows = {name: row for name, row in self.rows.items() if name[0] == "op"}
 
     def update(self, later: "Filings") -> None:
         if later.wiped:
@@ -36,7 +36,8 @@ async def look_up(
         filings.update(layer)
 
     async def read(lookup: Lookup) -> list[Row]:
-        return [] if filings.wiped else await store.read_archive(session, lookup)
+        is_wiped = filings.wiped and lookup.kind != "op"
+        return [] if is_wiped else await store.read_archive(session, lookup)
 
     def current(rows: list[Row]) -> list[Row]:
         kept = (row for row in rows if (row.kind, row.key) not in filings.rows)

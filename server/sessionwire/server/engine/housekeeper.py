@@ -84,9 +84,12 @@ class Housekeeper:
         engine = self._engine
         while await self._ticked.wait():
             self._ticked.clear()
-            now = engine.clock.now()
+            if engine.draining:  # Waiting jobs have to come to another node's notice.
+                return
+            now = engine.clock.steady()
             try:
-                due = await engine.store.claim_due(now, now + CLAIM_MS, CLAIM_LIMIT)
+                with engine.clock.noting_stall():
+                    due = await engine.store.claim_due(now, now + CLAIM_MS, CLAIM_LIMIT)
             except (StoreFailed, StoreDamaged) as failure:
                 engine.committer.report(failure)
                 continue

@@ -4,7 +4,8 @@ from zlib import crc32
 
 from ..stores import StoreDamaged
 
-FORMAT = b"\x01"
+FORMAT = b"\x02"
+READABLE = (b"\x01", FORMAT)
 
 
 def seal(content: bytes) -> bytes:
@@ -12,7 +13,7 @@ def seal(content: bytes) -> bytes:
 
 
 def unseal(record: bytes) -> bytes:
-    if record[:1] != FORMAT:
+    if record[:1] not in READABLE:
         raise StoreDamaged(f"a record has the unknown format {record[:1].hex()}")
     content = record[5:]
     if crc32(content).to_bytes(4) != record[1:5]:

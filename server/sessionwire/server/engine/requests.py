@@ -7,6 +7,7 @@ another node got to the store first it is decided again, so deciding shows nothi
 import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from zlib import crc32
 
 import orjson
 from msgspec import Raw
@@ -30,9 +31,9 @@ from .. import rules
 from ..access import Identity
 from ..stores import Sessions
 from .catchup import CatchUp
-from .dedupe import op_key
 from .hooks import Proposal
 from .outbox import Feed, LostTrack
+from .receipts import Receipt
 
 if TYPE_CHECKING:
     from .room import Room
@@ -90,7 +91,16 @@ class Request:
 class Perform(Request):
     """An op. The app's own are `vetted` from the start, and a handler's name their `run`."""
 
-    __slots__ = ("_encoded", "_parsed", "_refusal", "_run", "_vetted", "_who", "may_repeat")
+    __slots__ = (
+        "_encoded",
+        "_parsed",
+        "_refusal",
+        "_run",
+        "_sent",
+        "_vetted",
+        "_who",
+        "may_repeat",
+    )
     id: str
 
     def __init__(
@@ -107,7 +117,7 @@ class Perform(Request):
         self.sub, self.cost = "", 0.0
         self._who = who
         self._parsed: tuple[ops.Op, Any] | None = op, message.expect
-        self._encoded = encoded
+        self._encoded = self._sent = encoded  # A hook can change the first.
         self._vetted = vetted
         self._run = run
         self._refusal: SessionwireError | None = None
@@ -115,18 +125,24 @@ class Perform(Request):
 
     def decide(self, room: "Room", now: int) -> Answer:
         session, who = room.session, self._who
-        key = op_key(who.sub, self.id)
-        if session.seen.has(key):
-            return Ack(self.session, self.id, session.seq, duplicate=True)
-        if self._refusal:
-            raise self._refusal
         d = room.decision(now, who.sub, who.role == "user", self._run)
-        op, expect = self._parsed or self._parse_again(d.settings.max_depth)
-        if not self._vetted and op.name in room.engine.hooks.by_op:
-            raise NotYet
-        happened = rules.decide(d, op, expect)
-        room.record(d, happened, self.id, type(op) in ENDINGS)
-        session.seen.add(key)
+        receipt = Receipt(session.receipts, d, self.id, self._digest) if self.may_repeat else None
+        if receipt and receipt.is_duplicate:
+            return Ack(self.session, self.id, session.seq, duplicate=True)
+        try:
+            if self._refusal:
+                raise self._refusal
+            op, expect = self._parsed or self._parse_again(d.settings.max_depth)
+            if not self._vetted and op.name in room.engine.hooks.by_op:
+                raise NotYet
+            happened = rules.decide(d, op, expect)
+            applied = receipt.applied if receipt else None
+            room.record(d, happened, self.id, type(op) in ENDINGS, applied)
+        except SessionwireError as refusal:
+            if receipt:
+                refused = receipt.refused(refusal, self._digest)
+                room.record(room.decision(now), None, receipts=refused)
+            raise
         self._parsed = None  # Its values now belong to a state that later ops change.
         return Ack(self.session, self.id, session.seq)
 
@@ -149,6 +165,12 @@ class Perform(Request):
         else:
             room.engine.metrics.ops["refused"] += 1
         self.caller.answer(self, answer)
+
+    def _digest(self) -> str:
+        """It tells a copy of a refused op from a corrected one."""
+        sent = orjson.loads(self._sent)
+        content = sent["op"], sent.get("args", {}), sent.get("expect")
+        return f"{crc32(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)):x}"
 
     def _parse_again(self, max_depth: int) -> tuple[ops.Op, Any]:
         message = orjson.loads(self._encoded)
@@ -195,14 +217,18 @@ class Join(Request):
         if after == head:
             self._messages, self._catch_up = [], None
         elif self._prepared_at != head or not self._catch_up:
-            if after and self._prepared_at != head and self._may_resume(after, head):
+            if after and self._prepared_at != head and self._may_resume(after, room):
                 raise NotYet
             self._messages, self._catch_up, resumed = room.snapshot(), None, False
         return Ready(self.session, head.seq, head.at, resumed)
 
     @staticmethod
-    def _may_resume(after: Position, head: Position) -> bool:
-        return 0 < head.seq - after.seq <= MAX_MISSED_EVENTS and (after.seq > 0 or after.at == 0)
+    def _may_resume(after: Position, room: "Room") -> bool:
+        return (
+            0 < room.session.seq - after.seq <= MAX_MISSED_EVENTS
+            and (after.seq > 0 or after.at == 0)
+            and after.seq + 1 >= room.session.ledger["retractedAt"]
+        )
 
     async def prepare(self, room: "Room", store: Sessions) -> None:
         assert self._after
@@ -277,7 +303,7 @@ class JobTurn(Request):
         d = room.decision(now, run=self._run)
         happened = self._change(d)
         if d.ledger_patch:
-            room.record(d, happened, None, always_fits=True)
+            room.record(d, happened)
         return Result("", self._read(room.decision(now, run=self._run)))
 
 

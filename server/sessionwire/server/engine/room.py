@@ -11,13 +11,15 @@ from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Position, Ready
 
 from ..archive import Lookup, Row
-from ..rules import Decision, Happened, Missing, enqueue, expiry, next_timer
+from ..rules import NEVER, Decision, Happened, Missing, enqueue, next_timer, retention
 from ..rules.copies import Copy
 from ..stores import Sessions, Stored, StoreDamaged, StoreFailed, Write
+from . import tombstones
 from .catchup import CatchUp
 from .failures import damaged, gone, unavailable
 from .filings import look_up
 from .outbox import Feed, LostTrack, pack
+from .receipts import Changes
 from .requests import SLICE_SECONDS, NotYet, Perform, Request, Subscriber
 from .session import Session, encode
 from .snapshots import snapshot
@@ -113,7 +115,9 @@ class Room:
         self._work()
 
     def decision(self, now: int, by: str = "", is_user: bool = False, run: str = "") -> Decision:
+        """`now` is the steady time."""
         session, engine = self.session, self.engine
+        wall = engine.clock.now()
         return Decision(
             session.state,
             session.ledger,
@@ -121,6 +125,7 @@ class Room:
             engine.registry,
             self._fetched,
             session.seq + 1,
+            wall if wall > session.at else session.at,
             now,
             by,
             is_user,
@@ -128,11 +133,18 @@ class Room:
         )
 
     def record(
-        self, d: Decision, happened: Happened | None, op_id: str | None, always_fits: bool
+        self,
+        d: Decision,
+        happened: Happened | None,
+        op_id: str | None = None,
+        always_fits: bool = True,
+        receipts: Changes | None = None,
     ) -> None:
+        if not happened:
+            retention.start(d)
         if happened and (d.registry.events or d.registry.replies):
             enqueue(d, happened, op_id, always_fits)
-        if event := self.session.record(d, happened, op_id, always_fits):
+        if event := self.session.record(d, happened, op_id, always_fits, receipts or {}):
             self._turns.append(event)
             self._snapshot = None
         if self._fetched:
@@ -141,7 +153,9 @@ class Room:
     def install(self, copy: Copy) -> None:
         self.session.install(copy)
         self._snapshot = None
-        self._fire_timers(copy.at)  # None is due, but the commit has to know the first.
+        self._fire_timers(
+            self.engine.clock.steady()
+        )  # None is due, but the commit has to know the first.
 
     def snapshot(self) -> list[bytes]:
         """A large one is shared until the next event, so stalled readers don't each hold a copy."""
@@ -152,9 +166,7 @@ class Room:
 
     def _take(self, request: Request) -> None:
         session = self.session
-        self.used_at = now = self.engine.clock.now()
-        if now < session.at:  # The wall clock stepped back.
-            now = session.at
+        self.used_at = now = self.engine.clock.steady()
         try:
             if now >= session.wake:
                 self._fire_timers(now)
@@ -173,11 +185,18 @@ class Room:
             self._fetched = {}
 
     def _fire_timers(self, now: int) -> None:
-        if (end := self.session.gone_until or expiry(self.decision(now))) <= now:
+        session, clock = self.session, self.engine.clock
+        lead = max(0, now - clock.now())
+        end = session.gone_until or retention.expiry(self.decision(now), session.at) + lead
+        if end <= now:
             raise _Expired
-        while (timer := next_timer(d := self.decision(now))) and timer.deadline <= now:
-            self.record(d, timer.fire(d), None, always_fits=True)
-        self.session.wake = min(timer.deadline, end) if timer else end
+        while True:
+            d = self.decision(now)
+            d.disturbed_at = clock.disturbed_at
+            if not (timer := next_timer(d)) or timer.deadline > now:
+                break
+            self.record(d, timer.fire(d))
+        session.wake = min(timer.deadline if timer else NEVER, end)
 
     def _work(self) -> None:
         self._worker = self._worker or asyncio.create_task(self._work_off())
@@ -234,7 +253,8 @@ class Room:
     async def _expire(self, store: Sessions) -> None:
         session, engine = self.session, self.engine
         write = Write(session.id, session.rev, erase=True, life=self._life)
-        conflicts = await store.commit([write], engine.node)
+        tombstone = await tombstones.writes_for(store, session, engine.clock.steady())
+        conflicts = await store.commit([write, *tombstone], engine.node)
         if not (conflicts or session.gone_until):
             engine.watches.erased(session.id)
         await self._follow(store)
@@ -276,7 +296,7 @@ class Room:
             self.session.committed()
         self._deliver(turns)
         if self.engine.on_jobs:
-            self.engine.on_jobs(self.session.id, self.session.ledger)
+            self.engine.on_jobs(self.session.state, self.session.ledger)
         if self.session.tail_lines:
             self.engine.housekeeper.checkpoint_soon(self.session.id)
         if self._stale or self._queue:
@@ -330,9 +350,10 @@ class Room:
         session, shown = self.session, self.shown
         goes_on = session.position == shown and not stored.checkpoint
         events = session.restore(stored)
+        self.engine.clock.follow(max(session.ledger["activeAt"], session.ledger["leasedAt"]))
         self._snapshot, self._fetched, self.shown = None, {}, session.position
         if self.engine.on_jobs:
-            self.engine.on_jobs(id, session.ledger)
+            self.engine.on_jobs(session.state, session.ledger)
         if session.gone_until or (shown.seq and not is_same_life and not doubted):
             self._evict(gone())
         elif goes_on:
@@ -349,6 +370,9 @@ class Room:
             self.session = Session(id, self.engine.settings)
             stored = stored if doubted else await store.load(id)
         self._life = stored.life if stored.rev else secrets.randbits(63)
+        if not stored.rev:
+            with suppress(StoreDamaged):  # No erase could mend it, so it must not block the id.
+                self.session.inherit(await tombstones.receipts_in(store, id, self.engine.settings))
         return stored, is_same_life
 
     async def _show_missed(self, store: Sessions, missed: CatchUp) -> None:

@@ -1,7 +1,7 @@
 """One session in memory, and how it turns into stored records and back. No I/O here.
 
 A log entry is lines of JSON. A line is an event, exactly as subscribers get it, or a private
-note, `[by, id, ledger patch, filings]`. Replay only applies them, so it needs no rules.
+note, `[receipts, ledger patch, filings]`. Replay only applies them, so it needs no rules.
 """
 
 from collections.abc import Sequence
@@ -21,8 +21,9 @@ from ..rules import NEVER, Decision, Happened, empty_ledger, summarize
 from ..rules.copies import Copy
 from ..settings import Settings
 from ..stores import Stored, StoreDamaged, Trim, Write
-from .dedupe import Seen, op_key
+from . import version_1
 from .filings import Filings
+from .receipts import Changes, Receipts
 from .records import seal, unseal
 from .size import StateSize
 
@@ -33,16 +34,17 @@ CLOCK_SKEW_MS = 5000
 LOG_TTL_SLACK = 24  # A log that is being written is trimmed by age this often per `log_ttl`.
 
 
-def gone_mark(id: str, until: int) -> bytes:
+def gone_mark(id: str, until: int, receipts: Changes | None = None) -> bytes:
     """The checkpoint that stands in for an erased session."""
     mark = {"goneUntil": until, "seq": 0, "at": 0, "oldest": None, "state": empty_state(id)}
-    return seal(encode({**mark, "ledger": {}, "seen": ()}))
+    return seal(encode({**mark, "ledger": {}, "receipts": (receipts, 0)}))
 
 
 class Session:
     """It runs ahead of the store: nothing read from it may be shown before its next commit."""
 
     __slots__ = (
+        "_inherited",
         "_lines",
         "_oldest",
         "_scrubs",
@@ -55,8 +57,8 @@ class Session:
         "gone_until",
         "id",
         "ledger",
+        "receipts",
         "rev",
-        "seen",
         "seq",
         "state",
         "tail_lines",
@@ -68,7 +70,7 @@ class Session:
         self._settings = settings
         self.state = empty_state(id)
         self.ledger = empty_ledger()
-        self.seen = Seen()
+        self.receipts = Receipts()
         self.seq = self.at = self.rev = 0
         self.wake = 0  # No timer is due before this.
         self.gone_until = 0  # If set, all that is stored is the mark that it was erased.
@@ -77,6 +79,7 @@ class Session:
         self._size = StateSize(EMPTY_STATE_BYTES)
         self._lines: list[bytes] = []
         self._scrubs = False
+        self._inherited = False  # It has receipts that no log line holds.
         self._oldest: int | None = None  # No entry in the log is older. None if it has none.
         self._trim_due = NEVER
         self._stored_wake: int | None = None
@@ -90,7 +93,12 @@ class Session:
         return bool(self._lines)
 
     def record(
-        self, d: Decision, happened: Happened | None, op_id: str | None, always_fits: bool
+        self,
+        d: Decision,
+        happened: Happened | None,
+        op_id: str | None,
+        always_fits: bool,
+        receipts: Changes,
     ) -> bytes | None:
         """Carry out a decision, and return its event. An op's must keep to the size limits."""
         event = None
@@ -105,6 +113,7 @@ class Session:
                     by=d.by or None,
                     data=happened[1],
                     patch=d.patch,
+                    nonce=d.nonce,
                 )
             )
             limits = self._settings
@@ -117,11 +126,13 @@ class Session:
             self._size.admit(self.state, d.patch, len(event), limits.max_state_bytes, always_fits)
             if d.scrubs:
                 self._scrubs = True
+                self.receipts.drop_messages()
                 self._lines.clear()  # The checkpoint that comes with a scrub covers these.
             self._lines.append(event)
         filings = d.filings and self._file(d.filings)
         # Encoded first: once applied, these values belong to the state and can change.
-        self._lines.append(encode((d.by, op_id, d.ledger_patch, filings)))
+        self._lines.append(encode((receipts, d.ledger_patch, filings)))
+        self._keep(receipts)
         if happened:
             self.state = apply(self.state, d.patch)
             self.seq, self.at = d.seq, d.now
@@ -136,8 +147,17 @@ class Session:
         self.state, self.ledger = orjson.loads(copy.state), orjson.loads(copy.ledger)
         self._size = StateSize(len(copy.state))
         self.filings[-1].rows.update({(row.kind, row.key): row for row in copy.archive})
-        self._lines = [encode(("", None, (), ()))]
+        self._lines = [encode(({}, (), ()))]
         self._scrubs = True
+
+    def inherit(self, receipts: Changes) -> None:
+        """Take over those of an erased session with this id. The first commit stores them."""
+        self._keep(receipts)
+        self._inherited = bool(receipts)
+
+    def _keep(self, receipts: Changes) -> None:
+        for row in self.receipts.update(receipts):
+            self.filings[-1].rows[row.kind, row.key] = row
 
     def _file(self, filings: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
         unfiled = self.filings[-1]
@@ -174,7 +194,7 @@ class Session:
             if not self.rev:
                 return write
         write.sensitive, write.life = self.ledger["sensitive"], life
-        if self._scrubs or (tidy and (self.tail_lines or self._trim_due <= now)):
+        if self._scrubs or self._inherited or (tidy and (self.tail_lines or self._trim_due <= now)):
             self._checkpoint(write, now)
         wake = self.wake if self.wake < self._trim_due else self._trim_due
         stored = self._stored_wake
@@ -220,7 +240,7 @@ class Session:
                     "oldest": self._oldest,
                     "state": self.state,
                     "ledger": self.ledger,
-                    "seen": self.seen.dump(),
+                    "receipts": (self.receipts.recent, self.receipts.archived),
                 }
             )
         )
@@ -229,7 +249,7 @@ class Session:
         write.file = [Row(r.kind, r.key, r.rank, seal(r.body)) for r in filings.rows.values() if r]
         write.unfile = [name for name, row in filings.rows.items() if row is None]
         self.filings.append(Filings())
-        self.tail_lines = 0
+        self.tail_lines, self._inherited = 0, False
 
     def restore(self, stored: Stored) -> list[bytes]:
         """Move on to the store's revision, and return the events of the tail."""
@@ -262,17 +282,19 @@ class Session:
         self._set_oldest(checkpoint["oldest"])
         self.state = checkpoint["state"]
         self.ledger = empty_ledger() | checkpoint["ledger"]
-        self.seen = Seen(*checkpoint["seen"])
+        if "seen" in checkpoint:
+            self.receipts = version_1.receipts_of_checkpoint(*checkpoint["seen"])
+        else:
+            self.receipts = Receipts(*checkpoint["receipts"])
         self.filings = [Filings()]
-        self.tail_lines = 0
+        self.tail_lines, self._inherited = 0, False
 
     def _replay(self, line: Any) -> None:
         if type(line) is dict:
             self.state = apply(self.state, line["patch"])
             self.seq, self.at = line["seq"], line["at"]
             return
-        by, op_id, ledger_patch, filings = line
+        *head, ledger_patch, filings = line
         apply(self.ledger, ledger_patch)
         self._file(filings)
-        if op_id:
-            self.seen.add(op_key(by, op_id))
+        self._keep(head[0] if len(head) == 1 else version_1.receipt_of_note(self.receipts, *head))

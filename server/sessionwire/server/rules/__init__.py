@@ -1,6 +1,6 @@
 """The rules of a session. They are pure: no clock, socket or store is in their reach."""
 
-from .activity import expiry
+from . import retention
 from .decide import answer, decide
 from .decision import NEVER, Decision, Happened, Missing
 from .jobs import enqueue
@@ -20,7 +20,7 @@ __all__ = [
     "decide",
     "empty_ledger",
     "enqueue",
-    "expiry",
     "next_timer",
+    "retention",
     "summarize",
 ]

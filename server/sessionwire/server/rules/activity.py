@@ -1,8 +1,9 @@
-"""When a session starts, goes idle, wakes again and expires."""
+"""When a session starts, goes idle and wakes again."""
 
 from collections.abc import Iterator
 
-from . import sensitive, workflows
+from ..access import is_profile
+from . import jobs, sensitive, workflows
 from .decision import NEVER, Decision, Happened, Timer
 
 
@@ -18,29 +19,29 @@ def start_or_wake(d: Decision) -> None:
 
 def put_off_timeout(d: Decision) -> None:
     active_at = d.ledger["activeAt"]
-    if active_at != d.now:
-        d.note(("activeAt",), d.now)
-    if not active_at or d.state["status"] == "idle":
-        d.wake_by(d.now + min(d.settings.idle_timeout, d.settings.retention or NEVER))
-
-
-def expiry(d: Decision) -> int:
-    """When the retention erases the session."""
-    active_at, retention = d.ledger["activeAt"], d.settings.retention
-    return active_at + retention if active_at and retention else NEVER
+    if active_at != d.steady:
+        d.note(("activeAt",), d.steady)
+    if not active_at or d.state["status"] == "idle" or is_profile(d.state["id"]):
+        d.wake_by(d.steady + min(d.settings.idle_timeout, d.settings.retention or NEVER))
 
 
 def timers(d: Decision) -> Iterator[Timer]:
-    if d.ledger["activeAt"] and d.state["status"] == "active" and _times_out(d):
-        yield Timer(d.ledger["activeAt"] + d.settings.idle_timeout, _time_out)
-
-
-def _times_out(d: Decision) -> bool:
-    return d.state["id"][0] != "~"  # A profile outlives conversations.
+    ledger = d.ledger
+    if is_profile(d.state["id"]):
+        can_time_out = ledger["sensitive"] and bool(ledger["forms"])
+    else:
+        can_time_out = bool(ledger["activeAt"]) and d.state["status"] == "active"
+    if can_time_out:
+        deadline = ledger["activeAt"] + d.settings.idle_timeout
+        yield Timer(max(deadline, jobs.need_values_until(d)), _time_out)
 
 
 def _time_out(d: Decision) -> Happened:
-    d.set(("status",), "idle")
-    workflows.time_out(d)
-    sensitive.scrub(d)
-    return "session-timeout", {"sessionId": d.state["id"], "duration": d.now - d.ledger["activeAt"]}
+    if is_profile(d.state["id"]):  # It outlives conversations, so only its forms lose anything.
+        sensitive.scrub(d, ())
+    else:
+        d.set(("status",), "idle")
+        workflows.time_out(d)
+        sensitive.scrub(d, d.settings.sensitive_paths)
+    duration = d.steady - d.ledger["activeAt"]
+    return "session-timeout", {"sessionId": d.state["id"], "duration": duration}

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from functools import partial
 
+import orjson
+
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import ComponentInteract, ComponentRegister, ComponentUpdate, Object
 from sessionwire.protocol.patch import Patch
 from sessionwire.protocol.state import Component, Interaction
 
+from . import jobs
 from .client_patch import keys_changed_by
 from .context import interacted
 from .decision import Decision, Happened, Rules, Timer
@@ -18,19 +21,15 @@ KEPT_INTERACTIONS = 50
 
 
 def register(d: Decision, op: ComponentRegister) -> Happened | None:
-    if existing := d.state["components"].get(op.component_id):
+    happened = "component-registered", {"componentId": op.component_id}
+    if existing := _look_up(d, op.component_id):
         if existing["type"] != op.type:
             raise SessionwireError(
                 "conflict",
                 f"The component {quote(op.component_id)} has the type {quote(existing['type'])}."
                 ' Use that "type", or another "componentId".',
             )
-        return None
-    if len(d.state["components"]) >= d.settings.max_components:
-        raise SessionwireError(
-            "too_large",
-            f"A session has at most {d.settings.max_components} components. Reuse one of them.",
-        )
+        return None if op.component_id in d.state["components"] else happened
     component: Component = {
         "id": op.component_id,
         "type": op.type,
@@ -39,11 +38,8 @@ def register(d: Decision, op: ComponentRegister) -> Happened | None:
         "interactions": [],
         "metrics": {"interactionCount": 0, "errorCount": 0},
     }
-    d.set(("components", op.component_id), component)
-    if not op.keep:
-        d.note(("components", op.component_id), d.now)
-        d.wake_by(d.now + d.settings.component_ttl)
-    return "component-registered", {"componentId": op.component_id}
+    _add_to_state(d, component, keep=op.keep)
+    return happened
 
 
 def update(d: Decision, op: ComponentUpdate) -> Happened | None:
@@ -112,17 +108,60 @@ def timers(d: Decision) -> Iterator[Timer]:
     }
     if hidden := [component_id for component_id in used if component_id not in shown]:
         oldest = min(hidden, key=used.__getitem__)
-        yield Timer(used[oldest] + d.settings.component_ttl, partial(_clean_up, oldest))
+        deadline = max(used[oldest] + d.settings.component_ttl, jobs.need_values_until(d))
+        yield Timer(deadline, partial(_clean_up, oldest))
 
 
-def _clean_up(component_id: str, d: Decision) -> Happened:
+def _clean_up(component_id: str, d: Decision) -> Happened | None:
+    component = d.state["components"][component_id]
+    if len(orjson.dumps(component)) > archivable_bytes(d):
+        _used(d, component_id)
+        return None
+    archive(d, component, d.seq)
     d.delete(("components", component_id))
     d.forget(("components", component_id))
     return "component-cleaned-up", {"componentId": component_id}
 
 
+def archivable_bytes(d: Decision) -> int:
+    """A larger component stays in the state, as it couldn't come back in an op's event."""
+    return d.settings.max_event_bytes // 2
+
+
+def archive(d: Decision, component: Component, rank: int) -> None:
+    d.file("component", component["id"], rank, component)
+    d.note(("hasArchivedComponents",), True)
+
+
+def archived(d: Decision, component_id: str) -> Component | None:
+    if component_id in d.state["components"] or not d.ledger["hasArchivedComponents"]:
+        return None
+    row = d.archived("component", component_id)
+    return row.value if row else None
+
+
+def _look_up(d: Decision, component_id: str) -> Component | None:
+    """One that is archived comes back to the state."""
+    if component := archived(d, component_id):
+        _add_to_state(d, component, keep=False)
+        d.unfile("component", component_id)
+    return component or d.state["components"].get(component_id)
+
+
+def _add_to_state(d: Decision, component: Component, *, keep: bool) -> None:
+    if len(d.state["components"]) >= d.settings.max_components:
+        raise SessionwireError(
+            "too_large",
+            f"A session has at most {d.settings.max_components} components. Reuse one of them.",
+        )
+    d.set(("components", component["id"]), component)
+    if not keep:
+        d.note(("components", component["id"]), d.steady)
+        d.wake_by(d.steady + d.settings.component_ttl)
+
+
 def _find(d: Decision, component_id: str) -> Component:
-    if component := d.state["components"].get(component_id):
+    if component := _look_up(d, component_id):
         return component
     raise SessionwireError(
         "not_found",
@@ -132,7 +171,7 @@ def _find(d: Decision, component_id: str) -> Component:
 
 def _used(d: Decision, component_id: str) -> None:
     if component_id in d.ledger["components"]:
-        d.note(("components", component_id), d.now)
+        d.note(("components", component_id), d.steady)
 
 
 RULES: Rules = {ComponentRegister: register, ComponentUpdate: update, ComponentInteract: interact}

@@ -3,10 +3,11 @@
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import ContextUpdate, Object, PreferencesUpdate
 from sessionwire.protocol.patch import lookup
+from sessionwire.protocol.state import Message, message_text
 
 from .analysis import analyze
 from .decision import Decision, Happened, Rules
-from .edits import changed_keys, merge_steps, record
+from .edits import changed_keys, merge_steps, record, retract_deletions
 
 MAX_SEARCHES = 20
 
@@ -38,12 +39,32 @@ def learn_from(d: Decision, text: str) -> None:
     d.add(_SEARCHES, search)
 
 
+def forget_searches(d: Decision, messages: list[Message]) -> None:
+    """Take out what `learn_from` kept of these. An entry has its message's timestamp."""
+    searches = lookup(d.state, _SEARCHES) or []
+    left = dict(enumerate(searches))
+    for message in messages:
+        at = message["timestamp"]
+        suspects = [n for n, search in left.items() if lookup(search, ["timestamp"]) == at]
+        if not suspects or message["type"] != "user":
+            continue
+        _, terms = analyze(message_text(message), d.settings.analysis)
+        own = [n for n in suspects if left[n].get("terms") == terms][:1]
+        # With no match the text or the analysis has changed since, and any of them may be its.
+        for n in own or (suspects if terms or "editedAt" in message else ()):
+            del left[n]
+    for n in reversed(range(len(searches))):
+        if n not in left:
+            d.delete((*_SEARCHES, n))
+
+
 def update_context(d: Decision, op: ContextUpdate) -> Happened | None:
     _check_shape(op.updates)
     steps = merge_steps(d.state["context"], op.updates)
     if not steps:
         return None
     record(d, ("context",), steps)
+    retract_deletions(d, steps)
     interacted(d)
     return "context-updated", {"keys": changed_keys(steps)}
 
@@ -53,6 +74,7 @@ def update_preferences(d: Decision, op: PreferencesUpdate) -> Happened | None:
     if not steps:
         return None
     record(d, ("preferences",), steps)
+    retract_deletions(d, steps)
     return "preferences-updated", {"keys": changed_keys(steps)}
 
 

@@ -41,7 +41,7 @@ def decide(d: Decision, op: Op, expect: Iterable[tuple[Path, Any]] | None) -> Ha
     if d.run:
         jobs.check_lease(d)
     for path, value in expect or ():
-        if not same(lookup(d.state, path), value):
+        if not same(_value_at(d, path), value):
             raise SessionwireError(
                 "conflict",
                 f'"expect": the value at {quote(path)} is not the expected one. Read it again.',
@@ -57,6 +57,13 @@ def decide(d: Decision, op: Op, expect: Iterable[tuple[Path, Any]] | None) -> Ha
         activity.start_or_wake(d)
     activity.put_off_timeout(d)
     return happened
+
+
+def _value_at(d: Decision, path: Path) -> Any:
+    match path:
+        case ["components", str(id), *inside] if component := components.archived(d, id):
+            return lookup(component, inside)
+    return lookup(d.state, path)
 
 
 def _starts_a_reply(op: Op) -> bool:

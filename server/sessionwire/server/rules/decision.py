@@ -46,11 +46,13 @@ class Decision:
 
     __slots__ = (
         "by",
+        "disturbed_at",
         "fetched",
         "filings",
         "is_user",
         "ledger",
         "ledger_patch",
+        "nonce",
         "now",
         "patch",
         "registry",
@@ -59,6 +61,7 @@ class Decision:
         "seq",
         "settings",
         "state",
+        "steady",
         "wake",
     )
 
@@ -71,6 +74,7 @@ class Decision:
         fetched: Mapping[Lookup, Sequence[Row]],
         seq: int,
         now: int,
+        steady: int,
         by: str = "",
         is_user: bool = False,
         run: str = "",
@@ -81,7 +85,11 @@ class Decision:
         self.registry = registry
         self.fetched = fetched
         self.seq = seq  # The one that this turn's event would get.
-        self.now = now
+        self.now = (
+            now  # For timestamps. It stands still while the wall clock is behind the session.
+        )
+        self.steady = steady  # For deadlines, and every time in the ledger.
+        self.disturbed_at = 0  # When this node last had a clock jump or a store outage.
         self.by = by
         self.is_user = is_user
         self.run = run  # Of the job on whose behalf this turn is taken, if any.
@@ -89,6 +97,7 @@ class Decision:
         self.ledger_patch: list[Step] = []
         self.filings: list[Sequence[Any]] = []
         self.wake = NEVER
+        self.nonce: str | None = None
         self.scrubs = False  # If set, the commit also drops every earlier stored copy.
 
     def set(self, path: Path, value: Any) -> None:
@@ -106,6 +115,10 @@ class Decision:
 
     def forget(self, path: Path) -> None:
         self.ledger_patch.append(("del", path))
+
+    def retract(self) -> None:
+        """This event takes content back, so nobody may read the events before it again."""
+        self.note(("retractedAt",), self.seq)
 
     def wake_by(self, deadline: int) -> None:
         """Every rule that starts a timer says so. Putting one off needs no word."""

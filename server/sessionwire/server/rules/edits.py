@@ -37,6 +37,11 @@ def changed_keys(steps: Iterable[Step]) -> list[str]:
     return list(dict.fromkeys(step[1][0] for step in steps))
 
 
+def retract_deletions(d: Decision, steps: Iterable[Step]) -> None:
+    if any(step[0] == "del" for step in steps):
+        d.retract()
+
+
 def record(d: Decision, base: Path, steps: Patch) -> None:
     """Record steps whose paths start at `base`."""
     # Each step repeats its path, so a small merge under a long key could encode to gigabytes.

@@ -1,27 +1,39 @@
 """A session's queue of jobs. One is committed with each event that a handler is waiting for."""
 
-from sessionwire.protocol.errors import SessionwireError
+import secrets
 
+from sessionwire.protocol.errors import SessionwireError
+from sessionwire.protocol.state import State
+
+from ..access import is_profile
 from ..archive import Span
-from .decision import Decision, Happened
-from .ledger import Job
+from ..settings import HOUR
+from .decision import NEVER, Decision, Happened
+from .ledger import Job, Ledger
 
 RUN_IS_OVER = (
     "This handler's run is over: it returned, was stopped, or lost its lease. To write after that, "
     "use wire.session()."
 )
+LONGEST_HOLD_MS = 24 * HOUR
+"""How long one run can put off the removal of values, so that a hung handler can't for ever."""
 _NEEDS_A_REPLY = ("message-added", "message-retried", "message-responded")
 
 
 def enqueue(d: Decision, happened: Happened, op_id: str | None, always_fits: bool) -> None:
     name, data = happened
     jobs: list[Job] = []
+    job = Job(seq=d.seq, name=name, starts=0, crashes=0)
+    if d.is_user:
+        job["by"] = d.by
     if name in d.registry.events:
+        _check_may_cause_work(d, name)
+        d.nonce = secrets.token_hex(8)
         event = {"at": d.now, "id": op_id, "by": d.by or None, "data": data, "patch": d.patch}
-        d.file("job", str(d.seq), d.seq, event)
-        jobs.append(Job(seq=d.seq, name=name, starts=0, crashes=0))
+        d.file("job", str(d.seq), d.seq, event | {"nonce": d.nonce})
+        jobs.append(job)
     if d.registry.replies and name in _NEEDS_A_REPLY and _asks(d, name, data["messageId"]):
-        jobs.append(Job(seq=d.seq, name=name, starts=0, crashes=0, replyTo=data["messageId"]))
+        jobs.append({**job, "replyTo": data["messageId"]})
     if not jobs:
         return
     if len(d.ledger["jobs"]) >= d.settings.max_jobs and not always_fits:
@@ -33,8 +45,15 @@ def enqueue(d: Decision, happened: Happened, op_id: str | None, always_fits: boo
     d.ledger_patch += [("add", ("jobs",), job) for job in jobs]
 
 
+def _check_may_cause_work(d: Decision, name: str) -> None:
+    """Every token opens its own profile, also one that the app has granted nothing."""
+    if d.is_user and is_profile(d.state["id"]) and name != "preferences-updated":
+        problem = f"A profile session is for preferences, and runs no {name} handler for a user."
+        raise SessionwireError("forbidden", f"{problem} Use a session that your token grants.")
+
+
 def _asks(d: Decision, name: str, message_id: str) -> bool:
-    if "assignee" in d.state["metadata"] or (d.run and is_replying(d)):
+    if "assignee" in d.state["metadata"] or (d.run and is_replying(d)) or is_profile(d.state["id"]):
         return False
     if name == "message-responded":
         return True
@@ -44,8 +63,25 @@ def _asks(d: Decision, name: str, message_id: str) -> bool:
 
 
 def extend_lease(d: Decision) -> None:
-    d.note(("leaseUntil",), d.now + d.settings.job_lease)
-    d.wake_by(d.now + d.settings.job_lease)
+    d.note(("leasedAt",), d.steady)
+    d.note(("leaseUntil",), d.steady + d.settings.job_lease)
+    d.wake_by(d.steady + d.settings.job_lease)
+
+
+def need_values_until(d: Decision) -> int:
+    """No timer removes anything before this, since the handlers may have yet to read it."""
+    jobs = d.ledger["jobs"]
+    if not jobs or (len(jobs) == 1 and waits_for_a_person(d.state, d.ledger)):
+        return 0
+    return d.ledger["runStartedAt"] + LONGEST_HOLD_MS if d.ledger["run"] else NEVER
+
+
+def waits_for_a_person(state: State, ledger: Ledger) -> bool:
+    """Whether the running job's latest message is `waiting`."""
+    if not (ledger["run"] and ledger["replies"]) or ledger["replies"][-1] in ledger["streams"]:
+        return False
+    latest = ledger["replies"][-1]
+    return any(m["id"] == latest and m["status"] == "waiting" for m in reversed(state["messages"]))
 
 
 def is_replying(d: Decision) -> bool:

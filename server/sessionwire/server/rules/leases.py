@@ -12,9 +12,15 @@ import orjson
 from sessionwire.protocol.frames import Event
 from sessionwire.protocol.state import Message
 
-from . import jobs, streams, transcript
+from ..settings import HOUR, SECOND
+from . import handler_failures, jobs, streams, transcript
 from .decision import Decision, Happened, Timer
-from .ledger import Job
+from .ledger import Job, Ledger
+from .registry import Registry
+
+# A job whose handler this node lacks is left for a node that has it, as in a rolling deploy.
+UNHANDLED_BLOCKS_MS = 30 * SECOND
+UNHANDLED_WAITS_MS = 24 * HOUR
 
 
 class Work(NamedTuple):
@@ -24,12 +30,31 @@ class Work(NamedTuple):
     subject: Event | Message | None
 
 
-def start(d: Decision) -> None:
-    if d.ledger["jobs"] and not d.ledger["run"]:
-        d.note(("run",), d.run)
-        d.note(("replies",), [])
-        d.note(("jobs", 0, "starts"), d.ledger["jobs"][0]["starts"] + 1)
-        jobs.extend_lease(d)
+def next_job(ledger: Ledger, registry: Registry, steady: int) -> Job | None:
+    """The job that this node should start, if only to give it up."""
+    for job in () if ledger["run"] else ledger["jobs"]:
+        waited = steady - job.get("unhandledAt", steady)
+        if _handles(registry, job) or waited >= UNHANDLED_WAITS_MS:
+            return job
+        if waited < UNHANDLED_BLOCKS_MS:
+            break
+    return None
+
+
+def _handles(registry: Registry, job: Job) -> bool:
+    return registry.replies if "replyTo" in job else job["name"] in registry.events
+
+
+def start(job: Job, d: Decision) -> None:
+    if job != next_job(d.ledger, d.registry, d.steady):
+        return
+    if job != d.ledger["jobs"][0]:
+        d.note(("jobs",), [job.copy(), *(other for other in d.ledger["jobs"] if other != job)])
+    d.note(("run",), d.run)
+    d.note(("runStartedAt",), d.steady)
+    d.note(("replies",), [])
+    d.note(("jobs", 0, "starts"), job["starts"] + 1)
+    jobs.extend_lease(d)
 
 
 def holds(d: Decision) -> bool:
@@ -58,18 +83,23 @@ def renew(d: Decision) -> None:
         jobs.extend_lease(d)
 
 
-def finish(d: Decision) -> None:
-    if holds(d):
-        d.note(("run",), "")
-        _drop_first(d)
+def finish(error: str | None, d: Decision) -> Happened | None:
+    """With an `error`, a handler raised or the job is given up, and the person has to learn it."""
+    if not holds(d):
+        return None
+    d.note(("run",), "")
+    _drop_first(d)
+    if d.state["status"] == "active":  # The idle timeout may have been waiting for this.
+        d.wake_by(d.ledger["activeAt"] + d.settings.idle_timeout)
+    return None if error is None else handler_failures.report(d, error)
 
 
 def release(d: Decision) -> Happened | None:
     """The node is shutting down, which is not the job's fault."""
     if not holds(d):
         return None
-    d.note(("leaseUntil",), d.now)
-    d.wake_by(d.now)
+    d.note(("leaseUntil",), d.steady)
+    d.wake_by(d.steady)
     return _take_back(d)
 
 
@@ -81,7 +111,11 @@ def timers(d: Decision) -> Iterator[Timer]:
 def _expire(d: Decision) -> Happened | None:
     # With no run, this turn's commit is what brings the waiting job to a node's notice.
     jobs.extend_lease(d)
-    if not d.ledger["run"] or d.ledger["run"] in d.registry.runs:
+    for index, job in enumerate(d.ledger["jobs"]):
+        if "unhandledAt" not in job and not _handles(d.registry, job):
+            d.note(("jobs", index, "unhandledAt"), d.steady)
+    could_not_renew = d.steady < d.disturbed_at + d.settings.job_lease
+    if not d.ledger["run"] or d.ledger["run"] in d.registry.runs or could_not_renew:
         return None
     d.note(("jobs", 0, "crashes"), d.ledger["jobs"][0]["crashes"] + 1)
     return _take_back(d)

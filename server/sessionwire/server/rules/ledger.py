@@ -11,13 +11,21 @@ class Job(TypedDict):
     starts: int
     crashes: int
     replyTo: NotRequired[str]
+    by: NotRequired[str]
+    """The user who caused it, if one did."""
+    unhandledAt: NotRequired[int]
+    """When a node first found it waiting, and had no handler for it."""
 
 
 class Ledger(TypedDict):
     """It is stored: a new key needs a default below, and an old one keeps its meaning."""
 
     activeAt: int
-    """When an op last made an event. It is 0 before the first, and after a timeout."""
+    """When an op last made an event. It is 0 before the first."""
+    storedAt: int
+    """When a session that has no event stored its first receipt."""
+    retractedAt: int
+    """The `seq` of the latest event that took content back."""
     sensitive: bool
     """A sensitive value was stored since the last scrub. Set with the step that stores it."""
     ranks: dict[str, int]
@@ -38,10 +46,15 @@ class Ledger(TypedDict):
     """The rank of that message, or 0 while there is none."""
     components: dict[str, int]
     """When each component was last used. Those that are kept for good are not here."""
+    hasArchivedComponents: bool
     forms: dict[str, Any]
+    userSchemas: dict[str, bool]
+    """The ids of the forms whose schema a user chose. Only those can a user replace."""
     jobs: list[Job]
     run: str
     """The run that holds the first job's lease, or "" if none does."""
+    runStartedAt: int
+    leasedAt: int
     leaseUntil: int
     replies: list[str]
     """That run's streaming messages, and its latest."""
@@ -50,6 +63,8 @@ class Ledger(TypedDict):
 def empty_ledger() -> Ledger:
     return {
         "activeAt": 0,
+        "storedAt": 0,
+        "retractedAt": 0,
         "sensitive": False,
         "ranks": {},
         "sizes": {},
@@ -60,9 +75,13 @@ def empty_ledger() -> Ledger:
         "opening": "",
         "openingRank": 0,
         "components": {},
+        "hasArchivedComponents": False,
         "forms": {},
+        "userSchemas": {},
         "jobs": [],
         "run": "",
+        "runStartedAt": 0,
+        "leasedAt": 0,
         "leaseUntil": 0,
         "replies": [],
     }

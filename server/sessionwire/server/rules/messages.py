@@ -19,7 +19,7 @@ from ..archive import Span
 from . import components, context, jobs, streams, transcript
 from .content import check_content, check_parts
 from .decision import Decision, Happened, Rules
-from .edits import without_nulls
+from .edits import retract_deletions, without_nulls
 from .transcript import Entry
 
 
@@ -32,7 +32,7 @@ def add(d: Decision, op: MessageAdd) -> Happened:
     content = "" if op.content is None else op.content
     check_content(op.type, content)
     message: Message = {
-        "id": f"~{d.seq}" if op.message_id is None else _unused_id(d, op.message_id),
+        "id": transcript.new_id() if op.message_id is None else _unused_id(d, op.message_id),
         "type": op.type,
         "content": content,
         "timestamp": d.now,
@@ -82,6 +82,8 @@ def retry(d: Decision, op: MessageRetry) -> Happened:
         )
     if steps := _edit_steps(d, entry.message, op.content, op.parts, {}):
         transcript.rewrite(d, entry, steps, d.settings.max_message_bytes)
+    if taken_back := [entry, *later] if steps else later:
+        _retract(d, taken_back)
     if jobs.is_replying(d):  # Its streams that came earlier stay, but nobody writes to them now.
         earlier = {
             other.message["id"] for other in transcript.in_state(d) if other.rank < entry.rank
@@ -99,7 +101,12 @@ def retry(d: Decision, op: MessageRetry) -> Happened:
 def update(d: Decision, op: MessageUpdate) -> Happened | None:
     entry = _find_own(d, op.message_id)
     steps = _edit_steps(d, entry.message, op.content, None, op.metadata or {})
-    return ("message-updated", transcript.edit(d, entry, steps)) if steps else None
+    if not steps:
+        return None
+    if steps[0][1] == ("content",):
+        _retract(d, [entry])
+    retract_deletions(d, steps)
+    return "message-updated", transcript.edit(d, entry, steps)
 
 
 def react(d: Decision, op: MessageReact) -> Happened | None:
@@ -114,12 +121,20 @@ def react(d: Decision, op: MessageReact) -> Happened | None:
         step = ("set", ("reactions", d.by), op.value)
     else:
         step = ("set", ("reactions",), {d.by: op.value})
+    retract_deletions(d, [step])
     return "message-reacted", transcript.edit(d, entry, [step])
 
 
 def remove(d: Decision, op: MessageRemove) -> Happened:
-    transcript.discard(d, [_find_own(d, op.message_id)])
+    entry = _find_own(d, op.message_id)
+    transcript.discard(d, [entry])
+    _retract(d, [entry])
     return "message-removed", {"messageId": op.message_id}
+
+
+def _retract(d: Decision, entries: list[Entry]) -> None:
+    d.retract()
+    context.forget_searches(d, [entry.message for entry in entries])
 
 
 def _unused_id(d: Decision, message_id: str) -> str:

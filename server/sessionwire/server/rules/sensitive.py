@@ -1,5 +1,7 @@
 """Sensitive values: noticing that one is stored, and taking them all out again."""
 
+from collections.abc import Iterable
+
 from sessionwire.protocol.patch import Path, Step, lookup
 
 from . import forms, jobs
@@ -21,10 +23,10 @@ def notice(d: Decision) -> None:
                 return
 
 
-def scrub(d: Decision) -> None:
+def scrub(d: Decision, paths: Iterable[tuple[str, ...]]) -> None:
     """Take the values out of the state, and have the commit drop every copy that is stored."""
     # The state is searched too, since a path may have become sensitive after it was written.
-    held = {path for path in d.settings.sensitive_paths if lookup(d.state, path) is not None}
+    held = {path for path in paths if lookup(d.state, path) is not None}
     for path in sorted(held, reverse=True):  # A value goes before the one that contains it.
         d.delete(path)
     forms.scrub(d)

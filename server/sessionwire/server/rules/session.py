@@ -10,11 +10,19 @@ from sessionwire.protocol.state import empty_state
 
 from . import jobs, streams
 from .decision import Decision, Happened, Rules
-from .edits import changed_keys, merge_steps, record
+from .edits import changed_keys, merge_steps, record, retract_deletions
 from .ledger import empty_ledger
 
 # The log still holds what was cleared and needs its scrub, and what happened still needs handling.
-_OUTLIVE_CLEARING = ("activeAt", "sensitive", "jobs", "run", "leaseUntil")
+_OUTLIVE_CLEARING = (
+    "activeAt",
+    "sensitive",
+    "jobs",
+    "run",
+    "runStartedAt",
+    "leasedAt",
+    "leaseUntil",
+)
 
 
 def update(d: Decision, op: SessionUpdate) -> Happened | None:
@@ -28,6 +36,7 @@ def update(d: Decision, op: SessionUpdate) -> Happened | None:
     if not steps:
         return None
     record(d, ("metadata",), steps)
+    retract_deletions(d, steps)
     keys = changed_keys(steps)
     if "assignee" in keys and op.assignee is not None:
         streams.stop(d)
@@ -43,6 +52,7 @@ def clear(d: Decision, op: SessionClear) -> Happened | None:
     for key, value in empty_ledger().items():
         if key not in _OUTLIVE_CLEARING:
             d.note((key,), value)
+    d.retract()
     d.unfile_all()
     jobs.cancel_replies(d)
     jobs.refile(d, scrubbed=False)

@@ -29,10 +29,13 @@ ENDING_BYTES = 1024
 
 def begin(d: Decision, message_id: str) -> None:
     limit = d.settings.max_open_messages
-    if sum(message["status"] in OPEN for message in d.state["messages"]) >= limit:
+    if len(d.ledger["streams"]) >= limit:
         raise SessionwireError(
-            "too_large", f"A session has at most {limit} open messages. End one first."
+            "too_large", f"A session has at most {limit} streaming messages. End one first."
         )
+    # People leave approvals unanswered, and that must not block the answers after them.
+    waiting = [message["id"] for message in d.state["messages"] if message["status"] == "waiting"]
+    end_all(d, waiting[: -d.settings.max_waiting_messages], "cancelled")
     _start_timeout(d, message_id)
 
 
@@ -42,8 +45,8 @@ def append(d: Decision, op: MessageAppend) -> Happened | None:
     if heard is None:
         raise _wrong_status(transcript.find(d, message_id).message, "streaming")
     path = _text_path(d, message_id, op.part_id)
-    if heard != d.now:
-        d.note(("streams", message_id), d.now)
+    if heard != d.steady:
+        d.note(("streams", message_id), d.steady)
     if not op.text:
         return None
     # Counting only the new text keeps a token's cost the same however long the message is.
@@ -59,7 +62,7 @@ def put_part(d: Decision, op: MessagePart) -> Happened | None:
     check_part(op.part, "part")
     entry = _find_open(d, op.message_id)
     if entry.message["status"] == "streaming":
-        d.note(("streams", op.message_id), d.now)
+        d.note(("streams", op.message_id), d.steady)
     step: Step
     if "parts" not in entry.message:
         step = ("set", ("parts",), [op.part])
@@ -72,7 +75,7 @@ def put_part(d: Decision, op: MessagePart) -> Happened | None:
     return "message-updated", transcript.edit(d, entry, [step])
 
 
-def end(d: Decision, op: MessageEnd) -> Happened | None:
+def end(d: Decision, op: MessageEnd, *, always_fits: bool = False) -> Happened | None:
     entry = transcript.find(d, op.message_id)
     message = entry.message
     if message["status"] not in OPEN:
@@ -84,7 +87,9 @@ def end(d: Decision, op: MessageEnd) -> Happened | None:
     steps = _status_steps(d, message, op.status) + transcript.metadata_steps(message, metadata)
     if not steps:
         return None
-    max_bytes = d.settings.max_message_bytes + ENDING_BYTES if op.metadata else None
+    max_bytes = (
+        d.settings.max_message_bytes + ENDING_BYTES if op.metadata and not always_fits else None
+    )
     transcript.make_room_for(d, entry, transcript.rewrite(d, entry, steps, max_bytes))
     return _ended([op.message_id], op.status)
 
@@ -132,8 +137,12 @@ def resume(d: Decision, op: MessageResume) -> Happened | None:
 
 
 def timers(d: Decision) -> Iterator[Timer]:
+    # A run's streams last as long as its lease.
+    leased = d.ledger["replies"] if d.ledger["run"] else ()
     for message_id, heard in d.ledger["streams"].items():
-        yield Timer(heard + d.settings.stream_timeout, partial(_interrupt, message_id))
+        if message_id not in leased:
+            deadline = max(heard, d.disturbed_at) + d.settings.stream_timeout
+            yield Timer(deadline, partial(_interrupt, message_id))
 
 
 def _interrupt(message_id: str, d: Decision) -> Happened:
@@ -166,8 +175,8 @@ def _status_steps(d: Decision, message: Message, status: str) -> list[Step]:
 
 
 def _start_timeout(d: Decision, message_id: str) -> None:
-    d.note(("streams", message_id), d.now)
-    d.wake_by(d.now + d.settings.stream_timeout)
+    d.note(("streams", message_id), d.steady)
+    d.wake_by(d.steady + d.settings.stream_timeout)
 
 
 def _find_open(d: Decision, message_id: str) -> Entry:

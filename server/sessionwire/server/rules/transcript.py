@@ -3,6 +3,7 @@
 An open message stays in the state while later ones leave it, so only ranks give the true order.
 """
 
+import secrets
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -29,6 +30,11 @@ class Entry(NamedTuple):
     size: int
     position: int | None
     """Its index in the state's messages, or None if it is archived."""
+
+
+def new_id() -> str:
+    """Random, since after a restore or an erase a count would name a second message."""
+    return f"~{secrets.token_hex(8)}"
 
 
 def in_state(d: Decision) -> Iterator[Entry]:
@@ -180,6 +186,7 @@ def _make_room(d: Decision, new_messages: int, new_bytes: int, sparing: str = ""
         message_id = message["id"]
         if message["status"] in OPEN or message_id == sparing:
             position += 1
+            excess -= message["status"] == "waiting"  # Old approvals mustn't crowd out the chat.
             continue
         rank = ledger["ranks"][message_id]
         d.file("message", message_id, rank, message)

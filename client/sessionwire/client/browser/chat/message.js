@@ -4,6 +4,7 @@ import { ComponentView } from "./components.js";
 import { arrange, h, isComposing, isSendKey, setText, show, textButton } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { PART_VIEWS } from "./parts.js";
+import { TEXTS } from "./texts.js";
 import { isOpen, textOf } from "./transcript.js";
 
 /** @import { Message } from "../core/types.js" */
@@ -101,10 +102,13 @@ export class MessageView {
   }
 
   /** @param {Row} row */
-  #statusOf({ message: { status, pending, editedAt }, failure }) {
+  #statusOf({ message: { status, pending, editedAt, metadata }, failure }) {
     const { say } = this.#context;
     if (failure) return say("notSent", failure);
     if (pending) return say("sending");
+    // The server's general line gives way to the page's own, which may be translated.
+    const error = status === "failed" && metadata?.error;
+    if (error && typeof error === "string" && error !== TEXTS.failed) return error;
     if (status === "cancelled" || status === "failed" || status === "interrupted")
       return say(status);
     return editedAt ? say("edited") : "";

@@ -1,28 +1,25 @@
 """From a document, which may be anything, to a session that every rule can rely on."""
 
-import re
 from typing import Any, NamedTuple, cast
 
 from msgspec.json import encode
 
 from sessionwire.protocol.errors import SessionwireError, quote
-from sessionwire.protocol.ops import MessageRemove, Object, SessionUpdate
+from sessionwire.protocol.ops import ComponentUpdate, MessageRemove, Object, SessionUpdate
 from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.patch import Path, apply, lookup
-from sessionwire.protocol.state import Message, empty_state
+from sessionwire.protocol.state import Component, Message, empty_state
 from sessionwire.protocol.values import check_value
 
 from ...archive import Row
 from ...settings import Settings
-from .. import sensitive, transcript, workflows
+from .. import components, sensitive, transcript, workflows
 from ..content import check_content, check_parts
 from ..decision import Decision
 from ..forms import copying
 from ..ledger import empty_ledger
 from ..registry import Registry
 from .document import MAX_SEQ, at_place, check_shape
-
-_SERVERS_ID = re.compile(r"~([0-9]{1,14})")
 
 
 class Copy(NamedTuple):
@@ -35,8 +32,8 @@ class Copy(NamedTuple):
     archive: list[Row]
 
 
-def build(document: Any, session: str, settings: Settings, now: int) -> Copy:
-    d = Decision(empty_state(session), empty_ledger(), settings, Registry(), {}, 1, now)
+def build(document: Any, session: str, settings: Settings, now: int, steady: int) -> Copy:
+    d = Decision(empty_state(session), empty_ledger(), settings, Registry(), {}, 1, now, steady)
     if type(document) is dict and "format" in document:
         seq = _from_export(d, document)
     elif type(document) is dict and workflows.is_aiox(document):
@@ -48,7 +45,7 @@ def build(document: Any, session: str, settings: Settings, now: int) -> Copy:
             'AIOX session file, which has a "commandHistory".',
         )
     sensitive.notice(d)
-    d.note(("activeAt",), now)
+    d.note(("activeAt",), steady)
     state = encode(apply(d.state, d.patch))
     _check_count("bytes in its state", len(state), settings.max_state_bytes)
     archive = [Row(kind, key, rank, encode(value)) for kind, key, rank, value in d.filings]
@@ -64,7 +61,7 @@ def _from_aiox(d: Decision, document: Object) -> int:
 
 
 def _from_export(d: Decision, document: Object) -> int:
-    """Returns the copy's `seq`, which is past every rank and every id of the form `~SEQ`."""
+    """Returns the copy's `seq`, which is past every rank."""
     check_shape(document)
     state, messages, completed = document["state"], document["messages"], document.get("forms", [])
     depth = 2 * d.settings.max_depth + 8  # A deep value can sit in a deep field.
@@ -88,8 +85,10 @@ def _from_export(d: Decision, document: Object) -> int:
         d.note(("assigneeRank",), before + 1)
     _adopt_components(d, state["components"], set(document.get("keptComponents", ())))
     _adopt_forms(d, state["forms"], completed, document.get("sensitiveFields", {}))
-    numbers = [int(match[1]) for m in messages if (match := _SERVERS_ID.fullmatch(m["id"]))]
-    return max(int(document["seq"]), len(messages), len(completed), *numbers, 1)
+    archived = document.get("components", [])
+    check_value("components", archived, depth)
+    _archive_components(d, archived, set(state["components"]))
+    return max(int(document["seq"]), len(messages), len(completed), len(archived), 1)
 
 
 def _check_counters(state: Object) -> None:
@@ -100,8 +99,12 @@ def _check_counters(state: Object) -> None:
         counters += [("components", id, "metrics", key) for id in state["components"]]
     for path in counters:
         with at_place(".".join(map(str, ("state", *path)))):
-            if not 0 <= lookup(state, path) <= MAX_SEQ:
-                raise SessionwireError("invalid", "a count is from 0 to 10^14.")
+            _check_counter(lookup(state, path))
+
+
+def _check_counter(count: int) -> None:
+    if not 0 <= count <= MAX_SEQ:
+        raise SessionwireError("invalid", "a count is from 0 to 10^14.")
 
 
 def _check_messages(d: Decision, messages: list[Message], depth: int) -> None:
@@ -122,10 +125,23 @@ def _check_messages(d: Decision, messages: list[Message], depth: int) -> None:
             message["status"] = "interrupted"
 
 
-def _adopt_components(d: Decision, components: Object, kept: set[str]) -> None:
-    _check_count("components", len(components), d.settings.max_components)
-    d.set(("components",), {id: each | {"id": id} for id, each in components.items()})
-    d.note(("components",), {id: d.now for id in components if id not in kept})
+def _adopt_components(d: Decision, live: Object, kept: set[str]) -> None:
+    _check_count("components", len(live), d.settings.max_components)
+    d.set(("components",), {id: each | {"id": id} for id, each in live.items()})
+    d.note(("components",), {id: d.steady for id in live if id not in kept})
+
+
+def _archive_components(d: Decision, archived: list[Component], ids: set[str]) -> None:
+    for number, component in enumerate(archived):
+        with at_place(f"components[{number}]"):
+            convert({"componentId": component["id"]}, ComponentUpdate, "id")
+            if component["id"] in ids:
+                raise SessionwireError("invalid", f"the id {quote(component['id'])} is repeated.")
+            ids.add(component["id"])
+            _check_count("bytes in one", len(encode(component)), components.archivable_bytes(d))
+            for key in ("interactionCount", "errorCount"):
+                _check_counter(lookup(component, ("metrics", key)))
+            components.archive(d, component, rank=number + 1)
 
 
 def _adopt_forms(d: Decision, live: Object, completed: list[Any], marks: Object) -> None:

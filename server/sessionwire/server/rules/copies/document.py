@@ -17,7 +17,7 @@ from .. import transcript
 from ..decision import Decision
 from ..forms import copying
 
-FORMAT, VERSION = "sessionwire", 1
+FORMAT, VERSION = "sessionwire", 2
 MAX_SEQ = 10**14
 _BARE_PART = {"id": "", "type": ""}
 
@@ -59,6 +59,7 @@ class _Document(Struct, rename="camel"):
     state: _State
     messages: list[Message]
     forms: list[Form] = field(default_factory=list)
+    components: list[Component] = field(default_factory=list)
     kept_components: list[str] = field(default_factory=list)
     sensitive_fields: dict[str, list[Any]] = field(default_factory=dict)
     before_assignee: Annotated[int, Meta(ge=0)] = 0
@@ -90,6 +91,7 @@ def export(d: Decision, at: int) -> Object:
         "state": d.state,
         "messages": [entry.message for entry in sorted(entries, key=attrgetter("rank"))],
         "forms": completed,
+        "components": [row.value for row in reversed(d.archived_span(Span("component")))],
         "keptComponents": [id for id in d.state["components"] if id not in d.ledger["components"]],
         "sensitiveFields": marks,
         "beforeAssignee": sum(entry.rank < d.ledger["assigneeRank"] for entry in entries),

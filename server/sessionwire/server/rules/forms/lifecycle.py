@@ -36,6 +36,7 @@ def start(d: Decision, op: FormStart) -> Happened | None:
     if earlier:
         _check_restart(d, op, earlier)
     chosen = _choose_schema(d, op, earlier)
+    _note_who_chose(d, op, earlier)
     source = secrets.with_passwords_marked(chosen)
     if live and not op.reset and same(source, live["schema"]):
         return None
@@ -58,6 +59,8 @@ def start(d: Decision, op: FormStart) -> Happened | None:
         _hide_earlier_copies(d, op.form_id, markings, marks)
 
     notes = Notes(digest=digest, marks=marks, refused=[])
+    if earlier and op.reset:
+        d.retract()
     if not earlier or op.reset:
         _start_afresh(d, op, source, schema, notes)
     elif not live:
@@ -94,13 +97,14 @@ def read_secrets(d: Decision, query: SecretsQuery) -> dict[str, Any]:
 def timers(d: Decision) -> Iterator[Timer]:
     for form_id, notes in records.all_notes(d).items():
         if "shownAt" in notes:
-            yield Timer(notes["shownAt"] + d.settings.form_ttl, partial(_clean_up, form_id))
+            deadline = max(notes["shownAt"] + d.settings.form_ttl, jobs.need_values_until(d))
+            yield Timer(deadline, partial(_clean_up, form_id))
 
 
 def show_completed(d: Decision, form_id: str, notes: Notes) -> None:
     """Start the time for which a completed form stays in the state."""
-    records.keep_notes(d, form_id, {**notes, "refused": [], "shownAt": d.now})
-    d.wake_by(d.now + d.settings.form_ttl)
+    records.keep_notes(d, form_id, {**notes, "refused": [], "shownAt": d.steady})
+    d.wake_by(d.steady + d.settings.form_ttl)
 
 
 def _clean_up(form_id: str, d: Decision) -> Happened:
@@ -133,9 +137,9 @@ def _check_restart(d: Decision, op: FormStart, earlier: Form) -> None:
 def _choose_schema(d: Decision, op: FormStart, earlier: Form | None) -> dict[str, Any]:
     if registered := d.registry.forms.get(op.form_type):
         return dict(orjson.loads(registered))
-    if d.is_user and d.settings.registered_forms_only:
-        if earlier:  # The app started it, and its schema stays.
-            return earlier["schema"]
+    if d.is_user and earlier and (_registered_only(d) or op.form_id not in d.ledger["userSchemas"]):
+        return earlier["schema"]
+    if d.is_user and _registered_only(d):
         problem = f"The formType {quote(op.form_type)} is not registered on this server."
         raise SessionwireError("forbidden", f"{problem} A user can start only those that are.")
     if op.schema is not None:
@@ -147,6 +151,29 @@ def _origin(d: Decision, op: FormStart, chosen: dict[str, Any], earlier: Form | 
     if op.form_type in d.registry.forms or (chosen is op.schema and not d.is_user):
         return "backend"
     return "store" if earlier and same(chosen, earlier["schema"]) else "user"
+
+
+def _registered_only(d: Decision) -> bool:
+    only = d.settings.registered_forms_only
+    return bool(d.registry.forms) if only is None else only
+
+
+def _note_who_chose(d: Decision, op: FormStart, earlier: Form | None) -> None:
+    if d.is_user and op.form_type not in d.registry.forms:
+        if not earlier:
+            d.note(("userSchemas", op.form_id), True)
+    elif op.form_id in d.ledger["userSchemas"]:
+        keeps_schema = earlier and earlier["status"] == "submitted" and not op.reset
+        if not keeps_schema:
+            d.forget(("userSchemas", op.form_id))
+
+
+def check_schema_still_allowed(d: Decision, form: Form) -> None:
+    """A user may have brought the schema before the app registered its own."""
+    is_users = d.is_user and form["id"] in d.ledger["userSchemas"]
+    if is_users and (form["formType"] in d.registry.forms or _registered_only(d)):
+        problem = f"The form {quote(form['id'])} has a schema that this server no longer takes."
+        raise SessionwireError("forbidden", f"{problem} Start it again, as a reload does.")
 
 
 def _with_marks(d: Decision, marks: list[Marks], more: Marks) -> list[Marks]:

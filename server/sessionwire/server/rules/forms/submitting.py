@@ -11,7 +11,7 @@ from ..decision import Decision, Happened
 from . import records, secrets
 from .assessment import Assessment, Findings
 from .changes import record
-from .lifecycle import show_completed
+from .lifecycle import check_schema_still_allowed, show_completed
 from .masks import mask_paths
 from .progress import best_findings, reviewed
 from .records import Notes
@@ -21,6 +21,7 @@ def submit(d: Decision, op: FormSubmit) -> Happened | None:
     form, notes = records.find(d, op.form_id)
     if form["status"] != "open":
         return None
+    check_schema_still_allowed(d, form)
     assessment = Assessment(records.schema_of(form, notes), secrets.whole_data(form, notes))
     new = reviewed(form, assessment, [*form["validation"]["touched"], *assessment.errors], {})
     # The backend's answer was to the attempt before this one.

@@ -155,7 +155,14 @@ BEGIN
 END $$;
 """
 
-MIGRATIONS = [_TABLES + _COMMIT]
+_WIPE = "WHERE a.session = w.id AND w.wipe"
+_SPARE_RECEIPTS = (
+    _COMMIT[_COMMIT.index("CREATE FUNCTION") :]
+    .replace("CREATE FUNCTION", "CREATE OR REPLACE FUNCTION")
+    .replace(_WIPE, f"{_WIPE} AND a.kind <> 'op'")
+)
+
+MIGRATIONS = [_TABLES + _COMMIT, _SPARE_RECEIPTS]
 """Each leads from the version that is its index to the next. A released one never changes."""
 FORMAT_VERSION = len(MIGRATIONS)
 

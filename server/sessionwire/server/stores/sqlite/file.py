@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from ...settings import ConfigurationError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It has the tables of 1, and records that a release of that can't read.
 APPLICATION_ID = int.from_bytes(b"swir")
 PAGE_BYTES = 4096
 BUSY_TIMEOUT_MS = 2000
@@ -156,3 +156,5 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
     db.executescript(_PRAGMAS)
     if is_new:
         db.executescript(_TABLES)
+    elif db.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
