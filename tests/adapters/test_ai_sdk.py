@@ -375,3 +375,10 @@ async def test_the_demos_tool_is_denied_and_not_failed(serve, http, monkeypatch,
     session = await server.wire.session("s1")
     assert (await session.history())[-1]["parts"][0]["state"] == state
     assert (session.component("cart").current is not None) == approved
+
+
+@pytest.mark.parametrize(("messages", "parts"), [(50_001, 1), (1, 10_001)])
+async def test_a_body_with_too_many_messages_or_parts_is_refused(ada, messages, parts):
+    message = {"id": "m", "role": "user", "parts": [{"type": "text"}] * parts}
+    response = await ada.post("/v1/ai/chat", json={"id": "ada:1", "messages": [message] * messages})
+    assert (response.status_code, "at most" in response.json()["message"]) == (413, True)

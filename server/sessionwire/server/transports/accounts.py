@@ -86,6 +86,7 @@ class Account:
         self.clients: dict[Client, None] = {}  # Oldest first.
         self.listing = asyncio.Lock()
         self._pace = Pace(settings.rate, settings.burst, engine.clock)
+        self._turns = 0
         self._in_flight = 0
         self._sessions_in_flight: Counter[str] = Counter()
         self._arriving: dict[Client, int] = {}  # Oldest first, and none of the small.
@@ -129,7 +130,11 @@ class Account:
         self._rests_until = min(start + seconds / TIME_SHARE, now + LONGEST_REST_SECONDS)
 
     def has_time(self) -> bool:
-        return perf_counter() >= self._rests_until
+        now = perf_counter()
+        if self._depth:
+            self.spend(now - self._began)
+            self._began = now
+        return now >= self._rests_until
 
     # The rate
 
@@ -137,6 +142,7 @@ class Account:
         """If there is none, the waiters are woken when there is."""
         if (seconds := self._pace.take()) and not self._next_turn:
             self._next_turn = self._engine.clock.call_later(seconds, self._on_turn)
+        self._turns += not seconds
         return not seconds
 
     def require_turn(self) -> None:
@@ -239,16 +245,19 @@ class Account:
         if self._poll:
             self._poll.cancel()
         self._poll, self._is_woken = None, False
-        waiters = self._waiters
+        waiters, served = self._waiters, []
         for retry in list(waiters):
             if not self.has_time():
                 self.wait(retry)
-                return
+                break
             del waiters[retry]
+            turns = self._turns
             retry()
-        if waiters:  # The first has had the first pick, so now it goes last.
-            first = next(iter(waiters))
-            waiters[first] = waiters.pop(first)
+            if self._turns != turns:
+                served.append(retry)
+        for retry in served:  # Whoever has had something goes to the back of the line.
+            if retry in waiters:
+                waiters[retry] = waiters.pop(retry)
 
 
 class Strangers(Account):
@@ -265,7 +274,7 @@ class Strangers(Account):
 
     def note_arriving(self, client: Client) -> None:
         super().note_arriving(client)
-        while client in self._arriving and sum(self._arriving.values()) > 2 * MAX_ARRIVING_BYTES:
+        while client in self._arriving and sum(self._arriving.values()) > MAX_ARRIVING_BYTES:
             self._evict(next(iter(self._arriving)))
 
     def may_receive(self, client: Client) -> bool:

@@ -425,14 +425,16 @@ class Connection(Client):
 
     def _await_welcome(self) -> None:
         strangers = self._accounts.strangers
-        if not self._hold:
+        if self._who or self._closed:
+            return
+        if len(self._frames[0]) > SMALL_BYTES and not strangers.has_time():
+            strangers.wait(self._await_welcome)
+        elif not self._hold:
             try:
                 with strangers:
-                    hello = hello_in(self._frames[0])
+                    self._check_token(hello_in(self._frames[0]).token)
             except SessionwireError as error:
                 self._refuse(error)
-                return
-            self._check_token(hello.token)
         self._set_reading(False)
         strangers.note_arriving(self)
 

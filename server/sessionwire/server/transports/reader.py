@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sessionwire.protocol.errors import Close
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
-from .accounts import SMALL_BYTES
+from .accounts import SMALL_BYTES, Account
 from .connection import Connection
 from .framing import EMPTY_PONG, FINAL, IS_CONTROL, PING, frame_bounds
 
@@ -75,37 +75,42 @@ class Reader:
         self.set_wanted(True)
 
     def release(self) -> None:
-        self._buffer.clear()
+        if self._transport.is_closing():
+            self._buffer = bytearray()
 
     def _drain_soon(self) -> None:
         asyncio.get_running_loop().call_soon(self._drain)
 
     def _drain(self) -> None:
-        connection, buffer, transport = self._connection, self._buffer, self._transport
+        connection, transport = self._connection, self._transport
         is_held_up = False
-        while buffer and self._is_wanted and not transport.is_closing():
-            if not (account := connection.account):
-                self._is_direct = True
-                data = bytes(buffer)
-                buffer.clear()
-                self._parse(data)
-            elif is_held_up := not (account.has_time() or self._is_newcomer()):
-                break
-            else:
-                with account:
-                    if not self._take_frame():
-                        break
+        if account := connection.account:
+            with account:
+                is_held_up = not self._take_frames(account)
+        elif self._is_wanted and not self._is_direct:
+            self._is_direct = True
+            data, self._buffer = bytes(self._buffer), bytearray()
+            self._parse(data)
         if transport.is_closing():
-            buffer.clear()
+            self.release()
             return
-        is_held_up |= not connection.note_arriving(len(buffer) + self._fragments)
+        is_held_up |= not connection.note_arriving(len(self._buffer) + self._fragments)
         if is_held_up:
             connection.wait(self._drain)
-        is_unwanted = not self._is_wanted and (self._is_direct or bool(buffer))
+        is_unwanted = not self._is_wanted and (self._is_direct or bool(self._buffer))
         if is_held_up or is_unwanted or self._is_parser_full:
             transport.pause_reading()
         elif not transport.is_reading():
             transport.resume_reading()
+
+    def _take_frames(self, account: Account) -> bool:
+        """Return False if the time ran out."""
+        while self._buffer and self._is_wanted and not self._transport.is_closing():
+            if not (account.has_time() or self._is_newcomer()):
+                return False
+            if not self._take_frame():
+                break
+        return True
 
     def _is_newcomer(self) -> bool:
         is_small = self._frames < FREE_FRAMES and len(self._buffer) <= SMALL_BYTES

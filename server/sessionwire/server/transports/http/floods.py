@@ -15,7 +15,7 @@ from ..pace import Pace
 from .usage import KEY
 
 FLOOD = 32  # Such requests in one turn of the event loop.
-LONGEST_DELAY_SECONDS = 0.8
+ANSWER_DELAY_SECONDS, REFUSAL_DELAY_SECONDS = 0.8, 4  # At most.
 UNREAD_BODIES_RATE, UNREAD_BODIES_BURST = 10, 50
 
 
@@ -48,9 +48,11 @@ class FloodGuard:
 
         async def guarded_send(message: Message) -> None:
             if message["type"] == "http.response.start":
-                is_paid = KEY in scope and scope[KEY].who and message["status"] != 429
+                status = message["status"]
+                is_paid = KEY in scope and scope[KEY].who and status != 429
                 if not (is_paid or has_unread) and self._is_flooding(str(scope.get("client"))):
-                    await asyncio.sleep(random.uniform(0, LONGEST_DELAY_SECONDS))
+                    longest = ANSWER_DELAY_SECONDS if status < 400 else REFUSAL_DELAY_SECONDS
+                    await asyncio.sleep(random.uniform(0, longest))
                 # Closing can cost the client the response, but saves reading the rest.
                 if _is_pipelined() or (has_unread and self._unread_bodies.take()):
                     message["headers"] = list(message.get("headers", ()))
