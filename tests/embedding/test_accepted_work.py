@@ -326,3 +326,77 @@ async def test_a_handler_that_waits_for_a_person_holds_nothing_up(serve, any_sto
     await ada.sync()
     assert (ada.state["status"], ada.state["messages"][1]["status"]) == ("idle", "waiting")
     await server.stop()
+
+
+class Approving:
+    """It awaits its approvals in place, and notes each call."""
+
+    def __init__(self):
+        self.calls, self.ended, self.give_up = [], asyncio.Queue(), asyncio.Event()
+
+    async def __call__(self, session, message):
+        self.calls.append(message["content"] or message["type"])
+        try:
+            async with session.stream() as reply:
+                if message["content"] == "refund":
+                    response = reply.response(await reply.tool("refund", id="t", approval=True))
+                    waits = [asyncio.ensure_future(w) for w in (response, self.give_up.wait())]
+                    done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+                    waits[0].cancel(), waits[1].cancel()
+                    await reply.append("approved" if waits[0] in done else "gave up")
+                else:
+                    await reply.append("answered")
+        finally:
+            self.ended.put_nowait(message["content"])
+
+
+async def typed_past_an_approval(node):
+    bot = Approving()
+    server = await node(lambda wire: wire.reply(bot))
+    await ask(ada := await server.tab(sub="ada", role="user"), "refund")
+    await until(ada, "message-ended")
+    await ask(ada, "hello")
+    assert (await settled(server, ada))[1::2] == [("", "waiting"), ("answered", "done")]
+    assert bot.ended.get_nowait() == "hello"
+    return server, bot, ada, {"messageId": ada.state["messages"][1]["id"], "partId": "t"}
+
+
+def last_words(tab):
+    message = tab.state["messages"][1]
+    return message["parts"][-1].get("text"), message["status"]
+
+
+@pytest.mark.parametrize("through", ["the same node", "another node"])
+async def test_an_approval_awaited_in_place_blocks_no_later_question(node, through):
+    server, bot, ada, part = await typed_past_an_approval(node)
+    other = server if through == "the same node" else await node(lambda wire: wire.reply(bot))
+    await (await other.tab()).op("message.respond", **part, value=True)
+    await settled(server, ada)
+    assert (last_words(ada), bot.calls) == (("approved", "done"), ["refund", "hello"])
+
+
+async def test_a_handler_that_gave_way_can_stop_waiting(node):
+    server, bot, ada, _ = await typed_past_an_approval(node)
+    bot.give_up.set()
+    await bot.ended.get()
+    await settled(server, ada)
+    assert last_words(ada) == ("gave up", "waiting")
+
+
+async def test_stop_cancels_a_handler_that_gave_way(node):
+    _, bot, ada, _ = await typed_past_an_approval(node)
+    await ada.op("message.cancel")
+    assert await bot.ended.get() == "refund"
+
+
+@pytest.mark.parametrize("ending", ["crash", "shutdown"])
+async def test_without_its_node_the_response_calls_the_handler_anew(node, ending):
+    server, _, _, part = await typed_past_an_approval(node)
+    await server.stop() if ending == "shutdown" else server.store.awake.clear()
+    bot = Approving()
+    heir = await node(lambda wire: wire.reply(bot))
+    await (tab := await heir.tab()).op("message.respond", **part, value=True)
+    if ending == "crash":
+        await pass_time(heir, 6)
+    await settled(heir, tab)
+    assert (last_words(tab), bot.calls) == (("answered", "done"), ["assistant"])

@@ -114,7 +114,7 @@ class Sessionwire:
         switchboard = Switchboard(engine, Gate(engine, self._auth))
         sessions, runner = LocalSessions(engine), Runner(engine, self._handlers)
         async with engine.running():
-            routes = router(switchboard, self._routes, runner)
+            routes = router(switchboard, self._routes, runner.waiters)
             shutdown = Shutdown(runner, switchboard, self._settings.shutdown_grace / 1000)
             self._running = _Parts(switchboard, routes, sessions, runner, shutdown)
             try:

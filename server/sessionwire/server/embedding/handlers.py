@@ -1,29 +1,16 @@
-"""The app's handlers, and calling them for one job."""
+"""The app's handlers, async and plain."""
 
-import asyncio
 import inspect
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from sessionwire.client import Session, blocking
-from sessionwire.client._replica import Replica
-from sessionwire.protocol import Event, SessionwireError
 
 from ..access import is_trusted
-from ..engine import Engine
 from ..engine.hooks import Proposal
 from ..rules import Registry
-from ..rules.handler_failures import ANSWER_FAILED
-from ..rules.jobs import RUN_IS_OVER
-from ..rules.leases import Work
-from .local import LocalBackend
-from .replying import ReplySession, text_for_reader
+from ..rules.ledger import Job
 from .threads import Threads
-
-logger = logging.getLogger("sessionwire")
-
-MAX_CRASHES = 3
 
 Handler = Callable[[Any, Any], object]
 
@@ -40,11 +27,6 @@ def check_callable(function: Callable[..., object], *parameters: str) -> None:
         raise TypeError(f"{function!r} must take ({', '.join(parameters)}).") from None
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"{function!r} is a generator. To stream, use session.stream().")
-
-
-def _is_being_cancelled() -> bool:
-    task = asyncio.current_task()
-    return bool(task and task.cancelling())
 
 
 class Handlers:
@@ -71,49 +53,12 @@ class Handlers:
     def hook_in_thread(self, hook: Callable[..., object], op: Proposal) -> Awaitable[object]:
         return self._hook_threads.run(None if is_trusted(op.who) else op.who.sub, hook, op)
 
-    async def call(
-        self, engine: Engine, session_id: str, run: str, work: Work, on_late_use: Callable[[], None]
-    ) -> str | None:
-        """Returns what to tell the person, if a handler raised or the job is given up."""
-        job, subject = work
-        where = f"{job['name']} {job['seq']} of session {session_id}"
+    def of(self, job: Job) -> list[Handler]:
         if "replyTo" in job:
-            handlers = [self._reply] if self._reply else []
-        else:
-            handlers = self._by_event.get(job["name"], [])
-        if subject is None:
-            return None
-        if job["crashes"] > MAX_CRASHES or not handlers:
-            why = "it was cut off too often" if handlers else "no node has had a handler for a day"
-            logger.error("The job for %s is given up: %s", where, why)
-            engine.metrics.handler_failures.inc()
-            return ANSWER_FAILED
-        replica, failure = Replica(session_id), None
-        backend = LocalBackend(engine, replica, run)
-        try:
-            await backend.join()
-            if isinstance(subject, Event):
-                session = Session(replica, backend)
-            else:
-                session = ReplySession(replica, backend, subject)
-            for handler in handlers:
-                try:
-                    await self._call(handler, session, subject, job.get("by"))
-                except (Exception, SystemExit, asyncio.CancelledError) as error:
-                    # A handler also gets CancelledError from awaiting a task that was cancelled.
-                    if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
-                        raise
-                    failure = text_for_reader(error)
-                    if not (isinstance(error, SessionwireError) and error.message == RUN_IS_OVER):
-                        logger.exception("A handler failed on %s", where)
-                        engine.metrics.handler_failures.inc()
-            if not _is_being_cancelled():
-                backend.on_late_use = on_late_use
-        finally:
-            backend.close(SessionwireError("conflict", RUN_IS_OVER))
-        return failure
+            return [self._reply] if self._reply else []
+        return self._by_event.get(job["name"], [])
 
-    async def _call(
+    async def call(
         self, handler: Handler, session: Session, subject: object, user: str | None
     ) -> None:
         if is_async(handler):

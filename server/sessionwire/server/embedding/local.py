@@ -63,6 +63,7 @@ class LocalBackend:
         self._numbers = count(1)
         self._waiting: dict[str | None, Waiting] = {}
         self._paused = False
+        self._on_held: Callable[[], None] | None = None
         self._present = False
         self._ending = SessionwireError("unavailable", "The server has stopped.")
         weakref.finalize(replica, self._close_soon).atexit = False
@@ -70,6 +71,19 @@ class LocalBackend:
     def join(self) -> asyncio.Future[Any]:
         self._check_usable()
         return self._send(None, lambda: Join(self, self._session, None))
+
+    def is_idle(self) -> bool:
+        return not self._waiting
+
+    def hold(self, on_held: Callable[[], None]) -> None:
+        """Keep requests back until there is a run to send them under, and report each."""
+        self._on_held = on_held
+
+    def go_on_as(self, run: str) -> None:
+        self._run = run
+        if self._on_held:
+            self._on_held = None
+            self._resend()
 
     # What a Session calls
 
@@ -136,7 +150,9 @@ class LocalBackend:
     def _send(self, id: str | None, make: Callable[[], Request]) -> asyncio.Future[Any]:
         answer = self.loop.create_future()
         self._waiting[id] = make, answer, self._replica()
-        if not self._paused:
+        if self._on_held:
+            self._on_held()
+        elif not self._paused:
             self._engine.submit(make())
         return answer
 
@@ -186,10 +202,16 @@ class LocalBackend:
 
     def _go_on(self) -> None:
         self._paused = False
-        requests = [make() for id, (make, *_) in self._waiting.items() if id is not None]
-        for request in [Join(self, self._session, None), *requests]:
-            if not self._paused and not self.closed:
-                self._engine.submit(request)
+        if not self.closed:
+            self._engine.submit(Join(self, self._session, None))
+            if self._on_held and self._waiting:
+                self._on_held()
+            self._resend()
+
+    def _resend(self) -> None:
+        for id, (make, *_) in list(self._waiting.items()):
+            if id is not None and not (self._paused or self.closed or self._on_held):
+                self._engine.submit(make())
 
     def close(self, error: SessionwireError | None = None) -> None:
         """With no error, `events()` just ends."""

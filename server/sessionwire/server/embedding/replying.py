@@ -36,6 +36,7 @@ class ReplySession(Session):
         self._message = message["id"]
         self._question = message["id"] if message["type"] == "user" else message.get("replyTo")
         self._to_continue = None if message["type"] == "user" else deepcopy(message)
+        self._latest: Stream | None = None
 
     def add_message(
         self, type: MessageType, content: str | Object | None = None, **more: Any
@@ -49,9 +50,13 @@ class ReplySession(Session):
 
         If a crash has ended that message, a new one starts with what the person was asked.
         """
-        stream = self._stream(options)
+        stream = self._latest = self._stream(options)
         stream._describe_failure = text_for_reader
         return stream
+
+    def _waits_in(self) -> str | None:
+        stream = self._latest
+        return stream.id if stream and stream._phase == "open" and stream._pump.paused else None
 
     def _stream(self, options: dict[str, Any]) -> Stream:
         message = self._to_continue

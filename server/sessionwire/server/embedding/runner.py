@@ -4,24 +4,24 @@ import asyncio
 import contextvars
 import logging
 import secrets
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from sessionwire.protocol import SessionwireError, State
-from sessionwire.protocol.clock import sleep
 
 from ..engine import Awaited, Engine
 from ..engine.requests import JobTurn
-from ..rules import Decision, Happened, Ledger, handler_failures, jobs, leases
+from ..rules import Ledger, jobs, leases, parking
 from ..rules.ledger import Job
 from .admission import Admission
 from .handlers import Handlers
+from .invocation import Invocation
+from .parked import Parked
+from .turns import take_turn
+from .waiters import Waiters
 
 logger = logging.getLogger("sessionwire")
 
-RETRY_SECONDS = 1
 RENEWALS_PER_LEASE = 3
 SHUTDOWN_SECONDS = 2
 
@@ -39,10 +39,6 @@ class _Run:
     waits_for_a_person: bool = False
 
 
-def _reply_jobs(ledger: Ledger) -> dict[int, str]:
-    return {job["seq"]: job["replyTo"] for job in ledger["jobs"] if "replyTo" in job}
-
-
 class Runner:
     def __init__(self, engine: Engine, handlers: Handlers) -> None:
         self._engine = engine
@@ -52,43 +48,12 @@ class Runner:
         self._runs: dict[str, _Run] = {}
         self._ready: dict[str, Job] = {}  # Each session's next job, until it may start here.
         self._runs_changed = asyncio.Event()
-        self._idle_waiters: dict[str, asyncio.Event] = {}
-        self._reply_waiters: dict[str, dict[asyncio.Event, set[int]]] = {}
+        self._parked = Parked(engine)
+        self.waiters = Waiters(engine)
         engine.on_jobs = self._notice
 
-    async def unanswered(self, session: str) -> list[str]:
-        return list((await self._reply_jobs(session)).values())
-
-    async def replied(self, session: str) -> None:
-        """Wait for the reply jobs that are running or queued now, and for no later one."""
-        waiters, changed = self._reply_waiters.setdefault(session, {}), asyncio.Event()
-        due = waiters[changed] = set()
-        try:
-            due.update(await self._reply_jobs(session))
-            while due:
-                await changed.wait()
-                changed.clear()
-                due.intersection_update(await self._reply_jobs(session))
-        finally:
-            del waiters[changed]
-            if not waiters:
-                del self._reply_waiters[session]
-
-    async def _reply_jobs(self, session: str) -> dict[int, str]:
-        found: dict[int, str] = await self._turn(
-            session, "", lambda d: None, lambda d: _reply_jobs(d.ledger)
-        )
-        return found
-
     async def idle(self, session: str) -> None:
-        while True:
-            became_idle = self._idle_waiters.setdefault(session, asyncio.Event())
-            if not await self._turn(session, "", lambda d: None, lambda d: bool(d.ledger["jobs"])):
-                break
-            if self._engine.on_jobs:
-                await became_idle.wait()
-            if not self._engine.on_jobs:
-                raise SessionwireError("unavailable", "The server has stopped.")
+        await self.waiters.idle(session)
         if run := self._runs.get(session):  # A stopped handler may still be unwinding.
             await asyncio.wait([run.task])
 
@@ -104,8 +69,8 @@ class Runner:
         self._engine.draining = True
         self._engine.on_jobs = None
         self._engine.registry.runs.clear()  # Being cancelled must not end a reply for good.
-        for became_idle in self._idle_waiters.values():
-            became_idle.set()
+        self.waiters.stop()
+        self._parked.stop()
         runs = dict(self._runs)
         if not runs:
             return
@@ -125,6 +90,9 @@ class Runner:
             run.waits_for_a_person = jobs.waits_for_a_person(state, ledger)
             if run.waits_for_a_person:
                 self._make_way(run)
+                if parking.holds_others_up(ledger):
+                    run.should_check.set()
+        self._parked.notice(state, ledger, run.job if run else None)
         if job := ledger["jobs"] and leases.next_job(
             ledger, engine.registry, engine.clock.steady()
         ):
@@ -132,11 +100,7 @@ class Runner:
             self._start_if_admitted(session)
         elif self._ready:
             self._ready.pop(session, None)
-        if self._idle_waiters and not ledger["jobs"] and session in self._idle_waiters:
-            self._idle_waiters.pop(session).set()
-        for changed, due in self._reply_waiters.get(session, {}).items():
-            if due.isdisjoint(_reply_jobs(ledger)):
-                changed.set()
+        self.waiters.notice(session, ledger)
 
     def _start_if_admitted(self, session: str) -> None:
         job = self._ready[session]
@@ -155,14 +119,15 @@ class Runner:
                 self._start_if_admitted(session)
 
     async def _work(self, session: str, run: _Run) -> None:
-        alive = self._engine.registry.runs
+        turn, alive = partial(take_turn, self._engine, session, run.id), self._engine.registry.runs
         alive.add(run.id)
         try:
-            if work := await self._turn(
-                session, run.id, partial(leases.start, run.job), leases.work
-            ):
-                error = await self._call(session, run, work)
-                await self._turn(session, run.id, partial(leases.finish, error), bool)
+            if work := await turn(partial(leases.start, run.job), leases.work):
+                call = self._parked.take(session, work.job) or Invocation(
+                    self._engine, self._handlers, session, run.id, work
+                )
+                error = await self._supervise(session, run, call)
+                await turn(partial(leases.finish, error))
         except SessionwireError as refusal:
             logger.error("The jobs of session %s can't go on: %s", session, refusal)
         finally:
@@ -172,51 +137,30 @@ class Runner:
             if session in self._ready:
                 self._start_if_admitted(session)
 
-    async def _call(self, session: str, run: _Run, work: leases.Work) -> str | None:
-        """Call the handlers and keep the lease meanwhile. Returns the error to show, if any."""
+    async def _supervise(self, session: str, run: _Run, call: Invocation) -> str | None:
+        """Keep the lease while the handlers run. Returns the error to show, if any."""
         engine, should_check = self._engine, run.should_check
-        should_check.clear()
-        on_late_use = partial(self._report_late_use, session, work.job)
-        call = asyncio.create_task(self._handlers.call(engine, session, run.id, work, on_late_use))
-        call.add_done_callback(lambda _: should_check.set())
+        call.backend.go_on_as(run.id)
+        if not run.waits_for_a_person:
+            should_check.clear()
+        call.task.add_done_callback(lambda _: should_check.set())
         interval = engine.settings.job_lease / 1000 / RENEWALS_PER_LEASE
+        is_parked = False
         try:
             while True:
                 timer = engine.clock.call_later(interval, should_check.set)
                 await should_check.wait()
                 should_check.clear()
                 timer.cancel()
+                if call.task.done():
+                    break
+                if is_parked := await self._parked.add(session, run.id, call):
+                    return None
                 # Only a committed answer says that the lease is gone.
-                if call.done() or not await self._turn(session, run.id, leases.renew, leases.holds):
+                if not await take_turn(engine, session, run.id, leases.renew, leases.holds):
                     break
         finally:
-            call.cancel()
-            await asyncio.wait([call])
-        return None if call.cancelled() else call.result()
-
-    def _report_late_use(self, session: str, job: Job) -> None:
-        """The caller is a task of the app's, whose exception nobody may ever see."""
-        logger.error(
-            "A handler's session %s was used after it returned. Use wire.session().", session
-        )
-        self._engine.metrics.handler_failures.inc()
-        if "replyTo" in job:
-            report = partial(handler_failures.report_if_unanswered, job["replyTo"])
-            self._engine.submit(JobTurn(Awaited(), session, "", report, bool))
-
-    async def _turn(
-        self,
-        session: str,
-        run: str,
-        change: Callable[[Decision], Happened | None],
-        read: Callable[[Decision], Any],
-    ) -> Any:
-        while True:
-            caller = Awaited()
-            self._engine.submit(JobTurn(caller, session, run, change, read))
-            try:
-                return await caller.value()
-            except SessionwireError as error:
-                if error.code != "unavailable":
-                    raise
-            await sleep(self._engine.clock, RETRY_SECONDS)
+            if not is_parked:
+                call.task.cancel()
+                await asyncio.wait([call.task])
+        return None if call.task.cancelled() else call.task.result()

@@ -62,11 +62,11 @@ def _end_as_failed(d: Decision, message_id: str, error: str) -> Happened | None:
 
 
 def _reopen_form(d: Decision, job: Job) -> Happened | None:
-    names = {other["seq"]: other["name"] for other in d.ledger["jobs"]}
+    seqs = {other["seq"] for other in d.ledger["jobs"] if other["name"] == "form-submitted"}
     submits = [
         (row.rank, row.value["data"]["formId"])
         for row in d.archived_span(Span("job", after=job["seq"] - 1))
-        if names.get(row.rank) == "form-submitted"
+        if row.rank in seqs
     ]
     form_id = dict(submits).get(job["seq"], "")
     form = d.state["forms"].get(form_id)

@@ -40,6 +40,10 @@ def enqueue(d: Decision, happened: Happened, op_id: str | None, always_fits: boo
         raise SessionwireError(
             "too_large", f"{d.settings.max_jobs} jobs are waiting in this session. Try again later."
         )
+    add(d, jobs)
+
+
+def add(d: Decision, jobs: list[Job]) -> None:
     if not d.ledger["jobs"]:
         extend_lease(d)  # If this node dies before it starts the job, the timer finds it.
     d.ledger_patch += [("add", ("jobs",), job) for job in jobs]
@@ -80,8 +84,11 @@ def waits_for_a_person(state: State, ledger: Ledger) -> bool:
     """Whether the running job's latest message is `waiting`."""
     if not (ledger["run"] and ledger["replies"]) or ledger["replies"][-1] in ledger["streams"]:
         return False
-    latest = ledger["replies"][-1]
-    return any(m["id"] == latest and m["status"] == "waiting" for m in reversed(state["messages"]))
+    return is_waiting(state, ledger["replies"][-1])
+
+
+def is_waiting(state: State, message_id: str) -> bool:
+    return any(m["id"] == message_id and m["status"] == "waiting" for m in state["messages"])
 
 
 def is_replying(d: Decision) -> bool:

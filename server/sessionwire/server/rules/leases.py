@@ -33,6 +33,9 @@ class Work(NamedTuple):
 def next_job(ledger: Ledger, registry: Registry, steady: int) -> Job | None:
     """The job that this node should start, if only to give it up."""
     for job in () if ledger["run"] else ledger["jobs"]:
+        is_anothers = _is_for_parked(ledger, job) and not _is_parked_here(ledger, registry)
+        if is_anothers and "unhandledAt" not in job:  # That node has until the next lease timer.
+            break
         waited = steady - job.get("unhandledAt", steady)
         if _handles(registry, job) or waited >= UNHANDLED_WAITS_MS:
             return job
@@ -45,6 +48,14 @@ def _handles(registry: Registry, job: Job) -> bool:
     return registry.replies if "replyTo" in job else job["name"] in registry.events
 
 
+def _is_for_parked(ledger: Ledger, job: Job) -> bool:
+    return bool(ledger["parked"] and ledger["parked"]["messageId"] == job.get("replyTo"))
+
+
+def _is_parked_here(ledger: Ledger, registry: Registry) -> bool:
+    return bool(ledger["parked"] and ledger["parked"]["run"] in registry.parked)
+
+
 def start(job: Job, d: Decision) -> None:
     if job != next_job(d.ledger, d.registry, d.steady):
         return
@@ -53,6 +64,10 @@ def start(job: Job, d: Decision) -> None:
     d.note(("run",), d.run)
     d.note(("runStartedAt",), d.steady)
     d.note(("replies",), [])
+    if _is_for_parked(d.ledger, job):
+        d.note(("parked",), None)
+        if _is_parked_here(d.ledger, d.registry):
+            d.note(("replies",), [job["replyTo"]])
     d.note(("jobs", 0, "starts"), job["starts"] + 1)
     jobs.extend_lease(d)
 
@@ -112,7 +127,8 @@ def _expire(d: Decision) -> Happened | None:
     # With no run, this turn's commit is what brings the waiting job to a node's notice.
     jobs.extend_lease(d)
     for index, job in enumerate(d.ledger["jobs"]):
-        if "unhandledAt" not in job and not _handles(d.registry, job):
+        is_unclaimed = not (index or d.ledger["run"]) and _is_for_parked(d.ledger, job)
+        if (is_unclaimed or not _handles(d.registry, job)) and "unhandledAt" not in job:
             d.note(("jobs", index, "unhandledAt"), d.steady)
     could_not_renew = d.steady < d.disturbed_at + d.settings.job_lease
     if not d.ledger["run"] or d.ledger["run"] in d.registry.runs or could_not_renew:

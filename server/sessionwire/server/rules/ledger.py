@@ -17,6 +17,11 @@ class Job(TypedDict):
     """When a node first found it waiting, and had no handler for it."""
 
 
+class Parked(TypedDict):
+    messageId: str
+    run: str
+
+
 class Ledger(TypedDict):
     """It is stored: a new key needs a default below, and an old one keeps its meaning."""
 
@@ -58,6 +63,7 @@ class Ledger(TypedDict):
     leaseUntil: int
     replies: list[str]
     """That run's streaming messages, and its latest."""
+    parked: Parked | None
 
 
 def empty_ledger() -> Ledger:
@@ -84,4 +90,5 @@ def empty_ledger() -> Ledger:
         "leasedAt": 0,
         "leaseUntil": 0,
         "replies": [],
+        "parked": None,
     }

@@ -22,3 +22,5 @@ class Registry:
     """Whether there is a reply handler."""
     runs: set[str] = field(default_factory=set)
     """The runs of jobs that are alive on this node."""
+    parked: set[str] = field(default_factory=set)
+    """The runs whose handlers are parked on it."""
