@@ -556,3 +556,18 @@ async def test_a_denied_tool_says_so_however_it_was_answered(site):
     ]
     await begin(bot, parts=parts)
     await expect(part(tab, "tool").locator(".state")).to_have_text([text for *_, text in cases])
+
+
+async def test_a_failed_handler_is_explained_in_the_apps_words_or_the_pages(site):
+    async def answer(session, message):
+        if message["content"] == "Pay":
+            raise SessionwireError("forbidden", "No <b>credit</b> left.")
+        raise KeyError("a private detail")
+
+    await site.start(setup=lambda wire: wire.reply(answer))
+    tab = await chat(site)
+    await tab.evaluate(f"{CHAT}.texts = {{failed: 'Das ging schief.'}}")
+    await say(tab, "Pay")
+    await expect(tab.get_by_text("No <b>credit</b> left.", exact=True)).to_be_visible()
+    await say(tab, "Other")
+    await expect(tab.get_by_text("Das ging schief.", exact=True).first).to_be_visible()

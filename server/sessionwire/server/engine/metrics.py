@@ -34,7 +34,7 @@ class Metrics:
         )
         self.handler_failures = Counter(
             "sessionwire_handler_failures",
-            "Handlers that raised, and jobs that were dropped.",
+            "Handlers that raised, and jobs that were given up.",
             registry=registry,
         )
         ProcessCollector(registry=registry)
