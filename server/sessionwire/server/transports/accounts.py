@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from collections import Counter
 from collections.abc import Callable, Collection
 from time import perf_counter
 from typing import Any
@@ -88,7 +87,7 @@ class Account:
         self._pace = Pace(settings.rate, settings.burst, engine.clock)
         self._turns = 0
         self._in_flight = 0
-        self._sessions_in_flight: Counter[str] = Counter()
+        self._sessions_in_flight: dict[str, int] = {}
         self._arriving: dict[Client, int] = {}  # Oldest first, and none of the small.
         self._rests_until = 0.0
         self._depth = 0
@@ -167,7 +166,8 @@ class Account:
         """The caller times this call, and passes the request to `settle` when it is answered."""
         request.sub = self._sub
         self._in_flight += request.weight
-        self._sessions_in_flight[request.session] += 1
+        busy = self._sessions_in_flight
+        busy[request.session] = busy.get(request.session, 0) + 1
         self._engine.submit(request)
         self._rests_until -= request.cost / TIME_SHARE  # Or this part would be charged twice.
 
@@ -176,7 +176,7 @@ class Account:
         busy = self._sessions_in_flight
         busy[request.session] -= 1
         if not busy[request.session]:
-            busy.pop(request.session)
+            del busy[request.session]
         self.spend(request.cost)
         self.wake()
 

@@ -255,7 +255,7 @@ class Connection(Client):
     def answer(self, request: Request, answer: Answer) -> None:
         self._in_flight -= request.weight
         if request.sub:
-            self._accounts.named(request.sub).settle(request)
+            (self.account or self._accounts.named(request.sub)).settle(request)
         if type(answer) is frames.Ack:
             self.outbox.put(encode(answer))
         elif isinstance(answer, SessionwireError):
@@ -292,7 +292,7 @@ class Connection(Client):
                     self._inbox_bytes -= len(undecoded[0])
                     self._unpack(undecoded.pop(0))
                 self._pump(has_time)
-                if account:
+                if account and self._inbox:
                     self._park()
             if not (has_time and undecoded):
                 return
@@ -532,6 +532,8 @@ def _field_of(message: Any, name: str) -> Any:
 
 def _address_of(message: Any) -> tuple[str, str]:
     """A message's type and session, as far as it has sensible ones."""
+    if type(message) is FlatOp:
+        return "op", message.session
     if isinstance(message, frames.ClientMessage):
         return str(message.__struct_config__.tag), getattr(message, "session", "")
     kind, session = (_field_of(message, name) for name in ("type", "session"))

@@ -12,10 +12,9 @@ from websockets.frames import apply_mask  # type: ignore[attr-defined]
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
 FINAL, IS_CONTROL = 0x80, 0x08  # Bits of a frame's first byte.
-PING = 0x89
+WHOLE_TEXT, PING = 0x81, 0x89
 EMPTY_PONG = b"\x8a\x80\0\0\0\0"  # As a client sends it.
 
-_WHOLE_TEXT = 0x81
 _MASKED = 0x80
 _MEDIUM, _LONG = 126, 127
 _short_header, _medium_header, _long_header = (Struct(f).pack for f in ("!BB", "!BBH", "!BBQ"))
@@ -25,15 +24,15 @@ def array_frame(items: bytes) -> bytes:
     """A server's text frame that holds these items in brackets."""
     size = len(items) + 2
     if size < _MEDIUM:
-        header = _short_header(_WHOLE_TEXT, size)
+        header = _short_header(WHOLE_TEXT, size)
     elif size < 2**16:
-        header = _medium_header(_WHOLE_TEXT, _MEDIUM, size)
+        header = _medium_header(WHOLE_TEXT, _MEDIUM, size)
     else:
-        header = _long_header(_WHOLE_TEXT, _LONG, size)
+        header = _long_header(WHOLE_TEXT, _LONG, size)
     return b"".join((header, b"[", items, b"]"))
 
 
-def frame_bounds(data: bytearray) -> tuple[int, int] | None:
+def frame_bounds(data: bytes | bytearray) -> tuple[int, int] | None:
     """Where the first frame's payload starts and ends, once its header says so."""
     if len(data) < 2:
         return None
@@ -78,7 +77,7 @@ class FrameSplitter:
                 length = int.from_bytes(data[start + 2 : mask])
             masked = second >= _MASKED
             end = mask + 4 * masked + length
-            whole_text = data[start] == _WHOLE_TEXT and masked and end <= size
+            whole_text = data[start] == WHOLE_TEXT and masked and end <= size
             if whole_text and length <= MAX_FRAME_BYTES and not self.in_fragments:
                 self._on_text(apply_mask(data[mask + 4 : end], data[mask : mask + 4]))
             else:

@@ -8,7 +8,7 @@ from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
 from .accounts import SMALL_BYTES, Account
 from .connection import Connection
-from .framing import EMPTY_PONG, FINAL, IS_CONTROL, PING, frame_bounds
+from .framing import EMPTY_PONG, FINAL, IS_CONTROL, PING, WHOLE_TEXT, frame_bounds
 
 FREE_FRAMES = 8  # Before the welcome. They don't wait, so that a flood can't hold up a newcomer.
 MAX_MESSAGE_BYTES = MAX_FRAME_BYTES + 2**16  # With the headers of its fragments.
@@ -48,7 +48,7 @@ class Reader:
         self._is_closed = False
 
     def feed(self, data: bytes) -> None:
-        if self._is_direct:
+        if self._is_direct or self._is_usual(data):
             self._parse(data)
         else:
             self._buffer += data
@@ -64,7 +64,7 @@ class Reader:
             return
         if full:
             self._transport.pause_reading()
-        elif self._is_direct and self._is_wanted:
+        elif self._is_wanted and not (self._buffer or self._fragments):
             self._transport.resume_reading()
         else:
             self._drain_soon()
@@ -77,6 +77,13 @@ class Reader:
     def release(self) -> None:
         if self._transport.is_closing():
             self._buffer = bytearray()
+
+    def _is_usual(self, data: bytes) -> bool:
+        """One small whole message. The connection itself makes that wait, if it has to."""
+        if self._buffer or self._skip or self._fragments or self._is_closed or not self._is_wanted:
+            return False
+        bounds = data[0] == WHOLE_TEXT and len(data) <= SMALL_BYTES and frame_bounds(data)
+        return bool(bounds and bounds[1] == len(data) and self._connection.is_welcome)
 
     def _drain_soon(self) -> None:
         asyncio.get_running_loop().call_soon(self._drain)
