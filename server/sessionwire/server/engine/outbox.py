@@ -9,6 +9,7 @@ from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
 FRAME_ROOM = MAX_FRAME_BYTES - len("[]")
 SMALL_ANSWER_BYTES = 16 * 1024
+CHEAP_BYTES = 1024  # Timing so small a frame would cost a good part of sending it.
 SMALL_BACKLOG_BYTES = 128 * 1024
 
 
@@ -167,7 +168,8 @@ class Outbox:
 
     def flush(self) -> None:
         self._scheduled = False
-        if not (payer := self.payer):
+        payer = self.payer
+        if not payer or (self._bytes < CHEAP_BYTES and not self._bulks):
             self._flush()
             return
         with payer:
