@@ -14,8 +14,8 @@ from ..accounts import SMALL_BYTES
 from ..pace import Pace
 from .usage import KEY
 
-FLOOD = 32  # Such requests in one turn of the event loop.
-ANSWER_DELAY_SECONDS, REFUSAL_DELAY_SECONDS = 0.8, 4  # At most.
+# How many such requests in one turn of the event loop are a flood, and the longest delay in it.
+ANSWERS, REFUSALS = (32, 0.8), (4, 4.0)
 UNREAD_BODIES_RATE, UNREAD_BODIES_BURST = 10, 50
 
 
@@ -50,11 +50,13 @@ class FloodGuard:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 is_paid = KEY in scope and scope[KEY].who and status != 429
-                if not (is_paid or has_unread) and self._is_flooding(str(scope.get("client"))):
-                    longest = ANSWER_DELAY_SECONDS if status < 400 else REFUSAL_DELAY_SECONDS
-                    await asyncio.sleep(random.uniform(0, longest))
+                flood, seconds = ANSWERS if status < 400 else REFUSALS
+                is_flood = not is_paid and self._is_flood(str(scope.get("client")), flood)
+                if is_flood and not has_unread:
+                    await asyncio.sleep(random.uniform(0, seconds))
                 # Closing can cost the client the response, but saves reading the rest.
-                if _is_pipelined() or (has_unread and self._unread_bodies.take()):
+                is_pipelined = _pipelined_bytes() > (0 if is_flood else SMALL_BYTES)
+                if is_pipelined or (has_unread and self._unread_bodies.take()):
                     message["headers"] = list(message.get("headers", ()))
                     MutableHeaders(scope=message)["Connection"] = "close"
             elif has_unread and not message.get("more_body"):
@@ -67,21 +69,21 @@ class FloodGuard:
         # Unwrapped where it can be, since `abort_if_stalled` finds the socket through it.
         await self._app(scope, noting_receive if has_unread else receive, guarded_send)
 
-    def _is_flooding(self, peer: str) -> bool:
+    def _is_flood(self, peer: str, flood: int) -> bool:
         is_repeat = peer in self._answered
         self._answered[peer] = True
         if not self._in_this_turn:
             asyncio.get_running_loop().call_soon(self._end_turn)
         self._in_this_turn += 1
-        return is_repeat and self._in_this_turn > FLOOD
+        return is_repeat and self._in_this_turn > flood
 
     def _end_turn(self) -> None:
         self._in_this_turn = 0
 
 
-def _is_pipelined() -> bool:
-    """Whether more requests wait behind this one. uvicorn would buffer them without a limit."""
+def _pipelined_bytes() -> int:
+    """Of the requests that wait behind this one. uvicorn would buffer them without a limit."""
     task = asyncio.current_task()
     frame = getattr(task and task.get_coro(), "cr_frame", None)
     parser = getattr(frame and frame.f_locals.get("self"), "conn", None)
-    return len(getattr(parser, "trailing_data", [b""])[0]) > SMALL_BYTES
+    return len(getattr(parser, "trailing_data", [b""])[0])
