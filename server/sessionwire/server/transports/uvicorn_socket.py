@@ -7,7 +7,6 @@ import asyncio
 from typing import Any, Self
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
 from .connection import Connection
@@ -38,9 +37,9 @@ class UvicornSocket:
         protocol = self._protocol
         parser = ServerProtocol(max_size=protocol.config.ws_max_size, logger=protocol.logger)
         parser.receive_data(protocol.request.serialize())
-        [request] = parser.events_received()
-        assert isinstance(request, Request)
-        protocol.conn, protocol.response = parser, parser.accept(request)
+        parser.events_received()
+        protocol.conn.parser.close()  # A reference cycle, which holds the compressor.
+        protocol.conn, protocol.response = parser, parser.accept(protocol.request)
 
     def attach(self, connection: Connection) -> None:
         protocol: Any = self._protocol
