@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 
+import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed
 
@@ -11,6 +12,7 @@ from harness import make_token
 from harness.frames import op, prefer, send_all, subscribe, types
 from harness.http import failure, follow, say
 from harness.peer import Tab
+from sessionwire.server.transports.uvicorn_socket import UvicornSocket
 
 ADA = make_token("ada", "user")
 HELLO = {"type": "hello", "token": ADA}
@@ -115,7 +117,10 @@ async def test_tabs_share_their_subscriptions_presences_and_watches(serve):
         assert {answer.get("code") for answer in [present, *watching]} == expected
 
 
-async def test_tabs_that_keep_to_their_windows_are_only_slowed(serve, path):
+@pytest.mark.parametrize("path", ["tuned", "asgi", "not uvicorn"])
+async def test_tabs_that_keep_to_their_windows_are_only_slowed(serve, path, monkeypatch):
+    if path == "not uvicorn":
+        monkeypatch.setattr(UvicornSocket, "of_current_task", lambda: None)
     server = await serve(path=path, rate=100, burst=1, window_bytes="128KiB")
     peers = [await server.peer("ada", "user") for _ in range(10)]
     for number, peer in enumerate(peers):
@@ -247,6 +252,24 @@ async def test_readers_that_lag_share_one_backlog(serve, path, monkeypatch, role
             return peer.socket.close_code
 
     assert (4408 in [await outcome(reader.peer) for reader in readers]) == (role == "user")
+
+
+async def test_a_response_that_is_not_read_gives_up_its_place(serve, http, monkeypatch, caplog):
+    monkeypatch.setattr("sessionwire.server.transports.uvicorn_hooks.LINGER_SECONDS", 0)
+
+    async def large(call):
+        return "x" * 20_000_000
+
+    server = await serve(
+        heartbeat="50ms", max_connections=1, setup=lambda wire: wire.add_route("GET", "/own", large)
+    )
+    ada = http(server.url, ADA)
+    async with asyncio.timeout(20), ada.stream("GET", "/own") as stalled:
+        while not (await ada.get("/v1/sessions/s1")).is_success:
+            await server.clock.advance(1)
+        with pytest.raises(httpx.TransportError):
+            await stalled.aread()
+    assert "ERROR" not in caplog.text
 
 
 async def test_a_slow_body_does_not_outlast_its_token(server):
