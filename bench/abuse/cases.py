@@ -79,7 +79,7 @@ def _bomb(_: Abuser) -> list[bytes]:
 
 
 def _heavy_ops(_: Abuser) -> list[bytes]:
-    value = [[[]] * 80_000, [[]] * 80_001]
+    value: list[object] = [[[]] * 80_000, [[]] * 80_001]
     return [text(op("s", "preferences.update", updates={"a": value[n % 2]})) for n in range(30)]
 
 
