@@ -13,10 +13,11 @@ from bench.options import add_quick, add_seconds, add_store_dir
 from bench.process import allow_many_sockets, running
 from bench.websocket import BenchError
 
+from . import cases, session_cases
 from .abuser import Abuser
 from .bystander import Bystander
-from .cases import CASES
 
+CASES = cases.CASES | session_cases.CASES
 _SERVERS = {"serve": Sessionwire, "mounted": InFastAPI}
 _HEADER = "case", "server", "worst wait ms", "in server CPU ms", "memory growth MB"
 

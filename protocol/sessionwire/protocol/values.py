@@ -27,6 +27,8 @@ def check_value(name: str, value: Any, depth: int, max_depth: int | None = None)
 
 def same(a: Any, b: Any) -> bool:
     """JSON's equality, in which `true` is not `1`, though Python says that it is."""
+    if a is b:
+        return True
     if a != b:
         return False
     if type(a) is dict:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-Kind = Literal["message", "form", "component", "job", "op"]
+Kind = Literal["message", "edit", "form", "component", "job", "op"]
 
 
 class Named(NamedTuple):

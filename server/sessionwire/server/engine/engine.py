@@ -5,6 +5,7 @@ import logging
 import secrets
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache, TTLCache
 
@@ -17,6 +18,7 @@ from ..rules import Ledger, Registry
 from ..settings import HOUR, Settings
 from ..stores import ANY_REV, Sessions, Store, StoreDamaged, StoreFailed, Write
 from . import tombstones
+from .budgets import Budget
 from .committer import Committer
 from .failures import store_errors
 from .hooks import Hooks
@@ -55,6 +57,7 @@ class Engine:
         self.watches = Watches(store, clock)
         self.on_revoked: list[Callable[[str], None]] = []
         self._rooms: dict[str, Room] = {}
+        self._budgets: WeakValueDictionary[str, Budget] = WeakValueDictionary()
         self._reported: TTLCache[str, bool] = TTLCache(10_000, ttl=3600)
         self._newest_tokens: LRUCache[str, int] = LRUCache(50_000)  # When each was issued.
         self._running = False
@@ -104,12 +107,19 @@ class Engine:
             room.subscribers.pop(subscriber, None)
             room.used_at = self.clock.steady()
 
-    def tail_lines(self, session: str) -> int:
-        """What a session in memory has logged since its checkpoint."""
-        return room.session.tail_lines if (room := self._rooms.get(session)) else 0
+    def loaded(self, session: str) -> Session | None:
+        return room.session if (room := self._rooms.get(session)) else None
+
+    def budget_of(self, sub: str) -> Budget:
+        if not (budget := self._budgets.get(sub)):
+            budget = self._budgets[sub] = Budget(sub, self.settings.subject_memory)
+        return budget
 
     def forget(self, room: Room) -> None:
         del self._rooms[room.session.id]
+        room.closed = True
+        if room.budget:
+            room.budget.release(room)
 
     def unload_unused(self) -> None:
         now = self.clock.steady()

@@ -4,7 +4,7 @@ They commit with their event, in the log, and reach the archive in bulk with the
 Until then every lookup lays them over what the store returns.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from ..archive import Kind, Lookup, Named, Row, Span
 from ..stores import Sessions
@@ -29,8 +29,15 @@ class Filings:
 
 
 async def look_up(
-    store: Sessions, session: str, layers: Iterable[Filings], lookup: Lookup
+    store: Sessions,
+    session: str,
+    layers: Sequence[Filings],
+    lookup: Lookup,
+    absent: Container[Lookup] = (),
 ) -> list[Row]:
+    """`absent` has the rows that the store is known to lack."""
+    if isinstance(lookup, Named):
+        return await _named(store, session, layers, lookup, absent)
     filings = Filings()  # A copy, since a checkpoint can land while the store is read.
     for layer in layers:
         filings.update(layer)
@@ -40,13 +47,7 @@ async def look_up(
         return [] if is_wiped else await store.read_archive(session, lookup)
 
     def current(rows: list[Row]) -> list[Row]:
-        kept = (row for row in rows if (row.kind, row.key) not in filings.rows)
-        return [Row(row.kind, row.key, row.rank, unseal(row.body)) for row in kept]
-
-    if isinstance(lookup, Named):
-        if lookup in filings.rows:
-            return [row] if (row := filings.rows[lookup]) else []
-        return current(await read(lookup))
+        return _unsealed(row for row in rows if (row.kind, row.key) not in filings.rows)
 
     found: list[Row] = []
     span = lookup
@@ -63,6 +64,21 @@ async def look_up(
     ]
     found.sort(key=lambda row: -row.rank)
     return found[: _page_end(lookup, found)]
+
+
+async def _named(
+    store: Sessions, session: str, layers: Sequence[Filings], name: Named, absent: Container[Lookup]
+) -> list[Row]:
+    for layer in reversed(layers):
+        if name in layer.rows:
+            return [row] if (row := layer.rows[name]) else []
+        if layer.wiped and name.kind != "op":
+            return []
+    return [] if name in absent else _unsealed(await store.read_archive(session, name))
+
+
+def _unsealed(rows: Iterable[Row]) -> list[Row]:
+    return [Row(row.kind, row.key, row.rank, unseal(row.body)) for row in rows]
 
 
 def _page_end(span: Span, rows: Sequence[Row]) -> int | None:

@@ -58,10 +58,13 @@ class Housekeeper:
 
     def _checkpoint(self, session: str, rounds_sat_out: int = 0) -> None:
         engine = self._engine
-        if (
+        loaded = engine.loaded(session)
+        if not (loaded and loaded.has_earned_checkpoint):
+            del self._checkpoints[session]
+        elif (
             len(self._checkpoints) > MANY_CHECKPOINTS
             and rounds_sat_out < self._rounds_to_sit_out
-            and engine.tail_lines(session) < SHORT_TAIL_LINES
+            and loaded.tail_lines < SHORT_TAIL_LINES
         ):
             again = partial(self._checkpoint, session, rounds_sat_out + 1)
             self._checkpoints[session] = engine.clock.call_later(self._interval_seconds, again)

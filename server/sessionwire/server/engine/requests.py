@@ -29,11 +29,12 @@ from sessionwire.protocol.queries import Query
 
 from .. import rules
 from ..access import Identity
+from ..archive import Kind, Named
 from ..stores import Sessions
 from .catchup import CatchUp
 from .hooks import Proposal
 from .outbox import Feed, LostTrack
-from .receipts import Receipt
+from .receipts import Receipt, op_key, writer_and_number
 
 if TYPE_CHECKING:
     from .room import Room
@@ -83,6 +84,10 @@ class Request:
 
     async def prepare(self, room: "Room", store: Sessions) -> None:
         raise NotImplementedError
+
+    def new_row(self, kind: Kind) -> Named | None:
+        """The archived row of this kind that it will look for, and most likely not find."""
+        return None
 
     def finish(self, room: "Room") -> None:
         self.caller.answer(self, self.answer)
@@ -166,6 +171,14 @@ class Perform(Request):
             room.engine.metrics.ops["refused"] += 1
         self.caller.answer(self, answer)
 
+    def new_row(self, kind: Kind) -> Named | None:
+        if kind == "op" and self.may_repeat and not writer_and_number(self.id)[1]:
+            return Named(kind, op_key(self._who.sub, self.id))
+        op = self._parsed and self._parsed[0]
+        if kind == "message" and type(op) is ops.MessageAdd and op.message_id:
+            return Named(kind, op.message_id)
+        return None
+
     def _digest(self) -> str:
         """It tells a copy of a refused op from a corrected one."""
         sent = orjson.loads(self._sent)
@@ -188,7 +201,7 @@ class Ask(Request):
         self._query = query
 
     def decide(self, room: "Room", now: int) -> Answer:
-        value = encode(rules.answer(room.decision(now), self._query))
+        value = encode(rules.answer(room.decision(now, is_user=bool(self.sub)), self._query))
         if len(value) > MAX_RESULT_BYTES:
             raise SessionwireError(
                 "too_large",

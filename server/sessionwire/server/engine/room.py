@@ -5,6 +5,7 @@ import logging
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from time import perf_counter
 from typing import TYPE_CHECKING
 
 from sessionwire.protocol.errors import SessionwireError
@@ -15,12 +16,13 @@ from ..rules import NEVER, Decision, Happened, Missing, enqueue, next_timer, ret
 from ..rules.copies import Copy
 from ..stores import Sessions, Stored, StoreDamaged, StoreFailed, Write
 from . import tombstones
+from .budgets import HOUSEKEEPING, Budget
 from .catchup import CatchUp
 from .failures import damaged, gone, unavailable
 from .filings import look_up
 from .outbox import Feed, LostTrack, pack
 from .receipts import Changes
-from .requests import SLICE_SECONDS, NotYet, Perform, Request, Subscriber
+from .requests import SLICE_SECONDS, NotYet, Perform, Request, Subscriber, Tidy
 from .session import Session, encode
 from .snapshots import snapshot
 
@@ -31,6 +33,12 @@ logger = logging.getLogger("sessionwire")
 
 SHARED_SNAPSHOT_BYTES = 64 * 1024
 LONG_TAIL = 16
+MAX_PROBES = 512
+
+# The store's work can't be timed for one request, so it is charged by the byte.
+READ_SECONDS_PER_BYTE = 3e-9
+WRITE_SECONDS_PER_BYTE = 20e-9
+FREE_WRITE_BYTES = 16 * 1024
 
 Turns = list[Request | bytes]
 """Decided requests and the events that they made, in order."""
@@ -46,18 +54,23 @@ class Room:
     """
 
     __slots__ = (
+        "_absent",
         "_committing",
         "_contested",
         "_doubted",
         "_fetched",
+        "_has_served",
         "_life",
         "_queue",
         "_snapshot",
+        "_snapshot_bytes",
         "_stale",
         "_turns",
         "_worker",
+        "budget",
         "closed",
         "engine",
+        "is_unloading",
         "session",
         "shown",
         "store",
@@ -75,7 +88,13 @@ class Room:
         self.tidy = False
         self.used_at = 0
         self.closed = False
+        self.budget: Budget | None = None
+        self.is_unloading = False
+        self._has_served = (
+            False  # Since it was loaded. Else rooms could unload each other for ever.
+        )
         self._queue: list[Request] = []
+        self._absent: set[Lookup] = set()  # From the store's archive, until the next checkpoint.
         self._worker: asyncio.Task[None] | None = None
         self._fetched: dict[Lookup, Sequence[Row]] = {}
         self._turns: Turns = []
@@ -85,6 +104,16 @@ class Room:
         self._life = 0
         self._contested = 0  # This many at the head of the queue lost a race with another node.
         self._snapshot: list[bytes] | None = None
+        self._snapshot_bytes = 0
+
+    @property
+    def memory(self) -> int:
+        return self.session.memory + (self._snapshot_bytes if self._snapshot else 0)
+
+    @property
+    def is_pinned(self) -> bool:
+        """A handler is running here, and would have the session loaded again at once."""
+        return self.session.ledger["run"] in self.engine.registry.runs
 
     @property
     def idle(self) -> bool:
@@ -103,7 +132,14 @@ class Room:
     # Taking turns
 
     def submit(self, request: Request) -> None:
-        if not (self._worker or self._queue or (self._stale and self._settled)):
+        if request.sub:
+            if not self.budget or self.budget.sub != request.sub:
+                self._count_toward(request.sub)
+        elif type(request) is Tidy and not (self.budget or self.session.rev or self._queue):
+            self._count_toward(HOUSEKEEPING)
+        if not (
+            self._worker or self._queue or self.is_unloading or (self._stale and self._settled)
+        ):
             try:
                 self._take(request)
             except (Missing, NotYet):
@@ -144,7 +180,10 @@ class Room:
             retention.start(d)
         if happened and (d.registry.events or d.registry.replies):
             enqueue(d, happened, op_id, always_fits)
-        if event := self.session.record(d, happened, op_id, always_fits, receipts or {}):
+        limit = d.settings.max_state_memory
+        if d.is_user and self.budget and self.is_pinned:
+            limit = min(limit, self.budget.left_for(self) // 2)
+        if event := self.session.record(d, happened, op_id, always_fits, receipts or {}, limit):
             self._turns.append(event)
             self._snapshot = None
         if self._fetched:
@@ -161,12 +200,13 @@ class Room:
         """A large one is shared until the next event, so stalled readers don't each hold a copy."""
         messages = self._snapshot or snapshot(self.session.state)
         if len(messages[0]) > SHARED_SNAPSHOT_BYTES or len(messages) > 1:
-            self._snapshot = messages
+            self._snapshot, self._snapshot_bytes = messages, sum(map(len, messages))
         return messages
 
     def _take(self, request: Request) -> None:
         session = self.session
         self.used_at = now = self.engine.clock.steady()
+        began = perf_counter()
         try:
             if now >= session.wake:
                 self._fire_timers(now)
@@ -180,7 +220,12 @@ class Room:
         except Exception:
             self.crash(request)
             return
+        finally:
+            if self.budget and not self.closed:
+                self.budget.charge(self)
+            request.cost += perf_counter() - began
         self._turns.append(request)
+        self._has_served = True
         if self._fetched:
             self._fetched = {}
 
@@ -211,8 +256,15 @@ class Room:
                     slice_ends = now() + SLICE_SECONDS
                 elif self._contested:
                     await self._take_again()
+                elif self.is_unloading and (self._has_served or not self._queue):
+                    if not self._settled:
+                        raise NotYet
+                    self._drop_session()
+                    if not self._queue:
+                        break
                 elif self._stale and self._settled:
-                    await self._follow(self.store)
+                    if not await self._follow_in_turn():
+                        break
                 elif self._queue:
                     await self._take_next(self.store)
                     if self._owes_a_write:
@@ -230,6 +282,9 @@ class Room:
             self.crash(None)
         finally:
             self._worker = None
+            self._absent = set()
+            if self.budget:  # This room may have been woken to load, and not have needed to.
+                self.budget.wake()
 
     async def _take_next(self, store: Sessions) -> bool:
         """Decide the first in the queue and return True, or else fetch what it waits for."""
@@ -262,12 +317,77 @@ class Room:
     async def _fetch(self, store: Sessions, request: Request, lookup: Lookup) -> None:
         session = self.session
         try:
-            self._fetched[lookup] = await look_up(store, session.id, session.filings, lookup)
+            absent = self._absent
+            rows = await look_up(store, session.id, session.filings, lookup, absent)
+            self._fetched[lookup] = rows
+            request.cost += sum(len(row.body) for row in rows) * READ_SECONDS_PER_BYTE
+            if not (rows or lookup in absent) and lookup == request.new_row(lookup.kind):
+                await self._probe(store, lookup)
         except StoreDamaged as damage:  # One archived row needn't stop the whole session.
             self.engine.report_damage(session.id, damage)
             if request in self._queue:
                 self._queue.remove(request)
                 request.caller.answer(request, damaged(damage))
+
+    async def _probe(self, store: Sessions, like: Lookup) -> None:
+        """Look up the queued ops' ids now. With a read between them, each would commit alone."""
+        absent = self._absent
+        for request in self._queue[1:MAX_PROBES]:
+            if (name := request.new_row(like.kind)) and name not in absent:
+                with suppress(StoreDamaged):  # That is for its own request to find.
+                    if await store.read_archive(self.session.id, name):
+                        return
+                    absent.add(name)
+
+    # Loading and unloading
+
+    def _count_toward(self, sub: str) -> None:
+        if self.budget:
+            self.budget.release(self)
+        self.budget, self.is_unloading = self.engine.budget_of(sub), False
+
+    async def _follow_in_turn(self) -> bool:
+        """Return False if other sessions of the same subject have to load first."""
+        # The app's own requests don't wait for a user's.
+        is_trusted = any(not each.sub and type(each) is not Tidy for each in self._queue)
+        budget = self.budget
+        if not self.session.rev:
+            self.is_unloading = self._has_served = False
+        if not budget or self.session.rev or is_trusted:
+            await self._follow(self.store)
+        elif budget.start_load(self):
+            seconds = 0.0
+            try:
+                seconds = await self._follow(self.store)
+            finally:
+                budget.end_load(seconds)
+        else:
+            return False
+        return True
+
+    def resume(self) -> None:
+        self._work()
+
+    def unload(self) -> None:
+        """Let go of the session, as soon as all that was decided is committed."""
+        self.is_unloading = True
+        if self.idle:
+            self._drop_session()
+        else:
+            self._work()
+
+    def _drop_session(self) -> None:
+        assert self.budget
+        missed_a_change = self._stale
+        self.is_unloading, self._stale = False, True
+        self.session = Session(self.session.id, self.engine.settings)
+        self._snapshot, self._fetched = None, {}
+        if self.subscribers or self._queue:
+            self.budget.release(self)
+            if missed_a_change:  # The subscribers have yet to see it.
+                asyncio.get_running_loop().call_soon(self._work)
+        else:
+            self.engine.forget(self)
 
     # Committing
 
@@ -277,10 +397,17 @@ class Room:
         self._committing, self._turns = self._turns, []
         tidy, self.tidy = self.tidy, False
         try:
-            return self.session.next_write(now, tidy, self._life)
+            write = self.session.next_write(now, tidy, self._life)
         except Exception:
             self.crash(None)
             return None
+        size = len(write.entry or b"") + len(write.checkpoint or b"")
+        if size > FREE_WRITE_BYTES:
+            size += sum(len(row.body) for row in write.file)
+            ops = [turn for turn in self._committing if type(turn) is Perform]
+            for op in ops:
+                op.cost += size * WRITE_SECONDS_PER_BYTE / len(ops)
+        return write
 
     def settle(self, write: Write, lost_race: bool) -> None:
         if self.closed:
@@ -294,12 +421,13 @@ class Room:
             self.engine.watches.changed(write.session)
         if write.checkpoint:
             self.session.committed()
+            self._absent = set()
         self._deliver(turns)
         if self.engine.on_jobs:
             self.engine.on_jobs(self.session.state, self.session.ledger)
-        if self.session.tail_lines:
+        if self.session.has_earned_checkpoint:
             self.engine.housekeeper.checkpoint_soon(self.session.id)
-        if self._stale or self._queue:
+        if self._stale or self._queue or self.is_unloading:
             self._work()
 
     def _deliver(self, turns: Turns) -> None:
@@ -340,8 +468,8 @@ class Room:
         if self.subscribers:
             self._work()
 
-    async def _follow(self, store: Sessions) -> None:
-        """Catch up with the store, and show the subscribers what was new."""
+    async def _follow(self, store: Sessions) -> float:
+        """Catch up with the store, show the subscribers what was new, and return the cost."""
         id, doubted = self.session.id, self._doubted
         self._stale = self._doubted = False
         stored, is_same_life = await self._load(store, doubted)
@@ -349,9 +477,18 @@ class Room:
             self.tidy = True  # The next loser has all of it to replay too.
         session, shown = self.session, self.shown
         goes_on = session.position == shown and not stored.checkpoint
+        began = perf_counter()
         events = session.restore(stored)
+        size = sum(len(entry.body) for entry in (stored.checkpoint, *stored.tail) if entry)
+        del stored
+        self._snapshot, self._absent = None, set()
+        if self.budget and not self.closed:
+            self.budget.charge(self)
+        cost = perf_counter() - began + size * READ_SECONDS_PER_BYTE
+        if self._queue:
+            self._queue[0].cost += cost
         self.engine.clock.follow(max(session.ledger["activeAt"], session.ledger["leasedAt"]))
-        self._snapshot, self._fetched, self.shown = None, {}, session.position
+        self._fetched, self.shown = {}, session.position
         if self.engine.on_jobs:
             self.engine.on_jobs(session.state, session.ledger)
         if session.gone_until or (shown.seq and not is_same_life and not doubted):
@@ -360,6 +497,7 @@ class Room:
             self._broadcast(events)
         elif self.subscribers and shown != self.shown:
             await self._show_missed(store, CatchUp(id, shown, session.seq, trusted=not doubted))
+        return cost
 
     async def _load(self, store: Sessions, doubted: bool) -> tuple[Stored, bool]:
         """What the session lacks, and whether that is of the life it knew. It may start afresh."""
@@ -426,7 +564,6 @@ class Room:
         """Drop the session from memory, with all that was not yet answered."""
         if self.closed:
             return
-        self.closed = True
         self.engine.forget(self)
         waiting = [*(self._committing or ()), *self._turns, *self._queue]
         self._committing, self._turns, self._queue = None, [], []

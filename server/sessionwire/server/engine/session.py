@@ -5,6 +5,7 @@ note, `[receipts, ledger patch, filings]`. Replay only applies them, so it needs
 """
 
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any
 
 import orjson
@@ -19,7 +20,7 @@ from sessionwire.protocol.state import empty_state
 from ..archive import Row
 from ..rules import NEVER, Decision, Happened, empty_ledger, summarize
 from ..rules.copies import Copy
-from ..settings import Settings
+from ..settings import KIB, MIB, Settings
 from ..stores import Stored, StoreDamaged, Trim, Write
 from . import version_1
 from .filings import Filings
@@ -32,6 +33,13 @@ encode = Encoder().encode
 EMPTY_STATE_BYTES = 512
 CLOCK_SKEW_MS = 5000
 LOG_TTL_SLACK = 24  # A log that is being written is trimmed by age this often per `log_ttl`.
+EMPTY_MEMORY = 8 * KIB
+
+# A checkpoint is written when the log's tail has earned it, and at once when that is long.
+FREE_CHECKPOINT_BYTES = 4 * KIB
+CHECKPOINT_BYTES_PER_TAIL_BYTE = 4
+LONG_TAIL_BYTES = 4 * MIB
+LONG_REPLAY_SECONDS = 0.1
 
 
 def gone_mark(id: str, until: int, receipts: Changes | None = None) -> bytes:
@@ -44,6 +52,7 @@ class Session:
     """It runs ahead of the store: nothing read from it may be shown before its next commit."""
 
     __slots__ = (
+        "_checkpoint_bytes",
         "_inherited",
         "_lines",
         "_oldest",
@@ -51,6 +60,8 @@ class Session:
         "_settings",
         "_size",
         "_stored_wake",
+        "_tail_bytes",
+        "_tail_seconds",
         "_trim_due",
         "at",
         "filings",
@@ -75,6 +86,8 @@ class Session:
         self.wake = 0  # No timer is due before this.
         self.gone_until = 0  # If set, all that is stored is the mark that it was erased.
         self.tail_lines = 0  # In the log, since the last checkpoint.
+        self._tail_bytes = self._checkpoint_bytes = 0
+        self._tail_seconds = 0.0  # What its patches took to apply.
         self.filings = [Filings()]  # The last is open, and one before it is being committed.
         self._size = StateSize(EMPTY_STATE_BYTES)
         self._lines: list[bytes] = []
@@ -92,6 +105,24 @@ class Session:
     def has_unwritten(self) -> bool:
         return bool(self._lines)
 
+    @property
+    def memory(self) -> int:
+        """An estimate. The stored bytes stand in for the ledger, the receipts and the filings."""
+        state, stored = self._size.memory, self._checkpoint_bytes
+        return EMPTY_MEMORY + (state if state > stored else stored) + self._tail_bytes
+
+    def measure(self) -> bool:
+        """Make `memory` exact, and return whether it was not."""
+        was_exact = self._size.is_exact
+        self._size.measure(self.state)
+        return not was_exact
+
+    @property
+    def has_earned_checkpoint(self) -> bool:
+        earned = FREE_CHECKPOINT_BYTES + CHECKPOINT_BYTES_PER_TAIL_BYTE * self._tail_bytes
+        outgrows_log = self.tail_lines > 2 * self._settings.max_log_events
+        return bool(self.tail_lines) and (earned >= self._checkpoint_bytes or outgrows_log)
+
     def record(
         self,
         d: Decision,
@@ -99,6 +130,7 @@ class Session:
         op_id: str | None,
         always_fits: bool,
         receipts: Changes,
+        memory_limit: int,
     ) -> bytes | None:
         """Carry out a decision, and return its event. An op's must keep to the size limits."""
         event = None
@@ -123,7 +155,7 @@ class Session:
                     f"This op's event would be {len(event)} bytes, and the limit is "
                     f"{limits.max_event_bytes}. Make the change in smaller steps.",
                 )
-            self._size.admit(self.state, d.patch, len(event), limits.max_state_bytes, always_fits)
+            self._size.admit(d, event, always_fits, memory_limit)
             if d.scrubs:
                 self._scrubs = True
                 self.receipts.drop_messages()
@@ -134,7 +166,9 @@ class Session:
         self._lines.append(encode((receipts, d.ledger_patch, filings)))
         self._keep(receipts)
         if happened:
+            began = perf_counter()
             self.state = apply(self.state, d.patch)
+            self._tail_seconds += perf_counter() - began
             self.seq, self.at = d.seq, d.now
         apply(self.ledger, d.ledger_patch)
         if d.wake < self.wake:
@@ -187,14 +221,16 @@ class Session:
                 seal(summary),
                 self.ledger["activeAt"],
             )
-            self._count_entry(len(self._lines))
+            self._count_entry(len(self._lines), len(entry))
             self._lines.clear()
         else:
             write = Write(self.id, self.rev)
             if not self.rev:
                 return write
         write.sensitive, write.life = self.ledger["sensitive"], life
-        if self._scrubs or self._inherited or (tidy and (self.tail_lines or self._trim_due <= now)):
+        is_long = self._tail_bytes > LONG_TAIL_BYTES or self._tail_seconds > LONG_REPLAY_SECONDS
+        is_due = tidy and (self.has_earned_checkpoint or self._trim_due <= now)
+        if self._scrubs or self._inherited or is_due or (is_long and write.entry):
             self._checkpoint(write, now)
         wake = self.wake if self.wake < self._trim_due else self._trim_due
         stored = self._stored_wake
@@ -209,7 +245,8 @@ class Session:
     def forget_stored_wake(self) -> None:
         self._stored_wake = None
 
-    def _count_entry(self, lines: int) -> None:
+    def _count_entry(self, lines: int, size: int) -> None:
+        self._tail_bytes += size
         self.rev += 1
         self.tail_lines += lines
         if self._oldest is None:
@@ -249,29 +286,33 @@ class Session:
         write.file = [Row(r.kind, r.key, r.rank, seal(r.body)) for r in filings.rows.values() if r]
         write.unfile = [name for name, row in filings.rows.items() if row is None]
         self.filings.append(Filings())
-        self.tail_lines, self._inherited = 0, False
+        self._start_tail(len(write.checkpoint))
+
+    def _start_tail(self, checkpoint_bytes: int) -> None:
+        self._checkpoint_bytes, self._inherited = checkpoint_bytes, False
+        self.tail_lines, self._tail_bytes, self._tail_seconds = 0, 0, 0.0
 
     def restore(self, stored: Stored) -> list[bytes]:
         """Move on to the store's revision, and return the events of the tail."""
-        size, events = self._size.at_most, []
+        events = []
         try:
             if stored.checkpoint:
                 self._restore_checkpoint(orjson.loads(unseal(stored.checkpoint.body)))
                 self.rev, size = stored.checkpoint.rev, len(stored.checkpoint.body)
+                self._start_tail(size)
+                self._size = StateSize(size)
             for rev, body in stored.tail:
                 if rev != self.rev + 1:
                     break
                 for line in (lines := unseal(body).split(b"\n")):
-                    self._replay(orjson.loads(line))
+                    self._replay(orjson.loads(line), len(line))
                     if line.startswith(b"{"):
                         events.append(line)
-                self._count_entry(len(lines))
-                size += len(body)
+                self._count_entry(len(lines), len(body))
         except (LookupError, TypeError, ValueError) as error:
             raise StoreDamaged(f"its log can't be replayed ({type(error).__name__})") from error
         if self.rev != stored.rev:
             raise StoreDamaged(f"its log lacks revision {self.rev + 1}")
-        self._size = StateSize(size)
         self._stored_wake = stored.wake
         self.wake = 0
         return events
@@ -287,11 +328,13 @@ class Session:
         else:
             self.receipts = Receipts(*checkpoint["receipts"])
         self.filings = [Filings()]
-        self.tail_lines, self._inherited = 0, False
 
-    def _replay(self, line: Any) -> None:
+    def _replay(self, line: Any, size: int) -> None:
         if type(line) is dict:
+            self._size.follow(self.state, line["patch"], size)
+            began = perf_counter()
             self.state = apply(self.state, line["patch"])
+            self._tail_seconds += perf_counter() - began
             self.seq, self.at = line["seq"], line["at"]
             return
         *head, ledger_patch, filings = line

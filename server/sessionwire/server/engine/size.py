@@ -1,59 +1,142 @@
-"""Keeps a state under its size limit, at a cost per op that doesn't grow with the state."""
+"""Keeps a state within its limits, at a cost per op that doesn't grow with the state.
+
+One limit is on its JSON. The other is on its memory, which for `[[],[],…]` is 25 times as much.
+"""
 
 from typing import Any
 
 from msgspec.json import encode
 
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.protocol.patch import Draft, Patch, Step, lookup
+from sessionwire.protocol.patch import Patch, Step
+
+from ..rules import Decision
+from ..rules.overlay import ABSENT, Overlay, step_growth
+from ..settings import MIB
+
+# About what CPython takes.
+ITEM, TEXT, KEY, LIST, OBJECT = 32, 48, 56, 56, 152
+WIDE_CHARACTER = 4
+# A snapshot sends the items of a large value one by one, each with its path.
+LONG_PATH, MANY_ITEMS, STEP = 128, 50_000, 96
+
+MEMORY_PER_BYTE = 64  # At most, but for long paths.
+LARGE_MEMORY = 4 * MIB
+ALLOWANCE = MIB
+"""What each user may add past the limit on memory, so that no one can block the others."""
 
 
 class StateSize:
-    """Far from the limit it keeps a cheap upper bound. Near it, the exact size."""
+    """For a small state it keeps cheap upper bounds. For a large one, the exact sizes."""
 
-    __slots__ = ("_exact", "at_most")
+    __slots__ = ("is_exact", "memory", "size")
 
     def __init__(self, at_most: int) -> None:
-        self.at_most = at_most
-        self._exact = False
+        self.size = at_most
+        self.memory = at_most * MEMORY_PER_BYTE
+        self.is_exact = False
 
-    def admit(self, state: Any, patch: Patch, event_bytes: int, limit: int, always: bool) -> None:
+    def measure(self, state: Any) -> None:
+        if not self.is_exact:
+            self.size, self.memory, self.is_exact = len(encode(state)), _memory(state, 0), True
+
+    def follow(self, state: Any, patch: Patch, event_bytes: int) -> None:
+        """Count a patch from the log."""
+        if self.is_exact and self.memory > LARGE_MEMORY // 2:
+            size, memory = _growth(state, patch)
+        else:
+            size, memory, self.is_exact = event_bytes, event_bytes * MEMORY_PER_BYTE, False
+        self.size += size
+        self.memory += memory
+
+    def admit(self, d: Decision, event: bytes, always: bool, memory_limit: int) -> None:
+        limit = d.settings.max_state_bytes
+        at_most = self.memory + len(event) * MEMORY_PER_BYTE
+        if d.is_user and not event.isascii():  # One such character widens the text that it joins.
+            at_most += self.size * (WIDE_CHARACTER - 1)
         # Exact counting goes on until half the room is free, or the state would be measured often.
-        near = self._exact and self.at_most > limit // 2
-        if not near and self.at_most + event_bytes <= limit:
-            self.at_most += event_bytes
-            self._exact = False
+        near = self.is_exact and (self.size > limit // 2 or self.memory > LARGE_MEMORY // 2)
+        fits = self.size + len(event) <= limit and at_most <= LARGE_MEMORY
+        if fits and not near and at_most <= memory_limit:
+            self.size += len(event)
+            self.memory, self.is_exact = at_most, False
             return
-        if not self._exact:
-            self.at_most, self._exact = len(encode(state)), True
-        growth = _growth(state, patch)
-        if growth > 0 and self.at_most + growth > limit and not always:
+        self.measure(d.state)
+        size, memory = _growth(d.state, d.patch)
+        if size > 0 and self.size + size > limit and not always:
             raise SessionwireError(
                 "too_large",
-                f"This would grow the session's state to {self.at_most + growth} bytes, past the "
+                f"This would grow the session's state to {self.size + size} bytes, past the "
                 f"limit of {limit}. Remove something first.",
             )
-        self.at_most += growth
+        if d.is_user and not always and max(self.memory, self.memory + memory) > memory_limit:
+            self._use_allowance(d, memory, memory_limit)
+        self.size += size
+        self.memory += memory
+
+    def _use_allowance(self, d: Decision, memory: int, limit: int) -> None:
+        before = d.ledger["allowances"].get(d.by, 0)
+        if (used := max(0, before + memory)) > ALLOWANCE:
+            raise SessionwireError(
+                "too_large",
+                f"The session's state would take {self.memory + memory} bytes of memory, and you "
+                f"can grow it to {limit}. Remove something first, or use fewer lists and objects.",
+            )
+        if used != before:
+            d.note(("allowances", d.by), used)
 
 
-def _growth(state: Any, patch: Patch) -> int:
-    growth = 0
-    draft = Draft(state)
+def _growth(state: Any, patch: Patch) -> tuple[int, int]:
+    overlay, size, memory = Overlay(state), 0, 0
     for step in patch:
-        growth += _step_growth(draft.value, step)
-        draft.apply(step)
-    return growth
+        target = overlay.target_of(step)
+        assert target
+        size += step_growth(target, step)
+        memory += _step_memory(target, step)
+        target.change(step)
+    return size, memory
 
 
-def _step_growth(state: Any, step: Step) -> int:
-    kind, path = step[0], step[1]
-    old = lookup(state, path)
-    if kind == "add":
-        return len(encode(step[2])) + (-2 if isinstance(old, str) else bool(old))
-    parent = lookup(state, path[:-1])
-    key_bytes = len(encode(path[-1])) + 1 if path and isinstance(parent, dict) else 0
-    if kind == "del":
-        return -(key_bytes + len(encode(old)) + (len(parent) > 1))
-    if key_bytes and path[-1] not in parent:
-        return key_bytes + len(encode(step[2])) + bool(parent)
-    return len(encode(step[2])) - len(encode(old))
+def _step_memory(target: Overlay, step: Step) -> int:
+    kind, length = step[0], target.length
+    if target.kind is str:
+        before = length * (1 if target.is_ascii else WIDE_CHARACTER)
+        stays_ascii = target.is_ascii and step[2].isascii()
+        return (length + len(step[2])) * (1 if stays_ascii else WIDE_CHARACTER) - before
+    path = (*step[1], length) if kind == "add" else step[1]
+    above, key = sum(map(_key_length, path[:-1])), path[-1]
+    inside = above + _key_length(key)
+    old = ABSENT if kind == "add" else target.get(key)
+    memory = 0 if kind == "del" else _memory(step[2], inside)
+    if old is not ABSENT:
+        memory -= _memory(old, inside)
+    added = (kind != "del") - (old is not ABSENT)
+    memory += _items(length + added, above) - _items(length, above)
+    return memory + added * (KEY + len(key)) if target.kind is dict else memory
+
+
+def _key_length(key: str | int) -> int:
+    return 3 + len(key) if isinstance(key, str) else 3
+
+
+def _items(count: int, path_length: int) -> int:
+    memory = count * (ITEM + path_length - LONG_PATH if path_length > LONG_PATH else ITEM)
+    return memory + (count - MANY_ITEMS) * STEP if count > MANY_ITEMS else memory
+
+
+def _memory(value: Any, path_length: int) -> int:
+    kind = type(value)
+    if kind is str:
+        return TEXT + len(value) * (1 if value.isascii() else WIDE_CHARACTER)
+    if kind is dict:
+        memory = OBJECT + _items(len(value), path_length)
+        for key, item in value.items():
+            memory += KEY + len(key) + _memory(item, path_length + 3 + len(key))
+        return memory
+    if kind is list:
+        memory = LIST + _items(len(value), path_length) if value else LIST
+        for item in value:
+            if type(item) is not int:
+                memory += _memory(item, path_length + 3)
+        return memory
+    return 0

@@ -4,63 +4,84 @@ from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Raw
-from msgspec.json import encode
+from msgspec.json import Decoder, encode
 
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Snapshot
 from sessionwire.protocol.state import State
 
-from .outbox import pack
-
 ROOM = MAX_FRAME_BYTES - 1024  # For steps, after the message around them.
 WORST_CHARACTER_BYTES = len("\\u0000")
+SMALL_BYTES = 1024
+NULL = Raw(b"null")
+
+# The state is encoded once. A value that is too large is split into views of those bytes.
+_split = Decoder(dict[str, Raw] | list[Raw] | str | float | bool | None).decode
 
 
 def snapshot(state: State) -> list[bytes]:
-    return [
-        encode(Snapshot(state["id"], [Raw(steps)]))
-        for steps in pack(list(_steps("set", [], [], state)), ROOM)
-    ]
+    messages, steps = [], bytearray()
+    for step in _steps("set", [], [], Raw(encode(state))):
+        if steps and len(steps) + len(step) > ROOM:
+            messages.append(encode(Snapshot(state["id"], [Raw(bytes(steps[:-1]))])))
+            steps.clear()
+        steps += step
+        steps += b","
+    return [*messages, encode(Snapshot(state["id"], [Raw(bytes(steps[:-1]))]))]
 
 
-def _steps(kind: str, target: list[Any], path: list[Any], value: Any) -> Iterator[bytes]:
-    """Steps that put `value` at `path`, starting with a `kind` step on `target`."""
-    step = encode((kind, target, value))
-    if len(step) <= ROOM or not value or not isinstance(value, dict | list | str):
-        yield step
-        return
-    del step
+def _steps(kind: str, target: list[Any], path: list[Any], raw: Raw) -> Iterator[bytes]:
+    """Steps that put a value at `path`, starting with a `kind` step on `target`."""
     room = ROOM - len(encode((kind, path, "")))
-    if isinstance(value, str):
+    value = _split(raw) if len(raw) > room else None
+    if not value or not isinstance(value, dict | list | str):
+        yield encode((kind, target, raw))
+    elif isinstance(value, str):
         yield encode((kind, target, ""))
         length = max(1, room // WORST_CHARACTER_BYTES)
         for start in range(0, len(value), length):
             yield encode(("add", path, value[start : start + length]))
-        return
-    is_list = isinstance(value, list)
-    items: dict[Any, Any] = dict(enumerate(value)) if isinstance(value, list) else value
-    first = _first_share(items, room)
-    yield encode((kind, target, list(first.values()) if is_list else first))
+    elif isinstance(value, list):
+        first = _first_share(enumerate(value), room)
+        yield encode((kind, target, list(first.values())))
+        yield from _rest(path, {key: value[key] for key in first}, first)
+        for index in range(len(first), len(value)):
+            if len(item := value[index]) <= SMALL_BYTES:
+                yield encode(("add", path, item))
+            else:
+                yield from _steps("add", path, [*path, index], item)
+    else:
+        first = _first_share(iter(value.items()), room)
+        yield encode((kind, target, first))
+        yield from _rest(path, value, first)
+
+
+def _rest(path: list[Any], items: dict[Any, Raw], first: dict[Any, Raw]) -> Iterator[bytes]:
     for key, item in items.items():
-        if is_list and key not in first:
-            yield from _steps("add", path, [*path, key], item)
-        elif key not in first or first[key] is not item:
-            yield from _steps("set", [*path, key], [*path, key], item)
+        if first.get(key) is not item:
+            place = [*path, key]
+            if len(item) <= SMALL_BYTES:
+                yield encode(("set", place, item))
+            else:
+                yield from _steps("set", place, place, item)
 
 
-def _first_share(items: dict[Any, Any], room: int) -> dict[Any, Any]:
-    """As many items as fit, the smallest first, with None holding the places of the others.
+def _first_share(items: Iterator[tuple[Any, Raw]], room: int) -> dict[Any, Raw]:
+    """As many items as fit, the smallest first, with null holding the places of the others.
 
     Every item that is left out costs a step that repeats its whole path.
     """
-    first: dict[Any, Any] = {}
-    sizes, room_for_places = {}, room * 3 // 4
-    for key, item in items.items():
-        place = len("null,") + (len(encode(key)) + 1 if type(key) is str else 0)
+    first: dict[Any, Raw] = {}
+    left_out, room_for_places = {}, room * 3 // 4
+    for key, item in items:
+        held = item if len(item) <= len(NULL) else NULL
+        place = len(held) + 1 + (len(encode(key)) + 1 if type(key) is str else 0)
         if (room_for_places := room_for_places - place) < 0:
             break
-        first[key], sizes[key], room = None, len(encode(item)) - len("null"), room - place
-    for key in sorted(sizes, key=sizes.__getitem__):
-        if (room := room - sizes[key]) < 0:
+        first[key], room = held, room - place
+        if held is NULL:
+            left_out[key] = item
+    for key in sorted(left_out, key=lambda key: len(left_out[key])):
+        if (room := room - len(left_out[key]) + len(NULL)) < 0:
             break
-        first[key] = items[key]
+        first[key] = left_out[key]
     return first

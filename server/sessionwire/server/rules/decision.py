@@ -131,6 +131,12 @@ class Decision:
     def archived_span(self, span: Span) -> list[Archived]:
         return self._read(span)
 
+    def overflows(self, span: Span) -> bool:
+        """Whether the span's `max_bytes` may have left rows out. This decodes none of them."""
+        if span not in self.fetched:
+            raise Missing(span)
+        return sum(len(row.body) for row in self.fetched[span]) > span.max_bytes
+
     def file(self, kind: Kind, key: str, rank: int, value: Any) -> None:
         """Put a value in the archive, in place of any other with that key."""
         self.filings.append((kind, key, rank, value))

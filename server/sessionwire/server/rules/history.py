@@ -16,7 +16,10 @@ from .text import shorten
 PAGE_BYTES = MAX_FRAME_BYTES - 2 * KIB
 PROMPT_CHARACTERS = 200
 PROMPT_SOURCE_BYTES = 16 * MIB
-"""How much of the transcript is read for one prompt, whatever count is asked for."""
+"""How much of the transcript is read for one prompt, whatever count is asked for.
+
+A user or viewer gets no more than a page of it from the archive, which has to be decoded.
+"""
 
 
 def history(d: Decision, query: HistoryQuery) -> Object:
@@ -55,7 +58,9 @@ def _page(d: Decision, before: int, limit: int, max_bytes: int) -> tuple[list[Me
     entries = [entry for entry in transcript.in_state(d) if entry.rank < before]
     wanted = limit - sum(entry.rank > d.ledger["archivedRank"] for entry in entries)
     if wanted > 0:
-        span = Span("message", before=before, limit=wanted, max_bytes=max_bytes)
+        span = Span(
+            "message", before=before, limit=wanted, max_bytes=PAGE_BYTES if d.is_user else max_bytes
+        )
         entries += transcript.in_archive(d, span)
         entries.sort(key=attrgetter("rank"), reverse=True)
     page: list[Message] = []

@@ -55,6 +55,8 @@ class Ledger(TypedDict):
     forms: dict[str, Any]
     userSchemas: dict[str, bool]
     """The ids of the forms whose schema a user chose. Only those can a user replace."""
+    allowances: dict[str, int]
+    """How much each user has added to the state past `max_state_memory`."""
     jobs: list[Job]
     run: str
     """The run that holds the first job's lease, or "" if none does."""
@@ -84,6 +86,7 @@ def empty_ledger() -> Ledger:
         "hasArchivedComponents": False,
         "forms": {},
         "userSchemas": {},
+        "allowances": {},
         "jobs": [],
         "run": "",
         "runStartedAt": 0,

@@ -15,13 +15,17 @@ from sessionwire.protocol.patch import Draft, Patch, Step
 from sessionwire.protocol.state import Message, message_text
 
 from ..archive import Span
-from . import components
-from .decision import Decision
+from ..settings import KIB, MIB
+from . import archived_edits, components
+from .decision import Archived, Decision
 from .edits import merge_steps, record, without_nulls
+from .overlay import growth
 from .text import shorten
 
 OPEN = ("streaming", "waiting")
 OPENING_CHARACTERS = 80
+OPENING_PAGE_BYTES = 256 * KIB
+OPENING_SEARCH_BYTES = MIB
 
 
 class Entry(NamedTuple):
@@ -49,7 +53,13 @@ def in_archive(d: Decision, span: Span) -> list[Entry]:
     """The archived messages in a span, newest first. The store is asked only if it may have any."""
     if not _any_archived(d) or span.after >= d.ledger["archivedRank"]:
         return []
-    return [Entry(row.value, row.rank, row.size, None) for row in d.archived_span(span)]
+    return _entries(d, d.archived_span(span))
+
+
+def _entries(d: Decision, rows: list[Archived]) -> list[Entry]:
+    return [
+        Entry(row.value, row.rank, row.size, None) for row in archived_edits.with_edits(d, rows)
+    ]
 
 
 def position_of(d: Decision, message_id: str) -> int:
@@ -66,7 +76,7 @@ def look_up(d: Decision, message_id: str) -> Entry | None:
         position = position_of(d, message_id)
         return Entry(d.state["messages"][position], rank, d.ledger["sizes"][message_id], position)
     if _any_archived(d) and (row := d.archived("message", message_id)):
-        return Entry(row.value, row.rank, row.size, None)
+        return _entries(d, [row])[0]
     return None
 
 
@@ -125,11 +135,13 @@ def rewrite(d: Decision, entry: Entry, steps: Patch, max_bytes: int | None) -> E
     for step in steps:
         draft.apply(step)
     message: Message = draft.value
-    size = len(orjson.dumps(message))
-    if max_bytes is not None and size > max(max_bytes, entry.size):
+    grown = growth(entry.message, steps)
+    size = len(orjson.dumps(message)) if entry.position is None else entry.size + grown
+    if max_bytes is not None and size > max_bytes and grown > 0:
         raise too_large(d, size)
     if entry.position is None:
-        d.file("message", message["id"], entry.rank, message)
+        before = Archived(message["id"], entry.rank, entry.message, entry.size)
+        archived_edits.file(d, before, message, size, steps)
     else:
         record(d, ("messages", entry.position), steps)
         d.note(("sizes", message["id"]), size)
@@ -142,7 +154,9 @@ def edit(d: Decision, entry: Entry, steps: Patch) -> Object:
     """Rewrite a message within every limit, and return the data of the event."""
     edited = rewrite(d, entry, steps, d.settings.max_message_bytes)
     if entry.position is None:
-        # No patch reaches it, but a tab that has scrolled back shows it.
+        # The event's patch can't reach it, but a tab that has scrolled back shows it.
+        if edited.size > archived_edits.LARGE_BYTES:
+            return {"messageId": entry.message["id"], "patch": steps}
         return {"messageId": entry.message["id"], "message": edited.message}
     make_room_for(d, entry, edited)
     return {"messageId": entry.message["id"]}
@@ -162,6 +176,8 @@ def discard(d: Decision, entries: list[Entry]) -> None:
     for entry in entries:
         if entry.position is None:
             d.unfile("message", entry.message["id"])
+            if entry.size > archived_edits.LARGE_BYTES:
+                d.unfile("edit", entry.message["id"])
         else:
             _leave_state(d, entry.position, entry.message)
     d.set(("metadata", "messageCount"), d.state["metadata"]["messageCount"] - len(entries))
@@ -220,17 +236,23 @@ def _replace_opening(d: Decision, gone: set[int]) -> None:
     """A removed message must not live on as the title: the next user message takes over."""
     after, width = d.ledger["openingRank"], 64
     held = list(in_state(d))
-    # A span comes newest first, so widening ones find the oldest without reading everything.
-    while after < d.seq:
-        span = Span("message", after=after, before=after + width + 1)
+    unread = OPENING_SEARCH_BYTES
+    # A span comes newest first, so the oldest is found with spans that widen while they are small.
+    while after < d.seq and unread > 0:
+        span = Span("message", after, after + width + 1, max_bytes=OPENING_PAGE_BYTES)
+        if width > 1 and _any_archived(d) and d.overflows(span):
+            width //= 2
+            continue
+        archived = in_archive(d, span)
         heirs = {
             entry.rank: entry.message
-            for entry in held + in_archive(d, span)
+            for entry in held + archived
             if entry.message["type"] == "user" and entry.rank < span.before
         }
         if ranks := heirs.keys() - gone:
             _note_opening(d, min(ranks), heirs[min(ranks)])
             return
-        after, width = after + width, width * 8
+        unread -= sum(entry.size for entry in archived)
+        after, width = after + width, width * 2
     d.note(("opening",), "")
     d.note(("openingRank",), 0)

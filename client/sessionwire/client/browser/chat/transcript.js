@@ -1,6 +1,8 @@
 /** @import { Session } from "../core/session.js" */
 /** @import { Message, SessionEvent } from "../core/types.js" */
 
+import { apply, lookup } from "../core/patch.js";
+
 const PAGE = 20;
 
 /** @param {Message} message */
@@ -13,10 +15,27 @@ export function textOf({ type, content, parts = [] }) {
   return [content, ...texts].filter(Boolean).join("\n\n");
 }
 
+/**
+ * Follow an edit of an archived message. One that the message already has does no lasting harm.
+ * @param {Map<string, Message>} messages
+ * @param {SessionEvent} event
+ */
+function edit(messages, { data }) {
+  let message = messages.get(data.messageId);
+  if (!message) return;
+  for (const step of data.patch ?? []) {
+    const parent = lookup(message, step[1].slice(0, -1));
+    if (parent && typeof parent === "object") message = apply(message, [step]);
+  }
+  messages.set(data.messageId, data.message ?? message);
+}
+
 /** A session's messages, with those that were scrolled back to or have since left the state. */
 export class Transcript {
   /** @type {Map<string, Message>} Oldest first. */
   #known = new Map();
+  /** @type {Set<SessionEvent[]>} What has happened while each page was on its way. */
+  #meanwhile = new Set();
   #session;
 
   /** @param {Session} session */
@@ -45,7 +64,9 @@ export class Transcript {
   }
 
   /** @param {SessionEvent} event */
-  follow({ name, data }) {
+  follow(event) {
+    const { name, data } = event;
+    for (const events of this.#meanwhile) events.push(event);
     const known = this.#known;
     if (name === "message-removed") known.delete(data.messageId);
     if (name === "message-retried") {
@@ -57,7 +78,7 @@ export class Transcript {
       const message = known.get(id);
       if (message) known.set(id, { ...message, status: data.status });
     }
-    if (known.has(data.message?.id)) known.set(data.message.id, data.message);
+    edit(known, event);
     this.#takeState();
   }
 
@@ -65,9 +86,16 @@ export class Transcript {
     const known = this.#known;
     // An open message stays in the state while later ones leave, so it marks no place.
     const before = [...known.values()].find((message) => !isOpen(message))?.id;
-    const { messages } = await this.#session.query("history", { before, limit: PAGE });
+    /** @type {SessionEvent[]} */
+    const events = [];
+    this.#meanwhile.add(events);
+    const { messages } = await this.#session
+      .query("history", { before, limit: PAGE })
+      .finally(() => this.#meanwhile.delete(events));
     if (known !== this.#known) return;
-    this.#known = new Map([...messages.map((/** @type {Message} */ m) => [m.id, m]), ...known]);
+    const page = new Map(messages.map((/** @type {Message} */ m) => [m.id, m]));
+    for (const event of events) edit(page, event);
+    this.#known = new Map([...page, ...known]);
   }
 
   #takeState() {
