@@ -274,6 +274,9 @@ async def test_history_and_a_reader_who_stays_put(site):
     await bot.op("message.remove", messageId="m11")
     await bot.op("message.update", messageId="m12", content="changed\n\n\n")
     await expect(bubbles.nth(1)).to_have_text("changed")
+    await bot.op("message.update", messageId="m13", content="large", metadata={"a": "x" * 20_000})
+    await expect(bubbles.nth(2)).to_have_text("large")
+    await bot.op("message.update", messageId="m13", content="m13")
     await tab.evaluate(FRAMES)
     assert abs(await read.evaluate(place) - top) <= 1
     await log.evaluate("log => { log.scrollTop = 0 }")

@@ -112,7 +112,7 @@ def _step_memory(target: Overlay, step: Step) -> int:
         memory -= _memory(old, inside)
     added = (kind != "del") - (old is not ABSENT)
     memory += _items(length + added, above) - _items(length, above)
-    return memory + added * (KEY + len(key)) if target.kind is dict else memory
+    return memory + added * (KEY + len(key)) if isinstance(key, str) else memory
 
 
 def _key_length(key: str | int) -> int:
