@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import uvloop
 
-from bench.contenders.sessionwire import InFastAPI, Sessionwire
+from bench.contenders.sessionwire import InFastAPI, Sessionwire, WithHandler
 from bench.figures import Row, markdown
 from bench.options import add_quick, add_seconds, add_store_dir
 from bench.process import allow_many_sockets, running
@@ -23,7 +23,8 @@ _HEADER = "case", "server", "worst wait ms", "in server CPU ms", "memory growth 
 
 
 async def _measure(name: str, kind: str, options: Namespace) -> Row:
-    case, contender = CASES[name], _SERVERS[kind](analysis=False)
+    case = CASES[name]
+    contender = (WithHandler if case.has_handler else _SERVERS[kind])(analysis=False)
     async with running(contender, options.store_dir) as server:
         with ExitStack() as sockets:
             abuser = Abuser(contender, server.port, sockets)
@@ -54,7 +55,7 @@ def main() -> None:
     allow_many_sockets()
     rows = []
     for name in options.cases or CASES:
-        for kind in options.server:
+        for kind in ["mounted"] if CASES[name].has_handler else options.server:
             try:
                 rows.append(uvloop.run(_measure(name, kind, options)))
             except BenchError as error:

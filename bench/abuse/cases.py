@@ -24,6 +24,8 @@ _DEFLATE = "Sec-WebSocket-Extensions: permessage-deflate\r\n"
 class Case(NamedTuple):
     run: Step
     prepare: Step | None = None
+    has_handler: bool = False
+    """It runs on an app whose reply handler is a plain function that never returns."""
 
 
 async def _all_at_once(lines: list[Line], pieces: Iterable[bytes], reads: bool) -> None:

@@ -107,7 +107,19 @@ def _components() -> Iterator[Message]:
         yield op(f"s{n // 1000}", "component.register", componentId=f"{n}", type="t")
 
 
+def _questions() -> Iterator[Message]:
+    return (op(f"s{n}", "message.add", type="user", content="?") for n in range(900))
+
+
+def _large_questions() -> Iterator[Message]:
+    for session in SESSIONS:
+        yield from _fill([session], TEXT, 40)
+        yield op(session, "message.add", type="user", content="?")
+
+
 CASES = {
+    "handlers": Case(sends(_questions), has_handler=True),
+    "handlers-in-large-sessions": Case(sends(_large_questions), has_handler=True),
     "reactions": Case(sends(_reactions), stored(_archived_message)),
     "tiny-patches": Case(sends(_tiny_patches), stored(_component)),
     "list-deletions": Case(sends(_deletions), stored(_component)),

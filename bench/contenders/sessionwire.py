@@ -74,3 +74,8 @@ class InFastAPI(Sessionwire):
 
     def command(self, store: str) -> list[str]:
         return [sys.executable, str(SERVERS / "in_fastapi.py"), store]
+
+
+class WithHandler(InFastAPI):
+    def command(self, store: str) -> list[str]:
+        return [*super().command(store), "--stuck-handler"]

@@ -1,8 +1,9 @@
-"""sessionwire mounted in a FastAPI app on uvicorn. Its one argument is the store."""
+"""sessionwire mounted in a FastAPI app on uvicorn. Its first argument is the store."""
 
 import gc
 import socket
 import sys
+import time
 
 import uvicorn
 from fastapi import FastAPI
@@ -10,8 +11,14 @@ from fastapi import FastAPI
 from sessionwire.server import Sessionwire
 
 
+def _stuck(*_: object) -> None:
+    time.sleep(3600)
+
+
 def main() -> None:
     wire = Sessionwire(store=sys.argv[1])
+    if "--stuck-handler" in sys.argv:
+        wire.reply(_stuck)
     app = FastAPI(lifespan=wire.lifespan)
     app.mount("/sync", wire)
     listener = socket.create_server(("127.0.0.1", 0))

@@ -1,5 +1,6 @@
 """What an op makes the server write, send and hold is in proportion to the op."""
 
+import asyncio
 import json
 import random
 
@@ -153,6 +154,27 @@ async def test_unloaded_sessions_keep_their_subscribers_and_their_timers(serve, 
         fresh = Tab(await server.peer(), tab.session)
         await fresh.subscribe()
         assert (tab.seq, tab.state) == (12, fresh.state)
+
+
+async def test_a_user_has_handlers_in_only_so_many_large_sessions(serve, any_store):
+    may_return = asyncio.Event()
+
+    def setup(wire):
+        @wire.reply
+        async def answer(session, message):
+            await may_return.wait()
+
+    server = await serve(any_store, setup=setup, subject_memory="4MiB")
+    first, second, small = [await server.tab(id, "ada", "user") for id in ("s1", "s2", "s3")]
+    for tab in first, second:
+        await tab.op("preferences.update", updates={"a": [[]] * 20_000})
+    await first.op("message.add", type="user", content="?")
+    with refused("too_large", "handlers"):
+        await second.op("message.add", type="user", content="?")
+
+    assert await small.op("message.add", type="user", content="?")
+    assert await (await server.tab("s2", "bob", "user")).op("message.add", type="user", content="?")
+    may_return.set()
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,11 +1,16 @@
 """Bounds the memory of the sessions that one subject keeps loaded.
 
 A room counts toward the user or viewer who last used it. Past the budget, that subject's least
-recently used sessions are unloaded. They keep their subscribers, so nothing has to be refused.
+recently used sessions are unloaded. They keep their subscribers, and load again when needed.
 """
 
 import asyncio
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
+
+from sessionwire.protocol.errors import SessionwireError
+
+from ..settings import MIB
 
 if TYPE_CHECKING:
     from .room import Room
@@ -13,6 +18,7 @@ if TYPE_CHECKING:
 HOUSEKEEPING = "\0"
 """It stands in as the subject of the sessions that only a timer has loaded."""
 QUICK_LOAD_SECONDS = 0.005
+SMALL_MEMORY = MIB
 
 
 class Budget:
@@ -41,10 +47,26 @@ class Budget:
         self.wake()
 
     def left_for(self, room: "Room") -> int:
-        """What the sessions with a running handler leave. Each counts twice, for its replica."""
-        return self._limit - 2 * sum(
-            memory for other, memory in self._rooms.items() if other is not room and other.is_pinned
-        )
+        """How large it can be beside the pinned rooms. Each needs as much again for a replica."""
+        pinned = [other for other in self._rooms if other is not room and other.is_pinned]
+        if sum(other.memory for other in pinned) > self._limit // 4:
+            self._measure(pinned)
+        return self._limit // 2 - sum(other.memory for other in pinned)
+
+    def check_may_pin(self, room: "Room") -> None:
+        """One session of any size may always wait for a handler, and so may small ones."""
+        if room.memory <= SMALL_MEMORY:
+            return
+        room.session.measure()
+        if room.memory > max(SMALL_MEMORY, self.left_for(room)) and any(
+            other.is_pinned and other.memory > SMALL_MEMORY
+            for other in self._rooms
+            if other is not room
+        ):
+            raise SessionwireError(
+                "too_large",
+                "Too many of your large sessions are waiting for their handlers. Try again later.",
+            )
 
     def start_load(self, room: "Room") -> bool:
         """If the room has to wait, it is resumed later."""
@@ -76,14 +98,17 @@ class Budget:
         is_full = self._total > self._limit and any(each.is_unloading for each in self._rooms)
         return not (self._is_loading or is_full)
 
-    def _make_room(self, in_use: "Room") -> None:
-        rooms = self._rooms
-        for room in rooms:  # Until now, a small session's figure was an upper bound.
+    def _measure(self, rooms: Iterable["Room"]) -> None:
+        """Until then, a small session's figure is an upper bound."""
+        for room in rooms:
             if room.session.measure():
-                self._total += room.memory - rooms[room]
-                rooms[room] = room.memory
+                self._total += room.memory - self._rooms[room]
+                self._rooms[room] = room.memory
+
+    def _make_room(self, in_use: "Room") -> None:
+        self._measure(self._rooms)
         excess = self._total - self._limit * 7 // 8  # With some slack, or this would run each op.
-        for room, memory in list(rooms.items()):
+        for room, memory in list(self._rooms.items()):
             if excess > 0 and room is not in_use and not room.is_pinned:
                 excess -= memory
                 room.unload()

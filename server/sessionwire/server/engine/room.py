@@ -16,7 +16,7 @@ from ..rules import NEVER, Decision, Happened, Missing, enqueue, next_timer, ret
 from ..rules.copies import Copy
 from ..stores import Sessions, Stored, StoreDamaged, StoreFailed, Write
 from . import tombstones
-from .budgets import HOUSEKEEPING, Budget
+from .budgets import HOUSEKEEPING, SMALL_MEMORY, Budget
 from .catchup import CatchUp
 from .failures import damaged, gone, unavailable
 from .filings import look_up
@@ -112,8 +112,10 @@ class Room:
 
     @property
     def is_pinned(self) -> bool:
-        """A handler is running here, and would have the session loaded again at once."""
-        return self.session.ledger["run"] in self.engine.registry.runs
+        """A handler runs here, or is due in a session that is costly to load again."""
+        ledger = self.session.ledger
+        is_running = ledger["run"] in self.engine.registry.runs
+        return is_running or (bool(ledger["jobs"]) and self.memory > SMALL_MEMORY)
 
     @property
     def idle(self) -> bool:
@@ -181,8 +183,11 @@ class Room:
         if happened and (d.registry.events or d.registry.replies):
             enqueue(d, happened, op_id, always_fits)
         limit = d.settings.max_state_memory
-        if d.is_user and self.budget and self.is_pinned:
-            limit = min(limit, self.budget.left_for(self) // 2)
+        if d.is_user and self.budget and self.budget.sub == d.by and not always_fits:
+            if self.is_pinned:
+                limit = min(limit, self.budget.left_for(self))
+            elif d.ledger_patch and d.ledger_patch[-1][:2] == ("add", ("jobs",)):
+                self.budget.check_may_pin(self)
         if event := self.session.record(d, happened, op_id, always_fits, receipts or {}, limit):
             self._turns.append(event)
             self._snapshot = None

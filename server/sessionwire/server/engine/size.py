@@ -71,6 +71,8 @@ class StateSize:
             )
         if d.is_user and not always and max(self.memory, self.memory + memory) > memory_limit:
             self._use_allowance(d, memory, memory_limit)
+        elif d.by in d.ledger["allowances"] and self.memory <= memory_limit:
+            d.forget(("allowances", d.by))
         self.size += size
         self.memory += memory
 
