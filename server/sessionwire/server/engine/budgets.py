@@ -24,10 +24,20 @@ SMALL_MEMORY = MIB
 class Budget:
     """One subject's. Its sessions load one at a time, since their size is known only afterwards."""
 
-    __slots__ = ("__weakref__", "_is_loading", "_limit", "_rooms", "_total", "_waiting", "sub")
+    __slots__ = (
+        "__weakref__",
+        "_is_loading",
+        "_limit",
+        "_rooms",
+        "_total",
+        "_waiting",
+        "rests_until",
+        "sub",
+    )
 
     def __init__(self, sub: str, limit: int) -> None:
         self.sub = sub
+        self.rests_until = 0.0  # After a slow turn, the others get the loop for as long.
         self._limit = limit
         self._rooms: dict[Room, int] = {}  # The loaded ones, least recently used first.
         self._total = 0

@@ -34,6 +34,7 @@ logger = logging.getLogger("sessionwire")
 SHARED_SNAPSHOT_BYTES = 64 * 1024
 LONG_TAIL = 16
 MAX_PROBES = 512
+SLOW_TURN_SECONDS = 0.02
 
 # The store's work can't be timed for one request, so it is charged by the byte.
 READ_SECONDS_PER_BYTE = 3e-9
@@ -55,6 +56,7 @@ class Room:
 
     __slots__ = (
         "_absent",
+        "_begun",
         "_committing",
         "_contested",
         "_doubted",
@@ -94,6 +96,7 @@ class Room:
             False  # Since it was loaded. Else rooms could unload each other for ever.
         )
         self._queue: list[Request] = []
+        self._begun: Request | None = None  # Its rows or its hook's verdict rest on this state.
         self._absent: set[Lookup] = set()  # From the store's archive, until the next checkpoint.
         self._worker: asyncio.Task[None] | None = None
         self._fetched: dict[Lookup, Sequence[Row]] = {}
@@ -134,14 +137,14 @@ class Room:
     # Taking turns
 
     def submit(self, request: Request) -> None:
+        must_wait = self._worker or self._queue or (self._stale and self._settled)
         if request.sub:
-            if not self.budget or self.budget.sub != request.sub:
-                self._count_toward(request.sub)
+            if not (budget := self.budget) or budget.sub != request.sub:
+                budget = self._count_toward(request.sub)
+            must_wait = must_wait or budget.rests_until > perf_counter()
         elif type(request) is Tidy and not (self.budget or self.session.rev or self._queue):
             self._count_toward(HOUSEKEEPING)
-        if not (
-            self._worker or self._queue or self.is_unloading or (self._stale and self._settled)
-        ):
+        if not (must_wait or self.is_unloading):
             try:
                 self._take(request)
             except (Missing, NotYet):
@@ -228,7 +231,9 @@ class Room:
         finally:
             if self.budget and not self.closed:
                 self.budget.charge(self)
-            request.cost += perf_counter() - began
+            request.cost += (seconds := perf_counter() - began)
+            if seconds > SLOW_TURN_SECONDS and request.sub:
+                self.engine.budget_of(request.sub).rests_until = began + 2 * seconds
         self._turns.append(request)
         self._has_served = True
         if self._fetched:
@@ -270,6 +275,8 @@ class Room:
                 elif self._stale and self._settled:
                     if not await self._follow_in_turn():
                         break
+                elif self._queue and not self._pick_next():
+                    await asyncio.sleep(SLOW_TURN_SECONDS / 2)
                 elif self._queue:
                     await self._take_next(self.store)
                     if self._owes_a_write:
@@ -291,9 +298,18 @@ class Room:
             if self.budget:  # This room may have been woken to load, and not have needed to.
                 self.budget.wake()
 
+    def _pick_next(self) -> bool:
+        """Let the others pass a subject that rests. Returns False if there are none."""
+        sub = "" if self._queue[0] is self._begun else self._queue[0].sub
+        if not sub or self.engine.budget_of(sub).rests_until <= perf_counter():
+            return True
+        resting = {id(request.caller) for request in self._queue if request.sub == sub}
+        self._queue.sort(key=lambda request: id(request.caller) in resting)
+        return id(self._queue[0].caller) not in resting
+
     async def _take_next(self, store: Sessions) -> bool:
         """Decide the first in the queue and return True, or else fetch what it waits for."""
-        request = self._queue.pop(0)
+        self._begun = request = self._queue.pop(0)
         try:
             self._take(request)
         except Missing as missing:
@@ -306,6 +322,7 @@ class Room:
                 raise
             has_expired = type(reason) is _Expired
         else:
+            self._begun = None
             return True
         await (self._expire(store) if has_expired else request.prepare(self, store))
         return False
@@ -346,10 +363,11 @@ class Room:
 
     # Loading and unloading
 
-    def _count_toward(self, sub: str) -> None:
+    def _count_toward(self, sub: str) -> Budget:
         if self.budget:
             self.budget.release(self)
         self.budget, self.is_unloading = self.engine.budget_of(sub), False
+        return self.budget
 
     async def _follow_in_turn(self) -> bool:
         """Return False if other sessions of the same subject have to load first."""
