@@ -233,3 +233,18 @@ async def test_the_next_title_is_found_among_large_archived_messages(serve):
     await tab.peer.send({"type": "query", "id": "q", "query": "sessions"})
     [listed] = (await tab.peer.until("result"))[-1]["value"]["sessions"]
     assert listed["title"].startswith("1x")
+
+
+async def test_an_unloaded_session_hears_of_another_nodes_writes_and_erases(serve, postgres_url):
+    here, there = await serve(postgres_url, subject_memory=1), await serve(postgres_url)
+    tabs = [await here.tab(f"s{n}", "ada", "user") for n in range(3)]
+    for tab in tabs:
+        await tab.op("preferences.update", updates={"n": 0})
+    await send_all(await there.peer(), [prefer("p", tab.session, n=1) for tab in tabs])
+    for tab in tabs:
+        await tab.next_event()
+        assert tab.state["preferences"] == {"n": 1}
+
+    for tab in tabs:
+        await there.wire.erase(tab.session)
+        assert (await tab.peer.until("error"))[-1]["code"] == "gone"
