@@ -55,15 +55,44 @@ async def test_retention_and_cleaning_up_wait_too(node):
     def setup(handler):
         return lambda wire: wire.on("form-completed")(handler)
 
-    crashed = await node(setup(hang))
+    async def start_and_hang(session, event):
+        await session.update(title="started")
+        await hang(session, event)
+
+    crashed = await node(setup(start_and_hang))
     await submit(tab := await crashed.tab())
     await tab.op("form.complete", formId="f")
+    await until(tab, "session-updated")
     crashed.store.awake.clear()
     handler = lambda session, event: read.append(session.form("f").current["status"])  # noqa: E731
     server = await node(setup(handler), later=2 * 86400, retention="1d")
     await server.wire.idle("s1")
     assert read == ["completed"]
     assert (await server.tab()).seq == 0
+
+
+async def test_an_op_that_could_not_be_checked_may_be_sent_again(serve, any_store):
+    failures = [ConnectionError()]
+
+    def check(op):
+        if failures:
+            raise failures.pop()
+
+    server = await serve(any_store, setup=lambda wire: wire.before("message.add")(check))
+    peer, order = await server.peer(), op("order-42", "message.add", type="system", content="paid")
+    assert (await peer.ask(order))["code"] == "damaged"
+    assert (await peer.ask(order))["type"] == "ack"
+
+
+async def test_awaiting_a_cancelled_task_fails_the_answer(serve):
+    async def handler(session, message):
+        async with session.stream():
+            (lookup := asyncio.create_task(hang(session, message))).cancel()
+            await lookup
+
+    server = await serve(setup=lambda wire: wire.reply(handler))
+    await ask(tab := await server.tab(), "q")
+    assert (await settled(server, tab))[1] == ("", "failed")
 
 
 async def test_a_form_whose_handler_raises_opens_again(serve, any_store):

@@ -123,3 +123,30 @@ async def test_a_revocation_covers_a_token_from_an_issuer_that_is_ahead(serve, a
     assert await hello(server, token) == "welcome"
     await server.wire.revoke("ada")
     assert await hello(server, token) == "error"
+
+
+async def test_a_revocation_holds_on_a_node_that_started_after_the_step(node):
+    first = await node()
+    token = first.wire.token("ada", ttl="1d")
+    first.clock.wall -= HOUR_MS
+    await first.clock.advance(2)
+    await (await first.tab()).op("session.update", title="After the step")
+    second = await node(later=2 - 3600)
+    await second.wire.revoke("ada")
+    assert await hello(second, token) == "error"
+
+
+async def test_a_clock_that_was_briefly_ahead_trims_no_later_log(serve, any_store):
+    server = await serve(any_store)
+    server.clock.wall += 72 * HOUR_MS
+    await server.clock.advance(1)
+    server.clock.wall -= 72 * HOUR_MS
+    await (tab := await server.tab()).op("session.update", title="one")
+    position = tab.position
+    await tab.op("session.update", title="two")
+    await server.clock.advance(60)
+    await tab.op("session.update", title="three")
+    await (peer := await server.peer()).send(
+        {"type": "subscribe", "session": "s1", "after": position}
+    )
+    assert (await peer.until("ready"))[-1]["resumed"]

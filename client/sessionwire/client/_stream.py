@@ -274,7 +274,10 @@ class Stream:
         try:
             if self._cancelled_body:
                 error = await self._take_back_cancellation(error)
-            if isinstance(error, asyncio.CancelledError):
+            # The body also gets CancelledError from awaiting a task that was cancelled.
+            if isinstance(error, asyncio.CancelledError) and (
+                self._halted or self._task.cancelling() > self._cancels_before
+            ):
                 raise error
             await self._finish(error)
         except asyncio.CancelledError:

@@ -65,5 +65,17 @@ class NodeClock:
         self._latest, self._latest_elapsed = max(self.now(), slowed, seen), elapsed
         return self._latest
 
+    def is_behind(self) -> bool:
+        """Whether the wall clock has yet to make up for a step back."""
+        return self.latest() - self.now() >= STEP_MS
+
+    def caught_up_at(self) -> int:
+        """When the wall clock will have reached `latest`."""
+        return 2 * self.latest() - self.now()
+
+    def follow_latest(self, caught_up_at: int) -> None:
+        """Take on the lead of an earlier run or another node."""
+        self.latest((caught_up_at + self.now()) // 2)
+
     def _elapsed(self) -> int:
         return round(self.monotonic() * 1000)

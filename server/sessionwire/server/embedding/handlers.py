@@ -34,10 +34,9 @@ class Handlers:
         self._registry = registry
         self._reply: Handler | None = None
         self._by_event: dict[str, list[Handler]] = {}
-        self._threads = Threads(threads_per_user)
-        self._hook_threads = Threads(
-            threads_per_user
-        )  # Long answers mustn't hold up a Stop's hook.
+        self.threads = Threads(threads_per_user)
+        # Apart, so that long answers don't hold up a Stop's hook.
+        self._hook_threads = Threads(threads_per_user)
 
     def set_reply(self, handler: Handler) -> None:
         check_callable(handler, "session", "message")
@@ -64,6 +63,6 @@ class Handlers:
         if is_async(handler):
             result = handler(session, subject)
         else:
-            result = await self._threads.run(user, handler, blocking.Session(session), subject)
+            result = await self.threads.run(user, handler, blocking.Session(session), subject)
         if inspect.isawaitable(result):
             await result

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from functools import partial
 
-from sessionwire.client import Session
 from sessionwire.client._replica import Replica
 from sessionwire.protocol import Event, SessionwireError
 
@@ -15,11 +14,11 @@ from ..rules.jobs import RUN_IS_OVER
 from ..rules.leases import Work
 from .handlers import Handlers
 from .local import LocalBackend
-from .replying import ReplySession, text_for_reader
+from .replying import HandlerSession, ReplySession, text_for_reader
 
 logger = logging.getLogger("sessionwire")
 
-MAX_CRASHES = 3
+MAX_CRASHES = 4
 
 
 class Invocation:
@@ -32,17 +31,15 @@ class Invocation:
         replica = Replica(session)
         self.backend = LocalBackend(engine, replica, run)
         if work.subject is None or isinstance(work.subject, Event):
-            self._session = Session(replica, self.backend)
+            self._session = HandlerSession(replica, self.backend)
         else:
             self._session = ReplySession(replica, self.backend, work.subject)
         self.task = asyncio.create_task(self._call_all(work.subject))
         self.task.add_done_callback(lambda _: self._close())
 
     def waits_in(self) -> str | None:
-        """The message in which a reply handler awaits a person's response, and nothing else."""
-        if isinstance(self._session, ReplySession) and self.backend.is_idle():
-            return self._session._waits_in()
-        return None
+        """The message in which a handler awaits a person's response, and nothing else."""
+        return self._session._waits_in() if self.backend.is_idle() else None
 
     async def _call_all(self, subject: object) -> str | None:
         job, failure = self._job, None
@@ -52,7 +49,7 @@ class Invocation:
             f"{job['name']} {job['seq']} of session {self._id}",
             self._handlers.of(job),
         )
-        if job["crashes"] > MAX_CRASHES or not handlers:
+        if job["crashes"] >= MAX_CRASHES or not handlers:
             why = "it was cut off too often" if handlers else "no node has had a handler for a day"
             logger.error("The job for %s is given up: %s", where, why)
             self._engine.metrics.handler_failures.inc()

@@ -1,5 +1,6 @@
-"""The handlers that are parked on this node, one for each session at most."""
+"""The handlers that are parked on this node."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from sessionwire.protocol import State
 
 from ..engine import Awaited, Engine
 from ..engine.requests import JobTurn
-from ..rules import Ledger, parking
+from ..rules import Decision, Ledger, jobs, parking
 from ..rules.ledger import Job
 from .invocation import Invocation
 from .turns import take_turn
@@ -15,57 +16,78 @@ from .turns import take_turn
 
 class _Entry(NamedTuple):
     run: str
-    message_id: str
     call: Invocation
 
 
 class Parked:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._entries: dict[str, _Entry] = {}
+        self._sessions: dict[str, dict[str, _Entry]] = {}  # By the message that each waits in.
 
-    async def add(self, session: str, run: str, call: Invocation) -> bool:
-        """Park it if it awaits a response and holds other jobs up."""
-        if not (message_id := call.waits_in()):
-            return False
-        engine, park = self._engine, partial(parking.park, message_id)
-        call.backend.hold(
-            lambda: engine.submit(JobTurn(Awaited(), session, run, parking.ask_for_lease, bool))
-        )
+    async def add(self, session: str, run: str, call: Invocation, message_id: str) -> bool:
+        """Park it, if it still holds other jobs up."""
+        engine = self._engine
+        call.backend.hold(partial(self._submit, parking.ask_for_lease, session, run, message_id))
         engine.registry.parked.add(run)
+        park = partial(parking.park, message_id)
         if not await take_turn(
-            engine, session, run, park, lambda d: parking.is_parked(run, d.state, d.ledger)
+            engine, session, run, park, lambda d: parking.is_parked(run, message_id, d.ledger)
         ):
             engine.registry.parked.discard(run)
             call.backend.go_on_as(run)
             return False
-        self._drop(session)
-        self._entries[session] = _Entry(run, message_id, call)
-        call.task.add_done_callback(lambda _: self._drop(session, only=run))
+        self._sessions.setdefault(session, {})[message_id] = _Entry(run, call)
+        call.task.add_done_callback(lambda _: self._ended(session, message_id, run))
         return True
 
     def take(self, session: str, job: Job) -> Invocation | None:
         """The handler that this job is for, if it is here."""
-        entry = self._entries.get(session)
-        if not entry or entry.message_id != job.get("replyTo"):
+        message_id = jobs.message_of(job)
+        if message_id not in self._sessions.get(session, ()):
             return None
-        self._engine.registry.parked.discard(entry.run)
-        return self._entries.pop(session).call
+        return self._remove(session, message_id).call
 
     def notice(self, state: State, ledger: Ledger, starting: Job | None) -> None:
-        """Cancel a handler whose message was stopped, or went to another node."""
-        entry = self._entries.get(state["id"])
-        if not entry or (starting and starting.get("replyTo") == entry.message_id):
-            return
-        if not parking.is_parked(entry.run, state, ledger):
-            self._drop(state["id"])
+        """See to the handlers whose messages were stopped, or went to another node."""
+        session = state["id"]
+        for message_id, entry in list(self._sessions.get(session, {}).items()):
+            if starting and jobs.message_of(starting) == message_id:
+                continue
+            is_parked = parking.is_parked(entry.run, message_id, ledger)
+            if is_parked and jobs.is_waiting(state, message_id):
+                continue
+            if not (is_parked and "job" in ledger["parked"][message_id]):
+                self._remove(session, message_id).call.task.cancel()
+            elif not jobs.is_queued(ledger, message_id):  # A Stop ends no event's handler.
+                self._submit(parking.ask_for_lease, session, entry.run, message_id)
 
     def stop(self) -> None:
-        for session, entry in list(self._entries.items()):
-            self._engine.submit(JobTurn(Awaited(), session, entry.run, parking.release, bool))
-            self._drop(session)
+        for session, entries in list(self._sessions.items()):
+            for message_id in list(entries):
+                self._cut_off(session, message_id)
 
-    def _drop(self, session: str, only: str | None = None) -> None:
-        if (entry := self._entries.get(session)) and only in (None, entry.run):
-            self._engine.registry.parked.discard(entry.run)
-            self._entries.pop(session).call.task.cancel()
+    def _ended(self, session: str, message_id: str, run: str) -> None:
+        entry = self._sessions.get(session, {}).get(message_id)
+        if not entry or entry.run != run:
+            return
+        if entry.call.task.cancelled():
+            self._cut_off(session, message_id)
+        else:  # Its job is finished under a lease, like any other.
+            self._submit(parking.ask_for_lease, session, run, message_id)
+
+    def _cut_off(self, session: str, message_id: str) -> None:
+        entry = self._remove(session, message_id)
+        entry.call.task.cancel()
+        self._submit(parking.release, session, entry.run, message_id)
+
+    def _remove(self, session: str, message_id: str) -> _Entry:
+        entry = self._sessions[session].pop(message_id)
+        if not self._sessions[session]:
+            del self._sessions[session]
+        self._engine.registry.parked.discard(entry.run)
+        return entry
+
+    def _submit(
+        self, rule: Callable[[str, Decision], None], session: str, run: str, message_id: str
+    ) -> None:
+        self._engine.submit(JobTurn(Awaited(), session, run, partial(rule, message_id), bool))

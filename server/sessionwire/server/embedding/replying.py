@@ -1,4 +1,4 @@
-"""The session as a reply handler sees it: from the question that it is answering."""
+"""The session as handlers see it. A reply handler sees it from the question that it answers."""
 
 from copy import deepcopy
 from traceback import walk_tb
@@ -30,13 +30,24 @@ def text_for_reader(error: BaseException) -> str:
     return text.strip() or ANSWER_FAILED
 
 
-class ReplySession(Session):
+class HandlerSession(Session):
+    _latest: Stream | None = None
+
+    def stream(self, **options: Any) -> Stream:
+        self._latest = super().stream(**options)
+        return self._latest
+
+    def _waits_in(self) -> str | None:
+        stream = self._latest
+        return stream.id if stream and stream._phase == "open" and stream._pump.paused else None
+
+
+class ReplySession(HandlerSession):
     def __init__(self, replica: Replica, backend: Backend, message: Message) -> None:
         super().__init__(replica, backend)
         self._message = message["id"]
         self._question = message["id"] if message["type"] == "user" else message.get("replyTo")
         self._to_continue = None if message["type"] == "user" else deepcopy(message)
-        self._latest: Stream | None = None
 
     def add_message(
         self, type: MessageType, content: str | Object | None = None, **more: Any
@@ -50,13 +61,9 @@ class ReplySession(Session):
 
         If a crash has ended that message, a new one starts with what the person was asked.
         """
-        stream = self._latest = self._stream(options)
+        stream = self._stream(options)
         stream._describe_failure = text_for_reader
         return stream
-
-    def _waits_in(self) -> str | None:
-        stream = self._latest
-        return stream.id if stream and stream._phase == "open" and stream._pump.paused else None
 
     def _stream(self, options: dict[str, Any]) -> Stream:
         message = self._to_continue

@@ -33,10 +33,16 @@ class _Run:
     job: Job
     id: str = field(default_factory=lambda: secrets.token_urlsafe(9))
     task: asyncio.Task[None] = field(init=False)
+    ledger: Ledger | None = None
     should_check: asyncio.Event = field(default_factory=asyncio.Event)
+    should_renew: bool = False
     is_admitted: bool = True
     """It gives its place up once it waits for a person, which can take days."""
     waits_for_a_person: bool = False
+
+    def renew_soon(self) -> None:
+        self.should_renew = True
+        self.should_check.set()
 
 
 class Runner:
@@ -85,16 +91,14 @@ class Runner:
     def _notice(self, state: State, ledger: Ledger) -> None:
         session, engine = state["id"], self._engine
         if run := self._runs.get(session):
+            run.ledger, run.waits_for_a_person = ledger, False
             if ledger["run"] != run.id:
+                run.renew_soon()
+            elif jobs.is_asking(state, ledger):
                 run.should_check.set()
-            run.waits_for_a_person = jobs.waits_for_a_person(state, ledger)
-            if run.waits_for_a_person:
-                self._make_way(run)
-                if parking.holds_others_up(ledger):
-                    run.should_check.set()
         self._parked.notice(state, ledger, run.job if run else None)
-        if job := ledger["jobs"] and leases.next_job(
-            ledger, engine.registry, engine.clock.steady()
+        if ledger["jobs"] and (
+            job := leases.next_job(ledger, engine.registry, engine.clock.steady())
         ):
             self._ready[session] = job.copy()
             self._start_if_admitted(session)
@@ -139,28 +143,38 @@ class Runner:
 
     async def _supervise(self, session: str, run: _Run, call: Invocation) -> str | None:
         """Keep the lease while the handlers run. Returns the error to show, if any."""
-        engine, should_check = self._engine, run.should_check
+        engine = self._engine
         call.backend.go_on_as(run.id)
-        if not run.waits_for_a_person:
-            should_check.clear()
-        call.task.add_done_callback(lambda _: should_check.set())
+        call.task.add_done_callback(lambda _: run.should_check.set())
         interval = engine.settings.job_lease / 1000 / RENEWALS_PER_LEASE
-        is_parked = False
+        timer = engine.clock.call_later(interval, run.renew_soon)
+        run.should_renew = is_parked = False
         try:
-            while True:
-                timer = engine.clock.call_later(interval, should_check.set)
-                await should_check.wait()
-                should_check.clear()
-                timer.cancel()
-                if call.task.done():
-                    break
-                if is_parked := await self._parked.add(session, run.id, call):
+            while await run.should_check.wait() and not call.task.done():
+                run.should_check.clear()
+                if is_parked := await self._step_aside_if_waiting(session, run, call):
                     return None
-                # Only a committed answer says that the lease is gone.
-                if not await take_turn(engine, session, run.id, leases.renew, leases.holds):
-                    break
+                if run.should_renew:
+                    run.should_renew = False
+                    timer.cancel()
+                    # Only a committed answer says that the lease is gone.
+                    if not await take_turn(engine, session, run.id, leases.renew, leases.holds):
+                        break
+                    timer = engine.clock.call_later(interval, run.renew_soon)
         finally:
+            timer.cancel()
             if not is_parked:
                 call.task.cancel()
                 await asyncio.wait([call.task])
         return None if call.task.cancelled() else call.task.result()
+
+    async def _step_aside_if_waiting(self, session: str, run: _Run, call: Invocation) -> bool:
+        """Returns whether the handler was parked."""
+        if not (message_id := call.waits_in()):
+            return False
+        run.waits_for_a_person = True
+        self._handlers.threads.set_aside(call.task)
+        self._make_way(run)
+        if run.ledger and parking.holds_others_up(run.ledger, message_id):
+            return await self._parked.add(session, run.id, call, message_id)
+        return False

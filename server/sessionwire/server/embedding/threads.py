@@ -1,13 +1,31 @@
 """Threads for the app's plain functions."""
 
 import asyncio
+import logging
 import math
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 from weakref import WeakValueDictionary
 
 from anyio import CapacityLimiter, to_thread
 
+logger = logging.getLogger("sessionwire")
+
 MAX_THREADS = 200
+MAX_WAITING_THREADS = 1000
+
+
+@dataclass(eq=False)
+class _Thread:
+    user: str | None
+    held: list[CapacityLimiter] = field(default_factory=list)
+    task: asyncio.Task[object] | None = None
+
+    def release(self) -> None:
+        while self.held:
+            self.held.pop().release_on_behalf_of(self)
 
 
 class Threads:
@@ -20,35 +38,47 @@ class Threads:
         self._per_user = per_user
         self._all = CapacityLimiter(MAX_THREADS)
         self._by_user: WeakValueDictionary[str, CapacityLimiter] = WeakValueDictionary()
-        self._running: set[asyncio.Task[object]] = set()
+        self._running: dict[asyncio.Task[Any], _Thread] = {}  # By the task that called `run`.
+        self._waiting: dict[asyncio.Task[Any], _Thread] = {}
 
     async def run(self, user: str | None, function: Callable[..., object], *args: object) -> object:
         limiters = [self._all]
         if user:
             limiters.insert(0, self._by_user.setdefault(user, CapacityLimiter(self._per_user)))
-        ticket, held = object(), list[CapacityLimiter]()
+        caller, thread = asyncio.current_task(), _Thread(user)
+        assert caller
 
-        def release() -> None:
-            for limiter in held:
-                limiter.release_on_behalf_of(ticket)
-
-        def ended(task: asyncio.Task[object]) -> None:
-            self._running.discard(task)
-            release()
+        def ended(_: object) -> None:
+            self._running.pop(caller, None)
+            self._waiting.pop(caller, None)
+            thread.release()
 
         try:
             for limiter in limiters:
-                await limiter.acquire_on_behalf_of(ticket)
-                held.append(limiter)
+                await limiter.acquire_on_behalf_of(thread)
+                thread.held.append(limiter)
         except asyncio.CancelledError:
-            release()
+            thread.release()
             raise
-        task = asyncio.create_task(_outcome(function, args))
-        self._running.add(task)
-        task.add_done_callback(ended)
-        if isinstance(outcome := await asyncio.shield(task), _Raised):
+        self._running[caller] = thread
+        thread.task = asyncio.create_task(_outcome(function, args))
+        thread.task.add_done_callback(ended)
+        if isinstance(outcome := await asyncio.shield(thread.task), _Raised):
             raise outcome.error
         return outcome
+
+    def set_aside(self, caller: asyncio.Task[Any]) -> None:
+        """Its thread waits for a person, which can take days, so it gives its place up."""
+        if not (thread := self._running.get(caller)) or not thread.held:
+            return
+        thread.release()
+        self._waiting[caller] = thread
+        if len(self._waiting) > MAX_WAITING_THREADS:
+            [(user, _)] = Counter(other.user for other in self._waiting.values()).most_common(1)
+            oldest = next(task for task, other in self._waiting.items() if other.user == user)
+            logger.warning("Too many threads wait for a person. The oldest of %r is cut off.", user)
+            del self._waiting[oldest]
+            oldest.cancel()
 
 
 class _Raised:

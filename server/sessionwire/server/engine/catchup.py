@@ -9,11 +9,13 @@ from sessionwire.protocol.frames import MAX_FRAME_BYTES, Position
 from ..stores import Sessions, StoreDamaged, StoreFailed
 from .outbox import LostTrack
 from .records import unseal
+from .version_1 import RETRACTIONS
 
 
 class _Stamp(msgspec.Struct):
     seq: int
     at: int
+    name: str
 
 
 _read_stamp = msgspec.json.Decoder(_Stamp).decode
@@ -66,6 +68,8 @@ class CatchUp:
             self._next += 1
         is_proof = stamp.seq == self._after.seq
         if stamp.seq > self._next or (is_proof and stamp.at != self._after.at):
+            raise LostTrack
+        if stamp.name in RETRACTIONS and stamp.seq > self._after.seq + 1 and not self._trusted:
             raise LostTrack
         self._next += 1
         return not is_proof

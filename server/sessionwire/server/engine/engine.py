@@ -13,7 +13,7 @@ from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.state import State
 
 from ..access import Identity, is_profile
-from ..clock import NodeClock
+from ..clock import STEP_MS, NodeClock
 from ..rules import Ledger, Registry
 from ..settings import HOUR, Settings
 from ..stores import ANY_REV, Sessions, Store, StoreDamaged, StoreFailed, Write
@@ -35,6 +35,8 @@ from .watches import Watches
 logger = logging.getLogger("sessionwire")
 
 GONE_MS = 30 * 24 * HOUR
+
+CLOCK_NOTE = "clock"
 
 
 class Engine:
@@ -92,6 +94,14 @@ class Engine:
             for newest in await self.store.list_sessions("", None, 1):
                 self.clock.follow(newest.active)
                 self.clock.latest(newest.at)
+            await self.share_step_back()
+
+    async def share_step_back(self) -> None:
+        """Tell other nodes and later runs how far back the clock has stepped, or learn it."""
+        stored = int(await self.store.read_note(CLOCK_NOTE) or 0)
+        self.clock.follow_latest(stored)
+        if self.clock.is_behind() and (own := self.clock.caught_up_at()) > stored + STEP_MS:
+            await self.store.write_note(CLOCK_NOTE, b"%d" % own)
 
     def submit(self, request: Request) -> None:
         if not self._running:
@@ -162,9 +172,10 @@ class Engine:
 
     async def revoke(self, sub: str) -> None:
         """End a subject's connections on every node, and the tokens that it has so far."""
-        # An issuer's clock may be ahead of ours.
-        at = max(self.clock.latest(), self._newest_tokens.get(sub, 0))
         with store_errors():
+            await self.share_step_back()
+            # An issuer's clock may be ahead of ours.
+            at = max(self.clock.latest(), self._newest_tokens.get(sub, 0))
             await self.store.revoke(sub, at, self.node)
         self.revoked(sub)
 

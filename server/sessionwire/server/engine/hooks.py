@@ -14,6 +14,7 @@ from sessionwire.protocol.state import State
 
 from ..access import Identity
 from ..logs import Misuse
+from ..rules.decision import TryAgain
 
 logger = logging.getLogger("sessionwire")
 
@@ -57,7 +58,7 @@ class Hooks:
             raise SessionwireError(refusal.code if final else "forbidden", message) from None
         except Exception:
             logger.exception("A hook failed on %s in session %s", proposal.name, proposal.session)
-            raise SessionwireError(
+            raise TryAgain(
                 "damaged", "The server could not check this op. Its log says why."
             ) from None
         finally:

@@ -91,6 +91,8 @@ class Housekeeper:
                 return
             now = engine.clock.steady()
             try:
+                if engine.clock.is_behind():
+                    await engine.share_step_back()
                 with engine.clock.noting_stall():
                     due = await engine.store.claim_due(now, now + CLAIM_MS, CLAIM_LIMIT)
             except (StoreFailed, StoreDamaged) as failure:

@@ -19,7 +19,7 @@ from msgspec.json import encode
 from sessionwire.protocol.errors import SessionwireError
 
 from ..archive import Row
-from ..rules import Decision
+from ..rules.decision import Decision, TryAgain
 
 RECENT = 1000
 MAX_GAPS = 100
@@ -92,6 +92,8 @@ class Receipt:
         answer = [refusal.code, refusal.message[:MAX_MESSAGE_CHARACTERS]]
         if self._writer:
             return {key: {"": answer}, **self.applied}
+        if isinstance(refusal, TryAgain):
+            return {}
         earlier = _bare(self._known or {})
         return {key: {**earlier, digest() if len(earlier) < MAX_DIGESTS else "": answer}}
 

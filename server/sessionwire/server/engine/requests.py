@@ -144,8 +144,7 @@ class Perform(Request):
             applied = receipt.applied if receipt else None
             room.record(d, happened, self.id, type(op) in ENDINGS, applied)
         except SessionwireError as refusal:
-            if receipt:
-                refused = receipt.refused(refusal, self._digest)
+            if receipt and (refused := receipt.refused(refusal, self._digest)):
                 room.record(room.decision(now), None, receipts=refused)
             raise
         self._parsed = None  # Its values now belong to a state that later ops change.

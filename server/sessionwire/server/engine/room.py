@@ -414,13 +414,13 @@ class Room:
 
     # Committing
 
-    def next_write(self, now: int) -> Write | None:
+    def next_write(self, steady: int) -> Write | None:
         if self.closed or self._contested or not self._owes_a_write:
             return None
         self._committing, self._turns = self._turns, []
         tidy, self.tidy = self.tidy, False
         try:
-            write = self.session.next_write(now, tidy, self._life)
+            write = self.session.next_write(self.engine.clock.now(), steady, tidy, self._life)
         except Exception:
             self.crash(None)
             return None

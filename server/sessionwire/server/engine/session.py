@@ -208,7 +208,7 @@ class Session:
             encoded.append(filing)
         return encoded
 
-    def next_write(self, now: int, tidy: bool, life: int) -> Write:
+    def next_write(self, now: int, steady: int, tidy: bool, life: int) -> Write:
         """What was recorded since the last one. To `tidy` is to checkpoint and trim as needed."""
         if self._lines:
             entry, summary = b"\n".join(self._lines), encode(summarize(self.state, self.ledger))
@@ -232,10 +232,11 @@ class Session:
         is_due = tidy and (self.has_earned_checkpoint or self._trim_due <= now)
         if self._scrubs or self._inherited or is_due or (is_long and write.entry):
             self._checkpoint(write, now)
-        wake = self.wake if self.wake < self._trim_due else self._trim_due
+        # The log's age goes by the wall clock, as its entries do, and timers by the steady one.
+        wake = min(self.wake, self._trim_due + max(0, steady - now))
         stored = self._stored_wake
         # Once it is due, another node may have moved it without a new revision.
-        if stored is None or wake < stored or (write.entry and stored < now + CLOCK_SKEW_MS):
+        if stored is None or wake < stored or (write.entry and stored < steady + CLOCK_SKEW_MS):
             write.wake = self._stored_wake = wake
         return write
 

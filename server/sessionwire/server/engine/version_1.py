@@ -4,6 +4,9 @@ from typing import Any
 
 from .receipts import Changes, Receipts, counted, op_key, writer_and_number, writer_key
 
+RETRACTIONS = frozenset({"message-removed", "message-edited", "session-cleared"})
+"""Events that take content back. Version 1 kept no `retractedAt`, so only its log shows them."""
+
 
 def receipts_of_checkpoint(ids: Any = (), writers: Any = ()) -> Receipts:
     applied: Changes = {op_key(by, op_id): True for by, op_id in ids}

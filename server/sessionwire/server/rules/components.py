@@ -14,7 +14,7 @@ from . import jobs
 from .client_patch import keys_changed_by
 from .context import interacted
 from .decision import Decision, Happened, Rules, Timer
-from .edits import changed_keys, merge_steps, record
+from .edits import changed_keys, merge_steps, record, retract_deletions
 
 MAX_INTERACTIONS = 100
 KEPT_INTERACTIONS = 50
@@ -56,6 +56,7 @@ def update(d: Decision, op: ComponentUpdate) -> Happened | None:
         keys = keys_changed_by(op.patch, component["state"], d.settings.max_depth)
     if keys:
         record(d, (*path, "state"), steps)
+        retract_deletions(d, steps)
     if op.render_time not in (None, component["metrics"].get("renderTime")):
         d.set((*path, "metrics", "renderTime"), op.render_time)
     if not d.patch:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import Op
 from sessionwire.protocol.patch import Path, Step
 from sessionwire.protocol.queries import Query
@@ -19,6 +20,10 @@ NEVER = 2**62
 
 Happened = tuple[str, dict[str, Any]]
 """The name and the data of an event."""
+
+
+class TryAgain(SessionwireError):
+    """A refusal that says nothing about the op, so the same id may be sent again."""
 
 
 class Missing(Exception):

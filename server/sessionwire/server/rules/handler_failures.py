@@ -30,7 +30,15 @@ def report(d: Decision, error: str) -> Happened | None:
 
 def report_if_unanswered(message_id: str, d: Decision) -> Happened | None:
     """For a job that is over."""
-    is_answered = any(message.get("replyTo") == message_id for message in d.state["messages"])
+    is_answered = any(
+        message.get("replyTo") == message_id
+        or (
+            message["id"] == message_id
+            and message["type"] != "user"
+            and message["status"] == "done"
+        )
+        for message in d.state["messages"]
+    )
     return None if is_answered else _report_no_answer(d, message_id, ANSWER_FAILED)
 
 

@@ -8,7 +8,7 @@ from sessionwire.protocol.state import State
 from ..access import is_profile
 from ..archive import Span
 from ..settings import HOUR
-from .decision import NEVER, Decision, Happened
+from .decision import NEVER, Decision, Happened, TryAgain
 from .ledger import Job, Ledger
 
 RUN_IS_OVER = (
@@ -32,12 +32,15 @@ def enqueue(d: Decision, happened: Happened, op_id: str | None, always_fits: boo
         event = {"at": d.now, "id": op_id, "by": d.by or None, "data": data, "patch": d.patch}
         d.file("job", str(d.seq), d.seq, event | {"nonce": d.nonce})
         jobs.append(job)
-    if d.registry.replies and name in _NEEDS_A_REPLY and _asks(d, name, data["messageId"]):
+    parked = d.ledger["parked"].get(data["messageId"]) if name == "message-responded" else None
+    if parked and "job" in parked:
+        jobs += [] if is_queued(d.ledger, data["messageId"]) else [parked["job"].copy()]
+    elif d.registry.replies and name in _NEEDS_A_REPLY and _asks(d, name, data["messageId"]):
         jobs.append({**job, "replyTo": data["messageId"]})
     if not jobs:
         return
     if len(d.ledger["jobs"]) >= d.settings.max_jobs and not always_fits:
-        raise SessionwireError(
+        raise TryAgain(
             "too_large", f"{d.settings.max_jobs} jobs are waiting in this session. Try again later."
         )
     add(d, jobs)
@@ -75,12 +78,16 @@ def extend_lease(d: Decision) -> None:
 def need_values_until(d: Decision) -> int:
     """No timer removes anything before this, since the handlers may have yet to read it."""
     jobs = d.ledger["jobs"]
-    if not jobs or (len(jobs) == 1 and waits_for_a_person(d.state, d.ledger)):
+    if not jobs:
         return 0
-    return d.ledger["runStartedAt"] + LONGEST_HOLD_MS if d.ledger["run"] else NEVER
+    if not d.ledger["run"] or d.ledger["leaseUntil"] <= d.steady:  # Its node may have died.
+        return NEVER
+    if len(jobs) == 1 and is_asking(d.state, d.ledger):
+        return 0
+    return d.ledger["runStartedAt"] + LONGEST_HOLD_MS
 
 
-def waits_for_a_person(state: State, ledger: Ledger) -> bool:
+def is_asking(state: State, ledger: Ledger) -> bool:
     """Whether the running job's latest message is `waiting`."""
     if not (ledger["run"] and ledger["replies"]) or ledger["replies"][-1] in ledger["streams"]:
         return False
@@ -89,6 +96,22 @@ def waits_for_a_person(state: State, ledger: Ledger) -> bool:
 
 def is_waiting(state: State, message_id: str) -> bool:
     return any(m["id"] == message_id and m["status"] == "waiting" for m in state["messages"])
+
+
+def message_of(job: Job) -> str:
+    """The message that it answers or goes on in, if any."""
+    return job.get("replyTo") or job.get("resumes", "")
+
+
+def is_queued(ledger: Ledger, message_id: str) -> bool:
+    return any(message_of(job) == message_id for job in ledger["jobs"])
+
+
+def forget_parked(d: Decision, message_ids: list[str]) -> None:
+    for message_id in message_ids:
+        if job := d.ledger["parked"][message_id].get("job"):
+            d.unfile("job", str(job["seq"]))
+        d.forget(("parked", message_id))
 
 
 def is_replying(d: Decision) -> bool:
@@ -116,6 +139,6 @@ def cancel_replies(d: Decision) -> None:
 
 def refile(d: Decision, *, scrubbed: bool) -> None:
     """File the waiting events again. A scrubbed one keeps its ids, and loses its values."""
-    if d.ledger["jobs"]:
+    if d.ledger["jobs"] or d.ledger["parked"]:
         for row in d.archived_span(Span("job")):
             d.file("job", row.key, row.rank, row.value | {"patch": []} if scrubbed else row.value)

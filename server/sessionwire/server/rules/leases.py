@@ -33,7 +33,8 @@ class Work(NamedTuple):
 def next_job(ledger: Ledger, registry: Registry, steady: int) -> Job | None:
     """The job that this node should start, if only to give it up."""
     for job in () if ledger["run"] else ledger["jobs"]:
-        is_anothers = _is_for_parked(ledger, job) and not _is_parked_here(ledger, registry)
+        parked = _parked_run(ledger, job)
+        is_anothers = parked and parked not in registry.parked
         if is_anothers and "unhandledAt" not in job:  # That node has until the next lease timer.
             break
         waited = steady - job.get("unhandledAt", steady)
@@ -48,12 +49,9 @@ def _handles(registry: Registry, job: Job) -> bool:
     return registry.replies if "replyTo" in job else job["name"] in registry.events
 
 
-def _is_for_parked(ledger: Ledger, job: Job) -> bool:
-    return bool(ledger["parked"] and ledger["parked"]["messageId"] == job.get("replyTo"))
-
-
-def _is_parked_here(ledger: Ledger, registry: Registry) -> bool:
-    return bool(ledger["parked"] and ledger["parked"]["run"] in registry.parked)
+def _parked_run(ledger: Ledger, job: Job) -> str:
+    parked = ledger["parked"].get(jobs.message_of(job))
+    return parked["run"] if parked else ""
 
 
 def start(job: Job, d: Decision) -> None:
@@ -64,10 +62,10 @@ def start(job: Job, d: Decision) -> None:
     d.note(("run",), d.run)
     d.note(("runStartedAt",), d.steady)
     d.note(("replies",), [])
-    if _is_for_parked(d.ledger, job):
-        d.note(("parked",), None)
-        if _is_parked_here(d.ledger, d.registry):
-            d.note(("replies",), [job["replyTo"]])
+    if (message_id := jobs.message_of(job)) in d.ledger["parked"]:
+        d.forget(("parked", message_id))
+        if _parked_run(d.ledger, job) in d.registry.parked:
+            d.note(("replies",), [message_id])
     d.note(("jobs", 0, "starts"), job["starts"] + 1)
     jobs.extend_lease(d)
 
@@ -102,11 +100,15 @@ def finish(error: str | None, d: Decision) -> Happened | None:
     """With an `error`, a handler raised or the job is given up, and the person has to learn it."""
     if not holds(d):
         return None
-    d.note(("run",), "")
+    give_back(d)
     _drop_first(d)
+    return None if error is None else handler_failures.report(d, error)
+
+
+def give_back(d: Decision) -> None:
+    d.note(("run",), "")
     if d.state["status"] == "active":  # The idle timeout may have been waiting for this.
         d.wake_by(d.ledger["activeAt"] + d.settings.idle_timeout)
-    return None if error is None else handler_failures.report(d, error)
 
 
 def release(d: Decision) -> Happened | None:
@@ -127,7 +129,7 @@ def _expire(d: Decision) -> Happened | None:
     # With no run, this turn's commit is what brings the waiting job to a node's notice.
     jobs.extend_lease(d)
     for index, job in enumerate(d.ledger["jobs"]):
-        is_unclaimed = not (index or d.ledger["run"]) and _is_for_parked(d.ledger, job)
+        is_unclaimed = not (index or d.ledger["run"]) and _parked_run(d.ledger, job)
         if (is_unclaimed or not _handles(d.registry, job)) and "unhandledAt" not in job:
             d.note(("jobs", index, "unhandledAt"), d.steady)
     could_not_renew = d.steady < d.disturbed_at + d.settings.job_lease

@@ -14,12 +14,15 @@ class Job(TypedDict):
     by: NotRequired[str]
     """The user who caused it, if one did."""
     unhandledAt: NotRequired[int]
-    """When a node first found it waiting, and had no handler for it."""
+    """When a node first found it left waiting: it had no handler for it, or not the parked one."""
+    resumes: NotRequired[str]
+    """The message in which the event's handler was parked."""
 
 
 class Parked(TypedDict):
-    messageId: str
     run: str
+    job: NotRequired[Job]
+    """An event's job, which the response queues again. A reply gets a new one."""
 
 
 class Ledger(TypedDict):
@@ -65,7 +68,8 @@ class Ledger(TypedDict):
     leaseUntil: int
     replies: list[str]
     """That run's streaming messages, and its latest."""
-    parked: Parked | None
+    parked: dict[str, Parked]
+    """By the message that each waits in."""
 
 
 def empty_ledger() -> Ledger:
@@ -93,5 +97,5 @@ def empty_ledger() -> Ledger:
         "leasedAt": 0,
         "leaseUntil": 0,
         "replies": [],
-        "parked": None,
+        "parked": {},
     }
