@@ -57,6 +57,20 @@ async def test_an_answer_outlasts_a_jump_forward(node, whose):
     assert heir.asked.empty()
 
 
+@pytest.mark.parametrize("behind", [4.5, 3600])
+async def test_a_node_whose_clock_is_behind_keeps_its_answer(node, behind):
+    heir = Model()
+    other = await node(lambda wire: wire.reply(heir), later=behind)
+    await (await other.tab("s2")).op("session.update", title="A sign of the time")
+    server, model, tab = await answering(node)
+    for _ in range(5):
+        for each in (other, server):
+            await pass_time(each, 2)
+    assert heir.asked.empty()
+    model.say(" two", None)
+    assert (await settled(server, tab))[1:] == [("one two", "done")]
+
+
 async def pass_time(server, seconds):
     await server.clock.advance(seconds)
     await (await server.tab()).sync()

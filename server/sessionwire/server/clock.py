@@ -9,8 +9,6 @@ from sessionwire.protocol.clock import Clock
 STEP_MS = 1000
 """A smaller difference between the wall clock and elapsed time is drift."""
 STALL_SECONDS = 2
-SKEW_MS = 5000
-"""How far another node's clock may be ahead before this one follows it."""
 
 
 class NodeClock:
@@ -38,10 +36,14 @@ class NodeClock:
         return wall
 
     def follow(self, stored: int) -> None:
-        """Catch up with a steady time that an earlier run or another node has stored."""
-        if (lag := stored - self.steady()) > SKEW_MS:
-            self._origin += lag
-            self.disturbed_at = stored
+        """Catch up with a steady time that an earlier run or another node has stored.
+
+        Even a few seconds count: a node that is ahead takes the leases of one that lags.
+        """
+        if (lag := stored - self.steady()) > 0:
+            self._origin = max(self._origin, stored - self._elapsed())
+            if lag >= STEP_MS:
+                self.disturbed_at = stored
 
     def note_outage(self) -> None:
         self.disturbed_at = self.steady()
