@@ -1,30 +1,79 @@
-"""The app that the nodes serve: it answers every question, and accepts every form."""
+"""The README's app, with a handler for forms, a clock that can be stepped, and failures on cue."""
 
 import asyncio
+import json
+import mmap
 import os
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from fastapi import FastAPI
 
 from sessionwire.client import Event, Session
 from sessionwire.protocol import Message
+from sessionwire.protocol.clock import SystemClock
 from sessionwire.server import Sessionwire
 
 from .planted import PLANTS
 
-if plant := os.environ.get("CHAOS_PLANT"):
+if plant := os.environ["CHAOS_PLANT"]:
     PLANTS[plant]()
 
-wire = Sessionwire()
+
+class OffsetClock(SystemClock):
+    def __init__(self, path: str) -> None:
+        with Path(path).open("rb") as file:
+            self._offset = memoryview(mmap.mmap(file.fileno(), 8, prot=mmap.PROT_READ)).cast("q")
+
+    def now(self) -> int:
+        return super().now() + self._offset[0]
 
 
-@wire.reply
-async def echo(session: Session, message: Message) -> None:
+wire = Sessionwire(clock=OffsetClock(os.environ["CHAOS_CLOCK"]))
+app = FastAPI(lifespan=wire.lifespan)
+app.mount("/sync", wire)
+
+
+def effect(session: Session, cause: str | int, **details: object) -> None:
+    """Stands for a tool call or a payment. The harness copies it into the node's log."""
+    line = json.dumps({"session": session.id, "cause": cause, "time": time.time(), **details})
+    os.write(1, f"effect {line}\n".encode())
+
+
+async def model(history: list[Message]) -> AsyncIterator[str]:
+    question = [message for message in history if message["type"] == "user"][-1]
+    for word in str(question["content"]).split():
+        if word == "fail-midway":
+            raise RuntimeError("As asked")
+        yield f"{word} "
+        await asyncio.sleep(0.02)  # Faults should often find a reply under way.
+
+
+async def answer(session: Session, message: Message) -> None:
+    effect(session, message["id"])
+    if "fail-at-once" in message["content"]:
+        raise RuntimeError("As asked")
     async with session.stream() as reply:
-        for word in str(message["content"]).split():
-            await reply.append(f"{word} ")
-            await asyncio.sleep(0.02)  # Faults should often find a reply under way.
+        async for token in model(await session.history()):
+            await reply.append(token)
 
 
-@wire.on("form-submitted")
 async def accept(session: Session, event: Event) -> None:
     form = session.form(event.data["formId"])
-    if form.current:  # A job can run again after its form was completed and cleaned up.
+    if form.current and form.current["formType"] == "signup":
+        await asyncio.sleep(0.3)  # Time for an idle timeout to come first.
+    current = form.current
+    # A job can run again after its form was completed.
+    is_due = current and current["status"] == "submitted"
+    read = {"card": current["data"].get("card")} if current and is_due else {}
+    effect(session, event.seq, key=event.key, **read)
+    if current and is_due:
+        if current["formType"] == "fail-once" and current["submission"]["attempts"] == 1:
+            raise RuntimeError("As asked")
         await form.complete()
+
+
+if os.environ["CHAOS_HANDLERS"]:
+    wire.reply(answer)
+    wire.on("form-submitted")(accept)

@@ -1,19 +1,20 @@
-"""Reads back what the store holds, over a bare WebSocket."""
+"""Reads back what the store holds."""
 
 import gzip
 from pathlib import Path
 from typing import Any
 
 import orjson
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import ClientConnection
 
-from .node import token
+from .node import Node, token
+from .raw import ask, greeted
 
 
-async def audit(port: int, folder: Path, since: int) -> None:
-    """`since` is when the nodes were stopped. Later events are timers that this reading fired."""
-    async with connect(f"ws://127.0.0.1:{port}/v1/ws", proxy=None, max_size=None) as socket:
-        await _ask(socket, "welcome", type="hello", token=token("auditor", "service"))
+async def audit(reader: Node, folder: Path, since: int) -> None:
+    """Events after `since` are timers that the reader fired."""
+    url = f"http://127.0.0.1:{reader.port}{reader.prefix}"
+    async with greeted(url, token("auditor", "service")) as (socket, _):
         for path in sorted(folder.glob("*.clients.gz")):
             id = path.name.removesuffix(".clients.gz")
             stored = await _read(socket, id) | {"since": since}
@@ -21,29 +22,15 @@ async def audit(port: int, folder: Path, since: int) -> None:
 
 
 async def _read(socket: ClientConnection, id: str) -> dict[str, Any]:
-    fresh = await _ask(socket, "ready", type="subscribe", session=id)
-    await _ask(socket, "unsubscribed", type="unsubscribe", session=id)
+    fresh = await ask(socket, "ready", type="subscribe", session=id)
+    await ask(socket, "unsubscribed", type="unsubscribe", session=id)
     args = {"limit": 1000}
-    page = await _ask(
-        socket, "result", type="query", id="q", session=id, query="history", args=args
-    )
-    log = await _ask(socket, "ready", type="subscribe", session=id, after={"seq": 0, "at": 0})
-    await _ask(socket, "unsubscribed", type="unsubscribe", session=id)
+    page = await ask(socket, "result", type="query", id="q", session=id, query="history", args=args)
+    log = await ask(socket, "ready", type="subscribe", session=id, after={"seq": 0, "at": 0})
+    await ask(socket, "unsubscribed", type="unsubscribe", session=id)
     return {
         "log": [message for message in log if message["type"] == "event"],
         "snapshot": [step for m in fresh if m["type"] == "snapshot" for step in m["patch"]],
         "seq": fresh[-1]["seq"],
         "messages": page[-1]["value"]["messages"],
     }
-
-
-async def _ask(socket: ClientConnection, until: str, **request: Any) -> list[dict[str, Any]]:
-    await socket.send(orjson.dumps(request), text=True)
-    messages = []
-    while True:
-        for message in orjson.loads(await socket.recv()):
-            if message["type"] == "error":
-                raise RuntimeError(f"The store can't be read back: {message}")
-            messages.append(message)
-            if message["type"] == until:
-                return messages

@@ -1,7 +1,8 @@
 """Judges a run from its files. It knows the protocol, and imports only the standard library.
 
 For each session there is what the clients sent, were told and were shown, and what a new node read
-from the store after all the others had been killed.
+from the store after all the others had been killed. For the run there are the faults, the errands,
+and the effects that handlers had outside.
 """
 
 import gzip
@@ -9,6 +10,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +18,10 @@ Json = dict[str, Any]
 Findings = Iterator[tuple[str, str]]
 
 EVENT_FIELDS = ("seq", "at", "name", "id", "by", "data", "patch")
+EXIT_SECONDS = 30
+AFTERMATH_SECONDS = 2
+"""How long nodes may take to find their store again."""
+MOST_CRASHES = 3
 
 
 class Violation(NamedTuple):
@@ -31,13 +37,27 @@ class Verdict:
 
 
 def check(folder: Path) -> Verdict:
-    verdict = Verdict()
+    run = read_run(folder)
+    verdict = Verdict(judge_run(run))
     for path in sorted(folder.glob("*.clients.gz")):
         history = read(path)
         stored = read(folder / f"{history['session']}.stored.gz")
-        verdict.violations += judge(history, stored)
+        verdict.violations += judge(history, stored, run["effects"][history["session"]])
         verdict.counts.update(_count(history, stored))
+    verdict.counts["sensitive forms"] = len(run["signups"])
+    verdict.counts["profiles erased"] = len(run["erases"])
     return verdict
+
+
+def read_run(folder: Path) -> Json:
+    """Its `effects` are by session, and then by the question's id or the event's seq."""
+    effects: Json = defaultdict(lambda: defaultdict(list))
+    for log in folder.glob("*.log"):
+        for line in log.read_bytes().splitlines():
+            if line.startswith(b"effect "):
+                effect = json.loads(line.removeprefix(b"effect ")) | {"node": log.stem}
+                effects[effect["session"]][effect["cause"]].append(effect)
+    return {**json.loads((folder / "run.json").read_text()), "effects": effects}
 
 
 def read(path: Path) -> Json:
@@ -45,13 +65,29 @@ def read(path: Path) -> Json:
     return value
 
 
-def judge(history: Json, stored: Json) -> list[Violation]:
-    findings = [*_replay(history, stored), *_streams(stored), *_handlers(stored)]
+def judge(history: Json, stored: Json, effects: dict[Any, list[Json]]) -> list[Violation]:
+    findings = [*_replay(history, stored), *_streams(stored)]
+    findings += [*_answers(stored, effects), *_forms(stored, effects)]
     for client in history["clients"]:
         findings += [*_ops(client, stored), *_shown(client, stored["log"])]
     if not history["finished"]:
         findings.append(("stuck", "the clients gave up waiting"))
     return [Violation(rule, history["session"], detail) for rule, detail in findings]
+
+
+def judge_run(run: Json) -> list[Violation]:
+    findings = [("the nodes", _exits(run["faults"])), ("the handlers", _keys(run["effects"]))]
+    findings += [(id, _reruns(effects, run["faults"])) for id, effects in run["effects"].items()]
+    for errand in [*run["signups"], *run["erases"]]:
+        id = errand["session"]
+        if not errand["finished"]:
+            findings.append((id, iter([("stuck", "the client was refused, or gave up waiting")])))
+        else:
+            is_signup = "card" in errand
+            findings.append(
+                (id, _signup(errand, run["effects"][id]) if is_signup else _erase(errand))
+            )
+    return [Violation(rule, where, detail) for where, found in findings for rule, detail in found]
 
 
 def _ops(client: Json, stored: Json) -> Findings:
@@ -118,6 +154,7 @@ def _replay(history: Json, stored: Json) -> Findings:
             if op["expect"] and "ack" in op:
                 conditions[client["name"], op["ack"]["id"]] = op["expect"]
     state = _empty(history["session"])
+    answers: dict[str, str] = {}
     beginning: Json = {"seq": 0, "patch": []}
     for event in [beginning, *log]:
         seq = event["seq"]
@@ -129,6 +166,12 @@ def _replay(history: Json, stored: Json) -> Findings:
         except (LookupError, TypeError):
             yield "replica", f"event {seq} doesn't fit the state before it"
             return
+        if event.get("name") in ("form-submitted", "form-failed"):
+            form = state["forms"][event["data"]["formId"]]
+            given = answers.setdefault(event["data"]["formId"], json.dumps(form["data"]))
+            is_shut = event["name"] == "form-failed" and form["status"] != "open"
+            if is_shut or json.loads(given) != form["data"]:
+                yield "form", f"at event {seq}, the form has not reopened with its answers"
         for name, copy in copies.pop(seq, []):
             if copy != state:
                 yield "replica", f"{name} had another state at event {seq} than the log gives"
@@ -145,7 +188,7 @@ def _streams(stored: Json) -> Findings:
                 texts[values[0]["id"]] = values[0]["content"]
                 if values[0]["status"] == "streaming":
                     still_open.add(values[0]["id"])
-            elif event["name"] == "message-appended":
+            elif event["name"] == "message-appended" and path[0] == "messages":
                 id = event["data"]["messageId"]
                 texts[id] = texts.get(id, "") + values[0]
                 if id not in still_open:
@@ -158,22 +201,85 @@ def _streams(stored: Json) -> Findings:
         yield "transcript", "the stored messages are not those of the log"
 
 
-def _handlers(stored: Json) -> Findings:
-    """The app repeats each question word by word, and completes each submitted form."""
+def _answers(stored: Json, effects: dict[Any, list[Json]]) -> Findings:
+    """The app repeats each question word by word, unless that tells it to fail."""
     replies = defaultdict(list)
     for message in stored["messages"]:
         if message["status"] != "interrupted":
-            replies[message.get("replyTo")].append((message["status"], message["content"]))
-    for message in stored["messages"]:
-        got = replies[message["id"]]
-        if message["type"] == "user" and got != [("done", f"{message['content']} ")]:
-            yield "answer", f"the question {message['id']} has the replies {got}"
-    submitted, completed = (
-        [event["data"]["formId"] for event in stored["log"] if event["name"] == name]
-        for name in ("form-submitted", "form-completed")
-    )
-    if submitted != completed:
-        yield "answer", f"the forms {submitted} were submitted, and {completed} completed"
+            text = message["content"] if message["status"] == "done" else message["status"]
+            replies[message.get("replyTo")].append(text)
+    for question in (message for message in stored["messages"] if message["type"] == "user"):
+        id, text = question["id"], question["content"]
+        is_given_up = len(effects[id]) > MOST_CRASHES and replies[id] == ["failed"]
+        if replies[id] != ["failed" if "fail-" in text else f"{text} "] and not is_given_up:
+            yield "answer", f"the question {id}, {text!r}, has the replies {replies[id]}"
+
+
+def _forms(stored: Json, effects: dict[Any, list[Json]]) -> Findings:
+    """The app completes each form, but raises at the first submit of one that tells it to."""
+    steps, fail_once = defaultdict(list), set()
+    for event in stored["log"]:
+        if event["name"] in ("form-submitted", "form-failed", "form-completed"):
+            steps[event["data"]["formId"]].append(event["name"].removeprefix("form-"))
+        if event["name"] == "form-submitted" and not effects[event["seq"]]:
+            yield "form", f"no handler ran for event {event['seq']}"
+        if event["name"] == "form-started" and "fail-once" in str(event["patch"]):
+            fail_once.add(event["data"]["formId"])
+    for id, got in steps.items():
+        if got != ["submitted", "failed"] * (id in fail_once) + ["submitted", "completed"]:
+            yield "form", f"the form {id} was {', '.join(got)}"
+
+
+def _keys(effects: Json) -> Findings:
+    """Keys and events match one to one."""
+    runs = [run for causes in effects.values() for runs in causes.values() for run in runs]
+    pairs = {(run["key"], (run["session"], run["cause"])) for run in runs if "key" in run}
+    for item, partners in Counter(item for pair in pairs for item in pair).items():
+        if partners > 1:
+            yield "key", f"{item} is in {[pair for pair in pairs if item in pair]}"
+
+
+def _reruns(effects: dict[Any, list[Json]], faults: list[Json]) -> Findings:
+    """No SIGTERM, clock step or outage cuts a handler off, unless it meets another fault."""
+    for cause, runs in effects.items():
+        for first, second in pairwise(sorted(runs, key=lambda run: run["time"])):
+            met = [
+                (fault["kind"], fault["node"])
+                for fault in faults
+                if fault["began"] <= second["time"]
+                and first["time"] <= fault["ended"] + AFTERMATH_SECONDS
+            ]
+            # Any frozen node can hold the session's lock for longer than a lease. To one that
+            # starts with its clock ahead, the others' leases look like those of a crash.
+            is_excused = not {"SIGSTOP", "start ahead"}.isdisjoint(kind for kind, _ in met)
+            if not (is_excused or ("SIGKILL", first["node"]) in met or len(met) > 1):
+                yield "rerun", f"{first['node']}'s job for {cause} ran again, after only {met}"
+
+
+def _exits(faults: list[Json]) -> Findings:
+    for fault in faults:
+        seconds = fault["ended"] - fault["began"]
+        if fault["kind"] == "SIGTERM" and seconds > EXIT_SECONDS:
+            yield "exit", f"{fault['node']} took {seconds:.0f} s to exit"
+
+
+def _signup(signup: Json, effects: dict[Any, list[Json]]) -> Findings:
+    read = {run["card"] for runs in effects.values() for run in runs if "card" in run}
+    if read != {signup["card"]}:
+        yield "sensitive", f"the handler read {read}"
+
+
+def _erase(erase: Json) -> Findings:
+    """A copy of an op gets the answer that the op got, and changes nothing."""
+    stages = {"first": {"yes", "yes:1"}, "late": {"yes", "yes:1", "open"}, "erased": set()}
+    for stage, expected in stages.items():
+        rule = "erased" if stage == "erased" else "copy"
+        acks = ("applied", "duplicate") if stage == "first" else ("duplicate",)
+        for id, answer in erase[stage]["answers"].items():
+            if answer not in (acks if "yes" in id else ("conflict",)):
+                yield rule, f"the {stage} copy of {id} got {answer}"
+        if (held := set(_apply(None, erase[stage]["snapshot"])["preferences"])) != expected:
+            yield rule, f"after the {stage} copies, the profile holds {held}"
 
 
 def _count(history: Json, stored: Json) -> dict[str, int]:
@@ -188,6 +294,8 @@ def _count(history: Json, stored: Json) -> dict[str, int]:
         "events shown": sum(len(client["shown"]) for client in history["clients"]),
         "questions": sum(message["type"] == "user" for message in stored["messages"]),
         "replies cut off": sum("replyTo" in message for message in cut_off),
+        "replies failed": sum(message["status"] == "failed" for message in stored["messages"]),
+        "forms reopened": sum(event["name"] == "form-failed" for event in stored["log"]),
         "streams timed out": sum("replyTo" not in message for message in cut_off),
     }
 

@@ -4,8 +4,9 @@ import asyncio
 import os
 import resource
 import signal
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -14,7 +15,7 @@ from typing import Any
 from bench.postgres import Postgres
 
 from .node import Node
-from .plan import JOB_LEASE
+from .plan import HOUR_MS, JOB_LEASE, STREAM_TIMEOUT
 from .proxy import Link, Proxy
 
 
@@ -26,6 +27,15 @@ class Site:
     proxy: Proxy
     store: Path | Postgres
     database_busy: asyncio.Lock = field(default_factory=asyncio.Lock)
+    furthest_offset_ms: int = 0
+    journal: list[dict[str, Any]] = field(default_factory=list)
+    """What was done to the nodes, their clocks and the store, and when."""
+
+    @contextmanager
+    def noting(self, kind: str, node: Node | None = None) -> Iterator[None]:
+        entry = {"kind": kind, "node": node and node.name, "began": time.time()}
+        yield
+        self.journal.append(entry | {"ended": time.time()})
 
     async def some_links(self, random: Random) -> list[Link]:
         while not (links := self.proxy.links):
@@ -75,18 +85,64 @@ async def delay(site: Site, random: Random) -> None:
 
 
 async def kill(site: Site, random: Random) -> None:
-    await _replace(site, random, signal.SIGKILL)
-
-
-async def restart(site: Site, random: Random) -> None:
-    await _replace(site, random, signal.SIGTERM)
-
-
-async def _replace(site: Site, random: Random, how: signal.Signals) -> None:
     async with site.a_node(random) as node:
-        os.kill(node.pid, 0)  # A node that died by itself must not pass for one that we ended.
+        await _stop(site, node, signal.SIGKILL)
+        await _start(site, node)
+
+
+async def terminate(site: Site, random: Random) -> None:
+    async with site.a_node(random) as node:
+        await _stop(site, node, signal.SIGTERM)
+        await _start(site, node)
+
+
+async def lose_handlers(site: Site, random: Random) -> None:
+    """A release without the handlers finds the jobs that a crash left, and is rolled back."""
+    async with site.a_node(random) as node:
+        await _stop(site, node, signal.SIGKILL)
+        leases_end = time.monotonic() + JOB_LEASE
+        await _start(site, node, handlers=False)
+        await asyncio.sleep(max(0, leases_end - time.monotonic()) + 0.3)
+        await _stop(site, node, signal.SIGTERM)
+        await _start(site, node)
+
+
+async def _stop(site: Site, node: Node, how: signal.Signals) -> None:
+    if node.has_handlers:
+        await _during_an_answer(node)
+    os.kill(node.pid, 0)  # A node that died by itself must not pass for one that we ended.
+    with site.noting(how.name, node):
         await node.stop(how)
-        await node.start()
+
+
+async def _start(site: Site, node: Node, *, handlers: bool = True) -> None:
+    is_ahead = any(node.offset_ms > other.offset_ms for other in site.nodes)
+    with site.noting("start ahead", node) if is_ahead else nullcontext():
+        await node.start(handlers=handlers)
+
+
+async def _during_an_answer(node: Node) -> None:
+    node.began_answer.clear()
+    with suppress(TimeoutError):
+        await asyncio.wait_for(node.began_answer.wait(), 1)
+
+
+async def step_clocks_forward(site: Site, random: Random) -> None:
+    """To an hour past any time so far, since only that is a jump for the timers."""
+    site.furthest_offset_ms += HOUR_MS
+    await _step(site, random, lambda node: site.furthest_offset_ms)
+
+
+async def step_clocks_back(site: Site, random: Random) -> None:
+    await _step(site, random, lambda node: node.offset_ms - HOUR_MS)
+
+
+async def _step(site: Site, random: Random, offset_ms: Callable[[Node], int]) -> None:
+    nodes = random.choice([site.nodes, [random.choice(site.nodes)]])
+    await _during_an_answer(nodes[0])
+    with site.noting("step"):
+        for node in nodes:
+            node.set_clock(offset_ms(node))
 
 
 async def freeze(site: Site, random: Random) -> None:
@@ -99,35 +155,52 @@ async def freeze_past_lease(site: Site, random: Random) -> None:
 
 async def _freeze(site: Site, random: Random, seconds: float) -> None:
     async with site.a_node(random) as node:
-        os.kill(node.pid, signal.SIGSTOP)
-        await asyncio.sleep(seconds)
-        os.kill(node.pid, signal.SIGCONT)
+        with site.noting("SIGSTOP", node):
+            os.kill(node.pid, signal.SIGSTOP)
+            await asyncio.sleep(seconds)
+            os.kill(node.pid, signal.SIGCONT)
 
 
 async def fill_disk(site: Site, random: Random) -> None:
+    await _fill_disk(site, random, random.uniform(0.1, 0.4))
+
+
+async def long_outage(site: Site, random: Random) -> None:
+    seconds = STREAM_TIMEOUT + random.uniform(0.2, 1)
+    await _during_an_answer(site.nodes[0])
+    if isinstance(site.store, Postgres):
+        await _bounce(site, seconds, crash=True)
+    else:
+        await _fill_disk(site, random, seconds)
+
+
+async def _fill_disk(site: Site, random: Random, seconds: float) -> None:
     """Writes past a limit fail: first from somewhere in the write-ahead log on, and then all."""
     async with site.a_node(random) as node:
         before = resource.prlimit(node.pid, resource.RLIMIT_FSIZE)
-        for limit in (random.randint(0, Path(f"{site.store}-wal").stat().st_size), 0):
-            resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (limit, before[1]))
-            await asyncio.sleep(random.uniform(0.1, 0.4))
-        resource.prlimit(node.pid, resource.RLIMIT_FSIZE, before)
+        somewhere = random.randint(0, Path(f"{site.store}-wal").stat().st_size)
+        with site.noting("outage"):
+            for limit, lasts in (somewhere, random.uniform(0, 0.3)), (0, seconds):
+                resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (limit, before[1]))
+                await asyncio.sleep(lasts)
+            resource.prlimit(node.pid, resource.RLIMIT_FSIZE, before)
 
 
 async def restart_postgres(site: Site, random: Random) -> None:
-    await _bounce(site, random, crash=False)
+    await _bounce(site, random.uniform(0, 0.3), crash=False)
 
 
 async def crash_postgres(site: Site, random: Random) -> None:
-    await _bounce(site, random, crash=True)
+    await _bounce(site, random.uniform(0, 0.3), crash=True)
 
 
-async def _bounce(site: Site, random: Random, *, crash: bool) -> None:
+async def _bounce(site: Site, seconds: float, *, crash: bool) -> None:
     assert isinstance(site.store, Postgres)
     async with site.database_busy:
-        await asyncio.to_thread(site.store.stop, crash=crash)
-        await asyncio.sleep(random.uniform(0, 0.3))
-        await asyncio.to_thread(site.store.start)
+        with site.noting("outage"):
+            await asyncio.to_thread(site.store.stop, crash=crash)
+            await asyncio.sleep(seconds)
+            await asyncio.to_thread(site.store.start)
 
 
 Fault = Callable[[Site, Random], Coroutine[Any, Any, None]]
@@ -138,9 +211,13 @@ _ANYWHERE: dict[Fault, int] = {
     stall: 2,
     delay: 3,
     kill: 3,
-    restart: 1,
+    terminate: 3,
+    lose_handlers: 1,
     freeze: 2,
     freeze_past_lease: 1,
+    step_clocks_forward: 2,
+    step_clocks_back: 2,
+    long_outage: 1,
 }
 WEIGHTS: dict[str, dict[Fault, int]] = {
     "sqlite": _ANYWHERE | {fill_disk: 3},

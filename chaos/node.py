@@ -1,12 +1,14 @@
-"""One `sessionwire serve` process, and the key to it."""
+"""One server process, and the key to it."""
 
 import asyncio
 import os
 import re
 import secrets
 import signal
+import struct
 import sys
 import time
+from itertools import cycle
 from pathlib import Path
 
 import jwt
@@ -14,6 +16,8 @@ import jwt
 from .plan import JOB_LEASE, PATIENCE, STREAM_TIMEOUT
 
 SECRET = secrets.token_urlsafe(32)
+DAYS = 3650
+"""How long tokens and logs last, which no sum of clock steps reaches."""
 SETTINGS = {
     "SECRET": SECRET,
     "JOB_LEASE": JOB_LEASE,
@@ -23,60 +27,81 @@ SETTINGS = {
     "FORM_TTL": "500ms",
     "UNLOAD_AFTER": "1s",
     "IDLE_TIMEOUT": "30s",
+    "LOG_TTL": f"{DAYS}d",
     "STATE_MESSAGES": 30,
     "RATE": 100_000,
 }
+# Each is a command, and the path that the server has under it.
+MOUNTED = ["uvicorn", "chaos.app:app"], "/sync"
+ALONE = ["sessionwire.cli", "serve", "chaos.app:wire"], ""
 
 
 def token(sub: str, role: str) -> str:
     now = int(time.time())
-    claims = {"sub": sub, "role": role, "sessions": ["*"], "iat": now, "exp": now + 7 * 86400}
+    claims = {"sub": sub, "role": role, "sessions": ["*"], "iat": now, "exp": now + DAYS * 86400}
     return jwt.encode(claims, SECRET)
 
 
 class Node:
-    def __init__(self, name: str, store: str, plant: str, folder: Path) -> None:
-        self.name = name
+    def __init__(self, number: int, store: str, plant: str, folder: Path) -> None:
+        self.name = f"node{number}"
         self.port: int | None = None
         """None while it is down, when the port may be another program's."""
+        self.prefix = ""
+        self.has_handlers = True
         self.busy = asyncio.Lock()
         """Held by the fault that is working on it."""
+        self.began_answer = asyncio.Event()
         self.process: asyncio.subprocess.Process | None = None
-        self._log = folder / f"{name}.log"
+        self._ways = cycle([ALONE, MOUNTED, MOUNTED] if number == 2 else [MOUNTED, MOUNTED, ALONE])
+        self._log, self._clock = folder / f"{self.name}.log", folder / f"{self.name}.clock"
+        self._clock.touch()
+        self.set_clock(0)
         self._copying: asyncio.Task[None] | None = None
         self._variables = {k: v for k, v in os.environ.items() if not k.startswith("SESSIONWIRE_")}
         self._variables |= {f"SESSIONWIRE_{k}": str(v) for k, v in SETTINGS.items()}
         self._variables |= {"SESSIONWIRE_STORE": store, "CHAOS_PLANT": plant}
+        self._variables |= {"CHAOS_CLOCK": str(self._clock.resolve())}
 
-    async def start(self) -> None:
+    def set_clock(self, offset_ms: int) -> None:
+        self.offset_ms = offset_ms
+        with self._clock.open("r+b") as file:  # In place, since the process has it mapped.
+            file.write(struct.pack("q", offset_ms))
+
+    async def start(self, *, handlers: bool = True) -> None:
         """Like a supervisor, this tries again: the database may be down just now."""
+        (command, self.prefix), self.has_handlers = next(self._ways), handlers
         deadline = time.monotonic() + PATIENCE
-        while not await asyncio.wait_for(self._try_to_start(), PATIENCE):
+        while not await asyncio.wait_for(self._try_to_start(command), PATIENCE):
             if time.monotonic() > deadline:
                 raise RuntimeError(f"{self.name} doesn't start. See {self._log}.")
 
-    async def _try_to_start(self) -> bool:
-        self.process = process = await asyncio.create_subprocess_exec(
-            *[sys.executable, "-m", "sessionwire.cli", "serve", "chaos.app:wire", "--port", "0"],
+    async def _try_to_start(self, command: list[str]) -> bool:
+        self.process = await asyncio.create_subprocess_exec(
+            *[sys.executable, "-m", *command, "--port", "0"],
             cwd=Path(__file__).parents[1],
-            env=self._variables,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,  # A file would fill up with the store.
+            env=self._variables | {"CHAOS_HANDLERS": "yes" if self.has_handlers else ""},
+            stdout=asyncio.subprocess.PIPE,  # A file would fill up with the store.
+            stderr=asyncio.subprocess.STDOUT,
         )
-        assert process.stdout and process.stderr
-        self._copying = asyncio.create_task(self._copy_log(process.stderr))
-        async for line in process.stdout:
-            if url := re.search(rb"http://127\.0\.0\.1:(\d+)", line):
-                self.port = int(url[1])
-                return True
-        await process.wait()
-        await self._copying
-        return False
+        settled = asyncio.Event()
+        self._copying = asyncio.create_task(self._copy_log(self.process, settled))
+        await settled.wait()
+        return bool(self.port)
 
-    async def _copy_log(self, output: asyncio.StreamReader) -> None:
+    async def _copy_log(self, process: asyncio.subprocess.Process, settled: asyncio.Event) -> None:
+        """`settled` is set once the process listens or has ended."""
+        assert process.stdout
         with self._log.open("ab", buffering=0) as log:
-            while text := await output.read(65536):
-                log.write(text)
+            async for line in process.stdout:
+                log.write(line.removesuffix(b"\n") + b"\n")
+                if line.startswith(b"effect ") and b'"key"' not in line:
+                    self.began_answer.set()
+                elif not settled.is_set() and (url := re.search(rb"http://127.0.0.1:(\d+)", line)):
+                    self.port = int(url[1])
+                    settled.set()
+        await process.wait()
+        settled.set()
 
     @property
     def pid(self) -> int:
@@ -88,6 +113,5 @@ class Node:
         self.port = None
         if self.process and self.process.returncode is None:
             os.kill(self.process.pid, how)
-            await asyncio.wait_for(self.process.wait(), PATIENCE)
         if self._copying:
-            await asyncio.shield(self._copying)
+            await asyncio.wait_for(asyncio.shield(self._copying), PATIENCE)

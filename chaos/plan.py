@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 JOB_LEASE = 2
-# Longer than any outage. A reply that times out is not asked for again.
-STREAM_TIMEOUT = 20
+STREAM_TIMEOUT = 3
+HOUR_MS = 3_600_000
 PATIENCE = 90
 """Seconds without progress after which the harness stops waiting, and the run fails."""
 

@@ -4,11 +4,15 @@ import asyncio
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
+from sessionwire.server.clock import NodeClock
+from sessionwire.server.embedding.runner import Runner
+from sessionwire.server.engine import tombstones
 from sessionwire.server.engine.committer import Committer
 from sessionwire.server.engine.receipts import Receipts
 from sessionwire.server.engine.room import Room
+from sessionwire.server.rules import jobs, leases
 from sessionwire.server.stores import Sessions, Write
 
 WRITE_BEHIND_SECONDS = 1
@@ -57,8 +61,13 @@ def event_dropped() -> None:
     patch.object(Room, "_broadcast", broadcast).start()
 
 
-PLANTS = {
+PLANTS: dict[str, Callable[[], object]] = {
     "ack-before-commit": ack_before_commit,
     "dedupe-off": dedupe_off,
     "event-dropped": event_dropped,
+    "no-drain": patch.object(Runner, "drain", AsyncMock()).start,
+    "no-tombstones": patch.object(tombstones, "writes_for", AsyncMock(return_value=[])).start,
+    "early-scrub": patch.object(jobs, "need_values_until", lambda d: 0).start,
+    "unhandled-dropped": patch.object(leases, "UNHANDLED_WAITS_MS", 0).start,
+    "wall-clock-timers": patch.object(NodeClock, "steady", lambda self: self.now()).start,
 }

@@ -58,7 +58,7 @@ class Proxy:
             link.cut()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if not (backend := await self._connect()):
+        if not (backend := await self._connect(reader)):
             writer.transport.abort()
             return
         link = Link(Direction(reader, backend[1]), Direction(backend[0], writer))
@@ -70,10 +70,15 @@ class Proxy:
             self.links.remove(link)
             link.cut()
 
-    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
-        """A node that is down is passed over. One that is frozen still gets its turn."""
-        for _ in self._nodes:
-            if port := next(self._turns).port:
-                with suppress(OSError):
-                    return await asyncio.open_connection("127.0.0.1", port)
+    async def _connect(
+        self, client: asyncio.StreamReader
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
+        """A node that is down or has no handlers is passed over. A frozen one gets its turn."""
+        with suppress(OSError):
+            request_line = await client.readline()
+            for _ in self._nodes:
+                if (node := next(self._turns)).port and node.has_handlers:
+                    reader, writer = await asyncio.open_connection("127.0.0.1", node.port)
+                    writer.write(request_line.replace(b" /", f" {node.prefix}/".encode(), 1))
+                    return reader, writer
         return None

@@ -1,21 +1,26 @@
 """One run: start the nodes, write through the faults, and read the store back."""
 
 import asyncio
+import json
 import time
 from collections import Counter
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from random import Random
 
 from bench.postgres import Postgres
-from sessionwire.client import Client, connect
+from sessionwire.client import Client, SessionwireError, connect
 
 from .audit import audit
+from .errands import erase_profile, sign_up
 from .faults import Site, schedule
 from .node import Node, token
-from .plan import PATIENCE, STREAM_TIMEOUT, Plan
+from .plan import HOUR_MS, PATIENCE, STREAM_TIMEOUT, Plan
 from .proxy import Proxy
+from .raw import Json
 from .workload import ROLES, Progress, converse
 
 MOST_AT_ONCE = 3
@@ -37,26 +42,36 @@ async def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Cou
     """
     file = folder.resolve() / "sessions.db"
     store, size = (postgres.new_store(), plan.nodes) if postgres else (str(file), 1)
-    nodes = [Node(f"node{n + 1}", store, plan.plant, folder) for n in range(size)]
+    nodes = [Node(n + 1, store, plan.plant, folder) for n in range(size)]
     try:
         async with asyncio.TaskGroup() as starting:
             for node in nodes:
                 starting.create_task(node.start())
         async with Proxy(nodes) as proxy:
-            faults = await _write(plan, Site(nodes, proxy, postgres or file), folder)
-        stopped = time.time_ns() // 1_000_000
+            faults = await _write(plan, site := Site(nodes, proxy, postgres or file), folder)
         await asyncio.gather(*(node.stop() for node in nodes))
-        nodes.append(reader := Node("reader", store, "", folder))  # With no planted bug.
-        await reader.start()
-        assert reader.port
-        await audit(reader.port, folder, stopped)
+        nodes.append(reader := Node(0, store, "", folder))  # With no planted bug.
+        # Its clock is ahead of all others, which tells its events from theirs.
+        stopped = time.time_ns() // 1_000_000 + site.furthest_offset_ms
+        reader.set_clock(site.furthest_offset_ms + HOUR_MS)
+        await reader.start(handlers=False)
+        await audit(reader, folder, stopped)
     finally:
         await asyncio.gather(*(node.stop() for node in nodes))
     return faults
 
 
 async def _write(plan: Plan, site: Site, folder: Path) -> Counter[str]:
-    progress = Progress()
+    progress, random = Progress(), Random(plan.seed)
+    errands: dict[str, list[Json]] = {"signups": [], "erases": []}
+
+    async def keep_running(kind: str, errand: Callable[[Json], Awaitable[None]]) -> None:
+        while not progress.finishing:
+            record: Json = {"session": f"{kind}-{len(errands[kind])}", "finished": False}
+            errands[kind].append(record)
+            with suppress(TimeoutError, SessionwireError):
+                await asyncio.wait_for(errand(record), PATIENCE)
+                record["finished"] = True
 
     async def keep_writing(team: int, clients: dict[str, Client]) -> None:
         for number in count(1):
@@ -78,11 +93,16 @@ async def _write(plan: Plan, site: Site, folder: Path) -> Counter[str]:
         async with asyncio.TaskGroup() as writing:
             for team, clients in enumerate(teams, 1):
                 writing.create_task(keep_writing(team, clients))
+                if team % 2:
+                    erase = partial(erase_profile, site.proxy.url, random)
+                    writing.create_task(keep_running("erases", erase))
+                    writing.create_task(keep_running("signups", partial(sign_up, clients["ada"])))
             faults = await _inflict(plan, site, progress)
             await _reach(progress, plan.ops)
             progress.finishing = True
-    if progress.last_abandoned:
-        await asyncio.sleep(progress.last_abandoned + STREAM_TIMEOUT + 3 - time.monotonic())
+    (folder / "run.json").write_text(json.dumps(errands | {"faults": site.journal}))
+    if plan.abandon_streams:
+        await asyncio.sleep(STREAM_TIMEOUT + 3)
     return faults
 
 

@@ -2,8 +2,7 @@
 
 import asyncio
 import gzip
-import time
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -21,6 +20,7 @@ from .plan import PATIENCE, Plan
 ROLES = {"ada": "user", "bob": "user", "bot": "service"}
 # With the replies, a session stays under the 1,000 events that a server will replay.
 OPS_PER_CLIENT = 170
+QUESTIONS = ["how are you"] * 8 + ["now fail-at-once", "now fail-midway please"]
 SCHEMA = {
     "type": "object",
     "properties": {"name": {"type": "string"}, "rows": {"type": "array"}},
@@ -33,7 +33,11 @@ class Progress:
     acknowledged: int = 0
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     finishing: bool = False
-    last_abandoned: float | None = None
+
+
+async def until(condition: Callable[[], object]) -> None:
+    while not condition():
+        await asyncio.sleep(0.02)
 
 
 class Tab:
@@ -97,16 +101,26 @@ class Tab:
             if ROLES[self._name] == "service":
                 abandon = plan.abandon_streams and self._random.random() < 0.05
                 await self._pipeline(self._stream(abandon))
-                if abandon:
-                    self._progress.last_abandoned = time.monotonic()
             else:
-                await self.ask()
-                await self._pipeline(self._form())
+                await self.ask(self._random.choice(QUESTIONS))
+                await self._order("fail-once" if self._random.random() < 0.1 else "order")
             await self._count()
 
-    def ask(self) -> Awaitable[None]:
+    def ask(self, question: str) -> Awaitable[None]:
         mark = next(self._marks)
-        return self.send("message.add", mark, type="user", content=f"{mark} how are you")
+        return self.send("message.add", mark, type="user", content=f"{mark} {question}")
+
+    async def _order(self, form_type: str) -> None:
+        id = next(self._marks).strip("<>")
+
+        def has_failed() -> bool:
+            form = self.session.state["forms"].get(id)
+            return not form or "success" in form["submission"]
+
+        await self._pipeline(self._form(id, form_type))
+        if form_type == "fail-once":
+            await until(has_failed)
+            await self.send("form.submit", formId=id)
 
     def _stream(self, abandon: bool) -> Iterator[Awaitable[None]]:
         id = next(self._marks).strip("<>")
@@ -117,9 +131,8 @@ class Tab:
         if not abandon:
             yield self.send("message.end", messageId=id)
 
-    def _form(self) -> Iterator[Awaitable[None]]:
-        id = next(self._marks).strip("<>")
-        yield self.send("form.start", id, formId=id, formType="order", schema=SCHEMA)
+    def _form(self, id: str, form_type: str) -> Iterator[Awaitable[None]]:
+        yield self.send("form.start", id, formId=id, formType=form_type, schema=SCHEMA)
         for n in range(self._random.randint(20, 50)):
             op, field = ("form.insert", "rows") if n % 2 else ("form.set", "name")
             mark = next(self._marks)
@@ -157,9 +170,8 @@ async def converse(
     with suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE):
             await asyncio.gather(*(take_part(name, client) for name, client in clients.items()))
-            await tabs[0].ask()
-            while not _at_rest(tabs):
-                await asyncio.sleep(0.02)
+            await tabs[0].ask(QUESTIONS[0])
+            await until(lambda: _at_rest(tabs))
             finished = True
     history = {"session": id, "finished": finished, "clients": [tab.history() for tab in tabs]}
     for client in clients.values():

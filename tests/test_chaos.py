@@ -4,13 +4,14 @@ import copy
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 from bench.postgres import Postgres
 from chaos.__main__ import options
-from chaos.checker import check, judge, read
+from chaos.checker import check, judge, judge_run, read, read_run
 from chaos.faults import WEIGHTS
 from chaos.plan import Plan
 from chaos.run import run
@@ -28,6 +29,8 @@ async def survives_every_fault(store, folder, postgres=None):
     assert verdict.violations == []
     assert set(faults) == kinds
     assert verdict.counts["ops acknowledged"] >= 1200
+    for what in "replies failed", "forms reopened", "sensitive forms", "profiles erased":
+        assert verdict.counts[what], what
 
 
 async def test_nothing_is_lost_on_postgres(tmp_path):
@@ -37,11 +40,39 @@ async def test_nothing_is_lost_on_postgres(tmp_path):
 
 async def test_nothing_is_lost_on_sqlite_and_tampering_with_the_record_shows(tmp_path):
     await survives_every_fault("sqlite", tmp_path)
+    whole_run = read_run(tmp_path)
     record = read(tmp_path / "t1-1.clients.gz"), read(tmp_path / "t1-1.stored.gz")
     for rule, tamper in TAMPERINGS:
         history, stored = copy.deepcopy(record)
         tamper(history["clients"][0], stored)
-        assert rule in {violation.rule for violation in judge(history, stored)}
+        assert rule in rules(judge(history, stored, whole_run["effects"]["t1-1"]))
+    assert "form" in rules(judge(*record, defaultdict(list)))
+    for rule, tamper in RUN_TAMPERINGS:
+        tamper(tampered := copy.deepcopy(whole_run))
+        assert rules(judge_run(tampered)) == {rule}
+
+
+def rules(violations):
+    return {violation.rule for violation in violations}
+
+
+def first_event(stored, name):
+    return next(event for event in stored["log"] if event["name"] == name)
+
+
+def lose_answers(stored):
+    event = first_event(stored, "form-failed")
+    event["patch"].append(["set", ["forms", event["data"]["formId"], "data"], {}])
+
+
+def signup_runs(run):
+    return next(iter(run["effects"]["signups-0"].values()))
+
+
+def rerun_with_another_key(run):
+    first = signup_runs(run)[0]
+    run["faults"].append({"kind": "SIGKILL", "node": first["node"], "began": 0, "ended": 1e10})
+    signup_runs(run).append(first | {"key": "another"})
 
 
 def first_reply(stored):
@@ -66,7 +97,20 @@ TAMPERINGS = [
     ("transcript", lambda client, stored: stored["messages"].pop()),
     ("answer", lambda client, stored: stored["messages"].append(first_reply(stored))),
     ("answer", lambda client, stored: first_reply(stored).update(status="interrupted")),
+    ("answer", lambda client, stored: first_reply(stored).update(status="failed")),
+    ("form", lambda client, stored: first_event(stored, "form-failed").update(name="")),
+    ("form", lambda client, stored: lose_answers(stored)),
 ]
+RUN_TAMPERINGS = [
+    ("key", rerun_with_another_key),
+    ("key", lambda run: run["effects"]["t1-1"][0].append(signup_runs(run)[0] | {"cause": 0})),
+    ("sensitive", lambda run: signup_runs(run)[0].update(card=None)),
+    ("exit", lambda run: run["faults"].append({"kind": "SIGTERM", **SLOW})),
+    ("copy", lambda run: run["erases"][0]["late"]["answers"].update(no="applied")),
+    ("copy", lambda run: run["erases"][0]["late"].update(run["erases"][0]["erased"])),
+    ("stuck", lambda run: run["erases"][0].update(finished=False)),
+]
+SLOW = {"node": "node1", "began": 0, "ended": 31}
 
 
 @pytest.mark.parametrize(
@@ -75,11 +119,13 @@ TAMPERINGS = [
         ("ack-before-commit", "kill", 1, "lost"),
         ("dedupe-off", "cut_answers", 8, "doubled"),
         ("event-dropped", "delay", 1, "gap"),
+        ("no-drain", "terminate", 1, "rerun"),
+        ("no-tombstones", "cut", 1, "erased"),
     ],
 )
 async def test_the_checker_finds_a_planted_bug(tmp_path, plant, fault, faults, rule):
     await run(short(faults, 200 + 150 * faults, kinds=(fault,), plant=plant), tmp_path)
-    assert rule in {violation.rule for violation in check(tmp_path).violations}
+    assert rule in rules(check(tmp_path).violations)
 
 
 def test_the_documented_commands_are_understood(monkeypatch):
