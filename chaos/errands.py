@@ -54,7 +54,7 @@ async def erase_profile(url: str, random: Random, record: Json) -> None:
             return await ask(socket, answer, session=welcome["profile"], **request)
 
     async def prefer(id: str, if_open: bool | None) -> str:
-        op = {"op": "preferences.update", "args": {"updates": {id.strip("#"): True}}}
+        op: Json = {"op": "preferences.update", "args": {"updates": {id.strip("#"): True}}}
         op |= {"expect": [[["preferences", "open"], if_open]]}
         try:
             answers = await _persist(lambda: exchange("ack", type="op", id=id, **op))

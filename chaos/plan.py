@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-JOB_LEASE = 2
+JOB_LEASE = 3  # With 2, a busy machine's own pauses are enough to lose one.
 STREAM_TIMEOUT = 3
 HOUR_MS = 3_600_000
 PATIENCE = 90

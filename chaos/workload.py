@@ -43,10 +43,12 @@ async def until(condition: Callable[[], object]) -> None:
 class Tab:
     """One client in one session."""
 
-    def __init__(self, name: str, session: Session, random: Random, progress: Progress) -> None:
+    def __init__(
+        self, name: str, session: Session, random: Random, on_ack: Callable[[], None]
+    ) -> None:
         self.session = session
         self.sent: list[dict[str, Any]] = []
-        self._name, self._random, self._progress = name, random, progress
+        self._name, self._random, self._on_ack = name, random, on_ack
         self._marks: Iterator[str] = (f"<{name}{n}>" for n in count(1))
         self._shown: list[Event | None] = []
         self._states: list[msgspec.Raw] = []
@@ -82,8 +84,7 @@ class Tab:
         except SessionwireError as refusal:
             entry["refusal"] = {"code": refusal.code, "message": refusal.message}
         else:
-            self._progress.acknowledged += 1
-            self._progress.changed.set()
+            self._on_ack()
 
     async def _pipeline(self, ops: Iterator[Awaitable[None]]) -> None:
         """A few ops at a time, so that a fault finds some sent and some not."""
@@ -96,8 +97,8 @@ class Tab:
                 waiting = []
         await asyncio.gather(*waiting)
 
-    async def write(self, plan: Plan) -> None:
-        while len(self.sent) < OPS_PER_CLIENT and not self._progress.finishing:
+    async def write(self, plan: Plan, progress: Progress) -> None:
+        while len(self.sent) < OPS_PER_CLIENT and not progress.finishing:
             if ROLES[self._name] == "service":
                 abandon = plan.abandon_streams and self._random.random() < 0.05
                 await self._pipeline(self._stream(abandon))
@@ -161,14 +162,20 @@ async def converse(
     """Write one session, and leave its history in `folder`. The checker reports one that hung."""
     tabs: list[Tab] = []
 
+    def on_ack() -> None:
+        progress.acknowledged += 1
+        progress.changed.set()
+        if not patience.expired():
+            patience.reschedule(asyncio.get_running_loop().time() + PATIENCE)
+
     async def take_part(name: str, client: Client) -> None:
-        tab = Tab(name, await client.session(id), Random(f"{plan.seed} {id} {name}"), progress)
+        tab = Tab(name, await client.session(id), Random(f"{plan.seed} {id} {name}"), on_ack)
         tabs.append(tab)
-        await tab.write(plan)
+        await tab.write(plan, progress)
 
     finished = False
     with suppress(TimeoutError):
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(PATIENCE) as patience:
             await asyncio.gather(*(take_part(name, client) for name, client in clients.items()))
             await tabs[0].ask(QUESTIONS[0])
             await until(lambda: _at_rest(tabs))
