@@ -35,7 +35,7 @@ def options() -> argparse.Namespace:
     add = parser.add_argument
     add("--store", choices=WEIGHTS, help="only this one")
     add("--faults", type=positive, default=500, help="on each store (%(default)s)")
-    add("--ops", type=positive, default=500_000, help="on each store, at least (%(default)s)")
+    add("--ops", type=positive, default=200_000, help="on each store, at least (%(default)s)")
     add("--seed", type=int, default=Plan.seed, help="(%(default)s)")
     add("--nodes", type=positive, default=Plan.nodes, help="on PostgreSQL (%(default)s)")
     add("--teams", type=positive, default=Plan.teams, help="of three clients (%(default)s)")

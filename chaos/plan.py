@@ -24,5 +24,7 @@ class Plan:
     """Only these kinds of fault. By default, all that the store can have."""
     abandon_streams: bool = True
     """This makes the run wait for the stream timeout at its end."""
+    patience: float = PATIENCE
+    """Of the clients."""
     plant: str = ""
     """A bug from `chaos.planted` to put into the nodes."""

@@ -70,7 +70,7 @@ async def _write(plan: Plan, site: Site, folder: Path) -> Counter[str]:
             record: Json = {"session": f"{kind}-{len(errands[kind])}", "finished": False}
             errands[kind].append(record)
             with suppress(TimeoutError, SessionwireError):
-                await asyncio.wait_for(errand(record), PATIENCE)
+                await asyncio.wait_for(errand(record), plan.patience)
                 record["finished"] = True
 
     async def keep_writing(team: int, clients: dict[str, Client]) -> None:

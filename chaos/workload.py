@@ -15,7 +15,7 @@ import msgspec
 from sessionwire.client import Client, Event, EventsMissed, Session, SessionwireError
 from sessionwire.protocol import Ack
 
-from .plan import PATIENCE, Plan
+from .plan import Plan
 
 ROLES = {"ada": "user", "bob": "user", "bot": "service"}
 # With the replies, a session stays under the 1,000 events that a server will replay.
@@ -166,7 +166,7 @@ async def converse(
         progress.acknowledged += 1
         progress.changed.set()
         if not patience.expired():
-            patience.reschedule(asyncio.get_running_loop().time() + PATIENCE)
+            patience.reschedule(asyncio.get_running_loop().time() + plan.patience)
 
     async def take_part(name: str, client: Client) -> None:
         tab = Tab(name, await client.session(id), Random(f"{plan.seed} {id} {name}"), on_ack)
@@ -175,7 +175,7 @@ async def converse(
 
     finished = False
     with suppress(TimeoutError):
-        async with asyncio.timeout(PATIENCE) as patience:
+        async with asyncio.timeout(plan.patience) as patience:
             await asyncio.gather(*(take_part(name, client) for name, client in clients.items()))
             await tabs[0].ask(QUESTIONS[0])
             await until(lambda: _at_rest(tabs))

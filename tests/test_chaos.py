@@ -13,7 +13,7 @@ from bench.postgres import Postgres
 from chaos.__main__ import options
 from chaos.checker import check, judge, judge_run, read, read_run
 from chaos.faults import WEIGHTS
-from chaos.plan import Plan
+from chaos.plan import PATIENCE, Plan
 from chaos.run import run
 from harness.docs import page
 
@@ -124,7 +124,9 @@ SLOW = {"node": "node1", "began": 0, "ended": 31}
     ],
 )
 async def test_the_checker_finds_a_planted_bug(tmp_path, plant, fault, faults, rule):
-    await run(short(faults, 200 + 150 * faults, kinds=(fault,), plant=plant), tmp_path)
+    patience = 3 if rule == "lost" else PATIENCE  # Clients wait in vain for what was lost.
+    plan = short(faults, 200 + 150 * faults, kinds=(fault,), plant=plant, patience=patience)
+    await run(plan, tmp_path)
     assert rule in rules(check(tmp_path).violations)
 
 
