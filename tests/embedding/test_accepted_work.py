@@ -232,6 +232,24 @@ async def test_a_job_waits_for_a_node_that_has_its_handler(node):
     assert (handled.get_nowait(), handled.empty()) == (1, True)
 
 
+async def test_a_node_without_the_handler_queues_the_job_for_one_that_has_it(node):
+    old, model = await node(), Model()
+    new = await node(lambda wire: wire.reply(model))
+    tab, other = await old.tab(), await new.tab()
+    for peer in (tab.peer, other.peer):
+        await peer.send(
+            {"type": "presence", "session": "s1", "data": {"isNew": peer is other.peer}}
+        )
+    # That comes in a call that names the node's handlers too.
+    while "'isNew': True" not in str(await tab.peer.until("presence")):
+        pass
+    await ask(tab, "q")
+    await pass_time(new, 6)
+    model.say("a", None)
+    await until(tab, "message-ended")
+    assert tab.state["messages"][-1]["content"] == "a"
+
+
 async def test_a_job_that_no_node_can_run_fails_after_a_day(node, caplog):
     def setup(wire):
         wire.on("form-submitted")(hang)

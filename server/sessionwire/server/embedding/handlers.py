@@ -10,6 +10,7 @@ from ..access import is_trusted
 from ..engine.hooks import Proposal
 from ..rules import Registry
 from ..rules.ledger import Job
+from ..rules.registry import REPLY
 from .threads import Threads
 
 Handler = Callable[[Any, Any], object]
@@ -42,12 +43,17 @@ class Handlers:
         check_callable(handler, "session", "message")
         if self._reply:
             raise TypeError("There is a reply handler already. Choose between them in one.")
-        self._reply, self._registry.replies = handler, True
+        self._reply = handler
+        self._register(REPLY)
 
     def add(self, event: str, handler: Handler) -> None:
         check_callable(handler, "session", "event")
         self._by_event.setdefault(event, []).append(handler)
-        self._registry.events.add(event)
+        self._register(event)
+
+    def _register(self, name: str) -> None:
+        self._registry.handled.add(name)
+        self._registry.handled_anywhere.add(name)
 
     def hook_in_thread(self, hook: Callable[..., object], op: Proposal) -> Awaitable[object]:
         return self._hook_threads.run(None if is_trusted(op.who) else op.who.sub, hook, op)

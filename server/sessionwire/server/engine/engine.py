@@ -55,7 +55,7 @@ class Engine:
         self.committer = Committer(store, self.node, clock, self.metrics)
         self.housekeeper = Housekeeper(self)
         self.flusher = Flusher()
-        self.presences = Presences(store, self.node, clock)
+        self.presences = Presences(store, self.node, clock, registry)
         self.watches = Watches(store, clock)
         self.on_revoked: list[Callable[[str], None]] = []
         self._rooms: dict[str, Room] = {}

@@ -7,16 +7,17 @@ from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
 from ..access import Identity
+from ..rules import Registry
 from ..stores import Store
 from .outbox import Feed
 from .roll_call import Member, RollCall
 
 
 class Presences:
-    def __init__(self, store: Store, node: str, clock: Clock) -> None:
+    def __init__(self, store: Store, node: str, clock: Clock, registry: Registry) -> None:
         self._members: dict[str, dict[str, Member]] = {}
         self._feeds: dict[str, dict[str, Feed]] = {}  # Of the members on this node.
-        self.roll_call = RollCall(store, node, clock, self._show)
+        self.roll_call = RollCall(store, node, clock, registry, self._show)
 
     def set(self, session: str, connection: str, who: Identity, data: Raw, outbox: Feed) -> None:
         member = Member(who.sub, who.role, data)

@@ -1,6 +1,6 @@
-"""Presence between nodes. Each tells the others of its own members, and keeps a copy of theirs.
+"""Each node tells the others of its members and its handlers, and keeps a copy of theirs.
 
-Calls are numbered, and a node that has missed one asks for the whole roll. A node that has members
+Calls are numbered, and a node that has missed one asks for the whole roll. A node that has either
 calls at least once a beat, so that those of a dead node leave by themselves.
 """
 
@@ -13,6 +13,7 @@ from msgspec import Raw, Struct, json
 
 from sessionwire.protocol.clock import Cancellable, Clock
 
+from ..rules import Registry
 from ..stores import Store, StoreDamaged, StoreFailed
 
 BEAT_SECONDS = 2
@@ -36,6 +37,7 @@ class _Call(Struct):
     changes: list[tuple[Seat, Member | None]]
     asks: set[str]
     """The nodes whose whole roll is wanted."""
+    handled: set[str]
 
 
 @dataclass(slots=True)
@@ -43,13 +45,20 @@ class _Roll:
     number: int = 0
     silent_beats: int = 0
     members: dict[Seat, Member] = field(default_factory=dict)
+    handled: set[str] = field(default_factory=set)
 
 
 class RollCall:
     def __init__(
-        self, store: Store, node: str, clock: Clock, show: Callable[[str, str, Member | None], None]
+        self,
+        store: Store,
+        node: str,
+        clock: Clock,
+        registry: Registry,
+        show: Callable[[str, str, Member | None], None],
     ) -> None:
         self._store, self._node, self._clock, self._show = store, node, clock, show
+        self._registry = registry
         self._own = _Roll()
         self._others: dict[str, _Roll] = {}
         self._changes: dict[Seat, Member | None] = {}
@@ -93,7 +102,7 @@ class RollCall:
             self.ask(node)
         if call.is_whole or call.number == roll.number + 1:
             roll.number = call.number
-        roll.silent_beats = 0
+        roll.silent_beats, roll.handled = 0, call.handled
         self._apply(roll, changes)
         if not call.asks.isdisjoint((self._node, EVERYONE)):
             self._owes_whole = True
@@ -106,10 +115,12 @@ class RollCall:
                 self._show(*seat, member)
             if member:
                 roll.members[seat] = member
+        elsewhere = (other.handled for other in self._others.values())
+        self._registry.handled_anywhere = self._registry.handled.union(*elsewhere)
 
     def _beat(self) -> None:
         self._next_beat = self._clock.call_later(BEAT_SECONDS, self._beat)
-        if self._own.members or self._asks:
+        if self._own.members or self._registry.handled or self._asks:
             self._due.set()
         for node, roll in list(self._others.items()):
             roll.silent_beats += 1
@@ -124,7 +135,13 @@ class RollCall:
     async def _call(self) -> None:
         self._own.number += 1
         changes = self._own.members if self._owes_whole else self._changes
-        call = _Call(self._own.number, self._owes_whole, list(changes.items()), self._asks)
+        call = _Call(
+            self._own.number,
+            self._owes_whole,
+            list(changes.items()),
+            self._asks,
+            self._registry.handled,
+        )
         self._changes, self._asks, self._owes_whole = {}, set(), False
         try:
             await self._store.tell(json.encode(call), self._node)

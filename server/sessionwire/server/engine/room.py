@@ -183,7 +183,7 @@ class Room:
     ) -> None:
         if not happened:
             retention.start(d)
-        if happened and (d.registry.events or d.registry.replies):
+        if happened and d.registry.handled_anywhere:
             enqueue(d, happened, op_id, always_fits)
         limit = d.settings.max_state_memory
         if d.is_user and self.budget and self.budget.sub == d.by and not always_fits:

@@ -10,6 +10,7 @@ from ..archive import Span
 from ..settings import HOUR
 from .decision import NEVER, Decision, Happened, TryAgain
 from .ledger import Job, Ledger
+from .registry import REPLY
 
 RUN_IS_OVER = (
     "This handler's run is over: it returned, was stopped, or lost its lease. To write after that, "
@@ -26,7 +27,8 @@ def enqueue(d: Decision, happened: Happened, op_id: str | None, always_fits: boo
     job = Job(seq=d.seq, name=name, starts=0, crashes=0)
     if d.is_user:
         job["by"] = d.by
-    if name in d.registry.events:
+    handled = d.registry.handled_anywhere
+    if name in handled:
         _check_may_cause_work(d, name)
         d.nonce = secrets.token_hex(8)
         event = {"at": d.now, "id": op_id, "by": d.by or None, "data": data, "patch": d.patch}
@@ -35,7 +37,7 @@ def enqueue(d: Decision, happened: Happened, op_id: str | None, always_fits: boo
     parked = d.ledger["parked"].get(data["messageId"]) if name == "message-responded" else None
     if parked and "job" in parked:
         jobs += [] if is_queued(d.ledger, data["messageId"]) else [parked["job"].copy()]
-    elif d.registry.replies and name in _NEEDS_A_REPLY and _asks(d, name, data["messageId"]):
+    elif REPLY in handled and name in _NEEDS_A_REPLY and _asks(d, name, data["messageId"]):
         jobs.append({**job, "replyTo": data["messageId"]})
     if not jobs:
         return

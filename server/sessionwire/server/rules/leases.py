@@ -16,7 +16,7 @@ from ..settings import HOUR, SECOND
 from . import handler_failures, jobs, streams, transcript
 from .decision import Decision, Happened, Timer
 from .ledger import Job, Ledger
-from .registry import Registry
+from .registry import REPLY, Registry
 
 # A job whose handler this node lacks is left for a node that has it, as in a rolling deploy.
 UNHANDLED_BLOCKS_MS = 30 * SECOND
@@ -46,7 +46,7 @@ def next_job(ledger: Ledger, registry: Registry, steady: int) -> Job | None:
 
 
 def _handles(registry: Registry, job: Job) -> bool:
-    return registry.replies if "replyTo" in job else job["name"] in registry.events
+    return (REPLY if "replyTo" in job else job["name"]) in registry.handled
 
 
 def _parked_run(ledger: Ledger, job: Job) -> str:

@@ -105,7 +105,8 @@ class Usage(Client):
             return await caller.value()
         await self.until(lambda _: account.may_submit(request.session) and account.may_read(self))
         request.weight = weight
-        account.submit(request)
+        with account:
+            account.submit(request)
         try:
             value = await caller.value()
         finally:
