@@ -58,9 +58,12 @@ async def test_every_op_and_query_has_a_verb(session, server, monkeypatch):
     form = session.form("lead")
     assert form.current is None
     await form.start("lead", LEAD)
+    await form.reset()
     await form.set("email", "ada@example.com")
     await asyncio.gather(form.insert("pets", "cat"), form.insert("pets", "dog"))
     await form.remove("pets.0")
+    await form.choose("pets", "cat", False)
+    await form.keep()
     await form.step(2)
     assert await form.secrets() == {}
     await form.submit()

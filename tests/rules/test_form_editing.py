@@ -213,15 +213,15 @@ async def test_rows_move_up_with_their_errors(ada):
     assert sorted(progress(ada)["completedFields"]) == ["drivers.0.name", "drivers.1.name"]
 
 
-async def test_an_empty_row_keeps_its_place_and_is_validated(ada):
+async def test_an_empty_row_keeps_its_place(ada):
     await start(ada, POLICY, data={"address": {"city": "Bath", "zip": "12345"}})
     await ada.op("form.insert", formId="f", field="drivers", value={})
-    await put(ada, "tags", ["ab", "cd"])
+    await put(ada, "tags", ["ab", "c"])
     await put(ada, "tags.0", None)
-    assert form(ada)["data"]["tags"] == ["", "cd"]
-    assert list(errors(ada)) == ["tags.0"]
+    assert form(ada)["data"]["tags"] == ["", "c"]
+    assert list(errors(ada)) == ["tags.1"]
     await ada.op("form.submit", formId="f")
-    assert errors(ada) == {"tags.0": "Enter at least 2 characters.", "drivers.0.name": FILL_IN}
+    assert errors(ada) == {"tags.1": "Enter at least 2 characters.", "drivers.0.name": FILL_IN}
 
 
 async def test_rows_must_exist_and_only_lists_have_them(ada):

@@ -51,9 +51,23 @@ class FormHandle(_Handle):
         """Store an answer, even an invalid one. `None` takes it out."""
         return write(self._backend, ops.FormSet(self.id, field, value), expect)
 
-    def insert(self, field: str, value: Any, *, expect: Expect | None = None) -> Pending[Ack]:
-        """Add a row at the end of a list."""
-        return write(self._backend, ops.FormInsert(self.id, field, value), expect)
+    def insert(
+        self, field: str, value: Any, *, row_id: str | None = None, expect: Expect | None = None
+    ) -> Pending[Ack]:
+        """Add a row at the end of a list. With a `row_id`, it is the field `drivers.#ID`."""
+        return write(self._backend, ops.FormInsert(self.id, field, value, row_id), expect)
+
+    def choose(
+        self,
+        field: str,
+        value: Any,
+        chosen: bool = True,
+        *,
+        before: list[Any] | None = None,
+        expect: Expect | None = None,
+    ) -> Pending[Ack]:
+        """Tick or untick one value in a list of choices."""
+        return write(self._backend, ops.FormChoose(self.id, field, value, chosen, before), expect)
 
     def remove(self, field: str, *, expect: Expect | None = None) -> Pending[Ack]:
         """Take out a row, such as `drivers.1`."""
@@ -63,9 +77,23 @@ class FormHandle(_Handle):
         """Move to a step. The first is 1."""
         return write(self._backend, ops.FormStep(self.id, step), expect)
 
-    def submit(self, *, expect: Expect | None = None) -> Pending[Ack]:
+    def submit(
+        self,
+        *,
+        seen: Object | None = None,
+        seen_at: int | None = None,
+        expect: Expect | None = None,
+    ) -> Pending[Ack]:
         """Try to submit. An invalid form raises nothing: it stays `open` and shows its errors."""
-        return write(self._backend, ops.FormSubmit(self.id), expect)
+        return write(self._backend, ops.FormSubmit(self.id, seen, seen_at), expect)
+
+    def reset(self, *, expect: Expect | None = None) -> Pending[Ack]:
+        """Go back to the data that the form started with."""
+        return write(self._backend, ops.FormReset(self.id), expect)
+
+    def keep(self, *, expect: Expect | None = None) -> Pending[Ack]:
+        """Put off the idle timeout."""
+        return write(self._backend, ops.FormKeep(self.id), expect)
 
     def complete(self, result: Any = None, *, expect: Expect | None = None) -> Pending[Ack]:
         """Accept the form, as its backend."""

@@ -100,6 +100,8 @@ class Limits(Struct, rename="camel", frozen=True):
     """Milliseconds of silence after which a stream is interrupted."""
     sensitive_paths: Sequence[Sequence[str]] = field(default_factory=list)
     """What a client must not store, besides the fields that forms mark."""
+    idle_timeout: int = 1_800_000
+    """Milliseconds without an op after which a session loses its sensitive values."""
 
 
 class ServerMessage(Struct, tag_field="type", rename="camel", omit_defaults=True):
@@ -115,6 +117,7 @@ class Welcome(ServerMessage, tag="welcome"):
     heartbeat: int
     limits: Limits
     expires_at: int | None = None
+    now: int = 0
 
 
 class Snapshot(ServerMessage, tag="snapshot"):

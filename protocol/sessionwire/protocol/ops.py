@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from .state import MessageType
 
 Id = Annotated[str, Meta(min_length=1, max_length=128)]
+RowId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)")]
 Object = dict[str, Any]
 
 
@@ -179,6 +180,19 @@ class FormInsert(Op):
     form_id: Id
     field: str
     value: Any
+    row_id: RowId | None = None
+
+
+class FormChoose(Op):
+    """Add a value to a list of choices, or take it out, and leave the others as they are."""
+
+    name = "form.choose"
+    for_users = True
+    form_id: Id
+    field: str
+    value: Any
+    chosen: bool = True
+    before: list[Any] | None = None
 
 
 class FormRemove(Op):
@@ -203,6 +217,24 @@ class FormSubmit(Op):
     """Submit the form if it is valid, and show its errors if not."""
 
     name = "form.submit"
+    for_users = True
+    form_id: Id
+    seen: Object | None = None
+    seen_at: int | None = None
+
+
+class FormReset(Op):
+    """Put the form back to the data that it started with."""
+
+    name = "form.reset"
+    for_users = True
+    form_id: Id
+
+
+class FormKeep(Op):
+    """Put off the idle timeout, which would clear the form's sensitive answers."""
+
+    name = "form.keep"
     for_users = True
     form_id: Id
 

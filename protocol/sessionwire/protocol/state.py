@@ -59,6 +59,9 @@ class Submission(TypedDict):
     result: NotRequired[Any]
 
 
+Review = Literal["changed", "unused", "cleared"]
+
+
 class Form(TypedDict):
     id: str
     formType: str
@@ -71,6 +74,8 @@ class Form(TypedDict):
     validation: Validation
     progress: Progress
     submission: Submission
+    rows: NotRequired[dict[str, list[str]]]
+    review: NotRequired[dict[str, Review]]
 
 
 class Interaction(TypedDict):

@@ -205,6 +205,7 @@ class Settings:
             window_bytes=self.window_bytes,
             stream_timeout=self.stream_timeout,
             sensitive_paths=self.sensitive_paths,
+            idle_timeout=self.idle_timeout,
         )
 
     @classmethod

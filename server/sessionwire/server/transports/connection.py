@@ -475,6 +475,7 @@ class Connection(Client):
             heartbeat=settings.heartbeat,
             limits=settings.limits(),
             expires_at=who.expires_at,
+            now=clock.now(),
         )
         self.outbox.put(encode(welcome))
         self._watching.regrant(who)

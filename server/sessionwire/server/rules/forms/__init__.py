@@ -16,9 +16,12 @@ RULES: dict[type[ops.Op], Callable[[Decision, Any], Happened | None]] = {
     ops.FormStart: lifecycle.start,
     ops.FormSet: editing.set_field,
     ops.FormInsert: editing.insert_row,
+    ops.FormChoose: editing.choose,
     ops.FormRemove: editing.remove_row,
     ops.FormStep: editing.go_to_step,
     ops.FormSubmit: submitting.submit,
+    ops.FormReset: lifecycle.reset,
+    ops.FormKeep: editing.keep,
     ops.FormComplete: submitting.complete,
     ops.FormFail: submitting.fail,
 }

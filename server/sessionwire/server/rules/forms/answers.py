@@ -18,6 +18,13 @@ def answered(value: Any) -> Any:
     return value
 
 
+def is_unticked(answer: Any) -> bool:
+    """Whether it is empty but for boxes that aren't ticked, which look the same as no answer."""
+    if type(answer) is dict:
+        return all(map(is_unticked, answer.values()))
+    return answer is None or answer is False
+
+
 def blank(row: Any) -> Any:
     """What holds the place of a row that was emptied."""
     return type(row)() if type(row) in (str, dict, list) else None

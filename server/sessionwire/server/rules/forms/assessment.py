@@ -7,17 +7,19 @@ from typing import Any
 from sessionwire.protocol.errors import SessionwireError
 
 from . import wording
-from .answers import answered
+from .answers import answered, is_unticked
+from .branches import applicable
 from .checker import Checker
-from .conditions import in_force, required_names
+from .conditions import default_of, in_force, required_names
 from .effort import check_effort
 from .failures import by_field
 from .masks import is_mask
-from .paths import join, parents
+from .paths import join, parents, split
 from .schema import Schema
 from .shape import Shape, subschemas_for
 from .subschemas import Subschema
 
+_ABSENT = object()
 _UNCOUNTED = 20_000  # A lone answer with less weight than this is far from the bounds on effort.
 
 
@@ -38,21 +40,39 @@ class Assessment(Findings):
             raise SessionwireError("too_large", schema.refusal)
         self.checks = check_effort(schema.root, data)
         super().__init__({}, [], {}, {})
-        self._checker = schema.checker
+        self._schema, self._checker = schema, schema.checker
         self._messages: dict[str, str] = {}
         self._stood_for: set[str] = set()
         self._accepted = accepted
         self._masked: set[str] = set()
+        self._emptied: list[str] = []
+        self._row_numbers: dict[str, list[int]] = {}  # Of the lists that have blank rows.
 
-        self.answers: dict[str, Any] = answered(data) or {}
-        self._visit(schema.shape, [schema.root], self.answers, "", is_field=False)
-        errors = {field: wording.REQUIRED for field in self.required if not self.fields[field]}
-        found = self._checker.errors(schema.root, self.answers)
-        for field, text in by_field(found, "", self.answers).items():
+        self.answers = applicable(schema, answered(data) or {}, self.checks)
+        """What counts of the data. Rows are in their places."""
+        self.submitted: dict[str, Any] = self._visit(
+            schema.shape, [schema.root], self.answers, "", is_field=False
+        )
+        """What the backend would get."""
+        missing = [field for field in self.required if not self.fields[field]]
+        errors = dict.fromkeys([*missing, *self._emptied], wording.REQUIRED)
+        found = self._checker.errors(schema.root, self.submitted)
+        for field, text in by_field(found, "", self.submitted).items():
+            field = self.field_in_draft(field)
             is_masked = self._masked and not self._masked.isdisjoint([field, *parents(field)])
             if field not in self._stood_for and not is_masked:
                 errors.setdefault(field, text)
         self.errors = {field: self._messages.get(field, text) for field, text in errors.items()}
+
+    def field_in_draft(self, field: str) -> str:
+        """From a field of `submitted`, which has no blank rows."""
+        if not self._row_numbers:
+            return field
+        draft = ""
+        for key in split(field):
+            numbers = self._row_numbers.get(draft)
+            draft = join(draft, numbers[int(key)] if numbers else key)
+        return draft
 
     def _visit(
         self,
@@ -63,25 +83,31 @@ class Assessment(Findings):
         *,
         is_field: bool = True,
         is_required: bool = False,
-    ) -> None:
+    ) -> Any:
+        """Returns the value to submit, or `_ABSENT`."""
         if self._accepted and is_mask(value):
             self._masked.add(field)
             self.fields[field] = True
             self.required += [field] if is_required else []
-            return
+            return value
         parts = list(in_force(self._checker, subs, value))
         if message := _own_message(parts):
             self._messages[field] = message
         if warning := _own_warning(self._checker, parts, value):
             self.warnings[field] = warning
 
+        # A field that the schema takes empty, as it does `[]`, asks nothing of the person.
+        has_default = self._schema.has_defaults and default_of(parts) is not None
+        empties = self._schema.empty_values(shape, subs) if is_required or has_default else []
+        is_required = is_required and empties[:1] in ([], [""])
+
         is_group = bool(shape.names) and (
             type(value) is dict or (value is None and _may_be_object(parts))
         )
-        # An optional object asks for nothing until someone starts on it.
         needed = required_names(parts, value or {}) if is_group else {}
-        if value is None and not is_required:
-            needed = {}
+        # An optional object asks for nothing until someone starts on it.
+        if is_field and not is_required and is_unticked(value) and needed.keys() - (value or {}):
+            value, needed = None, {}
         if is_required and needed and value is None:
             self._stood_for.add(field)
         if is_required and not needed:
@@ -90,22 +116,64 @@ class Assessment(Findings):
             self.fields[field] = value is not None
 
         if type(value) is list and shape.has_rows:
-            for number, row in enumerate(value):
-                inner = subschemas_for(parts, number, self._checker)
-                self._visit(shape.row(number), inner, row, join(field, number), is_field=False)
+            value = self._visit_rows(shape, parts, value, field) or None
+            if value is None and field in self.fields:
+                self.fields[field] = False
         elif is_group or type(value) is dict:
-            value = value or {}
-            listed = [name for part in parts for name in part.properties] if is_group else []
-            for name in dict.fromkeys([*listed, *needed, *value]):
-                if child := shape.child(name):
-                    self._visit(
-                        child,
-                        subschemas_for(parts, name, self._checker),
-                        value.get(name),
-                        join(field, name),
-                        is_field=name in shape.names or not field,
-                        is_required=name in needed,
-                    )
+            emptied = len(self._emptied)
+            inside = self._visit_fields(
+                shape, parts if is_group else [], parts, value or {}, needed, field
+            )
+            if value is not None or (is_required and inside):
+                return inside
+            del self._emptied[emptied:]
+        if value is not None:
+            return value
+        if empties and not is_required:
+            return empties[0]
+        if has_default:  # Left out, it would get the default back that the person took away.
+            self._emptied.append(field)
+        return _ABSENT
+
+    def _visit_fields(
+        self,
+        shape: Shape,
+        listing: Sequence[Subschema],
+        parts: Sequence[Subschema],
+        value: dict[str, Any],
+        needed: dict[str, None],
+        field: str,
+    ) -> dict[str, Any]:
+        inside = dict(value)
+        listed = [name for part in listing for name in part.properties]
+        for name in dict.fromkeys([*listed, *needed, *value]):
+            if child := shape.child(name):
+                inside[name] = self._visit(
+                    child,
+                    subschemas_for(parts, name, self._checker),
+                    value.get(name),
+                    join(field, name),
+                    is_field=name in shape.names or not field,
+                    is_required=name in needed,
+                )
+        return {name: item for name, item in inside.items() if item is not _ABSENT}
+
+    def _visit_rows(
+        self, shape: Shape, parts: Sequence[Subschema], rows: list[Any], field: str
+    ) -> list[Any]:
+        """A blank row is left out, unless its place has a meaning or it has fields to fill in."""
+        kept = {}
+        for number, row in enumerate(rows):
+            inner = subschemas_for(parts, number, self._checker)
+            asks = row == {} and required_names(in_force(self._checker, inner, row), row)
+            if row not in (None, "", [], {}) or asks or number < shape.fixed_rows:
+                new = self._visit(
+                    shape.row(number), inner, row, join(field, number), is_field=False
+                )
+                kept[number] = row if new is _ABSENT else new
+        if len(kept) < len(rows):
+            self._row_numbers[field] = list(kept)
+        return list(kept.values())
 
 
 def assess_alone(schema: Schema, field: str, answer: Any) -> tuple[str | None, str | None]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from .answers import answered
 from .checker import Checker
 from .failures import likely_branches
 from .subschemas import Subschema
@@ -38,6 +39,12 @@ def required_names(parts: Iterable[Subschema], value: dict[str, Any]) -> dict[st
             if name in value:
                 names += needed
     return dict.fromkeys(names)
+
+
+def default_of(parts: Iterable[Subschema]) -> Any:
+    """The outermost default, unless it is empty."""
+    default = next((part.keywords["default"] for part in parts if "default" in part.keywords), None)
+    return None if answered(default) is None else default
 
 
 def _in_union(checker: Checker, branches: list[Subschema], value: Any) -> list[Subschema]:

@@ -1,25 +1,31 @@
 """The ops that change an open form's draft."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
+import orjson
+
 from sessionwire.protocol.errors import SessionwireError, quote
-from sessionwire.protocol.ops import FormInsert, FormRemove, FormSet, FormStep
-from sessionwire.protocol.patch import Draft, Step
+from sessionwire.protocol.ops import FormChoose, FormInsert, FormKeep, FormRemove, FormSet, FormStep
+from sessionwire.protocol.patch import Draft, Step, lookup
 from sessionwire.protocol.state import Form
 from sessionwire.protocol.values import check_value, same
 
 from ..decision import Decision, Happened
-from . import records, secrets
+from . import read_only, records, secrets
 from .answers import answered, value_of, without_nulls
 from .assessment import Assessment
 from .changes import record
+from .defaults import with_defaults
 from .keystrokes import set_standalone
-from .locating import Place, locate, unknown_field
-from .masks import concealed, sent_back, shown_at, shown_step, without_masks
+from .locating import Place, RowRemoved, locate, unknown_field
+from .masks import concealed, mask_paths, sent_back, shown_at, shown_step, without_masks
 from .paths import is_inside, join, parents, without_row
 from .progress import reviewed
 from .records import Notes
+from .reviewing import with_review
+from .rows import RowIds
 from .sensitive import marks_at
 
 _NESTED = (dict, list)
@@ -32,15 +38,17 @@ def set_field(d: Decision, op: FormSet) -> Happened | None:
     if (
         op.field in schema.standalone
         and not (markings and any(marks_at(marks, [op.field]) for marks in markings))
-        and not notes["refused"]
+        and not (notes["refused"] or "review" in form)
         and (form["progress"]["requiredFields"] or not schema.required)  # Else a scrub emptied it.
         and type(op.value) not in _NESTED
         and type(form["data"].get(op.field)) not in _NESTED
+        and not (schema.has_defaults and answered(op.value) is None)
     ):
         completion = set_standalone(d, form, schema, op.field, op.value)
-        if completion is not None:
+        if completion is not None and notes["marks"]:
             records.note_write(d, notes, (op.field,))
-        return _progress(op, completion)
+            records.note_edit(d, op.form_id, notes["marks"], (op.field,))
+        return _progress(op.form_id, op.field, completion)
 
     place = _locate(d, form, notes, op.field)
     if not place.shape and op.value is not None:
@@ -52,38 +60,74 @@ def set_field(d: Decision, op: FormSet) -> Happened | None:
         value = sent_back(value, shown_at(form["data"], place.path), place.value)
     # A secret always counts as new, or the answer would tell whether it was a good guess.
     step = place.writing(value) if sent or not same(place.value, value) else None
-    return _progress(op, _edit(d, form, notes, place, step, op.field, written=op.field, sent=sent))
+    ids = RowIds(form, d.seq)
+    if step:
+        shown = concealed(value, markings, place.path)[0]
+        ids.replace(place.name, lookup(form["data"], place.path), shown)
+        records.note_edit(d, op.form_id, [*notes["marks"], *markings], place.path)
+    field = place.field
+    completion = _edit(d, form, notes, place, step, ids, field, written=field, sent=sent)
+    return _progress(op.form_id, field, completion)
 
 
 def insert_row(d: Decision, op: FormInsert) -> Happened | None:
     form, notes = _open_form(d, op.form_id)
-    place = _locate(d, form, notes, op.field)
-    if not (place.shape and place.shape.has_rows):
-        problem = f"{quote(op.field)} is not a list in the form's schema. Use form.set."
-        raise SessionwireError("invalid", problem)
+    place, ids = _locate_list(d, form, notes, op.field), RowIds(form, d.seq)
+    if op.row_id in ids.of(place.name, place.value):
+        return None
     [row] = _checked(d, op.field, [op.value], len(place.path))
     if secrets.markings_of(records.schema_of(form, notes), notes):
         row = without_masks(row)
+    field = place.field
     if type(place.value) is list:
         step: Step = ("add", place.path, row)
-        written = join(op.field, len(place.value))
+        written = join(field, len(place.value))
     else:
-        step, written = place.writing([row]), join(op.field, 0)
-    return _progress(op, _edit(d, form, notes, place, step, op.field, written=written))
+        step, written = place.writing([row]), join(field, 0)
+    ids.insert(place.name, place.value, op.row_id)
+    completion = _edit(d, form, notes, place, step, ids, field, written=written)
+    return _progress(op.form_id, field, completion)
+
+
+def choose(d: Decision, op: FormChoose) -> Happened | None:
+    form, notes = _open_form(d, op.form_id)
+    place = _locate_list(d, form, notes, op.field)
+    if mask_paths(shown_at(form["data"], place.path)):
+        raise SessionwireError("invalid", f"{quote(op.field)} holds secrets. Use form.set.")
+    old = place.value if type(place.value) is list else []
+    new = [value for value in old if not same(value, op.value)]
+    if op.chosen and len(new) < len(old):
+        return None
+    if op.chosen:
+        later = set(map(orjson.dumps, op.before or ()))
+        places = (number for number, value in enumerate(new) if orjson.dumps(value) in later)
+        new.insert(next(places, len(new)), op.value)
+    return set_field(d, FormSet(op.form_id, op.field, new))
 
 
 def remove_row(d: Decision, op: FormRemove) -> Happened | None:
     form, notes = _open_form(d, op.form_id)
-    place = _locate(d, form, notes, op.field)
+    try:
+        place = _locate(d, form, notes, op.field)
+    except RowRemoved:
+        return None
     row = place.path[-1]
     if not isinstance(row, int):
         problem = f'{quote(op.field)} is not a row, such as "drivers.0".'
         raise SessionwireError("invalid", f"{problem} To remove a value, set it to null.")
-    rows = parents(op.field)[-1]
-    step = ("del", place.path)
-    return _progress(
-        op, _edit(d, form, notes, place, step, rows, moved=lambda f: without_row(f, rows, row))
+    rows, ids = parents(place.field)[-1], RowIds(form, d.seq)
+    ids.remove(
+        parents(place.name)[-1], lookup(secrets.whole_data(form, notes), place.path[:-1]), row
     )
+    step, moved = ("del", place.path), partial(without_row, rows=rows, removed=row)
+    completion = _edit(d, form, notes, place, step, ids, rows, moved=moved)
+    return _progress(op.form_id, place.field, completion)
+
+
+def keep(d: Decision, op: FormKeep) -> Happened:
+    form, _ = records.find(d, op.form_id)
+    d.set(("forms", op.form_id, "lastUpdatedAt"), d.now)
+    return "form-progress", {"formId": op.form_id, "completion": form["progress"]["completion"]}
 
 
 def go_to_step(d: Decision, op: FormStep) -> Happened | None:
@@ -108,7 +152,15 @@ def _open_form(d: Decision, form_id: str) -> tuple[Form, Notes]:
 def _locate(d: Decision, form: Form, notes: Notes, field: str) -> Place:
     data = secrets.whole_data(form, notes)
     schema = records.schema_of(form, notes)
-    return locate(schema.shape, data, field, d.settings.max_depth)
+    return locate(schema.shape, data, RowIds(form), field, d.settings.max_depth)
+
+
+def _locate_list(d: Decision, form: Form, notes: Notes, field: str) -> Place:
+    place = _locate(d, form, notes, field)
+    if not (place.shape and place.shape.has_rows):
+        problem = f"{quote(field)} is not a list in the form's schema. Use form.set."
+        raise SessionwireError("invalid", problem)
+    return place
 
 
 def _checked(d: Decision, field: str, value: Any, depth: int) -> Any:
@@ -123,6 +175,7 @@ def _edit(
     notes: Notes,
     place: Place,
     step: Step | None,
+    ids: RowIds,
     touches: str,
     *,
     written: str | None = None,
@@ -139,10 +192,17 @@ def _edit(
     draft = Draft(before)
     if step:
         draft.apply(step)
-    data = draft.value
-    assessment = Assessment(schema, data)
-
+    if d.is_user:
+        read_only.check_unchanged(schema, before, draft.value)
     touched = [new for old in form["validation"]["touched"] if (new := moved(old)) is not None]
+    review = {
+        new: reason
+        for old, reason in form.get("review", {}).items()
+        if (new := moved(old)) is not None
+        and not (step and written and (new == written or is_inside(written, new)))
+    }
+    data = with_defaults(schema, draft.value, [*touched, touches, *review])
+    assessment = Assessment(schema, data)
     if step and written:
         touched = _touched_after_write(touched, written, assessment)
     refusals = {
@@ -155,13 +215,19 @@ def _edit(
         )
     }
     new_form = reviewed(form, assessment, [*touched, touches], refusals)
+    new_form = with_review(ids.put_in(new_form), review)
 
-    if step:
-        if markings := secrets.markings_of(schema, notes):
-            shown = secrets.hide(d, form["id"], data, markings, notes)
-            step = shown_step(step, form["data"], shown)
+    markings, shown = secrets.markings_of(schema, notes), data
+    if markings and (step or data is not draft.value):
+        shown = secrets.hide(d, form["id"], data, markings, notes)
+    if data is not draft.value:
+        new_form["data"] = shown
+        records.note_write(d, notes, ())
+    elif step:
+        step = shown_step(step, form["data"], shown) if markings else step
         d.patch.append((step[0], ("forms", form["id"], "data", *step[1]), *step[2:]))
-    if not record(d, form, new_form):
+    is_new_secret = bool(step and sent)  # Its mask looks the same, but other tabs have to hear.
+    if not record(d, form, new_form) and not is_new_secret:
         return None
     records.keep_refusals(d, form["id"], notes, refusals)
     records.note_write(d, notes, place.path)
@@ -180,7 +246,7 @@ def _touched_after_write(touched: list[str], written: str, assessment: Assessmen
     ]
 
 
-def _progress(op: FormSet | FormInsert | FormRemove, completion: int | None) -> Happened | None:
+def _progress(form_id: str, field: str, completion: int | None) -> Happened | None:
     if completion is None:
         return None
-    return "form-progress", {"formId": op.form_id, "field": op.field, "completion": completion}
+    return "form-progress", {"formId": form_id, "field": field, "completion": completion}

@@ -7,25 +7,28 @@ from typing import Any
 import orjson
 
 from sessionwire.protocol.errors import SessionwireError, quote
-from sessionwire.protocol.ops import FormStart
+from sessionwire.protocol.ops import FormReset, FormStart
 from sessionwire.protocol.queries import FormQuery, SecretsQuery
 from sessionwire.protocol.state import Form
 from sessionwire.protocol.values import same
 
 from .. import jobs
 from ..decision import Decision, Happened, Timer
-from . import records, secrets
+from . import read_only, records, secrets
 from .answers import without_nulls
 from .assessment import Assessment
 from .changes import difference, record, size_of
+from .defaults import with_defaults
 from .effort import check_effort
 from .locating import unknown_field
 from .masks import concealed, mask_paths, without_masks
 from .paths import join
 from .progress import reviewed
 from .records import Filed, Notes
+from .reviewing import named
+from .rows import RowIds
 from .schema import Origin, Schema, compiled, digest_of
-from .sensitive import Marks, redacted
+from .sensitive import Marks, redacted, without_marked
 
 _MAX_MARKINGS = 100
 
@@ -38,7 +41,7 @@ def start(d: Decision, op: FormStart) -> Happened | None:
     chosen = _choose_schema(d, op, earlier)
     _note_who_chose(d, op, earlier)
     source = secrets.with_passwords_marked(chosen)
-    if live and not op.reset and same(source, live["schema"]):
+    if live and not op.reset and same(source, live["schema"]) and not _lacks_defaults(d, live):
         return None
     if not live and len(d.state["forms"]) >= d.settings.max_forms:
         problem = f"A session holds at most {d.settings.max_forms} forms."
@@ -62,7 +65,7 @@ def start(d: Decision, op: FormStart) -> Happened | None:
     if earlier and op.reset:
         d.retract()
     if not earlier or op.reset:
-        _start_afresh(d, op, source, schema, notes)
+        _start_afresh(d, op, source, schema, notes, earlier)
     elif not live:
         _bring_back(d, earlier, marks, markings)
     elif live["status"] == "open":
@@ -76,6 +79,20 @@ def start(d: Decision, op: FormStart) -> Happened | None:
         _mark_accepted(d, live, marks, markings)
     else:
         return None
+    return "form-started", {"formId": op.form_id}
+
+
+def reset(d: Decision, op: FormReset) -> Happened | None:
+    form, notes = records.find(d, op.form_id)
+    schema = records.schema_of(form, notes)
+    restart = FormStart(op.form_id, form["formType"], data=notes.get("start"), reset=True)
+    _check_restart(d, restart, form)
+    d.retract()
+    data = read_only.carried_over(
+        schema, secrets.whole_data(form, notes), named(schema.shape, restart.data or {})
+    )
+    fresh = Notes(digest=notes["digest"], marks=notes["marks"], refused=[])
+    _open(d, restart, form["schema"], schema, fresh, orjson.loads(orjson.dumps(data)))
     return "form-started", {"formId": op.form_id}
 
 
@@ -122,6 +139,17 @@ def _latest(d: Decision, form_id: str) -> tuple[Form | None, list[Marks]]:
         filed: Filed = row.value
         return filed["form"], filed["marks"]
     return None, []
+
+
+def _lacks_defaults(d: Decision, form: Form) -> bool:
+    """A form that was stored or imported without them."""
+    notes = records.all_notes(d)[form["id"]]
+    schema, data = records.schema_of(form, notes), secrets.whole_data(form, notes)
+    return form["status"] == "open" and _with_defaults(schema, data, form) is not data
+
+
+def _with_defaults(schema: Schema, data: dict[str, Any], form: Form) -> dict[str, Any]:
+    return with_defaults(schema, data, [*form["validation"]["touched"], *form.get("review", ())])
 
 
 def _check_restart(d: Decision, op: FormStart, earlier: Form) -> None:
@@ -210,7 +238,7 @@ def _hide_earlier_copies(
 
 
 def _mark_accepted(d: Decision, form: Form, marks: list[Marks], markings: list[Marks]) -> None:
-    notes = records.all_notes(d)[form["id"]]
+    notes = records.without_marked_start(records.all_notes(d)[form["id"]], markings)
     records.keep_notes(d, form["id"], {**notes, "marks": marks, "secretMarks": markings})
     data = secrets.whole_data(form, notes)
     # The backend has yet to read the secrets of a submitted form, unless it has lost some already.
@@ -222,7 +250,12 @@ def _mark_accepted(d: Decision, form: Form, marks: list[Marks], markings: list[M
 
 
 def _start_afresh(
-    d: Decision, op: FormStart, source: dict[str, Any], schema: Schema, notes: Notes
+    d: Decision,
+    op: FormStart,
+    source: dict[str, Any],
+    schema: Schema,
+    notes: Notes,
+    earlier: Form | None,
 ) -> None:
     data = without_nulls(op.data or {})
     check_effort(schema.root, data)  # Looking the names up can run patterns.
@@ -231,6 +264,25 @@ def _start_afresh(
             raise unknown_field(join("", name), schema.shape)
     if schema.secret_marks:
         data = without_masks(data) or {}
+    is_own_schema = op.form_id in d.ledger["userSchemas"] or not earlier
+    if d.is_user and (op.form_type in d.registry.forms or not is_own_schema):
+        kept = read_only.carried_over(schema, without_masks(earlier["data"]) if earlier else {}, {})
+        data = read_only.carried_over(schema, orjson.loads(orjson.dumps(kept)), data)
+        read_only.check_unchanged(schema, kept, data)
+    _open(d, op, source, schema, notes, data)
+
+
+def _open(
+    d: Decision,
+    op: FormStart,
+    source: dict[str, Any],
+    schema: Schema,
+    notes: Notes,
+    data: dict[str, Any],
+) -> None:
+    if start := without_marked(data, [schema.secret_marks]):
+        notes["start"] = orjson.loads(orjson.dumps(start))
+    data = with_defaults(schema, data, ())
     if data and any(redacted(data, marks) != data for marks in notes["marks"]):
         records.note_sensitive(d)
     if old := records.all_notes(d).get(op.form_id):
@@ -254,6 +306,10 @@ def _start_afresh(
         },
         "submission": {"attempts": 0},
     }
+    if replaced := d.state["forms"].get(op.form_id):  # An edit that comes late must find no row.
+        ids = RowIds(replaced, d.seq)
+        ids.replace("", replaced["data"], form["data"])
+        form = ids.put_in(form)
     d.set(("forms", op.form_id), reviewed(form, Assessment(schema, data), (), {}))
 
 
@@ -279,10 +335,16 @@ def _redeploy(
     notes["refused"] = list(refusals)
     if "secrets" in old:
         notes["secrets"] = {}
+    if "start" in old:
+        notes["start"] = without_marked(old["start"], secrets.markings_of(schema, notes))
+    if "markedAt" in old:
+        notes["markedAt"] = old["markedAt"]
     records.keep_notes(d, form["id"], notes)
     # With schemas of their own, a user could ask the validator anything about a secret.
     new = secrets.unmasked(form) if "secrets" in old and not is_trusted else form
     data = secrets.whole_data(form, old) if is_trusted else new["data"]
+    data = _with_defaults(schema, data, new)
+    records.note_write(d, notes, ())
     new = reviewed(new, Assessment(schema, data), new["validation"]["touched"], refusals)
     new["data"] = secrets.hide(d, form["id"], data, secrets.markings_of(schema, notes), notes)
     new["progress"]["totalSteps"] = schema.total_steps

@@ -1,5 +1,6 @@
 """From a field's name to its place in a form's data."""
 
+from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -7,10 +8,15 @@ from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.patch import Step
 
 from .answers import blank
-from .paths import row_number, split
+from .paths import join, row_number, split
+from .rows import RowIds
 from .shape import Shape
 
 _FIELDS_SUGGESTED = 20
+
+
+class RowRemoved(SessionwireError):
+    pass
 
 
 class Place(NamedTuple):
@@ -20,6 +26,12 @@ class Place(NamedTuple):
     value: Any
     reached: int
     """How many keys of the path have their object or list already."""
+    name: str
+    """The field with ids for its row numbers."""
+
+    @property
+    def field(self) -> str:
+        return reduce(join, self.path, "")
 
     def writing(self, value: Any) -> Step:
         """The step, relative to the data, that puts a value here and makes the objects above it."""
@@ -32,7 +44,7 @@ class Place(NamedTuple):
         return ("set", self.path[: self.reached], value)
 
 
-def locate(shape: Shape, data: dict[str, Any], field: str, max_depth: int) -> Place:
+def locate(shape: Shape, data: dict[str, Any], ids: RowIds, field: str, max_depth: int) -> Place:
     keys = split(field)
     if len(keys) > max_depth:
         problem = f"{quote(field)} is nested too deeply: at most {max_depth} levels."
@@ -41,29 +53,36 @@ def locate(shape: Shape, data: dict[str, Any], field: str, max_depth: int) -> Pl
         raise unknown_field(field, shape)
     path: list[str | int] = []
     value: Any = data
-    reached, lacks_row = 0, False
+    reached, lacks_row, name = 0, False, ""
     for key in keys:
         row = row_number(key) if shape.has_rows and path else None
         child = shape.child(key)
+        is_list = type(value) is list or not child or name in ids
+        if key.startswith("#") and shape.has_rows and path and is_list:
+            if key[1:] not in (known := ids.of(name, value)):
+                raise RowRemoved("not_found", f"{quote(field)} is in a row that was removed.")
+            row = known.index(key[1:])
         if row is not None and (type(value) is list or not child):
             lacks_row |= type(value) is not list or row >= len(value)
+            name = join(name, "#" if lacks_row else f"#{ids.of(name, value)[row]}")
             path.append(row)
             shape, value, reached = shape.row(row), None if lacks_row else value[row], len(path)
             continue
         path.append(key)
+        name = join(name, key)
         if type(value) is dict:
             value, reached = value.get(key), len(path)
         else:
             value = None
         if not child:
             if value is not None and len(path) == len(keys):
-                return Place(path, None, value, reached)
+                return Place(path, None, value, reached, name)
             raise unknown_field(field, shape)
         shape = child
     if lacks_row:
         problem = f"{quote(field)} is in a row that doesn't exist. Add rows with form.insert."
         raise SessionwireError("not_found", problem)
-    return Place(path, shape, value, reached)
+    return Place(path, shape, value, reached, name)
 
 
 def unknown_field(field: str, parent: Shape | None = None) -> SessionwireError:

@@ -43,11 +43,11 @@ def _conceal(value: Any, markings: list[Marks], path: Path, held: Held) -> Any:
     if not all(fits(value, marks) for marks in markings):
         held[orjson.dumps(path).decode()] = value
         return {"$secret": True}
-    items = (
-        (key, _conceal(item, [marks_at(marks, [key]) for marks in markings], (*path, key), held))
+    items = {
+        key: _conceal(item, [marks_at(marks, [key]) for marks in markings], (*path, key), held)
         for key, item in _inside(value)
-    )
-    return _rebuilt(value, items)
+    }
+    return items if type(value) is dict else list(items.values())
 
 
 def revealed(data: dict[str, Any], held: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,6 +56,14 @@ def revealed(data: dict[str, Any], held: Mapping[str, Any]) -> dict[str, Any]:
         draft.apply(("set", orjson.loads(path), value))
     whole: dict[str, Any] = draft.value
     return whole
+
+
+def with_masked_parts(typed: Any, old: Any) -> Any:
+    """A secret that was typed in part, with the old value's parts in place of its masks."""
+    if is_mask(typed):
+        return old
+    items = ((key, with_masked_parts(item, lookup(old, [key]))) for key, item in _inside(typed))
+    return _rebuilt(typed, items)
 
 
 def sent_back(value: Any, shown: Any, whole: Any) -> Any:

@@ -1,16 +1,17 @@
 """What is kept about forms out of clients' sight, in the ledger and in the archive."""
 
 from collections.abc import Iterable, Mapping
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.patch import Path
 from sessionwire.protocol.state import Form
 
 from ..decision import Decision
 from .changes import difference
 from .masks import Held
 from .schema import Schema, compiled
-from .sensitive import Marks, marks_at
+from .sensitive import Marks, marks_at, without_marked
 
 # The ledger's "forms" has up to two keys:
 _LIVE = "live"  # The notes on each form in the state.
@@ -27,6 +28,10 @@ class Notes(TypedDict):
     """When it was completed, or came back completed."""
     secrets: NotRequired[Held]
     """It is here, if only empty, for as long as the store may hold a secret of this form."""
+    start: NotRequired[dict[str, Any]]
+    """The data that it started with, without secrets."""
+    markedAt: NotRequired[int]
+    """The `seq` of the latest edit to a sensitive or secret value."""
     secretMarks: NotRequired[list[Marks]]
     """What the schemas that it was started with since its last reset called secret."""
 
@@ -95,6 +100,17 @@ def note_write(d: Decision, notes: Notes, path: Iterable[str | int]) -> None:
     """Ask for a scrub at the next timeout, if a value at this path may be sensitive."""
     if notes["marks"] and any(marks_at(marks, path) for marks in notes["marks"]):
         note_sensitive(d)
+
+
+def note_edit(d: Decision, form_id: str, markings: Iterable[Marks], path: Path) -> None:
+    if any(marks_at(marks, path) for marks in markings):
+        d.note(("forms", _LIVE, form_id, "markedAt"), d.seq)
+
+
+def without_marked_start(notes: Notes, markings: Iterable[Marks]) -> Notes:
+    return (
+        {**notes, "start": without_marked(notes["start"], markings)} if "start" in notes else notes
+    )
 
 
 def file(d: Decision, form: Form, marks: list[Marks], rank: int) -> None:

@@ -1,5 +1,6 @@
 """A form's schema, compiled once and shared by every form that uses it."""
 
+from collections.abc import Sequence
 from hashlib import blake2b
 from threading import Lock
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from sessionwire.protocol.errors import SessionwireError, quote
 
 from ...settings import MIB
 from .checker import Checker
+from .conditions import default_of
 from .footprint import USERS_PATTERNS_BYTES, Footprint, decoded_bytes
 from .paths import join, row_number, split
 from .sensitive import marks_of
@@ -49,12 +51,28 @@ class Schema:
         if self.secret_marks is True:
             raise refuse("#", "has x-secret on the whole form. Put it on the fields.")
         self.total_steps = self._count_steps(source.get("x-steps", []))
-        self.required = frozenset(required)
+        self.required = frozenset(name for name in required if not self._may_be_empty(name))
         self.has_warnings = "x-warn" in used
         self.has_messages = "x-message" in used
+        self.has_read_only = "readOnly" in used
+        self.has_defaults = any(default_of([sub]) is not None for sub in reader.subschemas)
+        self.has_branches = any(map(_has_branches, reader.subschemas))
         self.standalone = {} if self.refusal else self._standalone_fields()
         self.footprint = footprint.bytes
         self._shapes.footprint = None
+
+    def empty_values(self, shape: Shape, subs: Sequence[Subschema]) -> list[Any]:
+        """What a field that was left empty can be submitted as, best first."""
+        empties: dict[str, Any] = {"null": None, "array": [], "object": {}, "string": ""}
+        return [
+            value
+            for name, value in empties.items()
+            if name in shape.types and all(self.checker.accepts(sub, value) for sub in subs)
+        ]
+
+    def _may_be_empty(self, name: str) -> bool:
+        shape, sub = self.shape.child(name), self.root.properties.get(name)
+        return self.empty_values(shape, [sub])[:1] not in ([], [""]) if shape and sub else False
 
     def _count_steps(self, steps: Any) -> int:
         if type(steps) is not list or any(type(step) is not list for step in steps):
@@ -88,10 +106,18 @@ class Schema:
             and shape.is_plain
             and len(shape.parts) <= _FEW_SUBSCHEMAS
             and join("", name) == name
+            and not any("readOnly" in part.keywords for part in shape.parts)
         }
         # With nothing required, completion is a share of all fields, so their number must be fixed.
         is_fixed = len(plain) == len(root.properties) and not self.shape.other_keys.parts
         return plain if self.required or is_fixed else {}
+
+
+def _has_branches(sub: Subschema) -> bool:
+    """Whether some of its fields may not apply. A union with null alone hides none."""
+    union = (*sub.listed.get("anyOf", ()), *sub.listed.get("oneOf", ()))
+    is_choice = sum(not branch.is_leaf for branch in union) > 1
+    return is_choice or "if" in sub.one or "dependentSchemas" in sub.named
 
 
 def digest_of(source: dict[str, Any]) -> str:

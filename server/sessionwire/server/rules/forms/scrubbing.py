@@ -18,9 +18,11 @@ from .assessment import Assessment, Findings
 from .changes import difference, size_of
 from .effort import MAX_CHECKS
 from .footprint import BYTES_PER_CHECK
-from .paths import split
+from .masks import mask_paths
+from .paths import parents, split
 from .progress import reviewed, shown_findings
 from .records import Filed, Notes
+from .reviewing import marked_answers, with_review
 from .schema import compiled, digest_of
 from .sensitive import marks_at, redacted
 
@@ -60,8 +62,9 @@ def scrub(d: Decision) -> None:
     marked = []
     for form_id, notes in records.all_notes(d).items():
         form = d.state["forms"][form_id]
-        if "secrets" in notes:
-            records.keep_notes(d, form_id, secrets.discard(d, notes))
+        kept = records.without_marked_start(secrets.discard(d, notes), notes["marks"])
+        if kept != notes:
+            records.keep_notes(d, form_id, kept)
         if notes["marks"] or _loses_masks(form, notes):
             marked.append((_count_values(form, notes), form, notes))
             # The backend may have quoted a sensitive value in any of its errors.
@@ -76,7 +79,7 @@ def scrub(d: Decision) -> None:
         values_left -= values
         new = secrets.unmasked(form) if _loses_masks(form, notes) else form
         new = _scrubbed(new, notes, assessor)
-        steps = _steps(form, new)
+        steps = _steps(form, _with_cleared(form, new, notes))
         plans.append((size_of(steps), steps, form, notes))
     room = _ROOM
     for size, steps, form, notes in sorted(plans, key=itemgetter(0)):
@@ -92,6 +95,32 @@ def scrub(d: Decision) -> None:
 
 def _loses_masks(form: Form, notes: Notes) -> bool:
     return "secrets" in notes and form["status"] == "open"
+
+
+def _with_cleared(old: Form, new: Form, notes: Notes) -> Form:
+    """Name what an open form has lost, and drop the row ids of the lists that went."""
+    fields = [field for marks in notes["marks"] for field in marked_answers(old["data"], marks)]
+    if _loses_masks(old, notes):
+        fields += map(secrets.field_at, mask_paths(old["data"]))
+    review = {
+        field: reason
+        for field, reason in old.get("review", {}).items()
+        if not _is_inside_marked(field, notes)
+    }
+    if old["status"] == "open":
+        review |= dict.fromkeys(fields, "cleared")
+    rows = old.get("rows", {})
+    kept = {name: ids for name, ids in rows.items() if not _is_marked(name, notes)}
+    return with_review({**new, "rows": kept} if rows else new, review)
+
+
+def _is_inside_marked(field: str, notes: Notes) -> bool:
+    return bool(field) and _is_marked((parents(field) or [""])[-1], notes)
+
+
+def _is_marked(name: str, notes: Notes) -> bool:
+    keys = ["0" if key.startswith("#") else key for key in split(name)]
+    return any(marks_at(marks, keys) is True for marks in notes["marks"])
 
 
 def _count_values(form: Form, notes: Notes) -> int:
@@ -121,7 +150,8 @@ def _scrub_archive(d: Decision, assessor: _Assessor) -> None:
         form, marks = filed["form"], filed["marks"]
         if marks:
             notes = Notes(digest=digest_of(form["schema"]), marks=marks, refused=[])
-            d.file("form", row.key, row.rank, {**filed, "form": _scrubbed(form, notes, assessor)})
+            form = _with_cleared(form, _scrubbed(form, notes, assessor), notes)
+            d.file("form", row.key, row.rank, {**filed, "form": form})
     records.note_archive_scrubbed(d)
 
 
@@ -166,6 +196,9 @@ def _steps(old: Form, new: Form) -> list[Step]:
     for key in ("errors", "warnings"):
         if before[key] != after[key]:
             steps.append(("set", (*path, "validation", key), after[key]))
+    for part in ("rows", "review"):
+        if old.get(part) != new.get(part):
+            steps.append(("set", (*path, part), new.get(part, {})))
     return steps
 
 
@@ -180,6 +213,10 @@ def _emptying(form: Form, blank: Findings | None) -> list[Step]:
         ("set", (*path, "validation"), {"errors": {}, "warnings": {}, "touched": []}),
         ("set", (*path, "progress"), progress),
     ]
+    if form["status"] == "open":
+        steps.append(("set", (*path, "review"), {"": "cleared"}))
+    if "rows" in form:
+        steps.append(("del", (*path, "rows")))
     if "result" in form["submission"]:
         steps.append(("del", (*path, "submission", "result")))
     return steps

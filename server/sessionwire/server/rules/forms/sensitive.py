@@ -66,3 +66,9 @@ def redacted(value: Any, marks: Marks) -> Any:
         return None
     rows = [redacted(row, marks[1]) for row in value]
     return [blank(old) if new is None else new for old, new in zip(value, rows, strict=True)]
+
+
+def without_marked(data: dict[str, Any], markings: Iterable[Marks]) -> dict[str, Any]:
+    for marks in markings:
+        data = redacted(data, marks) or {}
+    return data

@@ -112,7 +112,7 @@ class Shape:
         self._shapes: Shapes = proxy(shapes)
         self._children: dict[str, Shape] = {}
 
-        types = {name for part in parts for name in part.types}
+        self.types = types = {name for part in parts for name in part.types}
         unchecked = all(part.checks == {} for part in parts)
         rows = _all(parts, "items", "contains", "unevaluatedItems")
         self.has_rows = bool(unchecked or "array" in types or self.fixed_rows or rows)

@@ -2,47 +2,116 @@
 
 from typing import Any
 
+import orjson
+
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import FormComplete, FormFail, FormSubmit
-from sessionwire.protocol.state import Form, Submission
+from sessionwire.protocol.patch import Draft, lookup
+from sessionwire.protocol.state import Form, Review, Submission
 
 from ..context import interacted
 from ..decision import Decision, Happened
-from . import records, secrets
+from . import read_only, records, secrets
+from .answers import answered, is_unticked, value_of
 from .assessment import Assessment, Findings
+from .branches import applicable
 from .changes import record
+from .defaults import with_defaults
+from .effort import check_effort
 from .lifecycle import check_schema_still_allowed, show_completed
-from .masks import mask_paths
+from .masks import Held, concealed, mask_paths, with_masked_parts
 from .progress import best_findings, reviewed
 from .records import Notes
+from .reviewing import differences, named, with_review, without_blank_rows
+from .rows import RowIds
+from .schema import Schema
 
 
 def submit(d: Decision, op: FormSubmit) -> Happened | None:
     form, notes = records.find(d, op.form_id)
     if form["status"] != "open":
+        _check_same_answers(form, op)
         return None
     check_schema_still_allowed(d, form)
-    assessment = Assessment(records.schema_of(form, notes), secrets.whole_data(form, notes))
-    new = reviewed(form, assessment, [*form["validation"]["touched"], *assessment.errors], {})
+    schema = records.schema_of(form, notes)
+    markings = secrets.markings_of(schema, notes)
+    touched, data = form["validation"]["touched"], secrets.whole_data(form, notes)
+    data = with_defaults(schema, data, [*touched, *form.get("review", ())])
+    review: dict[str, Review] = {}
+    if op.seen is not None:
+        check_effort(schema.root, op.seen)
+        seen, typed = concealed(op.seen, markings)
+        # `seen_at` comes with masks for values that the page showed, but wasn't allowed to store.
+        masks_match = op.seen_at is None or op.seen_at >= notes.get("markedAt", 0)
+        review = _compare(schema, seen, data, masks_match=masks_match)
+        if typed and not review:
+            data = _with_typed_secrets(d, schema, data, typed)
+    assessment = Assessment(schema, data if op.seen is None else named(schema.shape, data))
+
+    new = with_review(reviewed(form, assessment, [*touched, *assessment.errors], {}), review)
     # The backend's answer was to the attempt before this one.
     new["submission"] = {"attempts": form["submission"]["attempts"] + 1, "lastAttempt": d.now}
-    if not assessment.errors:
-        new["status"] = "submitted"
-        markings = secrets.markings_of(records.schema_of(form, notes), notes)
-        new["data"] = secrets.hide(d, op.form_id, assessment.answers, markings, notes)
-    record(d, form, new)
+    if not (faults := [*(assessment.errors | review)]):
+        new["status"], data = "submitted", assessment.submitted
+    new["data"] = secrets.hide(d, op.form_id, data, markings, notes)
+    ids = RowIds(form, d.seq)
+    ids.replace("", form["data"], new["data"], in_place=True)
+    record(d, form, ids.put_in(new))
     records.keep_refusals(d, op.form_id, notes, ())
+    records.note_write(d, notes, ())
     interacted(d)
-    if assessment.errors:
-        return "form-rejected", {"formId": op.form_id, "fields": list(assessment.errors)}
+    if faults:
+        return "form-rejected", {"formId": op.form_id, "fields": faults}
     return "form-submitted", {"formId": op.form_id}
+
+
+def _with_typed_secrets(
+    d: Decision, schema: Schema, data: dict[str, Any], typed: Held
+) -> dict[str, Any]:
+    """A secret that the page shows is written, as comparing it would confirm a guess."""
+    draft = Draft(data)
+    for text, value in typed.items():
+        path = orjson.loads(text)
+        if (old := lookup(data, path)) is not None:
+            draft.apply(("set", path, with_masked_parts(value, old)))
+    whole: dict[str, Any] = draft.value
+    if d.is_user:
+        read_only.check_unchanged(schema, data, whole)
+    return whole
+
+
+def _compare(
+    schema: Schema, seen: dict[str, Any], data: dict[str, Any], *, masks_match: bool
+) -> dict[str, Review]:
+    """The fields where the answers aren't those that the person saw."""
+    given = answered(named(schema.shape, data)) or {}
+    answers = applicable(schema, given, check_effort(schema.root, given))
+    return {
+        field: "unused"
+        if value_of(given, field) is not None and value_of(answers, field) is None
+        else "changed"
+        for field in differences(
+            answered(named(schema.shape, seen)), answers, masks_match=masks_match
+        )
+    }
+
+
+def _check_same_answers(form: Form, op: FormSubmit) -> None:
+    if op.seen is not None:
+        seen, data = (without_blank_rows(answered(each)) for each in (op.seen, form["data"]))
+        changed = differences(seen, data, masks_match=True)
+        if any(
+            not is_unticked(value_of(seen, field)) or value_of(data, field) for field in changed
+        ):
+            problem = f"The form {quote(form['id'])} was already submitted, with other answers."
+            raise SessionwireError("conflict", problem)
 
 
 def complete(d: Decision, op: FormComplete) -> Happened | None:
     form, notes = records.find(d, op.form_id)
     if form["status"] == "completed":
         return None
-    new: Form = {**form, "status": "completed", "completedAt": d.now}
+    new = with_review({**form, "status": "completed", "completedAt": d.now}, {})
     if not _lost_its_secrets(form, notes):
         new = reviewed(new, _assess(form, notes), form["validation"]["touched"], {})
     new["submission"] = _answered(form["submission"], True, op.result)
@@ -67,7 +136,8 @@ def fail(d: Decision, op: FormFail) -> Happened | None:
     refusals = op.errors or {}
     new: Form = {**form, "status": "open"}
     if _lost_its_secrets(form, notes):
-        new = secrets.unmasked(new)
+        lost = map(secrets.field_at, mask_paths(form["data"]))
+        new = with_review(secrets.unmasked(new), dict.fromkeys(lost, "cleared"))
     new = reviewed(new, _assess(new, notes), new["validation"]["touched"], refusals)
     new["submission"] = _answered(form["submission"], False, op.result)
     records.keep_refusals(d, op.form_id, notes, refusals)

@@ -1,0 +1,71 @@
+"""`readOnly` fields, which only the backend may change."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.values import same
+
+from .conditions import default_of, in_force
+from .effort import check_effort
+from .paths import join
+from .schema import Schema
+from .shape import Shape, subschemas_for
+from .subschemas import Subschema
+
+
+def check_unchanged(schema: Schema, old: dict[str, Any], new: dict[str, Any]) -> None:
+    if schema.has_read_only:
+        check_effort(schema.root, new)
+        _check(schema, schema.shape, [schema.root], old, new, "")
+
+
+def _check(
+    schema: Schema, shape: Shape, subs: Sequence[Subschema], old: Any, new: Any, field: str
+) -> None:
+    if old is new:
+        return
+    # A field that no branch has at the moment goes by all of them.
+    parts = list(in_force(schema.checker, subs, new if old is None else old)) or shape.parts
+    if any(part.keywords.get("readOnly") is True for part in parts):
+        # Letting an equal secret pass would confirm a guess.
+        is_secret = any(part.keywords.get("x-secret") for part in shape.parts)
+        if is_secret or not same(default_of(parts) if old is None else old, new):
+            raise SessionwireError("forbidden", f"{quote(field)} is read-only.")
+        return
+    if list in (type(old), type(new)):
+        old_rows, new_rows = (rows if type(rows) is list else [] for rows in (old, new))
+        for number, before in enumerate(_origins(old_rows, new_rows)):
+            inner = subschemas_for(parts, number, schema.checker)
+            _check(schema, shape.row(number), inner, before, new_rows[number], join(field, number))
+    old, new = (fields if type(fields) is dict else {} for fields in (old, new))
+    for key in old | new:
+        if old.get(key) is not new.get(key) and (child := shape.child(key)):
+            inner = subschemas_for(parts, key, schema.checker)
+            _check(schema, child, inner, old.get(key), new.get(key), join(field, key))
+
+
+def _origins(old: list[Any], new: list[Any]) -> list[Any]:
+    """What each new row was before. Rows may be removed, and added at the end."""
+    if len(new) >= len(old):
+        return old + [None] * (len(new) - len(old))
+    rest = iter(old)
+    return [next((row for row in rest if row is kept or same(row, kept)), None) for kept in new]
+
+
+def carried_over(schema: Schema, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """New data, with the read-only values of the old that are outside its rows."""
+    return _carried(schema.shape, old, new) or {} if schema.has_read_only else new
+
+
+def _carried(shape: Shape, old: Any, new: Any) -> Any:
+    if any(part.keywords.get("readOnly") is True for part in shape.parts):
+        return old if new is None else new
+    if type(old) is not dict or type(new) not in (dict, type(None)):
+        return new
+    fields = dict(new or {})
+    for key in old:
+        child = shape.child(key)
+        if child and (item := _carried(child, old[key], fields.get(key))) is not None:
+            fields[key] = item
+    return fields or new

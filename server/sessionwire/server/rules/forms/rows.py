@@ -1,0 +1,82 @@
+"""Ids for the rows of lists, which stay with a row when the rows around it come and go.
+
+A list's ids are in `form["rows"]`, under its field with ids for numbers: `drivers.#k3.cars`. A list
+that has only ever grown has no entry, and its ids are its row numbers.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import orjson
+
+from sessionwire.protocol.state import Form
+
+from .paths import is_inside, join
+
+
+class RowIds:
+    def __init__(self, form: Form, seq: int = 0) -> None:
+        self._lists = dict(form.get("rows", {}))
+        self._seq = seq  # It makes new ids unique.
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._lists
+
+    def of(self, name: str, rows: Any) -> list[str]:
+        count = len(rows) if type(rows) is list else 0
+        ids = self._lists.get(name, [])[:count]
+        return ids + [str(number) for number in range(len(ids), count)]
+
+    def put_in(self, form: Form) -> Form:
+        new: Form = {**form, "rows": self._lists}
+        if not self._lists:
+            del new["rows"]
+        return new
+
+    def insert(self, name: str, rows: Any, row_id: str | None) -> None:
+        if row_id or name in self._lists:
+            self._lists[name] = [*self.of(name, rows), row_id or self._new_id(0)]
+
+    def remove(self, name: str, rows: Any, number: int) -> None:
+        ids = self.of(name, rows)
+        self._keep(name, ids, ids[:number] + ids[number + 1 :])
+
+    def replace(self, name: str, old: Any, new: Any, *, in_place: bool = False) -> None:
+        """A row that is unchanged keeps its id. `in_place` says that no rows changed places."""
+        if type(old) is list or name in self._lists:
+            old, new = (rows if type(rows) is list else [] for rows in (old, new))
+            ids = self.of(name, old)
+            if in_place and len(old) == len(new):
+                for id, before, after in zip(ids, old, new, strict=True):
+                    self.replace(join(name, f"#{id}"), before, after, in_place=True)
+            else:
+                self._keep(name, ids, self._matched(ids, old, new))
+        elif dict in (type(old), type(new)):
+            old, new = (fields if type(fields) is dict else {} for fields in (old, new))
+            for key in old | new:
+                if old.get(key) is not new.get(key):
+                    self.replace(join(name, key), old.get(key), new.get(key), in_place=in_place)
+
+    def _matched(self, ids: list[str], old: list[Any], new: list[Any]) -> list[str]:
+        unused: dict[bytes, list[str]] = defaultdict(list)
+        for id, row in zip(reversed(ids), reversed(old), strict=True):
+            unused[_text(row)].append(id)
+        return [
+            alike.pop() if (alike := unused.get(_text(row))) else self._new_id(number)
+            for number, row in enumerate(new)
+        ]
+
+    def _keep(self, name: str, old: list[str], new: list[str]) -> None:
+        gone = {f"#{id}" for id in set(old).difference(new)}
+        for inner in [key for key in self._lists if is_inside(key, name)] if gone else ():
+            if inner[len(name) + 1 :].partition(".")[0] in gone:
+                del self._lists[inner]
+        if old or new:
+            self._lists[name] = new
+
+    def _new_id(self, number: int) -> str:
+        return f"{self._seq}-{number}"
+
+
+def _text(row: Any) -> bytes:
+    return orjson.dumps(row, option=orjson.OPT_SORT_KEYS)
