@@ -1,6 +1,6 @@
 """The ops that change an open form's draft."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -8,23 +8,20 @@ import orjson
 
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import FormChoose, FormInsert, FormKeep, FormRemove, FormSet, FormStep
-from sessionwire.protocol.patch import Draft, Step, lookup
+from sessionwire.protocol.patch import Step, lookup
 from sessionwire.protocol.state import Form
 from sessionwire.protocol.values import check_value, same
 
 from ..decision import Decision, Happened
-from . import read_only, records, secrets
-from .answers import answered, value_of, without_nulls
-from .assessment import Assessment
+from . import records, secrets
+from .answers import answered, without_nulls
 from .changes import record
-from .defaults import with_defaults
 from .keystrokes import set_standalone
 from .locating import Place, RowRemoved, locate, unknown_field
-from .masks import concealed, mask_paths, sent_back, shown_at, shown_step, without_masks
-from .paths import is_inside, join, parents, without_row
-from .progress import reviewed
+from .masks import concealed, mask_paths, sent_back, shown_at, without_masks
+from .paths import join, parents, without_row
 from .records import Notes
-from .reviewing import with_review
+from .revising import revise
 from .rows import RowIds
 from .sensitive import marks_at
 
@@ -66,7 +63,7 @@ def set_field(d: Decision, op: FormSet) -> Happened | None:
         ids.replace(place.name, lookup(form["data"], place.path), shown)
         records.note_edit(d, op.form_id, [*notes["marks"], *markings], place.path)
     field = place.field
-    completion = _edit(d, form, notes, place, step, ids, field, written=field, sent=sent)
+    completion = revise(d, form, notes, place, step, ids, field, written=field, sent=sent)
     return _progress(op.form_id, field, completion)
 
 
@@ -85,7 +82,7 @@ def insert_row(d: Decision, op: FormInsert) -> Happened | None:
     else:
         step, written = place.writing([row]), join(field, 0)
     ids.insert(place.name, place.value, op.row_id)
-    completion = _edit(d, form, notes, place, step, ids, field, written=written)
+    completion = revise(d, form, notes, place, step, ids, field, written=written)
     return _progress(op.form_id, field, completion)
 
 
@@ -120,7 +117,7 @@ def remove_row(d: Decision, op: FormRemove) -> Happened | None:
         parents(place.name)[-1], lookup(secrets.whole_data(form, notes), place.path[:-1]), row
     )
     step, moved = ("del", place.path), partial(without_row, rows=rows, removed=row)
-    completion = _edit(d, form, notes, place, step, ids, rows, moved=moved)
+    completion = revise(d, form, notes, place, step, ids, rows, moved=moved)
     return _progress(op.form_id, place.field, completion)
 
 
@@ -167,83 +164,6 @@ def _checked(d: Decision, field: str, value: Any, depth: int) -> Any:
     """The levels above a field count towards the nesting of its value."""
     check_value(field, value, d.settings.max_depth - depth, d.settings.max_depth)
     return without_nulls(value)
-
-
-def _edit(
-    d: Decision,
-    form: Form,
-    notes: Notes,
-    place: Place,
-    step: Step | None,
-    ids: RowIds,
-    touches: str,
-    *,
-    written: str | None = None,
-    moved: Callable[[str], str | None] = str,
-    sent: Collection[str] = (),
-) -> int | None:
-    """Take a step in the data and validate it all. Returns the completion, if anything changed.
-
-    `written` is the field that gets a new value, and `moved` gives each field's new name.
-    `sent` are the fields that the op gives a secret for.
-    """
-    schema = records.schema_of(form, notes)
-    before = secrets.whole_data(form, notes)
-    draft = Draft(before)
-    if step:
-        draft.apply(step)
-    if d.is_user:
-        read_only.check_unchanged(schema, before, draft.value)
-    touched = [new for old in form["validation"]["touched"] if (new := moved(old)) is not None]
-    review = {
-        new: reason
-        for old, reason in form.get("review", {}).items()
-        if (new := moved(old)) is not None
-        and not (step and written and (new == written or is_inside(written, new)))
-    }
-    data = with_defaults(schema, draft.value, [*touched, touches, *review])
-    assessment = Assessment(schema, data)
-    if step and written:
-        touched = _touched_after_write(touched, written, assessment)
-    refusals = {
-        new: text
-        for old, text in records.refusals_of(form, notes).items()
-        if (new := moved(old)) is not None
-        and (not old or same(value_of(before, old), value_of(data, new)))
-        and not any(
-            new == field or is_inside(new, field) or is_inside(field, new) for field in sent
-        )
-    }
-    new_form = reviewed(form, assessment, [*touched, touches], refusals)
-    new_form = with_review(ids.put_in(new_form), review)
-
-    markings, shown = secrets.markings_of(schema, notes), data
-    if markings and (step or data is not draft.value):
-        shown = secrets.hide(d, form["id"], data, markings, notes)
-    if data is not draft.value:
-        new_form["data"] = shown
-        records.note_write(d, notes, ())
-    elif step:
-        step = shown_step(step, form["data"], shown) if markings else step
-        d.patch.append((step[0], ("forms", form["id"], "data", *step[1]), *step[2:]))
-    is_new_secret = bool(step and sent)  # Its mask looks the same, but other tabs have to hear.
-    if not record(d, form, new_form) and not is_new_secret:
-        return None
-    records.keep_refusals(d, form["id"], notes, refusals)
-    records.note_write(d, notes, place.path)
-    return new_form["progress"]["completion"]
-
-
-def _touched_after_write(touched: list[str], written: str, assessment: Assessment) -> list[str]:
-    """Writing an object or a list shows what is wrong with the answers in it, but not the gaps."""
-    faulted = assessment.errors | assessment.warnings
-    kept = [field for field in touched if field in faulted or not is_inside(field, written)]
-    return kept + [
-        field
-        for field in faulted
-        if (field == written or is_inside(field, written))
-        and answered(value_of(assessment.answers, field)) is not None
-    ]
 
 
 def _progress(form_id: str, field: str, completion: int | None) -> Happened | None:

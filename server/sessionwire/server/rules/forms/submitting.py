@@ -18,8 +18,9 @@ from .branches import applicable
 from .changes import record
 from .defaults import with_defaults
 from .effort import check_effort
-from .lifecycle import check_schema_still_allowed, show_completed
+from .lifecycle import show_completed
 from .masks import Held, concealed, mask_paths, with_masked_parts
+from .permissions import check_schema_still_allowed
 from .progress import best_findings, reviewed
 from .records import Notes
 from .reviewing import differences, named, with_review, without_blank_rows
