@@ -112,6 +112,30 @@ async def test_times_may_be_written_as_html_inputs_write_them(ada):
         assert await error_of(ada, field, text)
 
 
+async def test_formats_take_what_people_rightly_type(ada):
+    for name, good, bad in [
+        ("uri", "https://example.org/wiki/Köln", "example.org/wiki/Köln"),
+        ("uri", "https://köln.example/?tags[]=a|b", "https://exa|mple.org"),
+        ("uri", "http://[::1]/ü", "https://example.org/a b"),
+        ("uri-reference", "/wiki/Köln", "\\wiki"),
+        ("email", "Jörg@Müller.example", "jörg@"),
+        ("email", "o'brien+news@example.org", "a b@example.org"),
+        ("hostname", "Öl.example", "öl..example"),
+        ("date-time", "2026-02-28 09:30+02:00", "2026-02-28 09:30+25:00"),
+    ]:
+        await start(ada, {"properties": {"a": {"format": name}}})
+        assert await error_of(ada, "a", good) is None, good
+        assert await error_of(ada, "a", bad), bad
+
+
+async def test_a_number_that_came_as_text_for_its_length_is_called_too_long(ada):
+    whole = {"type": "integer"}
+    await start(ada, {"properties": {"a": whole, "b": {"anyOf": [whole, {"type": "null"}]}}})
+    for field in "ab":
+        assert "too many digits" in await error_of(ada, field, "-1234567890123456789")
+        assert await error_of(ada, field, "12") == "Enter a whole number."
+
+
 async def test_one_of_two_fields_is_an_error_of_the_whole_form(ada):
     either = [{"required": ["email"]}, {"required": ["phone"]}]
     await start(ada, {"properties": {"email": TEXT, "phone": TEXT}, "anyOf": either})
@@ -124,7 +148,6 @@ async def test_references_inside_the_schema_are_followed(ada):
     references = ["#/$defs/a~1b%20c", "#short", "urn:form#short", "#/$defs/any/allOf/0"]
     short = {"$anchor": "short", "maxLength": 1}
     schema = {
-        "$schema": "urn:not-fetched",
         "$id": "urn:form",
         "properties": {f"f{n}": {"$ref": reference} for n, reference in enumerate(references)},
         "$defs": {"a/b c": short, "any": {"allOf": [{"maxLength": 1}]}},
@@ -146,12 +169,13 @@ async def test_a_faulty_schema_is_refused_with_the_place_of_the_fault(ada):
         ({"type": "text"}, "#/properties/a/type"),
         ({"minimum": "1"}, "#/properties/a/minimum"),
         ({"required": "b"}, "#/properties/a/required"),
-        ({"items": [TEXT]}, "#/properties/a/items"),
+        ({"items": 1}, "#/properties/a/items"),
+        ({"dependencies": ["b"]}, "dependencies"),
         ({"allOf": TEXT}, "list of schemas"),
         ({"pattern": "(?=a)"}, "lookaround"),
         ({"$ref": "#/$defs/Missing"}, "not in the schema"),
         ({"$dynamicRef": "#a"}, "Use $ref"),
-        ({"$id": "urn:inner"}, "$id"),
+        ({"$id": "urn:inner", "$ref": "#/$defs/a"}, "$id"),
         ({"x-secret": 1}, "true or false"),
         ({"x-sensitive": "yes"}, "true or false"),
         ({"x-message": 1}, "must be text"),
@@ -163,6 +187,7 @@ async def test_a_faulty_schema_is_refused_with_the_place_of_the_fault(ada):
     for keywords, naming in [
         ({"type": "array"}, '"object"'),
         ({"required": "a"}, "#/required"),
+        ({"$schema": "http://json-schema.org/draft-03/schema#"}, "not a draft"),
         ({"x-steps": ["a"]}, "list of lists"),
         ({"x-steps": [["b"]]}, '"b"'),
     ]:

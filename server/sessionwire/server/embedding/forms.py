@@ -9,6 +9,7 @@ from sessionwire.client._codec import check_size, encode_value
 from sessionwire.protocol.errors import SessionwireError, quote
 
 from ..rules.forms import Schema
+from ..rules.forms.dialects import upgraded
 from ..settings import ConfigurationError, Settings
 
 
@@ -27,7 +28,7 @@ def registered_schema(
     try:
         encoded = bytes(encode_value("schema", schema, settings.max_depth))
         check_size("Its schema", len(encoded), settings.max_op_bytes)
-        Schema(orjson.loads(encoded), "backend")
+        Schema(upgraded(orjson.loads(encoded)), "backend")
     except SessionwireError as error:
         raise ConfigurationError(f"The form {quote(form_type)}: {error.message}") from None
     return encoded

@@ -1,32 +1,15 @@
 """The JSON Schema validator, set up so that any subschema can be asked about any value."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jsonschema_rs import Draft202012Validator, RegexOptions, ValidationError
 
 from sessionwire.protocol.errors import SessionwireError, quote
 
+from .formats import FORMATS
 from .patterns import DFA_BYTES, PATTERN_BYTES
 from .subschemas import Subschema, refuse, refuse_pattern
-
-_LOCAL_TIME = re.compile(r"(.*[Tt ])?(\d\d:\d\d)(:\d\d(?:\.\d+)?)?", re.ASCII)
-
-
-def _also_as_typed(name: str) -> Callable[[str], bool]:
-    """A format that also takes what an HTML input gives: no zone, and perhaps no seconds."""
-    strict = Draft202012Validator({"format": name}, validate_formats=True)
-
-    def check(text: str) -> bool:
-        if local := _LOCAL_TIME.fullmatch(text):
-            text = f"{(local[1] or '').replace(' ', 'T')}{local[2]}{local[3] or ':00'}Z"
-        return strict.is_valid(text)
-
-    return check
-
-
-_FORMATS = {name: _also_as_typed(name) for name in ("date-time", "time")}
 
 
 class Checker:
@@ -36,7 +19,7 @@ class Checker:
         try:
             self._validator = Draft202012Validator(
                 {"properties": {sub.key: sub.checks for sub in subschemas}},
-                formats=_FORMATS,
+                formats=FORMATS,
                 validate_formats=True,
                 pattern_options=RegexOptions(size_limit=PATTERN_BYTES, dfa_size_limit=DFA_BYTES),
                 offline=True,

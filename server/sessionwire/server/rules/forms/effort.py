@@ -16,7 +16,7 @@ from .subschemas import MAX_FIELD_LENGTH, Subschema
 from .weights import EXTREME, FLOAT, OBJECT, RUN, STEP, VALUE, copying
 
 MAX_CHECKS = 20_000
-_IDN_FORMATS = ("idn-hostname", "idn-email")
+_IDN_FORMATS = ("hostname", "email", "idn-hostname", "idn-email")
 
 _Use = tuple[Subschema, int, float]
 """A subschema that applies to a value, how often its errors are listed, and how often it is run."""

@@ -15,6 +15,7 @@ from sessionwire.protocol.values import same
 from .. import jobs
 from ..decision import Decision, Happened, Timer
 from . import read_only, records, secrets
+from .adopting import adopted
 from .marking import (
     hide_earlier_copies,
     mark_accepted,
@@ -38,7 +39,7 @@ def start(d: Decision, op: FormStart) -> Happened | None:
         _check_restart(d, op, earlier)
     chosen = choose_schema(d, op, earlier)
     note_who_chose(d, op, earlier)
-    source = secrets.with_passwords_marked(chosen)
+    source = adopted(chosen, earlier)
     if live and not op.reset and same(source, live["schema"]) and not lacks_defaults(d, live):
         return None
     if not live and len(d.state["forms"]) >= d.settings.max_forms:

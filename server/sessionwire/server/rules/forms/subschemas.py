@@ -31,13 +31,13 @@ MAX_HEIGHT = 100
 MAX_FIELD_LENGTH = 1000
 
 # The keywords of JSON Schema 2020-12 that bear on validity, by what they hold.
-_ONE = frozenset(
+ONE = frozenset(
     {"if", "then", "else", "not", "items", "contains", "unevaluatedItems"}
     | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
 )
-_LISTED = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
-_NAMED = frozenset({"properties", "patternProperties", "dependentSchemas"})
-_ASSERTIONS = frozenset(
+LISTED = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+NAMED = frozenset({"properties", "patternProperties", "dependentSchemas"})
+ASSERTIONS = frozenset(
     {"type", "enum", "const", "format", "pattern", "minLength", "maxLength"}
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
     | {"minItems", "maxItems", "uniqueItems", "minContains", "maxContains"}
@@ -139,7 +139,7 @@ class Reader:
         for keyword, value in keywords.items():
             self._read_keyword(sub, keyword, value, f"{where}/{keyword}")
         self._unfinished.remove(id(node))
-        sub.errors = max(1, len(_ASSERTIONS.intersection(keywords)) - 1, len(sub.required))
+        sub.errors = max(1, len(ASSERTIONS.intersection(keywords)) - 1, len(sub.required))
         messages = keywords.get("x-message", ""), keywords.get("x-warn", {}).get("message", "")
         sub.options += sum(map(len, messages)) / 200  # Each failing row shows its own copy.
         sub.is_leaf = not (sub.one or sub.listed or sub.named or sub.required)
@@ -150,7 +150,7 @@ class Reader:
         return sub
 
     def _read_keyword(self, sub: Subschema, keyword: str, value: Any, where: str) -> None:
-        if keyword in _ASSERTIONS:
+        if keyword in ASSERTIONS:
             sub.checks[keyword] = value
             if keyword in ("required", "dependentRequired"):
                 sub.options += len(value) * RUN if type(value) is dict else 0
@@ -174,17 +174,17 @@ class Reader:
             sub.checks |= _pointer(sub.one[keyword])
         elif keyword == "x-warn":
             sub.one[keyword] = self._adopt(sub, value["schema"], f"{where}/schema")
-        elif keyword in _ONE:
+        elif keyword in ONE:
             sub.one[keyword] = self._adopt(sub, value, where)
             # Only a literal `false` makes the validator list the keys that are too many.
             sub.checks[keyword] = value is not False and _pointer(sub.one[keyword])
-        elif keyword in _LISTED:
+        elif keyword in LISTED:
             if type(value) is not list:
                 raise refuse(where, "must be a list of schemas.")
             listed = [self._adopt(sub, node, f"{where}/{i}") for i, node in enumerate(value)]
             sub.listed[keyword] = listed
             sub.checks[keyword] = [_pointer(child) for child in listed]
-        elif keyword in _NAMED:
+        elif keyword in NAMED:
             if type(value) is not dict or "" in value:
                 raise refuse(where, "must be an object of schemas, with names that aren't empty.")
             named = {k: self._adopt(sub, node, f"{where}/{k}", k) for k, node in value.items()}
@@ -212,7 +212,7 @@ class Reader:
 
     def _read_field(self, node: Any, where: str) -> Subschema:
         """Fields that are alike share one subschema."""
-        if type(node) is not dict or not _ASSERTIONS.issuperset(node):
+        if type(node) is not dict or not ASSERTIONS.issuperset(node):
             return self._read(node, where)
         if (text := orjson.dumps(node)) not in self._fields:
             self._fields[text] = self._read(node, where)
@@ -237,7 +237,7 @@ class Reader:
         if "$dynamicRef" in keywords:
             raise refuse(where, "uses $dynamicRef. Use $ref.")
         if keywords is not self._schema and not str(keywords.get("$id", "#")).startswith("#"):
-            raise refuse(where, "has an $id, which only the whole schema may have. Use $anchor.")
+            raise refuse(where, "has an $id of its own and a $ref inside. Use $anchor.")
         for mark in ("x-sensitive", "x-secret"):
             if type(keywords.get(mark, False)) is not bool:
                 raise refuse(f"{where}/{mark}", "must be true or false.")
@@ -256,12 +256,7 @@ class Reader:
         anchor, *keys = unquote(fragment).split("/")
         node = self._anchors.get(anchor) if anchor else self._schema
         for key in keys:
-            if type(node) is list:
-                row = row_number(key)
-                node = node[row] if row is not None and row < len(node) else None
-            else:
-                name = key.replace("~1", "/").replace("~0", "~")
-                node = node.get(name) if type(node) is dict else None
+            node = child_at(node, key)
         if node is None:
             raise refuse(where, f"refers to {quote(reference)}, which is not in the schema.")
         return node, f"#{fragment}"
@@ -270,6 +265,14 @@ class Reader:
     def _anchors(self) -> dict[str, Any]:
         nodes = _objects(self._schema)
         return {node["$anchor"]: node for node in nodes if type(node.get("$anchor")) is str}
+
+
+def child_at(node: Any, key: str) -> Any:
+    """One step of a JSON pointer. None if it leads nowhere."""
+    if type(node) is list:
+        row = row_number(key)
+        return node[row] if row is not None and row < len(node) else None
+    return node.get(key.replace("~1", "/").replace("~0", "~")) if type(node) is dict else None
 
 
 def _pointer(sub: Subschema) -> dict[str, str]:

@@ -1,5 +1,6 @@
-"""Errors in words for the person typing. They draw on the schema, and never on the value."""
+"""Errors in words for the person typing. They never repeat the value."""
 
+import re
 from typing import Any
 
 from jsonschema_rs import ValidationError
@@ -49,6 +50,7 @@ _LIMITS = {
     "minProperties": "Fill in at least {limit} field{s}.",
     "maxProperties": "Fill in at most {limit} field{s}.",
 }
+_TOO_MANY_DIGITS = "This number has too many digits. Enter at most 15."
 _PATTERN = "Enter this in the expected format."
 _FIXED = {
     "pattern": _PATTERN,
@@ -74,10 +76,17 @@ def word(error: ValidationError, field: str) -> str:
     if keyword == "format":
         return _FORMATS.get(kind.value, _PATTERN)
     if keyword == "type":
+        if {"integer", "number"}.intersection(kind.value) and _is_long_number(error.instance):
+            return _TOO_MANY_DIGITS
         return _TYPES[min(kind.value, key=list(_TYPES).index)]
     if keyword == "const":
         return "Tick this box to continue." if kind.value is True else _FIXED["enum"]
     return unclear(field)
+
+
+def _is_long_number(value: Any) -> bool:
+    """A page sends it as text, because JavaScript would round it."""
+    return type(value) is str and bool(re.fullmatch(r"[+-]?[0-9]{16,}", value))
 
 
 def _limit(sentence: str, limit: Any) -> str:
