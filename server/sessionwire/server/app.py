@@ -33,7 +33,7 @@ from .access import check_subject
 from .cache import Cache
 from .clock import NodeClock
 from .embedding.agents import register_agent
-from .embedding.forms import registered_schema
+from .embedding.forms import registered_form
 from .embedding.handlers import Handlers, check_callable, is_async
 from .embedding.local import SERVER, check_not_deciding
 from .embedding.mounting import beside
@@ -181,8 +181,8 @@ class Sessionwire:
         self._routes.append(route)
 
     def register_form(self, form_type: str, schema: Mapping[str, Any] | type) -> None:
-        """Give this `formType` a JSON Schema, or a Pydantic model's. Clients can't replace it."""
-        self._registry.forms[form_type] = registered_schema(form_type, schema, self._settings)
+        """Give this `formType` a JSON Schema, or a Pydantic model. Clients can't replace it."""
+        self._registry.forms[form_type] = registered_form(form_type, schema, self._settings)
 
     def register_agent(
         self,

@@ -10,25 +10,30 @@ from sessionwire.protocol.errors import SessionwireError, quote
 
 from ..rules.forms import Schema
 from ..rules.forms.dialects import upgraded
+from ..rules.registry import Model, RegisteredForm
 from ..settings import ConfigurationError, Settings
 
 
-def registered_schema(
+def registered_form(
     form_type: str, source: Mapping[str, Any] | type, settings: Settings
-) -> bytes:
-    """The schema, encoded."""
-    if isinstance(source, Mapping):
-        schema = dict(source)
-    elif hasattr(source, "model_json_schema"):
-        schema = source.model_json_schema()
-    else:
+) -> RegisteredForm:
+    if not isinstance(source, Mapping) and not hasattr(source, "model_json_schema"):
         raise ConfigurationError(
             f"The form {quote(form_type)} needs a JSON Schema as a dict, or a Pydantic model."
         )
     try:
+        schema, model = (dict(source), None) if isinstance(source, Mapping) else _read(source)
         encoded = bytes(encode_value("schema", schema, settings.max_depth))
         check_size("Its schema", len(encoded), settings.max_op_bytes)
         Schema(upgraded(orjson.loads(encoded)), "backend")
     except SessionwireError as error:
         raise ConfigurationError(f"The form {quote(form_type)}: {error.message}") from None
-    return encoded
+    return RegisteredForm(encoded, model)
+
+
+def _read(source: Any) -> tuple[dict[str, Any], Model]:
+    from .models.schema import form_schema
+    from .models.validating import ModelValidator
+
+    schema, aliases = form_schema(source)
+    return schema, ModelValidator(source, list(schema.get("properties", ())), aliases)

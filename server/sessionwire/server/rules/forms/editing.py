@@ -16,6 +16,7 @@ from ..decision import Decision, Happened
 from . import records, secrets
 from .answers import answered, without_nulls
 from .changes import record
+from .judging import model_of
 from .keystrokes import set_standalone
 from .locating import Place, RowRemoved, locate, unknown_field
 from .masks import concealed, mask_paths, sent_back, shown_at, without_masks
@@ -23,7 +24,7 @@ from .paths import join, parents, without_row
 from .records import Notes
 from .revising import revise
 from .rows import RowIds
-from .sensitive import marks_at
+from .sensitive import marks_at, redacted
 
 _NESTED = (dict, list)
 
@@ -34,6 +35,7 @@ def set_field(d: Decision, op: FormSet) -> Happened | None:
     markings = secrets.markings_of(schema, notes)
     if (
         op.field in schema.standalone
+        and not model_of(d, form)  # Its validators may read any field.
         and not (markings and any(marks_at(marks, [op.field]) for marks in markings))
         and not (notes["refused"] or "review" in form)
         and (form["progress"]["requiredFields"] or not schema.required)  # Else a scrub emptied it.
@@ -73,8 +75,13 @@ def insert_row(d: Decision, op: FormInsert) -> Happened | None:
     if op.row_id in ids.of(place.name, place.value):
         return None
     [row] = _checked(d, op.field, [op.value], len(place.path))
-    if secrets.markings_of(records.schema_of(form, notes), notes):
+    if markings := secrets.markings_of(records.schema_of(form, notes), notes):
         row = without_masks(row)
+    if any(
+        redacted(row, marks_at(marks, (*place.path, 0))) != row
+        for marks in (*notes["marks"], *markings)
+    ):
+        records.note_marked_edit(d, op.form_id)
     field = place.field
     if type(place.value) is list:
         step: Step = ("add", place.path, row)
@@ -116,6 +123,9 @@ def remove_row(d: Decision, op: FormRemove) -> Happened | None:
     ids.remove(
         parents(place.name)[-1], lookup(secrets.whole_data(form, notes), place.path[:-1]), row
     )
+    markings = [*notes["marks"], *secrets.markings_of(records.schema_of(form, notes), notes)]
+    if any(marks_at(marks, place.path) is True for marks in markings):
+        records.note_marked_edit(d, op.form_id)  # One mask may stand for the whole list.
     step, moved = ("del", place.path), partial(without_row, rows=rows, removed=row)
     completion = revise(d, form, notes, place, step, ids, rows, moved=moved)
     return _progress(op.form_id, place.field, completion)

@@ -23,7 +23,7 @@ from .marking import (
     secret_markings,
     with_marks,
 )
-from .masks import concealed
+from .masks import concealed, without_masks
 from .opening import lacks_defaults, open_form, redeploy, start_afresh
 from .permissions import choose_schema, note_who_chose, origin_of
 from .records import Filed, Notes
@@ -87,9 +87,9 @@ def reset(d: Decision, op: FormReset) -> Happened | None:
     restart = FormStart(op.form_id, form["formType"], data=notes.get("start"), reset=True)
     _check_restart(d, restart, form)
     d.retract()
-    data = read_only.carried_over(
-        schema, secrets.whole_data(form, notes), named(schema.shape, restart.data or {})
-    )
+    start = read_only.left_out(schema.shape, named(schema.shape, restart.data or {}))
+    # A completed form still has the masks of the secrets that it has lost.
+    data = read_only.carried_over(schema, without_masks(secrets.whole_data(form, notes)), start)
     fresh = Notes(digest=notes["digest"], marks=notes["marks"], refused=[])
     open_form(d, restart, form["schema"], schema, fresh, orjson.loads(orjson.dumps(data)))
     return "form-started", {"formId": op.form_id}

@@ -10,10 +10,10 @@ from sessionwire.protocol.state import Form
 from ..decision import Decision
 from . import read_only, records, secrets
 from .answers import without_nulls
-from .assessment import Assessment
 from .changes import record
 from .defaults import with_defaults
 from .effort import check_effort
+from .judging import Judgement
 from .locating import unknown_field
 from .masks import without_masks
 from .paths import join
@@ -44,6 +44,9 @@ def start_afresh(
         kept = read_only.carried_over(schema, without_masks(earlier["data"]) if earlier else {}, {})
         data = read_only.carried_over(schema, orjson.loads(orjson.dumps(kept)), data)
         read_only.check_unchanged(schema, kept, data)
+        if earlier and (old := records.all_notes(d).get(op.form_id)):
+            whole = without_masks(secrets.whole_data(earlier, old))  # Read-only secrets stay too.
+            data = read_only.carried_over(schema, orjson.loads(orjson.dumps(whole)), data)
     open_form(d, op, source, schema, notes, data)
 
 
@@ -62,6 +65,8 @@ def open_form(
         records.note_sensitive(d)
     if old := records.all_notes(d).get(op.form_id):
         secrets.discard(d, old)
+        if notes["marks"] or schema.secret_marks:
+            notes["markedAt"] = d.seq
     records.keep_notes(d, op.form_id, notes)
     form: Form = {
         "id": op.form_id,
@@ -85,7 +90,7 @@ def open_form(
         ids = RowIds(replaced, d.seq)
         ids.replace("", replaced["data"], form["data"])
         form = ids.put_in(form)
-    d.set(("forms", op.form_id), reviewed(form, Assessment(schema, data), (), {}))
+    d.set(("forms", op.form_id), reviewed(form, Judgement(d, form, notes, schema, data), (), {}))
 
 
 def redeploy(
@@ -112,7 +117,8 @@ def redeploy(
     data = secrets.whole_data(form, old) if is_trusted else new["data"]
     data = _with_defaults(schema, data, new)
     records.note_write(d, notes, ())
-    new = reviewed(new, Assessment(schema, data), new["validation"]["touched"], refusals)
+    judgement = Judgement(d, new, notes, schema, data)
+    new = reviewed(new, judgement, new["validation"]["touched"], refusals)
     new["data"] = secrets.hide(d, form["id"], data, secrets.markings_of(schema, notes), notes)
     new["progress"]["totalSteps"] = schema.total_steps
     new["progress"]["currentStep"] = min(form["progress"]["currentStep"], schema.total_steps)

@@ -15,7 +15,7 @@ from .schema import Origin
 
 def choose_schema(d: Decision, op: FormStart, earlier: Form | None) -> dict[str, Any]:
     if registered := d.registry.forms.get(op.form_type):
-        return dict(orjson.loads(registered))
+        return dict(orjson.loads(registered.schema))
     if d.is_user and earlier and (_registered_only(d) or op.form_id not in d.ledger["userSchemas"]):
         return earlier["schema"]
     if d.is_user and _registered_only(d):

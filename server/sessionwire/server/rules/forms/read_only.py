@@ -69,3 +69,13 @@ def _carried(shape: Shape, old: Any, new: Any) -> Any:
         if child and (item := _carried(child, old[key], fields.get(key))) is not None:
             fields[key] = item
     return fields or new
+
+
+def left_out(shape: Shape, data: dict[str, Any]) -> dict[str, Any]:
+    """The data without the values that `carried_over` would bring."""
+    kept = {}
+    for key, item in data.items():
+        child = shape.child(key)
+        if not child or not any(part.keywords.get("readOnly") is True for part in child.parts):
+            kept[key] = left_out(child, item) if child and type(item) is dict else item
+    return kept

@@ -104,7 +104,12 @@ def note_write(d: Decision, notes: Notes, path: Iterable[str | int]) -> None:
 
 def note_edit(d: Decision, form_id: str, markings: Iterable[Marks], path: Path) -> None:
     if any(marks_at(marks, path) for marks in markings):
-        d.note(("forms", _LIVE, form_id, "markedAt"), d.seq)
+        note_marked_edit(d, form_id)
+
+
+def note_marked_edit(d: Decision, form_id: str) -> None:
+    """A mask that a page saw before now may stand for another value."""
+    d.note(("forms", _LIVE, form_id, "markedAt"), d.seq)
 
 
 def without_marked_start(notes: Notes, markings: Iterable[Marks]) -> Notes:

@@ -1,6 +1,7 @@
 """Applying one edit to a draft, and working out all that the form shows after it."""
 
 from collections.abc import Callable, Collection
+from typing import Any
 
 from sessionwire.protocol.patch import Draft, Step
 from sessionwire.protocol.state import Form
@@ -12,9 +13,10 @@ from .answers import answered, value_of
 from .assessment import Assessment
 from .changes import record
 from .defaults import with_defaults
+from .judging import CRASHED, Judgement, model_of
 from .locating import Place
 from .masks import shown_step
-from .paths import is_inside
+from .paths import is_inside, parents
 from .progress import reviewed
 from .records import Notes
 from .reviewing import with_review
@@ -54,12 +56,13 @@ def revise(
         and not (step and written and (new == written or is_inside(written, new)))
     }
     data = with_defaults(schema, draft.value, [*touched, touches, *review])
-    assessment = Assessment(schema, data)
+    assessment = Judgement(d, form, notes, schema, data)
     if step and written:
         touched = _touched_after_write(touched, written, assessment)
+    touched += _groups_to_show(touches, assessment)
     refusals = {
         new: text
-        for old, text in records.refusals_of(form, notes).items()
+        for old, text in _backends_errors(d, form, notes, before).items()
         if (new := moved(old)) is not None
         and (not old or same(value_of(before, old), value_of(data, new)))
         and not any(
@@ -84,6 +87,21 @@ def revise(
     records.keep_refusals(d, form["id"], notes, refusals)
     records.note_write(d, notes, place.path)
     return new_form["progress"]["completion"]
+
+
+def _backends_errors(d: Decision, form: Form, notes: Notes, data: dict[str, Any]) -> dict[str, str]:
+    """An import runs no model, and so has taken the model's errors for the backend's."""
+    refusals = records.refusals_of(form, notes)
+    if not (refusals and model_of(d, form)):
+        return refusals
+    own = Judgement(d, form, notes, records.schema_of(form, notes), data).model_errors
+    return {field: text for field, text in refusals.items() if text != own.get(field)}
+
+
+def _groups_to_show(edited: str, judgement: Judgement) -> list[str]:
+    """Nobody edits an object as such, so its validator's error shows with an edit inside it."""
+    errors = judgement.model_errors
+    return [field for field in ("", *parents(edited)) if errors.get(field, CRASHED) != CRASHED]
 
 
 def _touched_after_write(touched: list[str], written: str, assessment: Assessment) -> list[str]:

@@ -13,11 +13,11 @@ from ..context import interacted
 from ..decision import Decision, Happened
 from . import read_only, records, secrets
 from .answers import answered, is_unticked, value_of
-from .assessment import Assessment, Findings
 from .branches import applicable
 from .changes import record
 from .defaults import with_defaults
 from .effort import check_effort
+from .judging import Judgement, best_judgement
 from .lifecycle import show_completed
 from .masks import Held, concealed, mask_paths, with_masked_parts
 from .permissions import check_schema_still_allowed
@@ -47,7 +47,9 @@ def submit(d: Decision, op: FormSubmit) -> Happened | None:
         review = _compare(schema, seen, data, masks_match=masks_match)
         if typed and not review:
             data = _with_typed_secrets(d, schema, data, typed)
-    assessment = Assessment(schema, data if op.seen is None else named(schema.shape, data))
+            records.note_marked_edit(d, op.form_id)
+    counted = data if op.seen is None else named(schema.shape, data)
+    assessment = Judgement(d, form, notes, schema, counted)
 
     new = with_review(reviewed(form, assessment, [*touched, *assessment.errors], {}), review)
     # The backend's answer was to the attempt before this one.
@@ -114,7 +116,8 @@ def complete(d: Decision, op: FormComplete) -> Happened | None:
         return None
     new = with_review({**form, "status": "completed", "completedAt": d.now}, {})
     if not _lost_its_secrets(form, notes):
-        new = reviewed(new, _assess(form, notes), form["validation"]["touched"], {})
+        schema, data = records.schema_of(form, notes), secrets.whole_data(form, notes)
+        new = reviewed(new, best_findings(form, schema, data), form["validation"]["touched"], {})
     new["submission"] = _answered(form["submission"], True, op.result)
     if not form["submission"]["attempts"]:
         new["submission"] |= {"attempts": 1, "lastAttempt": d.now}
@@ -139,17 +142,14 @@ def fail(d: Decision, op: FormFail) -> Happened | None:
     if _lost_its_secrets(form, notes):
         lost = map(secrets.field_at, mask_paths(form["data"]))
         new = with_review(secrets.unmasked(new), dict.fromkeys(lost, "cleared"))
-    new = reviewed(new, _assess(new, notes), new["validation"]["touched"], refusals)
+    findings = best_judgement(d, new, notes, records.schema_of(form, notes))
+    new = reviewed(new, findings, new["validation"]["touched"], refusals)
     new["submission"] = _answered(form["submission"], False, op.result)
     records.keep_refusals(d, op.form_id, notes, refusals)
     if not record(d, form, new):
         return None
     records.note_write(d, notes, ())
     return "form-failed", {"formId": op.form_id}
-
-
-def _assess(form: Form, notes: Notes) -> Findings:
-    return best_findings(form, records.schema_of(form, notes), secrets.whole_data(form, notes))
 
 
 def _lost_its_secrets(form: Form, notes: Notes) -> bool:
