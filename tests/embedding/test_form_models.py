@@ -1,6 +1,7 @@
 """A registered Pydantic model judges its form: what is submitted, the handler can validate."""
 
 import json
+import re
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -102,13 +103,20 @@ FORMAT = "Enter this in the expected format."
         (
             Annotated[date, Field(gt=date(2020, 1, 1))],
             "2019-01-01",
-            "Enter a date after 2020-01-01.",
+            "Choose later than 2020-01-01.",
             "2021-01-01",
         ),
         (UUID, "7", "Enter a UUID.", "0" * 32),
         (timedelta, "long", "Enter a duration.", "01:30:00"),
         (Annotated[str, Field(pattern=r"^(?!admin)")], "admin", FORMAT, "ada"),
         (Annotated[str, Field(pattern=r"^\w+$")], "a b", FORMAT, "Köln"),
+        (Annotated[str, Field(pattern=re.compile("^a", re.I))], "b", FORMAT, "A"),
+        (
+            Annotated[Decimal, AfterValidator(abs), Field(gt=Decimal("1.5"))],
+            "1",
+            "Enter more than 1.5.",
+            "2",
+        ),
         (Stripped, "b", FORMAT, " aa "),
         (Free, "taken", "taken is not free.", "ada"),
         (int | Free, "taken", "taken is not free.", 3),
@@ -309,7 +317,11 @@ async def test_a_strict_model_takes_what_json_can_say(f):
 
 
 async def test_the_defaults_that_are_shown_are_those_that_the_handler_gets(f):
+    class Address(BaseModel):
+        zip_code: str = Field(validation_alias="zip")
+
     class Order(BaseModel):
+        to: Address = Field(default_factory=lambda: Address(zip="9"))
         tags: list[str] = Field(default_factory=lambda: ["new"])
         count: int = Field(default_factory=lambda: 2)
         price: Decimal = Decimal("1.50")
@@ -320,7 +332,7 @@ async def test_the_defaults_that_are_shown_are_those_that_the_handler_gets(f):
         most: float = float("inf")
 
     await f.start(Order)
-    assert f["data"] == {"tags": ["new"], "count": 2, "price": "1.50"}
+    assert f["data"] == {"to": {"zip": "9"}, "tags": ["new"], "count": 2, "price": "1.50"}
     await f.do("remove", field="tags.0")
     assert await f.submit() == {}
     order = Order(**f["data"])

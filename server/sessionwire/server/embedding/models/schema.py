@@ -9,7 +9,16 @@ from math import isfinite
 from types import FunctionType
 from typing import Any
 
-from pydantic import BaseModel, PydanticUserError, Secret, SecretBytes, SecretStr
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    PydanticUserError,
+    RootModel,
+    Secret,
+    SecretBytes,
+    SecretStr,
+)
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
 
 from sessionwire.protocol.errors import SessionwireError, quote
@@ -57,7 +66,7 @@ class _Generator(GenerateJsonSchema):
         text = super().str_schema(schema)
         if self._is_tidied or schema.get("strip_whitespace", self._config.str_strip_whitespace):
             return _without(text, "pattern", "maxLength")
-        if "pattern" in text and not _means_the_same(text["pattern"]):
+        if "pattern" in schema and not _means_the_same(schema["pattern"]):
             return _without(text, "pattern")
         return text
 
@@ -94,14 +103,16 @@ class _Generator(GenerateJsonSchema):
         default = schema.get("default", NoDefault)
         if "default_factory" in schema and not schema.get("default_factory_takes_data"):
             default = _fixed_result(schema["default_factory"])
-        return default if all(map(_can_be_shown, _leaves(default))) else NoDefault
+        return _as_input(default) if all(map(_can_be_shown, _leaves(default))) else NoDefault
 
 
 def _without(schema: JsonSchemaValue, *keywords: str) -> JsonSchemaValue:
     return {keyword: value for keyword, value in schema.items() if keyword not in keywords}
 
 
-def _means_the_same(pattern: str) -> bool:
+def _means_the_same(pattern: str | re.Pattern[str]) -> bool:
+    if not isinstance(pattern, str):
+        return pattern.flags == re.UNICODE and _means_the_same(pattern.pattern)
     try:
         Schema({"properties": {"text": {"pattern": pattern}}}, "backend")
     except SessionwireError:
@@ -120,6 +131,24 @@ def _fixed_result(factory: Callable[[], Any]) -> Any:
     if value != again or any(isinstance(leaf, date | time) for leaf in _leaves(value)):
         return NoDefault
     return value if is_literal or isinstance(value, (*_CONTAINERS, bool, Enum)) else NoDefault
+
+
+def _as_input(value: Any) -> Any:
+    """Pydantic would write a model as it dumps one, under other aliases than it reads."""
+    if isinstance(value, RootModel):
+        return _as_input(value.root)
+    if isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        return {_key(name, fields[name]): _as_input(item) for name, item in value if name in fields}
+    if type(value) is dict:
+        return {key: _as_input(item) for key, item in value.items()}
+    return [_as_input(row) for row in value] if type(value) in (list, tuple) else value
+
+
+def _key(name: str, field: FieldInfo) -> str:
+    alias = field.validation_alias
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return next((choice for choice in choices if isinstance(choice, str)), name)
 
 
 def _can_be_shown(leaf: Any) -> bool:

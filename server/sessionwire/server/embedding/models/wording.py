@@ -1,5 +1,6 @@
 """Pydantic's errors in words for the person typing."""
 
+import re
 import sys
 from dis import opmap
 from typing import get_args
@@ -11,6 +12,7 @@ from ...rules.registry import Wording
 
 _MAX_LENGTH = 300
 _BUILT_IN = frozenset(get_args(ErrorType))
+_DATE_OR_TIME = re.compile(r"\d{4}-|\d\d:")
 _CHOOSE = "Choose one of the options."
 _NUMBER = "Enter a number."
 
@@ -54,11 +56,11 @@ _SENTENCES = {
     "missing": "Fill in this field.",
     "extra_forbidden": "Leave this field out.",
 }
-_DATE_LIMITS = {
-    "ge": "Enter {ge} or later.",
-    "gt": "Enter a date after {gt}.",
-    "le": "Enter {le} or earlier.",
-    "lt": "Enter a date before {lt}.",
+_TIME_LIMITS = {
+    "ge": "Choose {ge} or later.",
+    "gt": "Choose later than {gt}.",
+    "le": "Choose {le} or earlier.",
+    "lt": "Choose earlier than {lt}.",
 }
 
 
@@ -73,15 +75,25 @@ def word(error: ErrorDetails) -> tuple[str, Wording]:
         if error["msg"].startswith("value is not a valid email address"):
             return "Enter an email address.", "standard"
         return _shortened(error["msg"]), "computed"
+    if kind in ("too_short", "too_long") and type(error["input"]) is str:  # A SecretStr.
+        kind = f"string_{kind}"
     sentence = next((text for start, text in _SENTENCES.items() if kind.startswith(start)), "")
-    for name, text in _DATE_LIMITS.items():
-        if str(context.get(name))[4:8:3] == "--":
-            sentence = text
-    is_one = any(value == 1 and f"{{{name}}}" in sentence for name, value in context.items())
+    limits = {name: _plain(value) for name, value in context.items() if f"{{{name}}}" in sentence}
+    for name, limit in limits.items():
+        if name in _TIME_LIMITS and _DATE_OR_TIME.match(limit):
+            sentence = _TIME_LIMITS[name]
     try:
-        return sentence.format_map({**context, "s": "" if is_one else "s"}), "standard"
+        return sentence.format(**limits, s="" if "1" in limits.values() else "s"), "standard"
     except KeyError:  # An error of the app's own that borrows one of Pydantic's types.
         return _shortened(error["msg"]), "computed"
+
+
+def _plain(limit: object) -> str:
+    """Behind a validator, Pydantic gives a limit as its `repr`."""
+    text = str(limit)
+    if day := re.fullmatch(r"datetime\.date(?:time)?\((\d+), (\d+), (\d+).*", text):
+        return "{}-{:0>2}-{:0>2}".format(*day.groups())
+    return text.removeprefix("Decimal('").removesuffix("')").removesuffix(".0")
 
 
 def _raised(error: Exception) -> tuple[str, Wording]:

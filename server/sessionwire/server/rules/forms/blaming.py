@@ -54,7 +54,8 @@ def _located(fault: Fault, shape: Shape, data: dict[str, Any]) -> Blamed:
         going_on = (new for old in readings for new in _next(old, keys))
         by_field = {new.field: new for new in sorted(going_on, key=fit)}
         readings = list(by_field.values())
-    return max(reversed(readings), key=fit)
+    best: Blamed = max(reversed(readings), key=fit)
+    return best
 
 
 def _next(at: Blamed, keys: tuple[str | int, ...]) -> Iterator[Blamed]:
