@@ -121,7 +121,7 @@ async def test_secrets_in_rows_and_objects(site):
     await says(page, "card.code", "", saved=False)
 
     await page.locator('[data-action=remove][data-field="logins.0"]').click()
-    await says(await settled(page), "logins.0.password", "", saved=True)
+    await says(await settled(page), "logins.0.password", "second secret", saved=True)
     assert await tab.query("secrets", formId="f") == {
         "logins.0.password": "second secret",
         "pins.0": "123",

@@ -169,13 +169,12 @@ async def test_an_edit_stays_with_its_row(site):
     rows = await type_during("bby", "form.set", field="drivers.1.age", value=40)
     assert rows[1] == {"name": "Bobby", "age": 40}
     rows = await type_during("!?", "form.remove", field="drivers.0")
-    assert rows == [{"name": "Bobby", "age": 40}, {"name": "Cy"}]
-    await expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
+    assert rows == [{"name": "Bobby!?", "age": 40}, {"name": "Cy"}]
     await expect(names.first).to_be_focused()
     await expect(names.last).to_have_value("Cy")
     await page.keyboard.type(" B")
     await page.get_by_role("button", name="Remove Driver 2").click()
-    assert (await settled(backend, page))["data"]["drivers"] == [{"name": "Bobby B", "age": 40}]
+    assert (await settled(backend, page))["data"]["drivers"] == [{"name": "Bobby!? B", "age": 40}]
 
 
 async def test_markup_and_prototypes_stay_inert_and_properties_work(site):

@@ -4,7 +4,7 @@ import { SessionwireError } from "./errors.js";
 import { Outbox } from "./outbox.js";
 import { lookup } from "./patch.js";
 import { Replica } from "./replica.js";
-import { isPrivate } from "./sensitive.js";
+import { isPrivate, withMasks } from "./sensitive.js";
 import { Shelf } from "./shelf.js";
 import { Socket } from "./socket.js";
 
@@ -31,6 +31,8 @@ export class Link {
   sub;
   /** @type {Data | undefined} */
   welcome;
+  /** By this device's clock. */
+  welcomedAt = 0;
   /** @type {Shelf | undefined} */
   shelf;
   /** @type {Map<string, Replica>} */
@@ -126,17 +128,14 @@ export class Link {
     let written;
     try {
       if (replica.error) throw replica.error;
-      const storable = !this.#isPrivate(replica, message);
+      const stored = this.#toStore(replica, message);
       // Another tab may send the stored ops, and would leave a gap where any other had its number.
-      const writer = `#${this.#page}${storable ? "" : "-"}`;
+      const writer = `#${this.#page}${stored ? "" : "-"}`;
       const count = (this.#counts.get(`${writer} ${session}`) ?? 0) + 1;
-      const text = encode(
-        { ...message, id: `${writer}:${count}` },
-        this.limits.opBytes,
-        this.limits.depth,
-      );
+      const id = `${writer}:${count}`;
+      const text = encode({ ...message, id }, this.limits.opBytes, this.limits.depth);
       this.#counts.set(`${writer} ${session}`, count);
-      written = this.outbox.add(text, storable);
+      written = this.outbox.add(text, stored && JSON.stringify({ ...stored, id }));
       this.#flushSoon();
     } catch (error) {
       written = Promise.reject(error);
@@ -151,7 +150,7 @@ export class Link {
     this.#checkOpen();
     const message = { type: "query", id: `?${randomId()}`, session, query, args };
     this.#flushSoon();
-    return this.outbox.add(encode(message, this.limits.opBytes, this.limits.depth), false);
+    return this.outbox.add(encode(message, this.limits.opBytes, this.limits.depth));
   }
 
   /** @type {(replica: Replica, data: any) => void} */
@@ -232,6 +231,7 @@ export class Link {
       return;
     }
     this.welcome = welcome;
+    this.welcomedAt = Date.now();
     if (this.status === "online") return;
     this.#epoch++;
     this.#reported = "";
@@ -280,6 +280,7 @@ export class Link {
     if (this.#storage) {
       this.shelf = new Shelf(this.#storage, this.#url, sub, (error) => this.#report(error));
       this.outbox.storeOn(this.shelf);
+      this.outbox.leftovers.load(this.shelf).then(() => this.events.emit("leftovers"));
     }
     this.adopt();
     for (const replica of this.replicas.values()) this.#load(replica);
@@ -329,9 +330,9 @@ export class Link {
     });
   }
 
-  /** @type {(replica: Replica, message: {op: string, args: Data, expect?: unknown}) => boolean} */
-  #isPrivate(replica, message) {
-    const { formId, schema: given } = message.args;
+  /** @type {(replica: Replica, message: {op: string, args: Data, expect?: any}) => object | undefined} */
+  #toStore(replica, message) {
+    const { formId, schema: given, seen } = message.args;
     const earlier = formId
       ? this.outbox.waiting(replica.id).filter((r) => r.message.args.formId === formId)
       : [];
@@ -343,14 +344,19 @@ export class Link {
     const unstored = earlier
       .filter((request) => !request.storable)
       .map((request) => request.message);
-    return (schemas.length ? schemas : [undefined]).some((schema) =>
-      isPrivate(message, schema, this.sensitivePaths, unstored),
-    );
+    const mayNot = (/** @type {Data | undefined} */ schema) =>
+      isPrivate(message, schema, this.sensitivePaths, unstored);
+    if ((schemas.length ? schemas : [undefined]).some(mayNot)) return undefined;
+    const masked = seen && schemas.reduce((data, schema) => withMasks(schema, data), seen);
+    if (masked === seen) return message;
+    // The server has the sensitive answers, and can tell whether they have changed since.
+    return { ...message, args: { ...message.args, seen: masked, seenAt: replica.position?.seq } };
   }
 
   /** @type {(request: {message: any}, error: SessionwireError) => void} */
   #refused({ message: { session, op, args } }, error) {
     const refusal = { session, op, args, error };
+    this.events.emit("leftovers");
     const heard = this.replicas.get(session)?.events.emit("refused", refusal);
     if (!this.events.emit("refused", refusal) && !heard)
       console.warn(`sessionwire: ${op}: ${error.message}`);

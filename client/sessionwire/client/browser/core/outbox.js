@@ -1,5 +1,6 @@
 import { sizeOf } from "./encode.js";
 import { SessionwireError } from "./errors.js";
+import { Leftovers } from "./leftovers.js";
 import { DAY_MS } from "./shelf.js";
 
 /** @import { Shelf } from "./shelf.js" */
@@ -12,6 +13,7 @@ import { DAY_MS } from "./shelf.js";
  * @property {number} queuedAt
  * @property {string} name Sorts in the order of queueing, across tabs.
  * @property {boolean} storable
+ * @property {string} [stored]
  * @property {boolean} [shown] Its event has come, so it needs no optimism.
  * @property {{resolve(value: any): void, reject(error: Error): void}} [caller] Only in its own page.
  */
@@ -23,6 +25,7 @@ const FRAME_BYTES = 2 ** 20 - 2;
  * applies an id once, whoever sends it and however often.
  */
 export class Outbox {
+  leftovers = new Leftovers();
   /** @type {Map<string, Request>} By session and id, in the order of sending. */
   #requests = new Map();
   /** @type {Map<Request, number>} Those that went out on this connection, with their sizes. */
@@ -60,16 +63,25 @@ export class Outbox {
     return this.#requests.get(keyOf({ session, id }));
   }
 
-  /** @type {(text: string, storable: boolean) => Promise<any>} */
-  add(text, storable) {
+  /** @type {(text: string, stored?: string) => Promise<any>} `stored` is what may be kept of it. */
+  add(text, stored) {
     const queuedAt = Date.now();
     this.#lastTime = Math.max(this.#lastTime, queuedAt);
     const name = `op/${this.#lastTime}-${this.#page}-${String(this.#count++).padStart(9, "0")}`;
     return new Promise((resolve, reject) => {
       const message = JSON.parse(text);
-      const request = { message, text, queuedAt, name, storable, caller: { resolve, reject } };
+      const request = {
+        message,
+        text,
+        stored,
+        queuedAt,
+        name,
+        storable: !!stored,
+        caller: { resolve, reject },
+      };
       this.#requests.set(keyOf(message), request);
       this.#store(request);
+      if (!stored) this.leftovers.note(request);
       if (message.type === "op") this.#listener.changed(message.session);
     });
   }
@@ -146,12 +158,14 @@ export class Outbox {
   /** @type {(request: Request, answer: any) => void} */
   succeed(request, answer) {
     this.remove(request, false);
+    this.leftovers.answered(request);
     request.caller?.resolve(answer);
   }
 
   /** @type {(request: Request, error: SessionwireError) => void} */
   fail(request, error) {
     this.remove(request, false);
+    this.leftovers.answered(request, error.code === "gone" ? undefined : error.code);
     request.caller?.reject(error);
     if (request.message.type === "op") this.#listener.refused(request, error);
   }
@@ -177,8 +191,8 @@ export class Outbox {
 
   /** @param {Request} request */
   async #store(request) {
-    if (!request.storable || !this.#shelf || this.#storeFailed) return;
-    if (await this.#shelf.put(request.name, request.text)) this.#listener.stored();
+    if (!request.stored || !this.#shelf || this.#storeFailed) return;
+    if (await this.#shelf.put(request.name, request.stored)) this.#listener.stored();
     else this.#storeFailed = true;
   }
 

@@ -72,6 +72,9 @@ export function splitField(field) {
   return field.split(/(?<!\\)\./).map((key) => key.replaceAll("\\.", "."));
 }
 
+/** @type {(field: string, key: string | number) => string} The field one level down. */
+export const join = (field, key) => (field ? `${field}.` : "") + `${key}`.replaceAll(".", "\\.");
+
 /**
  * @param {string} id
  * @returns {State}

@@ -1,10 +1,14 @@
 import { tell } from "./emitter.js";
 import { randomId } from "./encode.js";
 import { lookup } from "./patch.js";
+import { locate, rowIds } from "./rows.js";
 
 /** @import { Link } from "./link.js" */
 /** @import { Replica } from "./replica.js" */
 /** @import { Ack, ComponentState, Data, FormState, Guard, Member, Message, Part, Refusal, SessionEvent, State, Step } from "./types.js" */
+
+/** @type {(session: Session) => Link} For the package's own elements. */
+export let linkOf;
 
 /**
  * A live copy of one session. A write's promise resolves once the server has stored it, however
@@ -13,6 +17,10 @@ import { lookup } from "./patch.js";
 export class Session {
   #replica;
   #link;
+
+  static {
+    linkOf = (session) => session.#link;
+  }
 
   /**
    * @param {Replica} replica
@@ -306,9 +314,31 @@ export class Form {
     return this.#op("set", { field, value: value ?? null }, options);
   }
 
-  /** @type {(field: string, value: any, options?: Guard) => Promise<Ack>} */
+  /** @type {(field: string, value: any, options?: {rowId?: string} & Guard) => Promise<Ack>} */
   insert(field, value, options) {
     return this.#op("insert", { field, value }, options);
+  }
+
+  /** @type {(field: string, value: any, chosen?: boolean, options?: {before?: any[]} & Guard) => Promise<Ack>} */
+  choose(field, value, chosen, options) {
+    return this.#op("choose", { field, value, chosen }, options);
+  }
+
+  /** @type {(list: string) => string[]} One for each row. `drivers.#ID.name` finds it wherever it moves. */
+  rowIds(list) {
+    const { current } = this;
+    const place = current && locate(current, list);
+    return place ? rowIds(current, place.name, lookup(current.data, place.path)) : [];
+  }
+
+  /** @type {(options?: Guard) => Promise<Ack>} Back to the data that it started with. */
+  reset(options) {
+    return this.#op("reset", {}, options);
+  }
+
+  /** @type {(options?: Guard) => Promise<Ack>} Puts off the idle timeout. */
+  keep(options) {
+    return this.#op("keep", {}, options);
   }
 
   /** @type {(field: string, options?: Guard) => Promise<Ack>} */
@@ -321,7 +351,7 @@ export class Form {
     return this.#op("step", { step }, options);
   }
 
-  /** @type {(options?: Guard) => Promise<Ack>} An invalid form stays `open`, and shows its errors. */
+  /** @type {(options?: {seen?: Data} & Guard) => Promise<Ack>} An invalid form stays `open`, and shows its errors. */
   submit(options) {
     return this.#op("submit", {}, options);
   }

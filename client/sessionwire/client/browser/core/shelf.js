@@ -81,10 +81,10 @@ export class Shelf {
     }
   }
 
-  /** Drop everyone's old copies. Old ops stay for a month, so that their owner can hear of them. */
+  /** Drop everyone's old copies. Old writes stay for a month, so that their owner can hear of them. */
   async sweep() {
     for (const [key, text] of await this.#entries(this.#server)) {
-      const lifetime = key.split("/")[4] === "op" ? 30 * DAY_MS : DAY_MS;
+      const lifetime = ["op", "left"].includes(key.split("/")[4]) ? 30 * DAY_MS : DAY_MS;
       if (Date.now() - Number.parseInt(text, 10) > lifetime) this.#changes.set(key, null);
     }
     await this.flush();

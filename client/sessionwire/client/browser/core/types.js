@@ -35,7 +35,15 @@
  * @property {{errors: Record<string, string>, warnings: Record<string, string>, touched: string[]}} validation
  * @property {{requiredFields: string[], completedFields: string[], completion: number, currentStep: number, totalSteps: number}} progress
  * @property {{attempts: number, lastAttempt?: number, success?: boolean, result?: any}} submission
+ * @property {number} startedAt
+ * @property {number} lastUpdatedAt
+ * @property {Record<string, string[]>} [rows] The ids of lists' rows. Read them with `form.rowIds`.
+ * @property {Record<string, "changed" | "unused" | "cleared">} [review] Fields to look at again.
  * @property {string[]} [pending] The fields with edits that the server doesn't have yet.
+ * @property {string[]} [unstored] Those whose edits would end with this page, and "" for a submit.
+ * @property {string[]} [withheld] The sensitive fields that a stored copy lacks, with ids for rows.
+ * @property {boolean} [queued] This browser has submitted it, and the server has yet to answer.
+ * @property {boolean} [pendingStep] The server doesn't have the `currentStep` yet.
  */
 
 /**

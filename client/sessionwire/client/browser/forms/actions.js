@@ -1,59 +1,81 @@
 import { splitField } from "../core/patch.js";
-import { read } from "./controls.js";
+import { locate } from "../core/rows.js";
+import { everyControl } from "./controls.js";
 import { isWithin, valueAt } from "./fields.js";
 import { all } from "./marks.js";
 
-/** @import { Form } from "../core/session.js" */
 /** @import { FormState } from "../core/types.js" */
 /** @import { Binding } from "./binding.js" */
-/** @import { Writer } from "./writer.js" */
 
-/** What a form's buttons do, and where the focus goes next. */
+export const ACTIONS = ["back", "next", "submit", "add", "remove", "clear"];
+
+/** Someone who typed this recently is still at work on the step. */
+const AT_WORK_MS = 30_000;
+
+/** What a form's buttons do, which step it shows, and where the focus goes next. */
 export class Actions {
-  #busy = false;
-  #submitted = false;
+  /** When the person last edited the step that is shown. */
+  editedAt = 0;
+  /** @type {number | undefined} The step that this page stays on though the shared one has moved. */
+  #held;
+  #isBusy = false;
+  #hasSubmitted = false;
   /** @type {number | undefined} The attempt whose failure was followed. */
   #followed;
-  #element;
-  #form;
-  #writer;
+  /** @type {Set<string>} The cleared fields that the person was led back to. */
+  #revisited = new Set();
   #page;
 
-  /**
-   * @param {HTMLFormElement} element
-   * @param {Form} form
-   * @param {Writer} writer
-   * @param {Binding} page
-   */
-  constructor(element, form, writer, page) {
-    this.#element = element;
-    this.#form = form;
-    this.#writer = writer;
+  /** @param {Binding} page */
+  constructor(page) {
     this.#page = page;
+  }
+
+  get step() {
+    return this.#held ?? this.#page.state?.progress.currentStep ?? 1;
+  }
+
+  /** @type {(before: FormState | undefined, state: FormState) => void} */
+  holdStep(before, state) {
+    const [old, now] = [before, state].map((each) => each?.progress.currentStep);
+    const isAtWork = Date.now() - this.editedAt < AT_WORK_MS && !document.hidden;
+    if (old !== now && isAtWork && this.#page.focused) this.#held ??= old;
+    const isOver = state.status !== "open" || state.startedAt !== before?.startedAt;
+    if (isOver || state.pendingStep || this.#held === now) this.#held = undefined;
   }
 
   /** @type {(action: string, field?: string) => Promise<void>} */
   async act(action, field = "") {
-    const state = this.#form.current;
-    if (!state || this.#page.locked) return;
-    if (action === "back") this.#goTo(state.progress.currentStep - 1);
+    const page = this.#page;
+    const { state, editor } = page;
+    if (!state || page.locked) return;
+    const name = field && locate(state, field)?.name;
+    if (action === "back") this.#goTo(this.step - 1);
     else if (action === "add") {
-      this.#writer.addRow(field);
-      this.#page.show();
-      this.focus(`${field}.${valueAt(this.#form.current?.data ?? {}, field)?.length - 1}`);
-    } else if (action === "remove") {
-      this.#writer.removeRow(field);
-      this.#page.show();
-      const list = field.replace(/\.\d+$/, "");
-      all(this.#element, "[data-action=add]")
-        .find((button) => button.dataset.field === list)
-        ?.focus();
-    } else if (!this.#busy) {
-      this.#busy = true;
+      const row = editor.addRow(name || (editor.reach(field)?.name ?? field));
+      page.show();
+      this.focus(locate(page.state ?? state, row)?.field ?? field);
+    } else if (action === "remove" && name) {
+      editor.removeRow(name);
+      page.show();
+      this.#addButton(field.replace(/\.\d+$/, ""))?.focus();
+    } else if (action === "clear" && name) {
+      editor.set(name, null);
+      page.show();
+      this.focus(field);
+    } else if ((action === "next" || action === "submit") && !this.#isBusy) {
+      this.#isBusy = true;
       await this.#advance(state).finally(() => {
-        this.#busy = false;
+        this.#isBusy = false;
       });
     }
+  }
+
+  /** The server has answered this browser's submit, which may have been queued by an earlier page. */
+  followRejection() {
+    const { validation, review } = /** @type {FormState} */ (this.#page.state);
+    const faults = Object.keys({ ...validation.errors, ...review });
+    if (faults.length || this.#page.editor.refusal) this.lead(faults, this.#mayTakeFocus());
   }
 
   /**
@@ -61,98 +83,179 @@ export class Actions {
    * @param {boolean} [isNew] A form can fail again without another attempt.
    */
   followFailure(isNew) {
-    const { current, session } = this.#form;
+    const { current, session } = this.#page.form;
     if (isNew || current?.submission.success !== false) this.#followed = undefined;
     if (current?.submission.success !== false || session.status !== "live") return;
     if (this.#page.locked || this.#followed === current.submission.attempts) return;
     this.#followed = current.submission.attempts;
-    // Someone who has moved on to another part of the page keeps their focus.
-    const isIdle = document.activeElement === document.body;
-    const takesFocus = this.#submitted && (isIdle || this.#page.focused);
-    const faults = Object.keys(current.validation.errors);
-    const step = Math.min(...faults.flatMap((field) => this.#stepOf(field) ?? []));
-    if (step < current.progress.currentStep) this.#form.step(step).catch(() => {});
     this.#page.show();
-    if (takesFocus) this.focus(...faults);
+    const faults = Object.keys(current.validation.errors);
+    const isEarlier = faults.some((field) => (this.stepOf(field) ?? this.step) < this.step);
+    const takesFocus = this.#hasSubmitted && this.#mayTakeFocus();
+    if (isEarlier || takesFocus) this.lead(faults, takesFocus);
+  }
+
+  /** Someone who has moved on to another part of the page keeps their focus. */
+  #mayTakeFocus() {
+    const { activeElement } = document;
+    const root = this.#page.element.getRootNode();
+    const isOurs = root instanceof ShadowRoot && this.#page.view && !!root.activeElement;
+    return (
+      activeElement === document.body || isOurs || !!this.#page.element.querySelector(":focus")
+    );
   }
 
   /** @param {FormState} state On to the next step if this one is right, or submit after the last. */
-  async #advance({ data, progress: { currentStep, totalSteps, requiredFields } }) {
-    const isLast = currentStep >= totalSteps || !this.#element.querySelector("[data-step]");
-    const fields = [...this.#page.groups.keys()].filter(
-      (field) => isLast || this.#stepOf(field) === currentStep,
-    );
-    for (const field of fields) {
-      const group = this.#page.groups.get(field) ?? [];
-      // A box that was never touched is an answer too.
-      const isUnticked = group[0].type === "checkbox" && read(group, this.#page.shapes) === false;
-      const isMissing = requiredFields.includes(field) && valueAt(data, field) === undefined;
-      if (isUnticked && isMissing) this.#writer.set(field, false);
-    }
-    const isLive = this.#form.session.status === "live";
-    // A row's edit may have to be sent again, and would then come after the submit.
-    if (isLive && (!isLast || fields.some((field) => /\.\d/.test(field)))) {
-      await this.#writer.settled();
-    }
+  async #advance({ progress: { totalSteps } }) {
+    const page = this.#page;
+    const { step } = this;
+    const isLast = step >= totalSteps || !page.element.querySelector("[data-step]");
+    /** @type {(field: string) => boolean} */
+    const counts = (field) => isLast || this.stepOf(field) === step;
+    const seen = page.takeAnswers(counts);
+    if (this.#isStopped(counts, isLast)) return;
     if (isLast) {
-      this.#submitted = true;
-      const answered = this.#writer
-        .attempt(this.#form.submit())
-        .then(() => this.#showFault(() => true));
-      if (isLive) await answered;
+      this.#hasSubmitted = true;
+      page.editor.attempt(page.form.submit({ seen }));
+      page.show();
       return;
     }
-    const inStep = (/** @type {string} */ field) => this.#stepOf(field) === currentStep;
-    const now = this.#form.current;
-    if (isLive && now) {
-      const { requiredFields: needed, completedFields: done } = now.progress;
-      const gaps = needed.filter((field) => inStep(field) && !done.includes(field));
-      const unseen = gaps.filter((field) => !now.validation.touched.includes(field));
-      await Promise.all(unseen.map((field) => this.#writer.fill(field, valueAt(now.data, field))));
-      if (this.#showFault(inStep)) return;
-    }
-    this.#goTo(currentStep + 1);
+    // Offline it just moves on, and a rejected submit leads back.
+    const faults = await this.#whileLive(() => this.#check(counts));
+    if (faults?.length) this.lead(faults);
+    else if (this.step === step) this.#goTo(step + 1);
   }
 
-  /** @type {(counts: (field: string) => boolean) => boolean} Go to the first error, if there is one. */
-  #showFault(counts) {
-    this.#page.show();
-    const faults = Object.keys(this.#form.current?.validation.errors ?? {}).filter(counts);
-    const steps = faults.flatMap((field) => this.#stepOf(field) ?? []);
-    if (steps.length) this.#goTo(Math.min(...steps));
-    this.focus(...faults);
-    return faults.length > 0;
+  /** @type {(counts: (field: string) => boolean, isLast: boolean) => boolean} By what only the page knows. */
+  #isStopped(counts, isLast) {
+    const { problems, element, groups, state } = this.#page;
+    const faults = [...problems.keys()].filter(counts);
+    const cleared = Object.entries(state?.review ?? {})
+      .filter(([field, reason]) => reason === "cleared" && !state?.pending?.includes(field))
+      .map(([field]) => field)
+      .filter((field) => isLast || (this.stepOf(field) ?? this.step) < this.step);
+    this.#revisited = new Set(
+      cleared
+        .filter((field) => this.#revisited.has(field))
+        .concat(isLast ? [] : [...this.#revisited]),
+    );
+    const unseen = cleared.filter((field) => !this.#revisited.has(field));
+    if (faults.length || unseen.length) {
+      for (const field of unseen) this.#revisited.add(field);
+      this.lead([...faults, ...unseen]);
+      return true;
+    }
+    // The browser's own checks are off for the form, so those of the unbound controls are run here.
+    const invalid = everyControl(element).find((control) => {
+      const isBound = groups.get(control.name)?.includes(control);
+      const isDue = isLast || stepAround(control) === this.step;
+      return !isBound && isDue && !this.#page.skipsValidation && !control.checkValidity();
+    });
+    if (invalid) this.#goTo(stepAround(invalid) ?? this.step);
+    invalid?.reportValidity();
+    return !!invalid;
+  }
+
+  /** @type {(counts: (field: string) => boolean) => Promise<string[]>} The server's errors. */
+  async #check(counts) {
+    const { editor, form } = this.#page;
+    await editor.settled();
+    const now = form.current;
+    if (!now) return [];
+    const { requiredFields: needed, completedFields: done } = now.progress;
+    const gaps = needed.filter((field) => counts(field) && !done.includes(field));
+    const unseen = gaps.filter((field) => !now.validation.touched.includes(field));
+    await Promise.all(unseen.map((field) => editor.fill(field, valueAt(now.data, field))));
+    return Object.keys(form.current?.validation.errors ?? {}).filter(counts);
+  }
+
+  /** @type {<T>(work: () => Promise<T>) => Promise<T | undefined>} */
+  async #whileLive(work) {
+    const { session } = this.#page.form;
+    if (session.status !== "live") return undefined;
+    let stop = () => {};
+    const lost = new Promise((resolve) => {
+      stop = session.on("status", () => resolve(undefined));
+    });
+    return Promise.race([work(), lost]).finally(stop);
+  }
+
+  /** @type {(fields: string[], takesFocus?: boolean) => void} Go to the first of these, or to the summary. */
+  lead(fields, takesFocus = true) {
+    const page = this.#page;
+    const steps = fields.flatMap((field) => this.stepOf(field) ?? []);
+    if (steps.length) this.#goTo(Math.min(...steps), false);
+    page.show();
+    if (!takesFocus) return;
+    const summaries =
+      "[data-error-for='']:not(:empty), [data-notice-for='']:not(:empty), [data-when~=failed]";
+    const target =
+      this.focus(...fields) ??
+      this.#focusFirst([...all(page.element, summaries), ...(page.view ? [page.view.status] : [])]);
+    // A phone doesn't scroll to a control that gets the focus without a tap.
+    target?.scrollIntoView({ block: "center" });
   }
 
   /** @param {string} field */
-  #stepOf(field) {
+  stepOf(field) {
+    const { groups, element, state } = this.#page;
     const owner =
-      this.#page.groups.get(field)?.[0] ??
-      all(this.#element, "[data-error-for]").find((slot) => slot.dataset.errorFor === field);
-    const step = owner?.closest("[data-step]")?.getAttribute("data-step");
-    if (step) return Number(step);
-    const [top] = splitField(field);
+      groups.get(field)?.[0] ??
+      all(element, "[data-error-for]").find((slot) => slot.dataset.errorFor === field) ??
+      [...groups].find(([other]) => isWithin(other, field))?.[1][0];
     /** @type {string[][]} */
-    const steps = this.#form.current?.schema?.["x-steps"] ?? [];
-    return (
-      steps.findIndex((names) => names.includes(field) || names.includes(top)) + 1 || undefined
+    const steps = state?.schema?.["x-steps"] ?? [];
+    const [top] = splitField(field);
+    const listed = steps.findIndex((names) => names.includes(field) || names.includes(top)) + 1;
+    return (owner && stepAround(owner)) ?? (listed || undefined);
+  }
+
+  /** @type {(step: number, takesFocus?: boolean) => void} */
+  #goTo(step, takesFocus = true) {
+    const page = this.#page;
+    if (step < 1 || step === this.step || page.locked) return;
+    this.editedAt = 0;
+    page.form.step(step).catch(() => {});
+    page.show();
+    if (!takesFocus) return;
+    const shown = all(page.element, `[data-step="${step}"]`);
+    const fields = [...page.groups.keys()].filter((field) => this.stepOf(field) === step);
+    this.focus(...fields) ?? this.#focusFirst(shown);
+  }
+
+  /** @param {string[]} fields The first control within any of them, or an empty list's Add button. */
+  focus(...fields) {
+    const { groups, element } = this.#page;
+    const candidates = all(element, "[name], [data-action=add], [data-error-for]").flatMap(
+      (one) => {
+        const { field, errorFor } = one.dataset;
+        if (field || errorFor) return fields.includes(field ?? errorFor ?? "") ? one : [];
+        const name = one.getAttribute("name") ?? "";
+        const group = fields.some((outer) => isWithin(name, outer)) ? groups.get(name) : undefined;
+        return group?.find((control) => control.matches(":checked")) ?? group?.[0] ?? [];
+      },
+    );
+    return this.#focusFirst(candidates);
+  }
+
+  /** @param {HTMLElement[]} candidates */
+  #focusFirst(candidates) {
+    return candidates.find((one) => {
+      if (one.tabIndex < 0 && !one.hasAttribute("name"))
+        this.#page.marks.set(one, "tabindex", "-1");
+      one.focus();
+      return one.matches(":focus");
+    });
+  }
+
+  /** @param {string} list */
+  #addButton(list) {
+    return all(this.#page.element, "[data-action=add]").find(
+      ({ dataset }) => dataset.field === list,
     );
   }
-
-  /** @param {number} step */
-  #goTo(step) {
-    if (step < 1 || step === this.#form.current?.progress.currentStep || this.#page.locked) return;
-    this.#writer.attempt(this.#form.step(step));
-    this.#page.show();
-    this.focus(...[...this.#page.groups.keys()].filter((field) => this.#stepOf(field) === step));
-  }
-
-  /** @param {string[]} fields The first visible control within any of them. */
-  focus(...fields) {
-    for (const [name, group] of this.#page.groups) {
-      if (!fields.some((field) => isWithin(name, field))) continue;
-      (group.find((control) => control.matches(":checked")) ?? group[0]).focus();
-      if (this.#page.focused?.name === name) return;
-    }
-  }
 }
+
+/** @type {(element: Element) => number | undefined} */
+const stepAround = (element) =>
+  Number(element.closest("[data-step]")?.getAttribute("data-step")) || undefined;

@@ -1,16 +1,32 @@
-import { Actions } from "./actions.js";
-import { controlsOf, isTyped, read, write } from "./controls.js";
+import { written } from "../core/drafts.js";
+import { locate } from "../core/rows.js";
+import { linkOf } from "../core/session.js";
+import { ACTIONS, Actions } from "./actions.js";
+import {
+  controlsOf,
+  isMultiple,
+  isTyped,
+  problemOf,
+  read,
+  readNumberAsText,
+  shows,
+  write,
+} from "./controls.js";
+import { Editor } from "./editor.js";
 import { Feedback } from "./feedback.js";
-import { isMask, isSaved, isWithin, same, valueAt } from "./fields.js";
-import { unshadowed } from "./marks.js";
+import { answered, isMask, isSaved, same, valueAt, withMasks } from "./fields.js";
+import { IdleWatch } from "./idle.js";
+import { Marks, unshadowed } from "./marks.js";
+import { startingValues } from "./markup.js";
+import { noticesOf } from "./notices.js";
+import { localeOf, readNumber } from "./numbers.js";
 import { announce, arrive, whoIsWhere } from "./presence.js";
-import { renumbered, shiftsRows } from "./rows.js";
 import { Shapes } from "./schema.js";
 import { TEXTS } from "./texts.js";
-import { Writer } from "./writer.js";
+import { Typing } from "./typing.js";
 
 /** @import { Form } from "../core/session.js" */
-/** @import { FormState, SessionEvent } from "../core/types.js" */
+/** @import { Data, FormState } from "../core/types.js" */
 /** @import { Control } from "./controls.js" */
 /** @import { Texts } from "./texts.js" */
 
@@ -19,6 +35,12 @@ import { Writer } from "./writer.js";
  * @property {boolean} [readonly] Show the form, and change nothing.
  * @property {boolean} [presence] False leaves the session's presence alone.
  * @property {Partial<Texts>} [texts]
+ */
+
+/**
+ * @typedef {object} View Markup that is drawn from the schema.
+ * @property {(state: FormState, page: Binding) => void} draw Is called before the controls are filled.
+ * @property {HTMLElement} status
  */
 
 /**
@@ -39,25 +61,29 @@ export function bindForm(element, form, options) {
 /** Turns a page's events into writes, and each state into what the page shows. */
 export class Binding {
   /** @type {FormState | undefined} As last shown. A completed form stays after its clean-up. */
-  #state;
+  state;
   shapes = new Shapes({ data: {} });
   /** @type {Map<string, Control[]>} */
   groups = new Map();
+  /** @type {Map<string, string>} The errors that only the page can see. */
+  problems = new Map();
+  /** @type {Map<string, string>} Who else is in each field. */
+  present = new Map();
+  marks = new Marks();
+  /** @type {FormState | undefined} The session's state that `state` was made from. */
+  #source;
+  /** @type {WeakMap<Control, {field: string, name?: string, value: any}>} What each was last given. */
+  #shown = new WeakMap();
+  /** @type {Map<string, any>} The answers in the markup. */
+  #rendered = new Map();
   /** @type {Set<EventTarget | null>} Edited before the form arrived. */
   #early = new Set();
-  /** @type {EventTarget | null} */
-  #composing = null;
-  /** @type {WeakMap<Control, any>} What each control was last known to say. */
-  #typed = new WeakMap();
+  /** @type {Control | undefined} It has the focus, or had it until the page removed it. */
+  #lastFocused;
+  #isShowing = false;
   #stopped = new AbortController();
-  #element;
-  #form;
-  #options;
-  #texts;
-  #draw;
-  #writer;
   #feedback;
-  #actions;
+  #typing;
   #observer;
   #stops;
 
@@ -65,34 +91,56 @@ export class Binding {
    * @param {HTMLFormElement} element
    * @param {Form} form
    * @param {Options} [options]
-   * @param {(state: FormState, shapes: Shapes) => void} [draw] Makes the markup, before it is filled.
+   * @param {View} [view]
    */
-  constructor(element, form, { readonly = false, presence = true, texts } = {}, draw = undefined) {
-    this.#element = unshadowed(element);
-    this.#form = form;
-    this.#options = { readonly, presence };
-    this.#texts = { ...TEXTS, ...texts };
-    this.#draw = draw;
-    this.#writer = new Writer(form, () => this.show());
-    this.#feedback = new Feedback(this.#element);
-    this.#actions = new Actions(this.#element, form, this.#writer, this);
-    this.#observer = new MutationObserver(() => this.show());
-    this.#observer.observe(element, { childList: true, subtree: true, attributeFilter: ["name"] });
-    const focused = this.focused;
-    if (focused && "defaultValue" in focused && focused.value !== focused.defaultValue) {
-      this.#early.add(focused); // Typed while the page's scripts loaded.
-    }
+  constructor(element, form, { readonly = false, presence = true, texts } = {}, view = undefined) {
+    const show = () => this.show();
+    this.element = unshadowed(element);
+    this.form = form;
+    this.view = view;
+    this.options = { readonly, presence };
+    this.texts = { ...TEXTS, ...texts };
+    this.skipsValidation = this.element.hasAttribute("novalidate");
+    this.editor = new Editor(form, show);
+    this.idle = new IdleWatch(form, show);
+    this.actions = new Actions(this);
+    this.#feedback = new Feedback(this);
+    this.#typing = new Typing((...args) => this.#on(...args), {
+      changed: show,
+      isShared: ({ name }) => this.present.has(name),
+      hasFormat: (control) => {
+        const { words = {}, types = [] } = this.shapes.of(control.name) ?? {};
+        return (
+          words.format ||
+          words.pattern ||
+          control.type !== "text" ||
+          types.some((type) => type !== "string")
+        );
+      },
+    });
+    this.#observer = new MutationObserver((changes) => {
+      for (const { target, attributeName } of changes) {
+        // A script sets a hidden input without an event.
+        const control = /** @type {Control} */ (target);
+        if (attributeName === "value" && control.type === "hidden") this.#edited(control);
+      }
+      show();
+    });
+    const attributeFilter = ["name", "value"];
+    this.#observer.observe(element, { childList: true, subtree: true, attributeFilter });
+    if (this.focused) this.#early.add(this.focused); // It may have been typed in while scripts loaded.
     this.#listen();
     if (presence) arrive(form);
     const { session } = form;
     this.#stops = [
-      ...this.#writer.stops,
-      session.on("presence", () => this.show()),
-      session.on("form-progress", (event) => this.#forgetSecrets(event)),
-      session.subscribe(() => form.current === this.#state || this.show()),
-      session.on("status", () => this.show()),
-      session.subscribe(() => this.#actions.followFailure()),
-      session.on("form-failed", ({ data }) => this.#actions.followFailure(data.formId === form.id)),
+      () => this.idle.stop(),
+      linkOf(session).events.on("leftovers", show),
+      session.on("presence", show),
+      session.on("status", show),
+      session.on("*", (event) => this.editor.hear(event)),
+      session.subscribe(() => form.current === this.#source || show()),
+      session.subscribe(() => this.actions.followFailure()),
+      session.on("form-failed", ({ data }) => this.actions.followFailure(data.formId === form.id)),
     ];
   }
 
@@ -102,165 +150,299 @@ export class Binding {
     this.#observer.disconnect();
     for (const stop of this.#stops) stop();
     if (this.focused) this.#announce();
+    for (const [control] of this.groups.values()) {
+      if (this.marks.original(control, "type") !== "number") continue;
+      control.value = readNumber(control.value, localeOf(control)).plain ?? "";
+    }
     this.#feedback.undo();
     this.groups = new Map();
   }
 
   /** @returns {Control | undefined} */
   get focused() {
-    const { activeElement } = /** @type {Document} */ (this.#element.getRootNode());
+    const { activeElement } = /** @type {Document} */ (this.element.getRootNode());
     const control = /** @type {Control | null} */ (activeElement);
-    return control?.form && this.#element.contains(control) ? control : undefined;
+    return control?.form && this.element.contains(control) ? control : undefined;
   }
 
   get locked() {
-    const isOver = this.#stopped.signal.aborted || this.#form.session.status === "ended";
-    return (
-      this.#options.readonly || isOver || (this.#form.current ?? this.#state)?.status !== "open"
-    );
+    const isOver = this.#stopped.signal.aborted || this.form.session.status === "ended";
+    const state = this.form.current ?? this.state;
+    return this.options.readonly || isOver || state?.status !== "open" || !!state.queued;
   }
 
   // From the page
 
+  /** @type {(name: string, listener: (event: any) => void, target?: EventTarget) => void} */
+  #on(name, listener, target = this.element) {
+    target.addEventListener(name, listener, {
+      signal: this.#stopped.signal,
+      capture: target === window,
+    });
+  }
+
   #listen() {
-    const element = this.#element;
-    /** @type {(name: string, listener: (event: any) => void) => void} */
-    const on = (name, listener) =>
-      element.addEventListener(name, listener, { signal: this.#stopped.signal });
-    for (const name of ["input", "change"]) on(name, ({ target }) => this.#edited(target));
-    on("compositionstart", ({ target }) => {
-      this.#composing = target;
+    const typing = this.#typing;
+    for (const name of ["input", "change"]) this.#on(name, ({ target }) => this.#edited(target));
+    this.#on("compositionstart", ({ target }) => {
+      typing.composing = target;
     });
-    on("compositionend", ({ target }) => {
-      this.#composing = null;
-      this.#typed.delete(target); // Another tab may have written meanwhile, and this comes after.
-      this.#edited(target);
+    this.#on("compositionend", ({ target }) => {
+      typing.composing = null;
+      this.#edited(target, true); // Another tab may have written meanwhile, and this comes after.
     });
-    on("keydown", (event) => {
+    this.#on("keydown", (event) => {
       // Safari ends the composition before it reports the Enter that did so.
-      const endsComposition = event.key === "Enter" && event.keyCode === 229 && !event.isComposing;
-      if (endsComposition) event.preventDefault();
+      const endsComposition = event.keyCode === 229 && !event.isComposing;
+      const isHeld = event.repeat && event.target.type !== "textarea";
+      if (event.key === "Enter" && (endsComposition || isHeld)) event.preventDefault();
+      const { name, type, value } = event.target;
+      const isUntypable =
+        type === "radio" || (value === "" && this.state && isSaved(this.state, name));
+      const deletes = ["Backspace", "Delete"].includes(event.key) && !event.repeat;
+      if (deletes && isUntypable && this.groups.has(name)) this.actions.act("clear", name);
     });
-    on("focusin", ({ target }) => this.#announce(this.groups.has(target.name) && target.name));
-    on("focusout", () => this.#announce());
-    on("submit", (event) => {
+    this.#on("focusin", ({ target }) => {
+      this.#lastFocused = target;
+      this.#announce(this.groups.has(target.name) && target.name);
+    });
+    this.#on("focusout", ({ target }) => {
+      this.#announce();
+      queueMicrotask(() => {
+        if (target.isConnected && this.#lastFocused === target && !target.matches(":focus"))
+          this.#lastFocused = undefined;
+      });
+    });
+    this.#on("submit", (event) => {
       event.preventDefault();
-      if (!this.#composing) this.#actions.act("next");
+      if (!typing.composing) this.actions.act("next");
     });
-    on("reset", (event) => {
+    this.#on("reset", async (event) => {
       event.preventDefault();
-      if (!this.#state || this.#options.readonly) return;
-      const { formType, schema } = this.#state;
-      this.#writer.attempt(this.#form.start(formType, schema, { reset: true }));
+      if (!this.state || this.options.readonly || this.state.queued) return;
+      this.editor.forget();
+      if (!(await this.editor.attempt(this.form.reset()))) return;
+      this.#shown = new WeakMap();
+      this.show();
+      this.#seed(this.#rendered);
     });
-    on("click", (event) => {
-      const button = Element.prototype.closest.call(event.target, "[data-action]");
+    let hasActed = false;
+    this.#on("click", (event) => {
+      // The second click of a double click lands on whatever the first has put in its place.
+      if (event.detail > 1 && hasActed) return event.preventDefault();
+      const button = Element.prototype.closest.call(
+        event.target,
+        "[data-action], button, [type=submit]",
+      );
       const action = button?.getAttribute("data-action") ?? "";
-      if (!["back", "next", "submit", "add", "remove"].includes(action)) return;
+      const isSubmit = /** @type {HTMLButtonElement | null} */ (button)?.type === "submit";
+      if (event.detail)
+        hasActed = ACTIONS.includes(action) || isSubmit || !!button?.closest("[data-notice-for]");
+      if (!ACTIONS.includes(action)) return this.#feedback.click(button);
       event.preventDefault();
       // Enter clicks the submit button, with no click count.
-      if (this.#composing && !event.detail) return;
-      this.#actions.act(action, button?.getAttribute("data-field") ?? "");
+      if (typing.composing && !event.detail) return;
+      this.actions.act(action, button?.getAttribute("data-field") ?? "");
     });
   }
 
   /** @param {string | false} [field] */
   #announce(field) {
-    if (this.#options.presence) announce(this.#form, field || undefined);
+    if (this.options.presence) announce(this.form, field || undefined);
   }
 
-  /** @param {Control} control */
-  #edited(control) {
-    if (!this.#state) this.#early.add(control);
+  /** @type {(control: Control, always?: boolean) => void} */
+  #edited(control, always = false) {
+    if (!this.state) this.#early.add(control);
     const group = this.groups.get(control.name);
-    const data = this.#form.current?.data;
-    if (!data || !group?.includes(control) || this.locked) return;
+    const shown = this.#shown.get(control);
+    if (!shown || !group?.includes(control) || this.locked || !this.form.current) return;
+    const shape = this.shapes.of(control.name);
     const value = read(group, this.shapes, control);
-    if (this.#typed.has(control) && same(value, this.#typed.get(control))) return;
-    for (const each of group) this.#typed.set(each, value);
-    this.#writer.set(control.name, value);
+    if (!shape?.readOnly && (always || !same(value, shown.value))) {
+      const name = shown.name ?? this.editor.reach(control.name)?.name ?? control.name;
+      const isTicked = isMultiple(group, shape) && !this.shapes.of(`${control.name}.0`)?.secret;
+      if (isTicked) this.editor.choose(name, [shown.value ?? []].flat(), value);
+      else this.editor.set(name, value);
+      for (const each of group) this.#shown.set(each, { field: control.name, name, value });
+      if (control.type !== "hidden") this.actions.editedAt = Date.now();
+    }
+    this.show();
+  }
+
+  /**
+   * Make the answers what the controls show, also where a script set one without an event.
+   * @param {(field: string) => boolean} counts
+   * @returns {Data} All the answers as the person sees them.
+   */
+  takeAnswers(counts) {
+    let seen = /** @type {FormState} */ (this.state);
+    const { shapes, groups } = this;
+    const required = seen.progress.requiredFields;
+    for (const [field, group] of groups) {
+      const shape = shapes.of(field);
+      if (!counts(field) || !shape?.applies || shape.readOnly || group[0].matches(":disabled"))
+        continue;
+      const [stored, value] = [valueAt(seen.data, field), read(group, shapes)];
+      const isHidden = isMask(stored) || shape.secret;
+      const isNew = isHidden
+        ? !same(value, this.#shown.get(group[0])?.value) && value !== null && value !== false
+        : !shows(group, shapes, stored);
+      // A box that was never touched is an answer too.
+      const isUnticked = value === false && stored === undefined && required.includes(field);
+      if (!isNew && !isUnticked && !(isHidden && isTyped(group[0]) && value !== null)) continue;
+      const place = locate(seen, field) ?? this.editor.reach(field);
+      if (!place) continue;
+      if (isNew || isUnticked) this.editor.set(place.name, value);
+      seen = written(seen, place.path, value);
+    }
+    this.#typing.finish();
+    this.show();
+    return new Shapes(seen).answers;
+  }
+
+  /** @type {(verb: string, args: Data) => void} Make an edit again that was lost. */
+  restore(verb, { field, value, chosen = true, rowId }) {
+    const { editor, form } = this;
+    const name = verb === "remove" ? field : (editor.reach(field)?.name ?? field);
+    if (verb === "set") editor.set(name, value);
+    else if (verb === "remove") editor.removeRow(name);
+    else if (verb === "insert") editor.attempt(form.insert(name, value, { rowId }));
+    else editor.choose(name, chosen ? [] : [value], chosen ? [value] : []);
+  }
+
+  /** @param {FormState} state What the controls said before they were bound starts a new form. */
+  #adopt(state) {
+    const { rendered, typed } = startingValues(this.groups, this.shapes);
+    const { touched } = state.validation;
+    const isNew = !touched.length && !state.submission.attempts && !state.pending;
+    this.#rendered = rendered;
+    if (this.options.readonly) return;
+    const isHidden = (/** @type {string} */ field) => this.groups.get(field)?.[0].type === "hidden";
+    this.#seed(
+      [...rendered].filter(
+        ([field]) => !typed.has(field) && (isNew || (isHidden(field) && !touched.includes(field))),
+      ),
+    );
+    for (const [field, value] of typed) {
+      const stored = valueAt(state.data, field);
+      // The browser may have put back an old answer, which mustn't replace a newer one.
+      const isCurrent =
+        isNew ||
+        stored === undefined ||
+        this.groups.get(field)?.some((one) => this.#early.has(one));
+      if (isCurrent && !this.locked) this.restore("set", { field, value });
+      else if (answered(value) !== undefined && !isMask(stored))
+        this.editor.lost.set(locate(state, field)?.name ?? field, value);
+    }
+  }
+
+  /** @param {Iterable<[string, any]>} values They take the place of a default, but of no other answer. */
+  #seed(values) {
+    for (const [field, value] of this.locked ? [] : values) {
+      const stored = valueAt(this.form.current?.data ?? {}, field);
+      const isFree =
+        answered(stored) === undefined || same(stored, this.shapes.of(field)?.words.default);
+      if (isFree && !same(stored, value)) this.editor.fill(field, value);
+    }
   }
 
   // To the page
 
-  /** @param {SessionEvent} event A mask looks the same after its secret was replaced, or its row. */
-  #forgetSecrets(event) {
-    const { formId, field } = event.data;
-    if (formId !== this.#form.id || !field) return;
-    const list = shiftsRows(event, formId) && field.match(/^(.*)\.\d+$/)?.[1];
-    const addsRow = event.patch.some(([kind, path]) => kind === "add" && path[2] === "data");
-    for (const [name, group] of this.groups) {
-      if (!this.shapes.of(name)?.secret || this.#writer.isSending(name)) continue;
-      const isReplaced =
-        !addsRow && isWithin(name, field) && !group.some((c) => c === this.focused);
-      if (isReplaced || (list && isWithin(name, list))) this.#fill(group, undefined);
+  show() {
+    if (this.#stopped.signal.aborted || this.#isShowing) return;
+    const before = this.state;
+    this.#isShowing = true;
+    try {
+      this.#show();
+    } finally {
+      this.#isShowing = false;
+      this.#observer.takeRecords();
     }
+    if (before?.queued && !this.state?.queued && !this.locked) this.actions.followRejection();
   }
 
-  show() {
-    if (this.#stopped.signal.aborted) return;
-    const before = this.#state;
-    const state = this.#form.current ?? (before && leftOf(before));
+  #show() {
+    const before = this.state;
+    const focused =
+      this.focused ?? (this.#lastFocused?.isConnected ? undefined : this.#lastFocused);
+    const focus = focused && this.#shown.get(focused);
+    const { current } = this.form;
+    const moves = current && focus?.name && locate(current, focus.name)?.field !== focus.field;
+    // A composition can't follow its row to another control, so it ends in this one.
+    if (moves && !this.view && this.#typing.composing) focused?.blur();
+    const { selectionStart, selectionEnd } = /** @type {HTMLInputElement} */ (focused ?? {});
+
+    let state = this.#takeState();
     if (!state) return;
-    this.#state = state;
-    if (state.data !== before?.data || state.schema !== before?.schema) {
-      this.shapes = new Shapes(state);
+    this.actions.holdStep(before, state);
+    this.editor.compare(state);
+    this.view?.draw(state, this);
+    this.groups = controlsOf(this.element, this.shapes);
+    if (!before && !this.view) {
+      this.#adopt(state);
+      state = this.#takeState() ?? state;
     }
-    const focused = this.focused;
-    const {
-      name = "",
-      selectionStart,
-      selectionEnd,
-    } = /** @type {HTMLInputElement} */ (focused ?? {});
-    const moved = before && name ? renumbered(before.data, state.data, name) : name;
-    if (moved !== name) {
-      this.#writer.forgetRows();
-      this.#composing = null;
+    this.problems = new Map();
+    for (const [field, group] of this.groups) this.#showField(field, group, state);
+    this.present = this.options.presence ? whoIsWhere(this.form, this.texts) : new Map();
+    const notices = this.options.readonly ? [] : noticesOf(this, state);
+    this.#feedback.show(state, notices, this.#typing.unfinished?.name);
+
+    // Typing goes on in the person's own row, or in none.
+    if (!focused || !focus?.name) return;
+    const field = locate(state, focus.name)?.field;
+    if (focused.isConnected && focused.name === field) {
+      if (field !== focus.field) this.#announce(field);
+      return;
     }
-    this.#draw?.(state, this.shapes);
-    this.groups = controlsOf(this.#element, this.shapes);
-    for (const control of this.#early) this.#edited(/** @type {Control} */ (control));
-    this.#early.clear();
-    for (const [field, group] of this.groups) this.#showValue(field, group, state);
-
-    const { refusal } = this.#writer;
-    const texts = this.#texts;
-    const notice =
-      refusal?.code === "conflict" ? texts.conflict : refusal && texts.refused(refusal.message);
-    const present = this.#options.presence ? whoIsWhere(this.#form, texts) : new Map();
-    this.#feedback.show(state, this.groups, {
-      locked: this.locked,
-      notice: notice ?? "",
-      present,
-    });
-    this.#observer.takeRecords();
-
-    // The person's row has another number now, and typing must go on in that row or in none.
-    if (moved === name) return;
-    focused?.blur();
-    if (moved) this.#actions.focus(moved);
-    const next = /** @type {HTMLInputElement | undefined} */ (this.focused);
+    this.#lastFocused = undefined;
+    focused.blur();
+    const next = /** @type {HTMLInputElement | undefined} */ (field && this.actions.focus(field));
     if (typeof next?.selectionStart === "number")
       next.setSelectionRange(selectionStart, selectionEnd);
   }
 
-  /** @type {(field: string, group: Control[], state: FormState) => void} */
-  #showValue(field, group, state) {
-    const value = valueAt(state.data, field);
-    const isHidden = isMask(value) || (value !== undefined && !!this.shapes.of(field)?.secret);
-    const placeholder = isHidden && isSaved(state, field) ? this.#texts.saved : undefined;
-    for (const control of group.filter(isTyped)) {
-      this.#feedback.marks.set(control, "placeholder", placeholder);
+  #takeState() {
+    const { current } = this.form;
+    if (current !== this.#source) {
+      this.#source = current;
+      this.state = current ? withMasks(current) : this.state && leftOf(this.state);
+      if (this.state) this.shapes = new Shapes(this.state);
     }
-    const isBusy = this.#writer.isSending(field) || group.some((each) => each === this.#composing);
-    if (!isHidden && !isBusy) this.#fill(group, value);
-    else if (isHidden && state.status === "completed") this.#fill(group, undefined);
+    return this.state;
   }
 
-  /** @type {(group: Control[], value: any) => void} */
-  #fill(group, value) {
-    write(group, this.shapes, value);
-    for (const control of group) this.#typed.set(control, read(group, this.shapes, control));
+  /** @type {(field: string, group: Control[], state: FormState) => void} */
+  #showField(field, group, state) {
+    const shape = this.shapes.of(field);
+    const hasRow = !/\.\d+(\.|$)/.test(field) || field !== locate(state, field)?.name;
+    const name = hasRow ? locate(state, field)?.name : undefined;
+    let value = shape?.applies ? valueAt(state.data, field) : undefined;
+    const isHidden = isMask(value) || (value !== undefined && !!shape?.secret);
+    const placeholder = isHidden && isSaved(state, field) ? this.texts.saved : undefined;
+    // Only the page that typed a secret has it.
+    if (isHidden)
+      value = state.status === "completed" ? undefined : this.editor.own.get(name ?? field);
+    for (const control of group) {
+      readNumberAsText(control, shape, this.marks);
+      if (isTyped(control)) this.marks.set(control, "placeholder", placeholder);
+    }
+    const isShown = group.every((control) => {
+      const shown = this.#shown.get(control);
+      return shown?.field === field && shown.name === name && same(shown.value, value);
+    });
+    const isComposing = group.some((control) => control === this.#typing.composing);
+    if (!isShown && !isComposing) {
+      const isSameRow = this.#shown.get(group[0])?.name === name;
+      if (isSameRow && !same(this.#shown.get(group[0])?.value, value))
+        this.#typing.interrupt(group[0]);
+      write(group, this.shapes, value);
+      for (const control of group) this.#shown.set(control, { field, name, value });
+    }
+    const problem =
+      shape?.applies && state.status === "open" && problemOf(group[0], shape, this.texts);
+    if (problem) this.problems.set(field, problem);
   }
 }
 
@@ -269,5 +451,5 @@ function leftOf(last) {
   if (last.status === "completed") return last;
   const validation = { errors: {}, warnings: {}, touched: [] };
   const progress = { ...last.progress, completedFields: [], completion: 0 };
-  return { ...last, data: {}, pending: [], validation, progress };
+  return { ...last, data: {}, pending: [], queued: false, review: {}, validation, progress };
 }

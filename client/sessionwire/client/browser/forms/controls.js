@@ -1,14 +1,18 @@
 // Values into and out of the controls that share a name.
 
-import { same } from "./fields.js";
+import { exists, isZoned, localTime, withZone } from "./dates.js";
+import { answered, same } from "./fields.js";
+import { isExact, localeOf, readNumber, writeNumber } from "./numbers.js";
 import { isList } from "./schema.js";
 
+/** @import { Marks } from "./marks.js" */
 /** @import { Shape, Shapes } from "./schema.js" */
+/** @import { Texts } from "./texts.js" */
 
 /** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Control */
 
-const UNBOUND = ["file", "hidden", "submit", "reset", "button", "image"];
-const NUMBER = /^\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*$/i;
+const UNBOUND = ["file", "submit", "reset", "button", "image"];
+const DATES = ["date", "datetime-local", "month", "week"];
 
 /**
  * @param {Control} control
@@ -17,7 +21,7 @@ const NUMBER = /^\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*$/i;
 export const isBox = (control) => control.type === "checkbox" || control.type === "radio";
 
 /** @type {(control: Control) => boolean} Whether one types in it, so that `readonly` works. */
-export const isTyped = ({ type }) => !/^(checkbox|radio|range|color|select-.*)$/.test(type);
+export const isTyped = ({ type }) => !/^(checkbox|radio|range|color|hidden|select-.*)$/.test(type);
 
 /** @type {(value: unknown) => string} A value as it is written in a `value` attribute. */
 export const textOf = (value) =>
@@ -31,16 +35,68 @@ export const textOf = (value) =>
 export function controlsOf(element, shapes) {
   /** @type {Map<string, Control[]>} */
   const groups = new Map();
-  for (const control of element.elements) {
-    if (!control.matches("input, select, textarea")) continue;
-    const { name, type } = /** @type {Control} */ (control);
+  for (const control of everyControl(element)) {
+    const { name, type } = control;
     const shape = name && !UNBOUND.includes(type) && shapes.of(name);
-    if (!shape || (type === "password" && !shape.secret && !shape.words["x-sensitive"])) continue;
-    if (!groups.has(name)) groups.set(name, []);
-    groups.get(name)?.push(/** @type {Control} */ (control));
+    if (!shape || (type === "password" && !shape.secret && !shape.sensitive)) continue;
+    if (type === "hidden" && !shape.isNamed) continue; // A CSRF token is no answer.
+    // A hidden input beside a checkbox is how a plain form says "not ticked".
+    const group = [...(groups.get(name) ?? []), control];
+    const visible = group.filter((each) => each.type !== "hidden");
+    groups.set(name, visible.length ? visible : group);
   }
   return groups;
 }
+
+/** @type {(element: HTMLFormElement) => Control[]} */
+export const everyControl = (element) =>
+  /** @type {Control[]} */ (
+    [...element.elements].filter((one) => one.matches("input, select, textarea"))
+  );
+
+/**
+ * A number input drops what it can't read, and the mouse wheel changes it, so it becomes text.
+ * @type {(control: Control, shape: Shape | undefined, marks: Marks) => void}
+ */
+export function readNumberAsText(control, shape, marks) {
+  if (control.type !== "number" || !(control instanceof HTMLInputElement)) return;
+  const text = writeNumber(control.value, localeOf(control));
+  marks.set(control, "type", "text");
+  marks.set(control, "data-number", true);
+  marks.set(control, "inputmode", control.inputMode || keypadFor(shape, control.min));
+  control.value = text;
+  if (control.matches(":focus")) control.setSelectionRange(text.length, text.length);
+}
+
+/** @type {(shape?: Shape, min?: string) => string | undefined} A phone's keypad has no minus. */
+export function keypadFor(shape, min) {
+  const least = shape?.words.minimum ?? shape?.words.exclusiveMinimum ?? (min || undefined);
+  return least >= 0 ? (shape?.types.includes("number") ? "decimal" : "numeric") : undefined;
+}
+
+/**
+ * How a control's text is a number, if it is one. A `decimal` is sent as text, with all its digits.
+ * @type {(control: Control, shape: Shape | undefined) => "number" | "decimal" | undefined}
+ */
+function numberKind(control, shape) {
+  const { types = [] } = shape ?? {};
+  const isNumeric = control.matches("[type=number], [type=range], [data-number]");
+  if (!types.length) return isNumeric ? "number" : undefined;
+  if (types.includes("number") && types.includes("string")) return "decimal";
+  const hasNumbers = types.includes("number") || types.includes("integer");
+  return hasNumbers && (isNumeric || !types.includes("string")) ? "number" : undefined;
+}
+
+/** @type {(control: Control) => string} Only what a person types is in the page's language. */
+const notationIn = (control) =>
+  isTyped(control) && control.type !== "number" ? localeOf(control) : "en";
+
+/** @type {(group: Control[], shape: Shape | undefined) => boolean} Whether each is ticked alone. */
+export const isMultiple = (group, shape) =>
+  group[0].type === "select-multiple" ||
+  (group[0].type === "checkbox" &&
+    !!shape &&
+    (isList(shape) || (!shape.types.length && !shape.choices.length && group.length > 1)));
 
 /**
  * What a field's controls say, typed by the schema. No answer is null.
@@ -48,45 +104,88 @@ export function controlsOf(element, shapes) {
  */
 export function read(group, shapes, edited = group[0]) {
   const shape = shapes.of(edited.name);
-  const row = () => shapes.of(`${edited.name}.0`);
-  if (edited instanceof HTMLSelectElement && edited.multiple) {
-    return [...edited.selectedOptions].map((option) => typed(option.value, row()));
+  const ticked = group.filter((control) => isBox(control) && control.checked);
+  if (isMultiple(group, shape)) {
+    const chosen = edited instanceof HTMLSelectElement ? [...edited.selectedOptions] : ticked;
+    return chosen.map(({ value }) => typed(value, shapes.of(`${edited.name}.0`), edited));
   }
   if (!isBox(edited)) {
-    const value = typed(edited.value, shape, edited.type === "number" || edited.type === "range");
-    const isMany = value !== null && shape && isList(shape) && edited.matches("[multiple]");
-    return isMany ? value.split(",") : value;
+    const value = typed(edited.value, shape, edited);
+    if (value === null || !shape || !isList(shape)) return value;
+    if (edited.type === "hidden")
+      return group.map((one) => typed(one.value, shapes.of(`${one.name}.0`), one));
+    return edited.matches("[multiple]") ? value.split(",") : value;
   }
-  const ticked = group.filter((control) => isBox(control) && control.checked);
-  const isCheckbox = edited.type === "checkbox";
-  if (isCheckbox && shape) {
-    const { types, choices } = shape;
-    const kinds = [...types, ...choices.map((choice) => typeof choice.value)];
-    if (isList(shape) || (!kinds.length && group.length > 1)) {
-      return ticked.map((control) => typed(control.value, row()));
-    }
+  if (edited.type === "checkbox" && shape) {
+    const kinds = [...shape.types, ...shape.choices.map((choice) => typeof choice.value)];
     if (!kinds.length || kinds.includes("boolean")) return edited.checked;
-    return edited.checked ? typed(edited.value, shape) : null;
+    return edited.checked ? typed(edited.value, shape, edited) : null;
   }
-  return ticked.length ? typed(ticked[0].value, shape) : null;
+  return ticked.length ? typed(ticked[0].value, shape, edited) : null;
 }
 
 /**
  * Text that isn't of the schema's type stays text, for the server to put in words.
- * @type {(text: string, shape: Shape | undefined, numeric?: boolean) => any}
+ * @type {(text: string, shape: Shape | undefined, control: Control) => any}
  */
-function typed(text, shape, numeric = false) {
+function typed(text, shape, control) {
   if (text === "") return null;
   const { choices = [], types = [] } = shape ?? {};
   const choice = choices.find(({ value }) => textOf(value) === text);
   if (choice) return choice.value;
   if (types.includes("boolean") && /^(true|false)$/.test(text)) return text === "true";
-  const hasNumbers = types.includes("number") || types.includes("integer");
-  const wantsNumber = types.length ? hasNumbers && (numeric || !types.includes("string")) : numeric;
-  if (wantsNumber && NUMBER.test(text) && Number.isSafeInteger(Math.trunc(Number(text)))) {
-    return Number(text);
+  if (needsZone(control, shape)) return withZone(text);
+  const kind = numberKind(control, shape);
+  const plain = kind && readNumber(text, notationIn(control)).plain;
+  if (plain && kind === "decimal") return plain;
+  return plain && isExact(plain) ? Number(plain) : text.toWellFormed();
+}
+
+/** @type {(control: Control, shape: Shape | undefined) => boolean} */
+const needsZone = ({ type }, shape) =>
+  type === "datetime-local" && shape?.words.format === "date-time" && !shape.words["x-local"];
+
+/**
+ * What is wrong with a control's text in a way that only the page can see.
+ * @type {(control: Control, shape: Shape | undefined, texts: Texts) => string | undefined}
+ */
+export function problemOf(control, shape, texts) {
+  const { value, type } = control;
+  if (control.validity.badInput) return texts.incomplete;
+  if (!value.trim() || !isTyped(control)) return undefined;
+  if (DATES.includes(type) && !/^[1-9]\d{3}-/.test(value)) return texts.year;
+  if (needsZone(control, shape) && !exists(value)) return texts.skippedTime;
+  const kind = numberKind(control, shape);
+  if (!kind) return undefined;
+  const locale = notationIn(control);
+  const { plain, isAmbiguous } = readNumber(value, locale);
+  if (isAmbiguous)
+    return texts.ambiguous(writeNumber(shape?.types.includes("number") ? "1200.50" : 1200, locale));
+  if (kind === "decimal" || shape?.choices.length) return undefined;
+  if (plain) return isExact(plain) ? undefined : texts.tooManyDigits;
+  return (
+    shape?.words["x-message"] ?? (shape?.types.includes("integer") ? texts.integer : texts.number)
+  );
+}
+
+/** @type {(group: Control[], shapes: Shapes, value: any) => boolean} Whether they show this value. */
+export function shows(group, shapes, value) {
+  const shown = read(group, shapes);
+  if (isZoned(shown) && group[0].type === "datetime-local") {
+    return isZoned(value) && localTime(value) === localTime(shown);
   }
-  return text.toWellFormed();
+  // An unticked box shows false and no answer alike.
+  const texts = (/** @type {any} */ some) =>
+    [(group[0].type === "checkbox" && some === false ? [] : answered(some)) ?? []]
+      .flat()
+      .map(textOf)
+      .sort();
+  return (
+    same(texts(shown), texts(value)) ||
+    (isTyped(group[0]) &&
+      group[0].value === displayed(group[0], shapes, value) &&
+      Array.isArray(value))
+  );
 }
 
 /**
@@ -94,28 +193,30 @@ function typed(text, shape, numeric = false) {
  * @type {(group: Control[], shapes: Shapes, value: any) => void}
  */
 export function write(group, shapes, value) {
+  const texts = [value ?? []].flat().map(textOf);
   for (const control of group) {
-    const shown = isTyped(control) ? value : (value ?? shapes.of(control.name)?.words.default);
-    const texts = [shown ?? []].flat().map(textOf);
     if (isBox(control)) {
-      const isSwitch = control.type === "checkbox" && typeof shown === "boolean";
-      control.checked = isSwitch ? shown : texts.includes(control.value);
+      const isSwitch = control.type === "checkbox" && typeof value === "boolean";
+      control.checked = isSwitch ? value : texts.includes(control.value);
     } else if (control instanceof HTMLSelectElement) {
-      if (!control.multiple) control.value = textOf(shown);
+      if (!control.multiple) control.value = textOf(value);
       else for (const option of control.options) option.selected = texts.includes(option.value);
-    } else if (!same(read(group, shapes, control), shown)) {
-      const isZoned = control.type === "datetime-local" && /(z|[+-]\d\d:\d\d)$/i.test(texts[0]);
-      const blank = isTyped(control) ? "" : control.defaultValue;
-      replaceText(control, isZoned ? localTime(shown) : texts.join(",") || blank);
+    } else if (control.type === "hidden" && Array.isArray(value)) {
+      control.value = texts[group.indexOf(control)] ?? "";
+    } else if (!same(read(group, shapes, control), value)) {
+      const blank = isTyped(control) || control.type === "hidden" ? "" : control.defaultValue;
+      replaceText(control, displayed(control, shapes, value) || blank);
     }
   }
 }
 
-/** @param {string} moment */
-function localTime(moment) {
-  const date = new Date(moment);
-  const shifted = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
-  return shifted.toJSON()?.slice(0, 19) ?? "";
+/** @type {(control: Control, shapes: Shapes, value: any) => string} */
+function displayed(control, shapes, value) {
+  if (control.type === "datetime-local" && isZoned(value)) return localTime(value);
+  const kind = numberKind(control, shapes.of(control.name));
+  const isNumber = typeof value === "number" || (kind === "decimal" && /^-?\d+\.\d+$/.test(value));
+  if (kind && isNumber) return writeNumber(value, notationIn(control));
+  return [value ?? []].flat().map(textOf).join(",");
 }
 
 /**

@@ -1,7 +1,9 @@
+import { linkOf } from "../core/session.js";
 import { borrowWire } from "../elements/borrow.js";
+import { keepTypedKeys } from "../elements/keys.js";
 import { Binding } from "./binding.js";
-import { Drawing, h } from "./drawing.js";
-import { setText, unshadowed } from "./marks.js";
+import { Drawing } from "./drawing.js";
+import { h, setText, unshadowed } from "./marks.js";
 import { styleSheet } from "./styles.js";
 import { TEXTS } from "./texts.js";
 
@@ -9,7 +11,6 @@ import { TEXTS } from "./texts.js";
 /** @import { Token } from "../core/socket.js" */
 /** @import { Data, FormState } from "../core/types.js" */
 /** @import { Wire } from "../core/wire.js" */
-/** @import { Shapes } from "./schema.js" */
 /** @import { Texts } from "./texts.js" */
 
 /** @typedef {{form?: Form, wire?: Wire, token?: Token, schema?: Data, texts?: Partial<Texts>}} Given */
@@ -162,35 +163,50 @@ export class SessionwireForm extends Base {
       });
     const showStatus = () => {
       wasLive ||= session.status === "live";
-      /** @type {"loading" | "notStarted" | "unavailable" | "offline" | "submitted" | "completed" | "failed" | ""} */
+      /** @type {"loading" | "notStarted" | "unavailable" | "offline" | "offlineUnstored" | "sending" | "queued" | "submitted" | "completed" | "failed" | ""} */
       let status = "";
       if (shown && shown.status !== "open") status = shown.status;
       else if (refused || session.status === "ended") status = "unavailable";
       else if (!shown) status = wasLive && !starts ? "notStarted" : "loading";
-      else if (wasLive && session.status !== "live" && !readonly) status = "offline";
+      else if (shown.queued) status = session.status === "live" ? "sending" : "queued";
+      else if (
+        (wasLive || linkOf(session).status === "offline") &&
+        session.status !== "live" &&
+        !readonly
+      )
+        status = shown.unstored ? "offlineUnstored" : "offline";
       else if (shown.submission.success === false) status = "failed";
       view.status.setAttribute("part", `status ${status}`);
       setText(view.status, status && texts[status]);
     };
-    /** @type {(state: FormState, shapes: Shapes) => void} */
-    const draw = (state, shapes) => {
+    /** @type {(state: FormState, page: Binding) => void} */
+    const draw = (state, { shapes, actions }) => {
+      const { totalSteps } = state.progress;
+      setText(view.step, totalSteps > 1 ? texts.step(actions.step, totalSteps) : "");
       if (state === shown) return;
-      const hadFocus = state.status !== shown?.status && element.matches(":focus-within");
+      const locks = state.status !== "open" || state.queued;
+      const hadFocus = !!element.querySelector(":focus");
       shown = state;
-      const { currentStep, totalSteps } = state.progress;
-      element.toggleAttribute("hidden", state.status === "completed" && !readonly);
+      element.toggleAttribute("hidden", false);
       setText(view.title, `${state.schema?.title ?? ""}`);
       setText(view.description, `${state.schema?.description ?? ""}`);
-      setText(view.step, totalSteps > 1 ? texts.step(currentStep, totalSteps) : "");
       drawing.draw(view.fields, state, shapes);
       showStatus();
-      if (hadFocus && state.status !== "open") view.status.focus();
+      if (hadFocus && locks && !readonly && !element.querySelector("[data-notice-for] :focus"))
+        view.status.focus();
     };
     start();
-    const binding = new Binding(view.form, form, { readonly, texts }, draw);
+    const binding = new Binding(
+      view.form,
+      form,
+      { readonly, texts },
+      { draw, status: view.status },
+    );
     showStatus();
     this.#stops.push(
       () => binding.stop(),
+      keepTypedKeys(this.#root),
+      linkOf(session).events.on("status", showStatus),
       session.on("status", showStatus),
       session.on("session-cleared", start),
     );
@@ -213,7 +229,7 @@ function frame(texts, readonly) {
   const fields = h("div", { class: "inside" });
   const form = h(
     "form",
-    { part: "form", hidden: "" },
+    { part: readonly ? "form readonly" : "form", hidden: "" },
     h(
       "div",
       { part: "header" },
@@ -227,6 +243,7 @@ function frame(texts, readonly) {
         "aria-label": texts.progress,
       }),
     ),
+    h("div", { "data-notice-for": "", "aria-live": "polite" }),
     fields,
     h("p", { part: "error summary", "data-error-for": "", role: "alert" }),
     ...(readonly

@@ -57,3 +57,17 @@ export const unshadowed = (form) =>
       return typeof member === "function" ? member.bind(form) : member;
     },
   });
+
+/**
+ * @param {string} tag
+ * @param {Record<string, string | number | undefined>} attributes
+ * @param {(Node | string)[]} children Strings are only ever text.
+ */
+export function h(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== undefined) element.setAttribute(name, `${value}`);
+  }
+  element.append(...children);
+  return element;
+}

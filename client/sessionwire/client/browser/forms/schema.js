@@ -1,23 +1,33 @@
 // What a JSON Schema says about a field: enough to draw it and type its value. The server validates.
 
-import { lookup, splitField } from "../core/patch.js";
-import { same } from "./fields.js";
+import { join, lookup, splitField } from "../core/patch.js";
+import { branchesOf, choicesOf, fits, tagOf, target } from "./conditions.js";
+import { answered, isGroup, isWithin, same } from "./fields.js";
 
-/** @import { Data } from "../core/types.js" */
+/** @import { Data, FormState } from "../core/types.js" */
+/** @import { Choice } from "./conditions.js" */
 
 /**
  * @typedef {object} Shape One value's subschemas, merged.
  * @property {Data} words Their keywords. The outermost wins.
  * @property {string} [title] The field's own. One behind a `$ref` names a type that fields share.
  * @property {string[]} types Without `null`.
- * @property {{value: any, title?: string}[]} choices
+ * @property {Choice[]} choices
  * @property {Map<string, Data[]>} properties Those that apply, given the answers.
  * @property {Map<string, Data[]>} dormant Those of the other branches.
- * @property {boolean} secret
+ * @property {boolean} [isUnsure] Only the server can tell whether some of those apply.
+ * @property {boolean} [isNamed] It isn't just any key of an object that takes any.
+ * @property {boolean} [applies]
+ * @property {boolean} [nullable]
+ * @property {boolean} [secret]
+ * @property {boolean} [sensitive]
+ * @property {boolean} [readOnly]
  */
 
-/** @type {(root: Data, nodes: any[], value: any, secret?: boolean) => Shape} */
-function merge(root, nodes, value, secret = false) {
+const MOST_PASSES = 50;
+
+/** @type {(root: Data, nodes: any[], value: any, outer?: Shape) => Shape} */
+function merge(root, nodes, value, outer) {
   /** @type {Shape} */
   const shape = {
     words: {},
@@ -26,12 +36,18 @@ function merge(root, nodes, value, secret = false) {
     choices: [],
     properties: new Map(),
     dormant: new Map(),
-    secret,
+    secret: outer?.secret,
+    sensitive: outer?.sensitive,
+    readOnly: outer?.readOnly,
+  };
+  const doubt = () => {
+    shape.isUnsure = true;
   };
   /** @type {(node: any, applies: boolean) => void} */
   const take = (node, applies) => {
     if (!node || typeof node !== "object") return;
     shape.secret ||= !!node["x-secret"];
+    shape.sensitive ||= !!node["x-sensitive"];
     const into = applies ? shape.properties : shape.dormant;
     for (const [key, child] of Object.entries(node.properties ?? {})) {
       into.set(key, [...(into.get(key) ?? []), child]);
@@ -39,11 +55,15 @@ function merge(root, nodes, value, secret = false) {
     for (const key of node.required ?? []) if (!into.has(key)) into.set(key, []);
     if (applies) {
       shape.words = { ...node, ...shape.words };
+      shape.readOnly ||= node.readOnly === true;
+      shape.nullable ||= [node, ...(node.anyOf ?? node.oneOf ?? [])].some(({ type }) =>
+        [type].flat().includes("null"),
+      );
       shape.types.push(...[node.type ?? []].flat().filter((type) => type !== "null"));
       if (!shape.choices.length) shape.choices = choicesOf(root, node);
     }
     for (const part of [target(root, node), ...(node.allOf ?? [])]) take(part, applies);
-    const holds = node.if !== undefined && fits(root, node.if, value ?? {});
+    const holds = node.if !== undefined && fits(root, node.if, value ?? {}, doubt);
     take(node.then, applies && holds);
     take(node.else, applies && !holds);
     for (const [key, part] of Object.entries(node.dependentSchemas ?? {})) {
@@ -53,9 +73,9 @@ function merge(root, nodes, value, secret = false) {
     const tag = tagOf(root, branches);
     if (tag && applies) into.set(tag.key, [...(into.get(tag.key) ?? []), { anyOf: tag.nodes }]);
     branches.forEach((branch, index) => {
-      const chosen = !tag || fits(root, tag.nodes[index], lookup(value, [tag.key]));
+      const chosen = !tag || fits(root, tag.nodes[index], lookup(value, [tag.key]), doubt);
       // A choice's title names that choice, and not the field.
-      const isChoice = branches.length > 1 && "const" in branch;
+      const isChoice = branches.length > 1 && choicesOf(root, branch).length > 0;
       take(isChoice ? { type: branch.type } : branch, applies && chosen);
     });
   };
@@ -63,98 +83,29 @@ function merge(root, nodes, value, secret = false) {
   return shape;
 }
 
-/** @type {(node: Data) => Data[]} */
-const branchesOf = (node) =>
-  [...(node.anyOf ?? []), ...(node.oneOf ?? [])].filter(
-    (branch) => typeof branch === "object" && branch.type !== "null",
-  );
-
-/** @type {(root: Data, node: any) => Shape["choices"]} None, unless it lists all it allows. */
-function choicesOf(root, node) {
-  if (!node || typeof node !== "object") return [];
-  if ("const" in node) return [{ value: node.const }];
-  if (node.enum) {
-    return node.enum.flatMap((/** @type {any} */ value) => (value === null ? [] : [{ value }]));
-  }
-  const lists = branchesOf(node).map((branch) =>
-    "const" in branch && !node.$ref
-      ? [{ value: branch.const, title: branch.title }]
-      : choicesOf(root, branch),
-  );
-  if (!lists.length) return choicesOf(root, target(root, node));
-  return lists.every((list) => list.length) ? lists.flat() : [];
-}
-
-/**
- * The field whose answer picks a branch of a union, and its schema in each.
- * @type {(root: Data, branches: Data[]) => {key: string, nodes: Data[]} | undefined}
- */
-function tagOf(root, branches) {
-  if (branches.length < 2) return undefined;
-  const objects = branches.map((branch) => target(root, branch) ?? branch);
-  for (const key of Object.keys(objects[0].properties ?? {})) {
-    const nodes = objects.map((object) => lookup(object, ["properties", key]));
-    if (nodes.every((node) => choicesOf(root, node).length)) {
-      return { key, nodes: nodes.map(({ title, default: _, ...node }) => node) };
-    }
-  }
-  return undefined;
-}
-
-/** @type {(root: Data, node: Data) => Data | undefined} What its `$ref` points to. */
-function target(root, { $ref }) {
-  if (typeof $ref !== "string") return undefined;
-  const [anchor, ...keys] = decodeURIComponent($ref.slice($ref.indexOf("#") + 1)).split("/");
-  if (anchor) return anchored(root, anchor);
-  return lookup(
-    root,
-    keys.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~")),
-  );
-}
-
-/** @type {(node: any, anchor: string) => Data | undefined} */
-function anchored(node, anchor) {
-  if (!node || typeof node !== "object") return undefined;
-  if (node.$anchor === anchor) return node;
-  return Object.values(node).reduce((found, child) => found ?? anchored(child, anchor), undefined);
-}
-
-/**
- * Whether a value meets the keywords that conditions are usually made of. Where this is wrong, a
- * field still shows once the server requires it or faults it.
- * @type {(root: Data, node: any, value: any) => boolean}
- */
-function fits(root, node, value) {
-  if (typeof node !== "object") return node !== false;
-  const holds = (/** @type {any} */ part) => fits(root, part, value);
-  const has = (/** @type {string} */ key) => lookup(value, [key]) !== undefined;
-  const choices = choicesOf(root, node);
-  return (
-    (!choices.length || choices.some((choice) => same(choice.value, value))) &&
-    !(value < node.minimum || value <= node.exclusiveMinimum) &&
-    !(value > node.maximum || value >= node.exclusiveMaximum) &&
-    (node.required ?? []).every(has) &&
-    Object.entries(node.properties ?? {}).every(
-      ([key, part]) => !has(key) || fits(root, part, value[key]),
-    ) &&
-    [target(root, node), ...(node.allOf ?? [])].every(holds) &&
-    ((node.anyOf ?? node.oneOf)?.some(holds) ?? true) &&
-    !(node.not && holds(node.not))
-  );
-}
-
-/** The shapes of one form's fields, for one state of its data. */
+/** The shapes of one form's fields, for one state of it. */
 export class Shapes {
-  #schema;
-  #data;
   /** @type {Map<string, Shape | undefined>} */
   #known = new Map();
+  #schema;
+  #disputed;
+  #called;
 
-  /** @param {{schema?: Data, data: Data}} form */
-  constructor({ schema = {}, data }) {
+  /** @param {Pick<FormState, "data"> & Partial<FormState>} form */
+  constructor({ schema = {}, data, review = {}, validation, progress }) {
     this.#schema = schema;
-    this.#data = data;
-    this.top = merge(schema, [schema], data);
+    this.#disputed = Object.keys(review).filter((field) => review[field] === "changed");
+    this.#called = [...(progress?.requiredFields ?? []), ...Object.keys(validation?.errors ?? {})];
+    const given = answered(data) ?? {};
+    /** @type {Data} The data that counts: without what is empty, or doesn't apply. */
+    this.answers = given;
+    // Leaving an answer out can switch further branches.
+    for (let pass = 0; pass < MOST_PASSES; pass++) {
+      const answers = this.#applying("", given) ?? {};
+      if (same(answers, this.answers)) break;
+      this.answers = answers;
+      this.#known.clear();
+    }
   }
 
   /**
@@ -162,19 +113,39 @@ export class Shapes {
    * @returns {Shape | undefined} Nothing, if the schema has no such field.
    */
   of(field) {
-    if (!this.#known.has(field)) {
-      /** @type {Shape | undefined} */
-      let shape = this.top;
-      let value = this.#data;
-      for (const key of splitField(field)) {
-        value = lookup(value, [key]);
-        /** @type {any[] | undefined} */
-        const nodes = shape && childNodes(shape, key);
-        shape = nodes && merge(this.#schema, nodes, value, shape?.secret);
-      }
-      this.#known.set(field, shape);
-    }
+    if (!this.#known.has(field)) this.#known.set(field, this.#find(field));
     return this.#known.get(field);
+  }
+
+  /** @type {(field: string) => Shape | undefined} */
+  #find(field) {
+    if (!field) return { ...merge(this.#schema, [this.#schema], this.answers), applies: true };
+    const keys = splitField(field);
+    const key = /** @type {string} */ (keys.at(-1));
+    const outer = this.of(keys.slice(0, -1).reduce(join, ""));
+    const nodes = outer && childNodes(outer, key);
+    if (!nodes) return undefined;
+    const isDormant = outer.dormant.has(key) && !outer.properties.has(key);
+    const asked = () => [...this.#disputed, ...(outer.isUnsure ? this.#called : [])];
+    return {
+      ...merge(this.#schema, nodes, lookup(this.answers, keys), outer),
+      isNamed: nodes.length > 0 || outer.properties.has(key),
+      applies: outer.applies && (!isDormant || asked().some((other) => isWithin(other, field))),
+    };
+  }
+
+  /** @type {(field: string, value: any) => any} */
+  #applying(field, value) {
+    if (this.of(field)?.applies === false) return undefined;
+    if (Array.isArray(value))
+      return value.map((row, n) => this.#applying(join(field, n), row) ?? {});
+    if (!isGroup(value)) return value;
+    const entries = Object.keys(value).map((key) => [
+      key,
+      key ? this.#applying(join(field, key), value[key]) : value[key],
+    ]);
+    const kept = entries.filter(([, item]) => item !== undefined);
+    return kept.length ? Object.fromEntries(kept) : undefined;
   }
 }
 

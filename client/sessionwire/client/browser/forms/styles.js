@@ -25,7 +25,7 @@ const CSS = `
 p { margin: 0; }
 form, .inside, [part~=step] { display: flex; flex-direction: column; gap: 1.1em; }
 /* An empty live region has to stay in the page, to be read out when it fills. */
-p:empty, span:empty { position: absolute; padding: 0 !important; border: 0 !important; }
+p:empty, span:empty, [data-notice-for]:empty { position: absolute; padding: 0 !important; border: 0 !important; }
 :focus-visible { outline: 2px solid var(--accent); outline-offset: 1px; }
 
 [part~=title] { font-size: 1.25em; font-weight: 650; }
@@ -47,6 +47,7 @@ legend ~ * { clear: both; }
 [part~=group] { padding: 0.9em; border: 1px solid var(--border); border-radius: var(--radius); }
 [part~=group] > legend { margin-bottom: 0.7em; font-size: 1em; font-weight: 650; }
 [part~=row] { display: grid; gap: 0.2em; }
+[part~=row] > [part~=field] { margin-bottom: 0.6em; }
 [part~=row] > [part~=group] { border: 0; background: var(--surface); }
 
 input, select, textarea, button { font: inherit; color: inherit; }
@@ -84,15 +85,32 @@ textarea { resize: vertical; }
 
 [part~=error], [part~=warning] { margin-top: 0.3em; color: var(--danger); font-size: 0.875em; }
 [part~=warning] { color: light-dark(#854d0e, #fcd34d); }
+/* It sits in the gap below its field, so it covers no label and moves nothing. */
 [part~=presence] {
   position: absolute;
-  top: 0;
+  top: 100%;
   inset-inline-end: 0;
-  padding: 0.1em 0.6em;
+  max-width: 100%;
+  overflow: hidden;
+  white-space: nowrap;
+  text-overflow: ellipsis;
+  pointer-events: none;
+  padding: 0 0.6em;
   border-radius: 1em;
   background: var(--accent);
   color: var(--on-accent);
   font-size: 0.75em;
+}
+
+[data-notice-for]:not(:empty) { display: grid; gap: 0.4em; margin-top: 0.4em; }
+[part~=notice] {
+  max-height: 12em;
+  overflow: auto;
+  padding: 0.6em 0.8em;
+  border-inline-start: 3px solid light-dark(#b45309, #fcd34d);
+  border-radius: calc(var(--radius) * 0.33);
+  background: var(--surface);
+  font-size: 0.875em;
 }
 
 [part~=actions] { display: flex; gap: 0.6em; }
@@ -108,10 +126,16 @@ button {
 }
 [part~=next], [part~=submit] { margin-inline-start: auto; border-color: transparent; background: var(--accent); color: var(--on-accent); }
 [part~=add] { border-style: dashed; color: var(--accent); }
-[part~=remove] { justify-self: end; min-height: 2.2em; padding: 0 0.4em; border: 0; color: var(--muted); font-size: 0.875em; }
+[part~=remove], [part~=clear] { justify-self: end; min-height: 2.2em; padding: 0 0.4em; border: 0; color: var(--muted); font-size: 0.875em; }
+[part~=notice-button] { min-height: 2em; padding: 0 0.4em; border: 0; color: var(--accent); text-decoration: underline; }
 
 [part~=status] { padding: 0.8em 1em; border-radius: calc(var(--radius) * 0.66); background: var(--surface); outline: 0; }
 form:not([hidden]) + [part~=status] { margin-top: 1em; }
+/* A finished form stays in sight while it has something to tell. */
+form[data-status=completed]:not([part~=readonly], :has([part~=notice])) {
+  display: none;
+  & + [part~=status] { margin-top: 0; }
+}
 [part~=failed], [part~=unavailable] { color: var(--danger); }
 [part~=completed] { font-weight: 550; }
 [part~=completed]::before { content: "✓ " / ""; color: var(--accent); }

@@ -59,11 +59,12 @@ def revealed(data: dict[str, Any], held: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_masked_parts(typed: Any, old: Any) -> Any:
-    """A secret that was typed in part, with the old value's parts in place of its masks."""
-    if is_mask(typed):
-        return old
-    items = ((key, with_masked_parts(item, lookup(old, [key]))) for key, item in _inside(typed))
-    return _rebuilt(typed, items)
+    """A secret of which only parts were typed comes as a mask with those parts added."""
+    if type(typed) is not dict:
+        return typed
+    parts = {key: with_masked_parts(item, lookup(old, [key])) for key, item in typed.items()}
+    parts.pop("$secret", None)
+    return old | parts if type(old) is dict else parts
 
 
 def sent_back(value: Any, shown: Any, whole: Any) -> Any:

@@ -1,0 +1,75 @@
+/** @import { Shelf } from "./shelf.js" */
+/** @import { Data } from "./types.js" */
+
+/**
+ * @typedef {object} Leftover
+ * @property {string} key
+ * @property {string} session
+ * @property {string} verb As in `form.set`.
+ * @property {Data} args
+ * @property {string} code Why it was refused, or `unstored` if it ended with its page.
+ * @property {string} order
+ */
+
+/** @typedef {{message: any, name?: string, storable?: boolean}} Write */
+
+/** Edits to forms that never reached the server. They are kept until the person has seen them. */
+export class Leftovers {
+  /** @type {Map<string, Leftover>} */
+  all = new Map();
+  /** @type {Map<string, string>} The latest op behind each note that this page has stored. */
+  #noted = new Map();
+  /** @type {Shelf | undefined} */
+  #shelf;
+
+  /** @param {Shelf} shelf */
+  async load(shelf) {
+    this.#shelf = shelf;
+    for (const { name, value } of await shelf.read("left/")) {
+      if (value?.args && !this.all.has(name) && !this.#noted.has(name)) this.all.set(name, value);
+    }
+  }
+
+  /** @param {Write} write One that can't be stored. Until it is answered, a note stands in for it. */
+  note(write) {
+    const note = leftoverOf(write, "unstored");
+    if (!note) return;
+    this.#noted.set(note.key, write.message.id);
+    this.#shelf?.put(note.key, JSON.stringify(note));
+  }
+
+  /** @type {(write: Write, code?: string) => void} With no `code`, it was applied. */
+  answered(write, code) {
+    const leftover = leftoverOf(write, code ?? "");
+    if (!leftover) return;
+    const { key } = leftover;
+    if (this.#noted.get(key) === write.message.id && this.#noted.delete(key)) this.drop(key);
+    if (!code) return;
+    this.all.set(key, leftover);
+    const stored = write.storable ? leftover : leftoverOf(write, "unstored");
+    this.#shelf?.put(key, JSON.stringify(stored));
+  }
+
+  /** @param {string} key */
+  drop(key) {
+    this.all.delete(key);
+    if (!this.#noted.has(key)) this.#shelf?.put(key, null);
+  }
+}
+
+/** @type {(write: Write, code: string) => Leftover | undefined} */
+function leftoverOf({ message: { session, id, op, args, expect }, name = "" }, code) {
+  if (expect || !/^form\.(set|insert|choose|remove|submit)$/.test(op)) return undefined;
+  const { formId, field } = args;
+  const isLatestOnly = code === "unstored" || op === "form.set" || op === "form.submit";
+  const key = `left/${JSON.stringify([session, formId, field, isLatestOnly || id])}`;
+  const hasValues = code !== "unstored" && op !== "form.submit";
+  return {
+    key,
+    session,
+    verb: op.slice(5),
+    args: hasValues ? args : { formId, field },
+    code,
+    order: name,
+  };
+}
