@@ -50,6 +50,13 @@ export class Leftovers {
     this.#shelf?.put(key, JSON.stringify(stored));
   }
 
+  /** @type {(sessionId: string, formId?: string) => void} */
+  dropAll(sessionId, formId) {
+    for (const { key, session, args } of this.all.values()) {
+      if (session === sessionId && (formId ?? args.formId) === args.formId) this.drop(key);
+    }
+  }
+
   /** @param {string} key */
   drop(key) {
     this.all.delete(key);

@@ -127,6 +127,7 @@ export class Replica {
     if (["gone", "forbidden"].includes(error.code)) {
       this.blank();
       this.#link.shelf?.put(this.#name, null);
+      this.#link.outbox.leftovers.dropAll(this.id);
     }
     this.save();
     this.#setStatus("ended");

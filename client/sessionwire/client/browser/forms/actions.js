@@ -116,7 +116,7 @@ export class Actions {
     if (this.#isStopped(counts, isLast)) return;
     if (isLast) {
       this.#hasSubmitted = true;
-      page.editor.attempt(page.form.submit({ seen }));
+      page.editor.submit(seen);
       page.show();
       return;
     }

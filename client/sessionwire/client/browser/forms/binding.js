@@ -227,9 +227,11 @@ export class Binding {
       this.#seed(this.#rendered);
     });
     let hasActed = false;
+    // The second click of a double click lands on whatever the first has put in its place.
+    const isSecond = (/** @type {MouseEvent} */ event) => event.detail > 1 && hasActed;
+    this.#on("mousedown", (event) => isSecond(event) && event.preventDefault());
     this.#on("click", (event) => {
-      // The second click of a double click lands on whatever the first has put in its place.
-      if (event.detail > 1 && hasActed) return event.preventDefault();
+      if (isSecond(event)) return event.preventDefault();
       const button = Element.prototype.closest.call(
         event.target,
         "[data-action], button, [type=submit]",

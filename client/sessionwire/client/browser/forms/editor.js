@@ -7,7 +7,7 @@ import { isList, isObject, Shapes } from "./schema.js";
 
 /** @import { SessionwireError } from "../core/errors.js" */
 /** @import { Form } from "../core/session.js" */
-/** @import { FormState, SessionEvent } from "../core/types.js" */
+/** @import { Data, FormState, SessionEvent } from "../core/types.js" */
 
 const MOST_ROWS = 1000;
 
@@ -127,6 +127,16 @@ export class Editor {
   removeRow(row) {
     this.forget(row);
     this.attempt(this.#form.remove(row));
+  }
+
+  /** @param {Data} seen Once the server has taken just these answers, no earlier loss matters. */
+  async submit(seen) {
+    if (!(await this.attempt(this.#form.submit({ seen })))) return;
+    const { current, session, id } = this.#form;
+    if (current?.status === "open") return;
+    this.lost.clear();
+    linkOf(session).outbox.leftovers.dropAll(session.id, id);
+    this.#changed();
   }
 
   /** @param {string} [outer] The person has given up these answers, or all. */
