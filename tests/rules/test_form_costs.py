@@ -211,3 +211,42 @@ async def test_a_form_from_before_the_limits_opens_times_out_and_completes(
     await old.op("form.complete", formId="f")
     await start(old, {"properties": {"f0": TEXT}})
     assert await error_of(old, "f0", 1) == "Enter text."
+
+
+def if_yes(name, then):
+    return {"if": {"properties": {name: {"const": True}}, "required": [name]}, "then": then}
+
+
+async def submitted(tab):
+    await tab.op("form.submit", formId="f")
+    return tab.state["forms"]["f"]
+
+
+@pytest.mark.parametrize("place", ["", "inner."])
+async def test_500_fields_with_250_rules_are_within_a_users_limits(ada, place):
+    rules = [if_yes(f"q{n}", {"required": [f"a{n}"]}) for n in range(250)]
+    fields = {f"{kind}{n}": {"maxLength": 1} for n in range(250) for kind in "qa"}
+    schema = {"properties": fields, "allOf": rules}
+    data = {f"q{n}": True for n in range(250)} | {f"a{n}": "x" for n in range(1, 250)}
+    if place:
+        schema, data = {"properties": {"inner": schema}}, {"inner": data}
+    await start(ada, schema, data=data)
+    assert await error_of(ada, f"{place}a1", "long") == "Enter at most 1 character."
+    assert set((await submitted(ada))["validation"]["errors"]) == {f"{place}a0", f"{place}a1"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_long_chain_of_rules_is_followed_to_its_end(ada, order):
+    links = [if_yes(f"q{n}", {"properties": {f"q{n + 1}": {"default": True}}}) for n in range(250)]
+    await start(ada, {"properties": {"q0": {"default": True}}, "allOf": links[::order]})
+    assert len(ada.state["forms"]["f"]["data"]) == 251
+    await error_of(ada, "q1", False)
+    assert (await submitted(ada))["data"] == {"q0": True, "q1": False}
+
+
+async def test_no_default_is_written_in_a_branch_that_another_default_switches_off(ada):
+    unless = if_yes("member", True) | {"else": {"properties": {"fee": {"default": 5}}}}
+    rules = [unless, if_yes("staff", {"properties": {"member": {"default": True}}})]
+    either = [{"properties": {name: {"default": 1}}} for name in "ab"]
+    await start(ada, {"allOf": rules, "anyOf": either}, data={"staff": True})
+    assert ada.state["forms"]["f"]["data"] == {"staff": True, "member": True}

@@ -214,7 +214,7 @@ TOO_LARGE = {
     "10,000 subschemas": chain(40, lambda link: {"allOf": [link, link]}),
     "subschemas deep": chain(3000, lambda link: link),
     "1,000 characters": {"properties": {"a" * 1001: TEXT}},
-    "pairs": fields(1000) | {"allOf": [{}] * 1000},
+    "pairs": fields(1000) | {"allOf": [{"additionalProperties": {}}] * 1000},
 }
 
 

@@ -13,10 +13,11 @@ from .checker import Checker
 from .conditions import default_of, in_force, required_names
 from .effort import check_effort
 from .failures import by_field
+from .faults import faults
 from .masks import is_mask
 from .paths import join, parents, split
 from .schema import Schema
-from .shape import Shape, subschemas_for
+from .shape import Shape, field_lookup, subschemas_for
 from .subschemas import Subschema
 
 _ABSENT = object()
@@ -56,8 +57,7 @@ class Assessment(Findings):
         """What the backend would get."""
         missing = [field for field in self.required if not self.fields[field]]
         errors = dict.fromkeys([*missing, *self._emptied], wording.REQUIRED)
-        found = self._checker.errors(schema.root, self.submitted)
-        for field, text in by_field(found, "", self.submitted).items():
+        for field, text in faults(self._checker, schema.root, self.submitted, ""):
             field = self.field_in_draft(field)
             is_masked = self._masked and not self._masked.isdisjoint([field, *parents(field)])
             if field not in self._stood_for and not is_masked:
@@ -144,13 +144,13 @@ class Assessment(Findings):
         needed: dict[str, None],
         field: str,
     ) -> dict[str, Any]:
-        inside = dict(value)
+        inside, lookup = dict(value), field_lookup(parts, self._checker)
         listed = [name for part in listing for name in part.properties]
         for name in dict.fromkeys([*listed, *needed, *value]):
             if child := shape.child(name):
                 inside[name] = self._visit(
                     child,
-                    subschemas_for(parts, name, self._checker),
+                    lookup(name),
                     value.get(name),
                     join(field, name),
                     is_field=name in shape.names or not field,

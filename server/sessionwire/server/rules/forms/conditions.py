@@ -17,18 +17,23 @@ def in_force(checker: Checker, subs: Iterable[Subschema], value: Any) -> Iterato
         yield sub
         if not (sub.one or sub.listed or sub.named):
             continue
-        keywords = ["$ref"]
-        if "if" in sub.one:
-            keywords.append("then" if checker.accepts(sub.one["if"], value) else "else")
-        inner = [sub.one[keyword] for keyword in keywords if keyword in sub.one]
-        inner += sub.listed.get("allOf", ())
-        if type(value) is dict:
-            dependents = sub.named.get("dependentSchemas", {})
-            inner += [dependent for name, dependent in dependents.items() if name in value]
-        yield from in_force(checker, inner, value)
+        yield from in_force(checker, rules_in_force(checker, sub, value), value)
         for union in ("anyOf", "oneOf"):
             if union in sub.listed:
                 yield from _in_union(checker, sub.listed[union], value)
+
+
+def rules_in_force(checker: Checker, sub: Subschema, value: Any) -> list[Subschema]:
+    """What it applies directly to the same value, apart from unions."""
+    keywords = ["$ref"]
+    if "if" in sub.one:
+        keywords.append("then" if checker.accepts(sub.one["if"], value) else "else")
+    inner = [sub.one[keyword] for keyword in keywords if keyword in sub.one]
+    inner += sub.listed.get("allOf", ())
+    if type(value) is dict:
+        dependents = sub.named.get("dependentSchemas", {})
+        inner += [dependent for name, dependent in dependents.items() if name in value]
+    return inner
 
 
 def required_names(parts: Iterable[Subschema], value: dict[str, Any]) -> dict[str, None]:

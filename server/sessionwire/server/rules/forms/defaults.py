@@ -1,6 +1,6 @@
 """Writing a schema's defaults into a form's data, so that they are shown and submitted."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import orjson
@@ -10,12 +10,12 @@ from sessionwire.protocol.values import same
 
 from ...settings import KIB
 from .answers import answered, is_unticked, without_nulls
-from .branches import applicable, passes_for
+from .branches import Branching, applicable, passes_for
 from .conditions import default_of, in_force, required_names
 from .effort import check_effort
 from .paths import join
 from .schema import Schema
-from .shape import subschemas_for
+from .shape import field_lookup, subschemas_for
 from .subschemas import Subschema
 
 _MAX_BYTES = 256 * KIB
@@ -27,7 +27,7 @@ def with_defaults(schema: Schema, data: dict[str, Any], touched: Collection[str]
         return data
     filler, passes = _Filler(schema, set(touched)), 0
     while passes < passes_for(checks := check_effort(schema.root, data)):
-        answers = applicable(schema, answered(data) or {}, checks)
+        answers = applicable(schema, answered(data) or {}, checks * (passes + 1))
         earlier, data = data, filler.filled([schema.root], data, answers, "", is_required=True)
         if data is earlier:  # Else a default may have opened a branch that has more.
             break
@@ -75,7 +75,8 @@ class _Filler:
     ) -> Any:
         needed, old = required_names(parts, answer), value or {}
         names = dict.fromkeys(name for part in parts for name in part.properties)
-        inner = {name: subschemas_for(parts, name, self._checker) for name in names}
+        lookup = field_lookup(parts, self._checker)
+        inner = {name: lookup(name) for name in names}
         if not is_required and needed.keys() - answer.keys():
             own = {
                 name: item
@@ -90,9 +91,35 @@ class _Filler:
             new = self.filled(own_subs, item, answer.get(name), child, is_required=name in needed)
             if new is not item:
                 changes[name] = new
-        # Which branches apply can depend on the defaults that are outside them.
-        first = {name: changes[name] for name in _always_named(subs) if name in changes}
-        return old | (first or changes) if changes else value
+        if not changes:
+            return value
+        return old | (self._in_order(subs, old, answer, changes, field) or changes)
+
+    def _in_order(
+        self, subs: Sequence[Subschema], old: Any, answer: Any, changes: dict[str, Any], field: str
+    ) -> dict[str, Any]:
+        """The changes that still apply after those before them, and the defaults these lead to."""
+        counted, made = dict(answer), {}
+        untagged: set[Subschema] = set()  # Only `in_force` knows which of these is meant.
+        for part, applies in Branching(self._checker, counted).parts(subs):
+            for keyword, inner in part.in_place():
+                if part in untagged or (keyword in ("anyOf", "oneOf") and part.tag is None):
+                    untagged.add(inner)
+            for name, sub in part.properties.items() if applies else ():
+                if name in made:
+                    continue
+                new = changes.get(name)
+                if new is None and name not in old and part not in untagged:
+                    new = self.filled([sub], None, None, join(field, name), is_required=False)
+                if new is not None:
+                    made[name] = new
+                    counted.pop(name, None)
+                if (
+                    name not in counted
+                    and (item := answered(made.get(name, old.get(name)))) is not None
+                ):
+                    counted[name] = item
+        return made
 
     def _is_default(self, subs: Sequence[Subschema], value: Any, field: str) -> bool:
         parts = in_force(self._checker, subs, value)
@@ -105,10 +132,3 @@ class _Filler:
             problem = f"The schema's defaults would add more than {_MAX_BYTES} bytes to the form."
             raise SessionwireError("too_large", f"{problem} Use fewer rows or shorter defaults.")
         return without_nulls(orjson.loads(text))
-
-
-def _always_named(subs: Sequence[Subschema]) -> Iterator[str]:
-    for sub in subs:
-        yield from sub.properties
-        yield from _always_named([sub.one["$ref"]] if "$ref" in sub.one else [])
-        yield from _always_named(sub.listed.get("allOf", ()))

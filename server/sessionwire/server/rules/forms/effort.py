@@ -4,33 +4,40 @@ The validator can't be interrupted, so the work is counted beforehand. The unit 
 the time that it takes to find and word one error.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 from sessionwire.protocol.errors import SessionwireError, quote
 
 from .paths import join
+from .shape import is_open
 from .subschemas import MAX_FIELD_LENGTH, Subschema
 from .weights import EXTREME, FLOAT, OBJECT, RUN, STEP, VALUE, copying
 
 MAX_CHECKS = 20_000
 _IDN_FORMATS = ("hostname", "email", "idn-hostname", "idn-email")
+_ASKED_ALONE = ("if", "x-warn", "anyOf", "oneOf")
+_SPLIT_OFF = ("$ref", "allOf", "then", "else", "dependentSchemas")
 
 _Use = tuple[Subschema, int, float]
 """A subschema that applies to a value, how often its errors are listed, and how often it is run."""
 
+_View = tuple[str, ...] | Literal["split"] | None
+"""The fields that a subschema's errors copy. None is all of them."""
+
 
 def check_effort(sub: Subschema, value: Any) -> float:
     """Returns the number of checks."""
-    effort = _Effort()
-    effort.visit([(sub, 1, 2)], value, 0)  # Listing errors runs a subschema twice.
+    effort = _Effort(has_read_only=sub.has_read_only)
+    effort.visit([(sub, 1, 2)], value, 0, [sub])  # Listing errors runs a subschema twice.
     return effort.checks
 
 
 class _Effort:
-    def __init__(self) -> None:
+    def __init__(self, *, has_read_only: bool) -> None:
+        self._has_read_only = has_read_only
         self.checks = 0.0
         self._floats = 0
         self._path: list[str | int] = []
@@ -41,20 +48,32 @@ class _Effort:
             problem = f"Validating this form would take more than {MAX_CHECKS:,} checks."
             raise SessionwireError("too_large", f"{problem} {cause}, or split the form.")
 
-    def visit(self, uses: list[_Use], value: Any, length: int) -> float:
-        """Returns the work of copying the value, which each error in it does."""
+    def visit(
+        self, uses: list[_Use], value: Any, length: int, asked: Sequence[Subschema] = ()
+    ) -> float:
+        """Returns the work of copying the value, which each error in it does.
+
+        `asked` are those of the uses that `faults` asks about one by one.
+        """
         if length > 2 * MAX_FIELD_LENGTH:
             field = reduce(join, self._path, "")
             raise SessionwireError("too_large", f"The field {quote(field)} needs a shorter name.")
         parts: list[_Use] = []
+        views: list[_View] = []
+        alone = Counter(asked) if asked and type(value) is dict else None
         for sub, listings, runs in uses:
-            self._expand(parts, sub, listings, runs, 0)
+            is_asked = bool(alone and alone[sub])
+            if alone and is_asked:
+                alone[sub] -= 1
+            self._expand(parts, views, (sub, listings, runs), 0, _view(sub) if is_asked else None)
 
         floats_before = self._floats
+        copies: dict[str, float] = {}
         if type(value) is list:
             copy = OBJECT + self._visit_rows(parts, value, length)
         elif type(value) is dict or value is None:  # A missing object has its missing fields.
-            copy = OBJECT + self._visit_fields(parts, value or {}, length)
+            copies = self._visit_fields(parts, views, value or {}, length)
+            copy = OBJECT + sum(copies.values())
         else:
             copy = copying(value)
             self._floats += type(value) is float
@@ -62,8 +81,14 @@ class _Effort:
         # A long or deep name slows everything that is done with an error.
         naming = max(1, length / 200, len(self._path) / 5)
         checks = naming * VALUE
-        for sub, listings, runs in parts:
-            checks += listings * (sub.errors * (naming + copy) + sub.options - 1)
+        for (sub, listings, runs), view in zip(parts, views, strict=True):
+            if view is None:
+                errors = sub.errors * (naming + copy)
+            elif view == "split":  # Its missing fields are found without the validator.
+                errors = sub.errors * naming + len(sub.checks) * copy
+            else:
+                errors = sub.errors * (naming + OBJECT + sum(copies.get(name, 0) for name in view))
+            checks += listings * (errors + sub.options - 1)
             checks += runs * sub.options / 8
             if sub.numbers and (sub.has_floats or self._floats > floats_before):
                 checks += runs * sub.numbers * min(max(copy, FLOAT), EXTREME / 2)
@@ -76,10 +101,12 @@ class _Effort:
         return copy
 
     def _expand(
-        self, parts: list[_Use], sub: Subschema, listings: int, runs: float, reruns: float
+        self, parts: list[_Use], views: list[_View], use: _Use, reruns: float, view: _View
     ) -> None:
         """Add a subschema, and all that it applies to the same value."""
+        sub, listings, runs = use
         self._spend(listings + runs * RUN)
+        views.append(view)
         if sub.is_leaf:
             parts.append((sub, listings, runs))
             return
@@ -88,10 +115,12 @@ class _Effort:
             reruns += runs
         runs += reruns
         parts.append((sub, listings, runs))
-        for inner, is_asked in _in_place(sub):
+        for keyword, inner in sub.in_place():
             # Deep in unions, an error is also copied into each one above it.
-            more = is_asked * (1 + listings // 8)
-            self._expand(parts, inner, listings + more, runs + more * (1 + listings), reruns)
+            more = (keyword in _ASKED_ALONE) * (1 + listings // 8)
+            use = inner, listings + more, runs + more * (1 + listings)
+            own = view if view != "split" else _view(inner) if keyword in _SPLIT_OFF else None
+            self._expand(parts, views, use, reruns, own)
 
     def _visit_rows(self, parts: list[_Use], rows: list[Any], length: int) -> float:
         every = _uses(parts, "items", "contains", "unevaluatedItems")
@@ -107,13 +136,19 @@ class _Effort:
             self._path.pop()
         return copy
 
-    def _visit_fields(self, parts: list[_Use], value: dict[str, Any], length: int) -> float:
+    def _visit_fields(
+        self, parts: list[_Use], views: list[_View], value: dict[str, Any], length: int
+    ) -> dict[str, float]:
+        """Returns the work of copying each."""
+        asked: defaultdict[str, list[Subschema]] = defaultdict(list)
         fields: dict[str, list[_Use]] = {key: [] for key in value}
         names = _uses(parts, "propertyNames")
         patterns: list[_Use] = []
-        for sub, listings, runs in parts:
+        for (sub, listings, runs), view in zip(parts, views, strict=True):
             for name, inner in sub.properties.items():
                 fields.setdefault(name, []).append((inner, listings, runs))
+                if inner.is_split and view == "split":
+                    asked[name].append(inner)
             for name in sub.required:
                 fields.setdefault(name, [])
             for keyword in ("additionalProperties", "unevaluatedProperties"):
@@ -123,9 +158,12 @@ class _Effort:
             for name_sub, inner in sub.patterns:
                 names.append((name_sub, 0, runs + 2))
                 patterns.append((inner, listings, runs))
-            self._spend(len(value) * (runs + len(sub.one)) * RUN)
-        self._spend(len(fields) * len(parts) * 2 * RUN)
-        copy = 0.0
+            keys = len(value) + len(sub.required) if sub.reads is None else len(sub.reads)
+            self._spend(keys * (runs + len(sub.one)) * RUN)
+        self._spend(len(fields) * sum(is_open(sub) for sub, _, _ in parts) * 2 * RUN)
+        if self._has_read_only:  # That check goes through every part for each changed field.
+            self._spend(len(value) * len(parts) * 2 * RUN)
+        copies = {}
         for key, uses in fields.items():
             if key not in value and len(uses) == 1 and uses[0][0].is_leaf and not names:
                 # It can only be missing, so the validator never sees it.
@@ -134,22 +172,17 @@ class _Effort:
             self._path.append(key)
             if names:
                 self.visit(names, key, length)
-            inside = self.visit(uses + patterns, value.get(key), length + len(key) + 1)
-            copy += inside + copying(key) if key in value else 0
+            inside = self.visit(
+                uses + patterns, value.get(key), length + len(key) + 1, asked.get(key, ())
+            )
+            if key in value:
+                copies[key] = inside + copying(key)
             self._path.pop()
-        return copy
+        return copies
 
 
-def _in_place(sub: Subschema) -> Iterator[tuple[Subschema, bool]]:
-    """With each, whether an assessment also asks about it alone."""
-    for keyword in ("$ref", "then", "else", "not", "if", "x-warn"):
-        if keyword in sub.one:
-            yield sub.one[keyword], keyword in ("if", "x-warn")
-    for keyword in ("allOf", "anyOf", "oneOf"):
-        for inner in sub.listed.get(keyword, ()):
-            yield inner, keyword != "allOf"
-    for inner in sub.named.get("dependentSchemas", {}).values():
-        yield inner, False
+def _view(sub: Subschema) -> _View:
+    return "split" if sub.is_split else sub.reads
 
 
 def _uses(parts: list[_Use], *keywords: str) -> list[_Use]:

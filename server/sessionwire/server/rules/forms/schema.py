@@ -14,6 +14,7 @@ from ...settings import MIB
 from .checker import Checker
 from .conditions import default_of
 from .footprint import USERS_PATTERNS_BYTES, Footprint, decoded_bytes
+from .ordering import order_rules
 from .paths import join, row_number, split
 from .sensitive import marks_of
 from .shape import Shape, Shapes
@@ -44,6 +45,7 @@ class Schema:
         if "object" not in (self.root.types or ["object"]):
             raise refuse("#/type", 'must be "object", with the fields under "properties".')
         self._shapes = Shapes(self.root, self.checker, footprint)
+        order_rules(reader.subschemas)
         self.shape = self._shapes.form
         used = {keyword for sub in reader.subschemas for keyword in sub.keywords}
         self.marks = "x-sensitive" in used and marks_of(self.shape, "x-sensitive")
@@ -54,7 +56,7 @@ class Schema:
         self.required = frozenset(name for name in required if not self._may_be_empty(name))
         self.has_warnings = "x-warn" in used
         self.has_messages = "x-message" in used
-        self.has_read_only = "readOnly" in used
+        self.has_read_only = self.root.has_read_only
         self.has_defaults = any(default_of([sub]) is not None for sub in reader.subschemas)
         self.has_branches = any(map(_has_branches, reader.subschemas))
         self.standalone = {} if self.refusal else self._standalone_fields()

@@ -1,6 +1,7 @@
 """Which fields a schema names, whatever the data is."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from weakref import proxy
 
@@ -14,6 +15,7 @@ from .weights import STEP
 
 MAX_PAIRS = 200_000
 _MAX_LOOKUP_CHECKS = 500
+_FEW_PARTS = 4
 _SPARE_BYTES = 32 * KIB
 
 
@@ -31,6 +33,26 @@ def subschemas_for(parts: Sequence[Subschema], key: str | int, checker: Checker)
         found += own or ([rest] if rest else [])
     last_resort = "unevaluatedItems" if isinstance(key, int) else "unevaluatedProperties"
     return found or _all(parts, last_resort)
+
+
+def field_lookup(parts: Sequence[Subschema], checker: Checker) -> Callable[[str], list[Subschema]]:
+    """`subschemas_for` for many keys. Each goes only through the parts that can be about it."""
+    if len(parts) <= _FEW_PARTS:
+        return lambda key: subschemas_for(parts, key, checker)
+    listing: defaultdict[str, list[int]] = defaultdict(list)
+    for number, part in enumerate(parts):
+        for name in part.properties:
+            listing[name].append(number)
+    open_parts = [number for number, part in enumerate(parts) if is_open(part)]
+    return lambda key: subschemas_for(
+        [parts[number] for number in sorted({*listing.get(key, ()), *open_parts})], key, checker
+    )
+
+
+def is_open(part: Subschema) -> bool:
+    """Whether it says something about keys that it doesn't list."""
+    one = part.one
+    return bool(part.patterns) or "additionalProperties" in one or "unevaluatedProperties" in one
 
 
 def _all(parts: Iterable[Subschema], *keywords: str) -> list[Subschema]:
@@ -78,19 +100,21 @@ class Shapes:
     def count_lookup(self, shape: "Shape", key: str) -> None:
         checks = sum(pattern.steps(key) * STEP + 0.2 for pattern in shape.patterns)
         if self.footprint:
-            self.footprint.add(checks * BYTES_PER_CHECK + ENTRY_BYTES * len(shape.parts))
+            self.footprint.add(checks * BYTES_PER_CHECK + ENTRY_BYTES * (1 + shape.open_parts))
         elif checks > _MAX_LOOKUP_CHECKS:
             problem = f"The field {quote(key)} is too long for the schema's patternProperties."
             raise SessionwireError("too_large", problem)
 
     def _explore(self, shape: "Shape", footprint: Footprint) -> None:
-        """Each condition on an object is asked about each of its fields, so the two multiply."""
+        """A rule for unlisted keys is asked about each field, so the two multiply."""
         if not shape.parts:
             return
         rules = len(shape.parts) + len(shape.patterns)
-        self._pairs += rules * (1 + len(shape.names) + shape.fixed_rows)
+        self._pairs += rules * (1 + shape.fixed_rows)
+        self._pairs += (shape.open_parts + len(shape.patterns)) * len(shape.names)
+        self._pairs += sum(len(part.properties) + len(part.required) for part in shape.parts)
         if self._pairs > MAX_PAIRS:
-            problem = f"has more than {MAX_PAIRS:,} pairs of a field and a subschema of its object."
+            problem = f"has more than {MAX_PAIRS:,} pairs of a field and a subschema about it."
             raise refuse("#", f"{problem} Group the fields into objects.", "too_large")
         # A shape that many places share takes its memory once, but its time for each.
         footprint.add(ENTRY_BYTES * (4 + rules * (1 + shape.fixed_rows)))
@@ -108,6 +132,8 @@ class Shape:
         self.names = dict.fromkeys(name for part in parts for name in _names(part))
         self.fixed_rows = max((len(p.listed.get("prefixItems", ())) for p in parts), default=0)
         self.patterns = [p for part in parts for name, _ in part.patterns if (p := name.pattern)]
+        self.open_parts = sum(map(is_open, parts))
+        self._lookup = field_lookup(parts, shapes.checker)
         # With a cycle, the validator's memory would wait for a collector that can't see its size.
         self._shapes: Shapes = proxy(shapes)
         self._children: dict[str, Shape] = {}
@@ -140,7 +166,7 @@ class Shape:
         if known := self._children.get(key):
             return known
         self._shapes.count_lookup(self, key)
-        subs = subschemas_for(self.parts, key, self._shapes.checker)
+        subs = self._lookup(key)
         if key in self.names:
             return self._children.setdefault(key, self._shapes.of(subs))
         if not key or (subs and all(sub.checks is False for sub in subs)):

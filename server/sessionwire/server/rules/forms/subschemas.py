@@ -4,7 +4,7 @@ References are followed here and nowhere else. The validator gets a document tha
 writes, in which every `$ref` is ours, so it has nothing to fetch and no cycle to follow.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -29,6 +29,7 @@ from .weights import RUN, copying, is_extreme
 MAX_SUBSCHEMAS = 10_000
 MAX_HEIGHT = 100
 MAX_FIELD_LENGTH = 1000
+_SMALL = 32  # Subschemas or names. Up to here, a cost that grows with their square is no matter.
 
 # The keywords of JSON Schema 2020-12 that bear on validity, by what they hold.
 ONE = frozenset(
@@ -42,6 +43,10 @@ ASSERTIONS = frozenset(
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
     | {"minItems", "maxItems", "uniqueItems", "minContains", "maxContains"}
     | {"required", "dependentRequired", "minProperties", "maxProperties"}
+)
+_READING_ALL_FIELDS = frozenset(
+    {"additionalProperties", "unevaluatedProperties", "patternProperties", "propertyNames"}
+    | {"minProperties", "maxProperties", "enum", "const"}
 )
 _READING_WHOLE = frozenset({"format", "minLength", "maxLength", "uniqueItems", "multipleOf"})
 
@@ -61,6 +66,17 @@ class Subschema:
     patterns: list[tuple["Subschema", "Subschema"]] = field(default_factory=list)
     """Each of `patternProperties`: a subschema for the name, and one for the value."""
 
+    reads: tuple[str, ...] | None = None
+    """The only fields of an object that bear on its validity. None if that is many, or all."""
+    is_split: bool = False
+    """It is large, so its errors are listed rule by rule."""
+
+    # Set by `order_rules`:
+    rules: Sequence["Rule"] = ()
+    tag: str | None = None
+    circular: tuple[str, ...] = ()
+    """The fields that decide on a branch which names them."""
+
     # For counting the effort:
     pattern: Pattern | None = None
     required: tuple[str, ...] = ()
@@ -78,6 +94,7 @@ class Subschema:
     size: int = 1
     height: int = 1
     longest_field: int = 0
+    has_read_only: bool = False
     weight: float = 1
     """Grows with the work that each character of a text can cause."""
 
@@ -89,6 +106,43 @@ class Subschema:
     def types(self) -> list[str]:
         types = self.keywords.get("type", [])
         return [types] if type(types) is str else types
+
+    def view(self, value: Any) -> Any:
+        """As much of a value as it reads."""
+        if self.reads is None or type(value) is not dict:
+            return value
+        return {name: value[name] for name in self.reads if name in value}
+
+    def in_place(self) -> Iterator[tuple[str, "Subschema"]]:
+        """All that it may apply to the same value, by keyword."""
+        for keyword in ("$ref", "then", "else", "not", "if", "x-warn"):
+            if keyword in self.one:
+                yield keyword, self.one[keyword]
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            for inner in self.listed.get(keyword, ()):
+                yield keyword, inner
+        for inner in self.named.get("dependentSchemas", {}).values():
+            yield "dependentSchemas", inner
+
+
+@dataclass(eq=False, slots=True)
+class Branch:
+    """It applies if `field` has an answer, and `test` gives `outcome` on that or the object."""
+
+    sub: Subschema
+    field: str | None = None
+    test: Subschema | None = None
+    outcome: bool = True
+
+    @property
+    def reads(self) -> tuple[str, ...] | None:
+        if self.field is not None:
+            return (self.field,)
+        return self.test.reads if self.test else ()
+
+
+Rule = tuple[Branch, ...]
+"""Branches that are decided together, such as a `then` and its `else`."""
 
 
 def refuse(where: str, problem: str, code: ErrorCode = "invalid") -> SessionwireError:
@@ -144,8 +198,13 @@ class Reader:
         sub.options += sum(map(len, messages)) / 200  # Each failing row shows its own copy.
         sub.is_leaf = not (sub.one or sub.listed or sub.named or sub.required)
         sub.reads_whole = not _READING_WHOLE.isdisjoint(keywords)
+        sub.reads = _reads(sub)
+        sub.has_read_only |= "readOnly" in keywords
         if "unevaluatedProperties" in keywords or "unevaluatedItems" in keywords:
             self._footprint.add(sub.size * REFERENCE_BYTES / 3)  # It compiles its own copy of each.
+        elif not sub.is_leaf and sub.size + len(sub.required) > _SMALL:
+            self._footprint.add(SUBSCHEMA_BYTES)
+            sub.is_split = True
         self._finished[id(node)] = sub
         return sub
 
@@ -171,25 +230,25 @@ class Reader:
         elif keyword == "$ref":
             sub.size -= 1  # Expanding a reference replaces it.
             sub.one[keyword] = self._adopt(sub, *self._follow(value, where))
-            sub.checks |= _pointer(sub.one[keyword])
+            sub.checks |= pointer(sub.one[keyword].key)
         elif keyword == "x-warn":
             sub.one[keyword] = self._adopt(sub, value["schema"], f"{where}/schema")
         elif keyword in ONE:
             sub.one[keyword] = self._adopt(sub, value, where)
             # Only a literal `false` makes the validator list the keys that are too many.
-            sub.checks[keyword] = value is not False and _pointer(sub.one[keyword])
+            sub.checks[keyword] = value is not False and pointer(sub.one[keyword].key)
         elif keyword in LISTED:
             if type(value) is not list:
                 raise refuse(where, "must be a list of schemas.")
             listed = [self._adopt(sub, node, f"{where}/{i}") for i, node in enumerate(value)]
             sub.listed[keyword] = listed
-            sub.checks[keyword] = [_pointer(child) for child in listed]
+            sub.checks[keyword] = [pointer(child.key) for child in listed]
         elif keyword in NAMED:
             if type(value) is not dict or "" in value:
                 raise refuse(where, "must be an object of schemas, with names that aren't empty.")
             named = {k: self._adopt(sub, node, f"{where}/{k}", k) for k, node in value.items()}
             sub.named[keyword] = named
-            sub.checks[keyword] = {name: _pointer(child) for name, child in named.items()}
+            sub.checks[keyword] = {name: pointer(child.key) for name, child in named.items()}
             if keyword == "patternProperties":
                 sub.patterns = [(self._read({"pattern": k}, where), v) for k, v in named.items()]
 
@@ -224,6 +283,7 @@ class Reader:
         child = self._read_field(node, where) if name else self._read(node, where)
         parent.size += child.size
         parent.weight += child.weight
+        parent.has_read_only |= child.has_read_only
         parent.height = max(parent.height, child.height + 1)
         parent.longest_field = max(parent.longest_field, child.longest_field + len(name))
         if parent.size > MAX_SUBSCHEMAS:
@@ -275,8 +335,22 @@ def child_at(node: Any, key: str) -> Any:
     return node.get(key.replace("~1", "/").replace("~0", "~")) if type(node) is dict else None
 
 
-def _pointer(sub: Subschema) -> dict[str, str]:
-    return {"$ref": f"#/properties/{sub.key}"}
+def pointer(key: str) -> dict[str, str]:
+    return {"$ref": f"#/properties/{key}"}
+
+
+def _reads(sub: Subschema) -> tuple[str, ...] | None:
+    if not _READING_ALL_FIELDS.isdisjoint(sub.keywords):
+        return None
+    names = [*sub.properties, *sub.required, *sub.named.get("dependentSchemas", ())]
+    if type(dependents := sub.keywords.get("dependentRequired")) is dict:
+        names += dependents
+    for _, inner in sub.in_place():
+        if inner.reads is None:
+            return None
+        names += inner.reads
+    reads = tuple(dict.fromkeys(names))
+    return reads if len(reads) <= _SMALL else None
 
 
 def _required(names: Any) -> Iterator[str]:
