@@ -1,6 +1,8 @@
 """What is on the screen at Submit is what the backend gets, or the person is told."""
 
 import json
+from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 from playwright.async_api import expect
@@ -106,7 +108,7 @@ async def reload(page):
     [
         (
             "en",
-            {"1,200.50": 1200.5, " 1 200 ": 1200, "１２": 12, "−.5": -0.5},
+            {"1,200.50": 1200.5, " 1 200 ": 1200, "\uff11\uff12": 12, "\u2212.5": -0.5},
             {"1200,50": "ambiguous"},
         ),
         ("de", {"1200,50": 1200.5, "1.200": 1200, "1.5": 1.5}, {"1,200.50": "ambiguous"}),
@@ -382,3 +384,20 @@ async def test_clumsy_hands_errors_in_time_and_the_focus(forms):
     await forms.submit(page)
     await forms.op("fail")
     await expect(page.get_by_text("didn't go through")).to_be_focused()
+
+
+async def test_a_browsers_storage_of_version_1_opens_and_is_sent(forms):
+    await forms.start({"a": TEXT, "rows": ROWS}, {"rows": [{"a": "1"}, {"a": "2"}]})
+    text = (Path(__file__).parent / "storage-1.json").read_text(encoding="utf-8")
+    entries = json.loads(text.replace("SERVER", quote(forms.network.url, safe="")))
+    writer = await forms.site.open()
+    await writer.evaluate(
+        """async (entries) => (await import("/v1/client/storage.js")).indexedDbAdapter().write(
+          Object.entries(entries).map(([key, text]) => [key, text.replace(/^\\d+/, Date.now())]),
+        )""",
+        entries,
+    )
+    page = await forms.open()
+    rows = [{"a": "2", "b": "two"}, {"a": "3"}]
+    assert await forms.submitted(page) == {"a": "queued", "rows": rows}
+    await expect(control(page, "rows.0.b")).to_have_value("two")

@@ -161,21 +161,19 @@ export class SessionwireForm extends Base {
         showStatus();
         this.dispatchEvent(new CustomEvent("sessionwire-error", { detail: error, bubbles: true }));
       });
+    const statusNow = () => {
+      const isLive = session.status === "live";
+      if (shown && shown.status !== "open") return shown.status;
+      if (refused || session.status === "ended") return "unavailable";
+      if (!shown) return wasLive && !starts ? "notStarted" : "loading";
+      if (shown.queued) return isLive ? "sending" : shown.unstored ? "queuedUnstored" : "queued";
+      const isOffline = !isLive && (wasLive || linkOf(session).status === "offline");
+      if (isOffline && !readonly) return shown.unstored ? "offlineUnstored" : "offline";
+      return shown.submission.success === false ? "failed" : "";
+    };
     const showStatus = () => {
       wasLive ||= session.status === "live";
-      /** @type {"loading" | "notStarted" | "unavailable" | "offline" | "offlineUnstored" | "sending" | "queued" | "submitted" | "completed" | "failed" | ""} */
-      let status = "";
-      if (shown && shown.status !== "open") status = shown.status;
-      else if (refused || session.status === "ended") status = "unavailable";
-      else if (!shown) status = wasLive && !starts ? "notStarted" : "loading";
-      else if (shown.queued) status = session.status === "live" ? "sending" : "queued";
-      else if (
-        (wasLive || linkOf(session).status === "offline") &&
-        session.status !== "live" &&
-        !readonly
-      )
-        status = shown.unstored ? "offlineUnstored" : "offline";
-      else if (shown.submission.success === false) status = "failed";
+      const status = statusNow();
       view.status.setAttribute("part", `status ${status}`);
       setText(view.status, status && texts[status]);
     };

@@ -37,7 +37,10 @@ export class Feedback {
           ([field]) => field !== unfinished && shapes.of(field)?.applies !== false,
         ),
       );
-    const errors = due([...Object.entries(form.validation.errors), ...problems]);
+    // Offline, the server's word on an answer that has been edited since may be long out of date.
+    const isLive = this.#page.form.session.status === "live";
+    const isCurrent = (/** @type {string[]} */ [field]) => isLive || !form.pending?.includes(field);
+    const errors = due([...Object.entries(form.validation.errors).filter(isCurrent), ...problems]);
     const slots = [
       this.#say("error", errors, this.#summary(form, errors)),
       this.#say("warning", due(Object.entries(form.validation.warnings))),
@@ -97,9 +100,11 @@ export class Feedback {
   }
 
   /** @type {(form: FormState) => Notice[]} */
-  #queued({ queued }) {
+  #queued({ queued, unstored }) {
     const isUntold = queued && this.#page.form.session.status !== "live" && !this.#says("queued");
-    return isUntold ? [{ field: "", text: this.#page.texts.queued }] : [];
+    return isUntold
+      ? [{ field: "", text: this.#page.texts[unstored ? "queuedUnstored" : "queued"] }]
+      : [];
   }
 
   /** @type {(stage: string) => boolean} Whether the page has words of its own for it. */

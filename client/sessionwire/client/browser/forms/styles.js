@@ -103,9 +103,8 @@ textarea { resize: vertical; }
 }
 
 [data-notice-for]:not(:empty) { display: grid; gap: 0.4em; margin-top: 0.4em; }
+form > [data-notice-for]:not(:empty) { position: sticky; top: 0; z-index: 1; max-height: 35dvh; overflow: auto; background: var(--background); }
 [part~=notice] {
-  max-height: 12em;
-  overflow: auto;
   padding: 0.6em 0.8em;
   border-inline-start: 3px solid light-dark(#b45309, #fcd34d);
   border-radius: calc(var(--radius) * 0.33);

@@ -3,7 +3,8 @@
 /** @typedef {typeof TEXTS} Texts */
 /** @typedef {(label: string, answer: string) => string} AboutAnswer `answer` is "" for a secret. */
 
-const yours = (/** @type {string} */ answer) => (answer ? ` Yours was “${answer}”.` : "");
+const yours = (/** @type {string} */ answer) =>
+  answer ? ` Yours was “${answer.slice(0, 2000)}”.` : "";
 
 export const TEXTS = {
   submit: "Submit",
@@ -34,6 +35,7 @@ export const TEXTS = {
   offlineUnstored: "You're offline.",
   sending: "Sending…",
   queued: "You're offline. This form is queued, and will be sent when you're back.",
+  queuedUnstored: "You're offline. This form is queued for as long as this page stays open.",
   submitted: "Submitted. Waiting for confirmation…",
   completed: "Thank you. All done.",
   failed: "That didn't go through. Check your answers and try again.",
