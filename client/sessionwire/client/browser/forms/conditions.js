@@ -66,6 +66,12 @@ function anchored(node, anchor) {
   return Object.values(node).reduce((found, child) => found ?? anchored(child, anchor), undefined);
 }
 
+/** @type {(types: string[], value: any) => boolean} No types allow any. */
+export const fitsType = (types, value) =>
+  !types.length ||
+  types.includes(Array.isArray(value) ? "array" : typeof value) ||
+  (types.includes("integer") && Number.isInteger(value));
+
 /**
  * Whether a value meets a condition.
  * @param {Data} root
@@ -83,10 +89,8 @@ export function fits(root, node, value, doubt) {
   const rows = Array.isArray(value) ? value : undefined;
   const number = typeof value === "number" ? value : Number.NaN;
   const length = typeof value === "string" ? [...value].length : Number.NaN;
-  const type = rows ? "array" : typeof value;
-  const types = [type, ...(Number.isInteger(value) ? ["integer"] : [])];
   return (
-    (!node.type || types.some((one) => [node.type].flat().includes(one))) &&
+    fitsType([node.type ?? []].flat(), value) &&
     (!("const" in node) || same(node.const, value)) &&
     (node.enum?.some((/** @type {any} */ one) => same(one, value)) ?? true) &&
     !(number < node.minimum || number <= node.exclusiveMinimum) &&

@@ -1,7 +1,10 @@
 // Values into and out of the controls that share a name.
 
+import { join, splitField } from "../core/patch.js";
+import { fitsType } from "./conditions.js";
 import { exists, isZoned, localTime, withZone } from "./dates.js";
-import { answered, same } from "./fields.js";
+import { answered, same, valueAt } from "./fields.js";
+import { readJson, writeJson } from "./json.js";
 import { isExact, localeOf, readNumber, writeNumber } from "./numbers.js";
 import { isList } from "./schema.js";
 
@@ -22,6 +25,9 @@ export const isBox = (control) => control.type === "checkbox" || control.type ==
 
 /** @type {(control: Control) => boolean} Whether one types in it, so that `readonly` works. */
 export const isTyped = ({ type }) => !/^(checkbox|radio|range|color|hidden|select-.*)$/.test(type);
+
+/** @type {(control: Control) => boolean} */
+const isJson = (control) => control.hasAttribute("data-json");
 
 /** @type {(value: unknown) => string} A value as it is written in a `value` attribute. */
 export const textOf = (value) =>
@@ -131,6 +137,7 @@ export function read(group, shapes, edited = group[0]) {
 function typed(text, shape, control) {
   if (text === "") return null;
   const { choices = [], types = [] } = shape ?? {};
+  if (isJson(control)) return readJson(text.toWellFormed(), types);
   const choice = choices.find(({ value }) => textOf(value) === text);
   if (choice) return choice.value;
   if (types.includes("boolean") && /^(true|false)$/.test(text)) return text === "true";
@@ -152,7 +159,7 @@ const needsZone = ({ type }, shape) =>
 export function problemOf(control, shape, texts) {
   const { value, type } = control;
   if (control.validity.badInput) return texts.incomplete;
-  if (!value.trim() || !isTyped(control)) return undefined;
+  if (!value.trim() || !isTyped(control) || isJson(control)) return undefined;
   if (DATES.includes(type) && !/^[1-9]\d{3}-/.test(value)) return texts.year;
   if (needsZone(control, shape) && !exists(value)) return texts.skippedTime;
   const kind = numberKind(control, shape);
@@ -174,6 +181,20 @@ export function shows(group, shapes, value) {
   if (isZoned(shown) && group[0].type === "datetime-local") {
     return isZoned(value) && localTime(value) === localTime(shown);
   }
+  const { name, type } = group[0];
+  if (isJson(group[0])) return same(answered(shown), answered(value));
+  if (type === "color") return shown === `${value}`.toLowerCase();
+  // "5" and 5 look the same, so the schema's type is the one that is meant.
+  if (
+    shown !== null &&
+    answered(value) !== undefined &&
+    !fitsType(shapes.of(name)?.types ?? [], value) &&
+    typeof value !== "object"
+  )
+    return shown === value;
+  // A row is there to be answered, so its unticked box is false.
+  const outer = splitField(name).slice(0, -1).reduce(join, "");
+  if (shown === false && Array.isArray(valueAt(shapes.answers, outer))) return value === false;
   // An unticked box shows false and no answer alike.
   const texts = (/** @type {any} */ some) =>
     [(group[0].type === "checkbox" && some === false ? [] : answered(some)) ?? []]
@@ -197,7 +218,10 @@ export function write(group, shapes, value) {
   for (const control of group) {
     if (isBox(control)) {
       const isSwitch = control.type === "checkbox" && typeof value === "boolean";
-      control.checked = isSwitch ? value : texts.includes(control.value);
+      control.checked = isSwitch
+        ? value
+        : texts.includes(control.value) ||
+          (Array.isArray(value) && control.value === textOf(value));
     } else if (control instanceof HTMLSelectElement) {
       if (!control.multiple) control.value = textOf(value);
       else for (const option of control.options) option.selected = texts.includes(option.value);
@@ -212,6 +236,7 @@ export function write(group, shapes, value) {
 
 /** @type {(control: Control, shapes: Shapes, value: any) => string} */
 function displayed(control, shapes, value) {
+  if (isJson(control)) return writeJson(value ?? "", shapes.of(control.name)?.types ?? []);
   if (control.type === "datetime-local" && isZoned(value)) return localTime(value);
   const kind = numberKind(control, shapes.of(control.name));
   const isNumber = typeof value === "number" || (kind === "decimal" && /^-?\d+\.\d+$/.test(value));

@@ -15,6 +15,9 @@ import { answered, isGroup, isWithin, same } from "./fields.js";
  * @property {Choice[]} choices
  * @property {Map<string, Data[]>} properties Those that apply, given the answers.
  * @property {Map<string, Data[]>} dormant Those of the other branches.
+ * @property {Set<string>} tested The keys that an `if` looks at.
+ * @property {boolean} [isMixed] It takes several types, and the text alone doesn't say which.
+ * @property {boolean} [hasKeys] Its value is an object.
  * @property {boolean} [isUnsure] Only the server can tell whether some of those apply.
  * @property {boolean} [isNamed] It isn't just any key of an object that takes any.
  * @property {boolean} [applies]
@@ -36,6 +39,8 @@ function merge(root, nodes, value, outer) {
     choices: [],
     properties: new Map(),
     dormant: new Map(),
+    tested: new Set(),
+    hasKeys: isGroup(value),
     secret: outer?.secret,
     sensitive: outer?.sensitive,
     readOnly: outer?.readOnly,
@@ -43,8 +48,11 @@ function merge(root, nodes, value, outer) {
   const doubt = () => {
     shape.isUnsure = true;
   };
-  /** @type {(node: any, applies: boolean) => void} */
-  const take = (node, applies) => {
+  /** @type {string[][]} The lists of types that all have to be met. */
+  const limits = [];
+  let isDecimal = false;
+  /** @type {(node: any, applies: boolean, isBranch?: boolean) => void} */
+  const take = (node, applies, isBranch = false) => {
     if (!node || typeof node !== "object") return;
     shape.secret ||= !!node["x-secret"];
     shape.sensitive ||= !!node["x-sensitive"];
@@ -52,7 +60,9 @@ function merge(root, nodes, value, outer) {
     for (const [key, child] of Object.entries(node.properties ?? {})) {
       into.set(key, [...(into.get(key) ?? []), child]);
     }
-    for (const key of node.required ?? []) if (!into.has(key)) into.set(key, []);
+    const needed = [...(node.required ?? []), ...Object.entries(node.dependentRequired ?? {})];
+    for (const key of needed.flat(2)) if (!into.has(key)) into.set(key, []);
+    for (const key of Object.keys(node.if?.properties ?? {})) shape.tested.add(key);
     if (applies) {
       shape.words = { ...node, ...shape.words };
       shape.readOnly ||= node.readOnly === true;
@@ -60,12 +70,17 @@ function merge(root, nodes, value, outer) {
         [type].flat().includes("null"),
       );
       shape.types.push(...[node.type ?? []].flat().filter((type) => type !== "null"));
-      if (!shape.choices.length) shape.choices = choicesOf(root, node);
+      if (node.type && !isBranch) limits.push([node.type].flat());
+      const open = [node, ...branchesOf(node)].filter((one) => !one.enum && !("const" in one));
+      const types = open.flatMap(({ type }) => type);
+      isDecimal ||= types.includes("number") && types.includes("string");
+      if (!shape.choices.length)
+        shape.choices = choicesOf(root, node).filter((choice) => choice.value !== null);
     }
-    for (const part of [target(root, node), ...(node.allOf ?? [])]) take(part, applies);
+    for (const part of [target(root, node), ...(node.allOf ?? [])]) take(part, applies, isBranch);
     const holds = node.if !== undefined && fits(root, node.if, value ?? {}, doubt);
-    take(node.then, applies && holds);
-    take(node.else, applies && !holds);
+    take(node.then, applies && holds, isBranch);
+    take(node.else, applies && !holds, isBranch);
     for (const [key, part] of Object.entries(node.dependentSchemas ?? {})) {
       take(part, applies && lookup(value, [key]) !== undefined);
     }
@@ -76,10 +91,22 @@ function merge(root, nodes, value, outer) {
       const chosen = !tag || fits(root, tag.nodes[index], lookup(value, [tag.key]), doubt);
       // A choice's title names that choice, and not the field.
       const isChoice = branches.length > 1 && choicesOf(root, branch).length > 0;
-      take(isChoice ? { type: branch.type } : branch, applies && chosen);
+      take(
+        isChoice ? { type: (target(root, branch) ?? branch).type } : branch,
+        applies && chosen,
+        true,
+      );
     });
   };
   for (const node of nodes) take(node, true);
+  const types = [...new Set(shape.types)];
+  const allowed = types.filter((type) =>
+    limits.every((one) => one.includes(type) || (type === "integer" && one.includes("number"))),
+  );
+  // The branches of a union without a tag can each give a field another type.
+  shape.types = allowed.length ? allowed : types;
+  const kinds = new Set(shape.types.map((type) => (type === "integer" ? "number" : type)));
+  shape.isMixed = kinds.size > (isDecimal && !outer?.words.patternProperties ? 2 : 1);
   return shape;
 }
 
@@ -150,12 +177,28 @@ export class Shapes {
 }
 
 /** @type {(shape: Shape) => boolean} */
-export const isList = ({ types, words }) =>
-  types.includes("array") || !!(words.items ?? words.prefixItems);
+export const isList = ({ types, words, choices, hasKeys }) =>
+  (types.includes("array") || !!(words.items ?? words.prefixItems)) &&
+  !choices.length &&
+  !(hasKeys && types.includes("object"));
 
 /** @type {(shape: Shape) => boolean} */
-export const isObject = ({ types, properties, dormant }) =>
-  types.includes("object") || properties.size + dormant.size > 0;
+export const isObject = ({ types, words, properties, dormant }) =>
+  types.includes("object") || properties.size + dormant.size + freeSchemas(words).length > 0;
+
+/** @type {(words: Data) => Data[]} Those for the keys that an object doesn't name. */
+const freeSchemas = ({ patternProperties = {}, additionalProperties, unevaluatedProperties }) =>
+  [...Object.values(patternProperties), additionalProperties ?? unevaluatedProperties].filter(
+    (node) => typeof node === "object",
+  );
+
+/** @type {(shape: Shape) => boolean} Whether a person may make up keys for it. */
+export const takesKeys = ({ words, properties, dormant }) =>
+  freeSchemas(words).some((node) => Object.keys(node).length) ||
+  !(
+    properties.size + dormant.size ||
+    (words.additionalProperties === false && !words.patternProperties)
+  );
 
 /** @type {(shape: Shape, key: string) => any[] | undefined} */
 function childNodes(shape, key) {
@@ -164,9 +207,7 @@ function childNodes(shape, key) {
   const named = properties.get(key) ?? dormant.get(key);
   if (named) return named;
   // Which pattern matches is left to the server, whose patterns can't take for ever.
-  const patterns = Object.values(words.patternProperties ?? {});
-  if (patterns.length) return [{ anyOf: patterns }];
-  if (typeof words.additionalProperties === "object") return [words.additionalProperties];
-  const dependent = Object.entries(words.dependentRequired ?? {}).flat(2);
-  return dependent.includes(key) || !(properties.size + dormant.size) ? [] : undefined;
+  const free = freeSchemas(words);
+  if (free.length) return free.length > 1 ? [{ anyOf: free }] : free;
+  return shape.tested.has(key) || !(properties.size + dormant.size) ? [] : undefined;
 }
