@@ -7,8 +7,6 @@ import { all } from "./marks.js";
 /** @import { FormState } from "../core/types.js" */
 /** @import { Binding } from "./binding.js" */
 
-export const ACTIONS = ["back", "next", "submit", "add", "remove", "clear"];
-
 /** Someone who typed this recently is still at work on the step. */
 const AT_WORK_MS = 30_000;
 

@@ -1,7 +1,7 @@
 import { written } from "../core/drafts.js";
 import { locate } from "../core/rows.js";
 import { linkOf } from "../core/session.js";
-import { ACTIONS, Actions } from "./actions.js";
+import { Actions } from "./actions.js";
 import {
   controlsOf,
   isMultiple,
@@ -13,11 +13,12 @@ import {
   write,
 } from "./controls.js";
 import { Editor } from "./editor.js";
+import { listen } from "./events.js";
 import { Feedback } from "./feedback.js";
-import { answered, isMask, isSaved, same, valueAt, withMasks } from "./fields.js";
+import { isMask, isSaved, same, valueAt, withMasks } from "./fields.js";
 import { IdleWatch } from "./idle.js";
 import { Marks, unshadowed } from "./marks.js";
-import { startingValues } from "./markup.js";
+import { Markup } from "./markup.js";
 import { noticesOf } from "./notices.js";
 import { localeOf, readNumber } from "./numbers.js";
 import { announce, arrive, whoIsWhere } from "./presence.js";
@@ -74,16 +75,10 @@ export class Binding {
   #source;
   /** @type {WeakMap<Control, {field: string, name?: string, value: any}>} What each was last given. */
   #shown = new WeakMap();
-  /** @type {Map<string, any>} The answers in the markup. */
-  #rendered = new Map();
-  /** @type {Set<EventTarget | null>} Edited before the form arrived. */
-  #early = new Set();
   /** @type {Control | undefined} It has the focus, or had it until the page removed it. */
   #lastFocused;
   #isShowing = false;
   #stopped = new AbortController();
-  #feedback;
-  #typing;
   #observer;
   #stops;
 
@@ -104,8 +99,8 @@ export class Binding {
     this.editor = new Editor(form, show);
     this.idle = new IdleWatch(form, show);
     this.actions = new Actions(this);
-    this.#feedback = new Feedback(this);
-    this.#typing = new Typing((...args) => this.#on(...args), {
+    this.feedback = new Feedback(this);
+    this.typing = new Typing((...args) => this.on(...args), {
       changed: show,
       isShared: ({ name }) => this.present.has(name),
       hasFormat: (control) => {
@@ -122,14 +117,15 @@ export class Binding {
       for (const { target, attributeName } of changes) {
         // A script sets a hidden input without an event.
         const control = /** @type {Control} */ (target);
-        if (attributeName === "value" && control.type === "hidden") this.#edited(control);
+        if (attributeName === "value" && control.type === "hidden") this.edited(control);
       }
       show();
     });
     const attributeFilter = ["name", "value"];
     this.#observer.observe(element, { childList: true, subtree: true, attributeFilter });
-    if (this.focused) this.#early.add(this.focused); // It may have been typed in while scripts loaded.
-    this.#listen();
+    this.markup = new Markup(this);
+    this.#followFocus();
+    listen(this);
     if (presence) arrive(form);
     const { session } = form;
     this.#stops = [
@@ -154,7 +150,7 @@ export class Binding {
       if (this.marks.original(control, "type") !== "number") continue;
       control.value = readNumber(control.value, localeOf(control)).plain ?? "";
     }
-    this.#feedback.undo();
+    this.feedback.undo();
     this.groups = new Map();
   }
 
@@ -174,78 +170,34 @@ export class Binding {
   // From the page
 
   /** @type {(name: string, listener: (event: any) => void, target?: EventTarget) => void} */
-  #on(name, listener, target = this.element) {
+  on(name, listener, target = this.element) {
     target.addEventListener(name, listener, {
       signal: this.#stopped.signal,
       capture: target === window,
     });
   }
 
-  #listen() {
-    const typing = this.#typing;
-    for (const name of ["input", "change"]) this.#on(name, ({ target }) => this.#edited(target));
-    this.#on("compositionstart", ({ target }) => {
-      typing.composing = target;
-    });
-    this.#on("compositionend", ({ target }) => {
-      typing.composing = null;
-      this.#edited(target, true); // Another tab may have written meanwhile, and this comes after.
-    });
-    this.#on("keydown", (event) => {
-      // Safari ends the composition before it reports the Enter that did so.
-      const endsComposition = event.keyCode === 229 && !event.isComposing;
-      const isHeld = event.repeat && event.target.type !== "textarea";
-      if (event.key === "Enter" && (endsComposition || isHeld)) event.preventDefault();
-      const { name, type, value } = event.target;
-      const isUntypable =
-        type === "radio" || (value === "" && this.state && isSaved(this.state, name));
-      const deletes = ["Backspace", "Delete"].includes(event.key) && !event.repeat;
-      if (deletes && isUntypable && this.groups.has(name)) this.actions.act("clear", name);
-    });
-    this.#on("focusin", ({ target }) => {
+  #followFocus() {
+    this.on("focusin", ({ target }) => {
       this.#lastFocused = target;
       this.#announce(this.groups.has(target.name) && target.name);
     });
-    this.#on("focusout", ({ target }) => {
+    this.on("focusout", ({ target }) => {
       this.#announce();
       queueMicrotask(() => {
-        if (target.isConnected && this.#lastFocused === target && !target.matches(":focus"))
-          this.#lastFocused = undefined;
+        const hasLeft = target.isConnected && !target.matches(":focus");
+        if (hasLeft && this.#lastFocused === target) this.#lastFocused = undefined;
       });
     });
-    this.#on("submit", (event) => {
-      event.preventDefault();
-      if (!typing.composing) this.actions.act("next");
-    });
-    this.#on("reset", async (event) => {
-      event.preventDefault();
-      if (!this.state || this.options.readonly || this.state.queued) return;
-      this.editor.forget();
-      if (!(await this.editor.attempt(this.form.reset()))) return;
-      this.#shown = new WeakMap();
-      this.show();
-      this.#seed(this.#rendered);
-    });
-    let hasActed = false;
-    // The second click of a double click lands on whatever the first has put in its place.
-    const isSecond = (/** @type {MouseEvent} */ event) => event.detail > 1 && hasActed;
-    this.#on("mousedown", (event) => isSecond(event) && event.preventDefault());
-    this.#on("click", (event) => {
-      if (isSecond(event)) return event.preventDefault();
-      const button = Element.prototype.closest.call(
-        event.target,
-        "[data-action], button, [type=submit]",
-      );
-      const action = button?.getAttribute("data-action") ?? "";
-      const isSubmit = /** @type {HTMLButtonElement | null} */ (button)?.type === "submit";
-      if (event.detail)
-        hasActed = ACTIONS.includes(action) || isSubmit || !!button?.closest("[data-notice-for]");
-      if (!ACTIONS.includes(action)) return this.#feedback.click(button);
-      event.preventDefault();
-      // Enter clicks the submit button, with no click count.
-      if (typing.composing && !event.detail) return;
-      this.actions.act(action, button?.getAttribute("data-field") ?? "");
-    });
+  }
+
+  async reset() {
+    if (!this.state || this.options.readonly || this.state.queued) return;
+    this.editor.forget();
+    if (!(await this.editor.attempt(this.form.reset()))) return;
+    this.#shown = new WeakMap();
+    this.show();
+    this.markup.seed();
   }
 
   /** @param {string | false} [field] */
@@ -254,8 +206,8 @@ export class Binding {
   }
 
   /** @type {(control: Control, always?: boolean) => void} */
-  #edited(control, always = false) {
-    if (!this.state) this.#early.add(control);
+  edited(control, always = false) {
+    if (!this.state) this.markup.edited.add(control);
     const group = this.groups.get(control.name);
     const shown = this.#shown.get(control);
     if (!shown || !group?.includes(control) || this.locked || !this.form.current) return;
@@ -298,7 +250,7 @@ export class Binding {
       if (isNew || isUnticked) this.editor.set(place.name, value);
       seen = written(seen, place.path, value);
     }
-    this.#typing.finish();
+    this.typing.finish();
     this.show();
     return new Shapes(seen).answers;
   }
@@ -311,42 +263,6 @@ export class Binding {
     else if (verb === "remove") editor.removeRow(name);
     else if (verb === "insert") editor.attempt(form.insert(name, value, { rowId }));
     else editor.choose(name, chosen ? [] : [value], chosen ? [value] : []);
-  }
-
-  /** @param {FormState} state What the controls said before they were bound starts a new form. */
-  #adopt(state) {
-    const { rendered, typed } = startingValues(this.groups, this.shapes);
-    const { touched } = state.validation;
-    const isNew = !touched.length && !state.submission.attempts && !state.pending;
-    this.#rendered = rendered;
-    if (this.options.readonly) return;
-    const isHidden = (/** @type {string} */ field) => this.groups.get(field)?.[0].type === "hidden";
-    this.#seed(
-      [...rendered].filter(
-        ([field]) => !typed.has(field) && (isNew || (isHidden(field) && !touched.includes(field))),
-      ),
-    );
-    for (const [field, value] of typed) {
-      const stored = valueAt(state.data, field);
-      // The browser may have put back an old answer, which mustn't replace a newer one.
-      const isCurrent =
-        isNew ||
-        stored === undefined ||
-        this.groups.get(field)?.some((one) => this.#early.has(one));
-      if (isCurrent && !this.locked) this.restore("set", { field, value });
-      else if (answered(value) !== undefined && !isMask(stored))
-        this.editor.lost.set(locate(state, field)?.name ?? field, value);
-    }
-  }
-
-  /** @param {Iterable<[string, any]>} values They take the place of a default, but of no other answer. */
-  #seed(values) {
-    for (const [field, value] of this.locked ? [] : values) {
-      const stored = valueAt(this.form.current?.data ?? {}, field);
-      const isFree =
-        answered(stored) === undefined || same(stored, this.shapes.of(field)?.words.default);
-      if (isFree && !same(stored, value)) this.editor.fill(field, value);
-    }
   }
 
   // To the page
@@ -372,7 +288,7 @@ export class Binding {
     const { current } = this.form;
     const moves = current && focus?.name && locate(current, focus.name)?.field !== focus.field;
     // A composition can't follow its row to another control, so it ends in this one.
-    if (moves && !this.view && this.#typing.composing) focused?.blur();
+    if (moves && !this.view && this.typing.composing) focused?.blur();
     const { selectionStart, selectionEnd } = /** @type {HTMLInputElement} */ (focused ?? {});
 
     let state = this.#takeState();
@@ -382,14 +298,14 @@ export class Binding {
     this.view?.draw(state, this);
     this.groups = controlsOf(this.element, this.shapes);
     if (!before && !this.view) {
-      this.#adopt(state);
+      this.markup.adopt(state);
       state = this.#takeState() ?? state;
     }
     this.problems = new Map();
     for (const [field, group] of this.groups) this.#showField(field, group, state);
     this.present = this.options.presence ? whoIsWhere(this.form, this.texts) : new Map();
     const notices = this.options.readonly ? [] : noticesOf(this, state);
-    this.#feedback.show(state, notices, this.#typing.unfinished?.name);
+    this.feedback.show(state, notices, this.typing.unfinished?.name);
 
     // Typing goes on in the person's own row, or in none.
     if (!focused || !focus?.name) return;
@@ -434,11 +350,11 @@ export class Binding {
       const shown = this.#shown.get(control);
       return shown?.field === field && shown.name === name && same(shown.value, value);
     });
-    const isComposing = group.some((control) => control === this.#typing.composing);
+    const isComposing = group.some((control) => control === this.typing.composing);
     if (!isShown && !isComposing) {
       const isSameRow = this.#shown.get(group[0])?.name === name;
       if (isSameRow && !same(this.#shown.get(group[0])?.value, value))
-        this.#typing.interrupt(group[0]);
+        this.typing.interrupt(group[0]);
       write(group, this.shapes, value);
       for (const control of group) this.#shown.set(control, { field, name, value });
     }

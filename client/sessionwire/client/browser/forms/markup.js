@@ -1,33 +1,63 @@
-// What a page's controls said before they were bound.
-
+import { locate } from "../core/rows.js";
 import { isBox, read } from "./controls.js";
-import { answered, same } from "./fields.js";
+import { answered, isMask, same, valueAt } from "./fields.js";
+import { localeOf } from "./numbers.js";
 
+/** @import { FormState } from "../core/types.js" */
+/** @import { Binding } from "./binding.js" */
 /** @import { Control } from "./controls.js" */
-/** @import { Shapes } from "./schema.js" */
 
-/**
- * @param {Map<string, Control[]>} groups
- * @param {Shapes} shapes
- * @returns {{rendered: Map<string, any>, typed: Map<string, any>}} By field: the answers in the
- *   markup, and those that the person or the browser has put in their place.
- */
-export function startingValues(groups, shapes) {
-  const rendered = new Map();
-  const typed = new Map();
-  for (const [field, group] of groups) {
-    if (shapes.of(field)?.readOnly) continue;
-    const original = read(
-      group.map((control) => asRendered(control)),
-      shapes,
-    );
-    const value = read(group, shapes);
-    if (group.some(isEdited)) typed.set(field, value);
-    if (group.some(hasValue) && answered(original) !== undefined) {
-      rendered.set(field, group.some(isEdited) || same(original, value) ? original : value);
+/** What a page's controls said before they were bound, which starts a new form. */
+export class Markup {
+  /** @type {Set<Control | undefined>} The controls that the person was in before the form arrived. */
+  edited;
+  /** @type {Map<string, any>} The answers that the page came with, by field. */
+  #rendered = new Map();
+  #page;
+
+  /** @param {Binding} page */
+  constructor(page) {
+    this.#page = page;
+    this.edited = new Set([page.focused]);
+  }
+
+  /** @param {FormState} state The first that the page has. */
+  adopt(state) {
+    const { groups, shapes, options } = this.#page;
+    const { touched } = state.validation;
+    const isNew = !touched.length && !state.submission.attempts && !state.pending;
+    for (const [field, group] of options.readonly ? [] : groups) {
+      if (shapes.of(field)?.readOnly) continue;
+      const rendered = group.some(hasValue) ? read(group.map(asRendered), shapes) : undefined;
+      if (answered(rendered) !== undefined) this.#rendered.set(field, rendered);
+      const isUnwritten = isNew || (group[0].type === "hidden" && !touched.includes(field));
+      if (group.some(isEdited)) this.#keepTyped(state, field, group, isNew);
+      else if (isUnwritten) this.seed([field]);
     }
   }
-  return { rendered, typed };
+
+  /** @param {Iterable<string>} [fields] Their values take the place of a default, but of no other answer. */
+  seed(fields = this.#rendered.keys()) {
+    const { form, shapes, editor, locked } = this.#page;
+    for (const field of locked ? [] : fields) {
+      const [value, stored] = [this.#rendered.get(field), valueAt(form.current?.data ?? {}, field)];
+      const isFree =
+        answered(stored) === undefined || same(stored, shapes.of(field)?.words.default);
+      if (value !== undefined && isFree && !same(stored, value)) editor.fill(field, value);
+    }
+  }
+
+  /** @type {(state: FormState, field: string, group: Control[], isNew: boolean) => void} */
+  #keepTyped(state, field, group, isNew) {
+    const page = this.#page;
+    const [value, stored] = [read(group, page.shapes), valueAt(state.data, field)];
+    // The browser may have put back an old answer, which mustn't replace a newer one.
+    const isCurrent = isNew || stored === undefined || group.some((one) => this.edited.has(one));
+    if (isCurrent && !page.locked) page.restore("set", { field, value });
+    else if (answered(value) !== undefined && !isMask(stored)) {
+      page.editor.lost.set(locate(state, field)?.name ?? field, value);
+    }
+  }
 }
 
 /** @type {(control: Control) => boolean} A list or a slider shows something without being told to. */
@@ -53,7 +83,7 @@ function isEdited(control) {
 function asRendered(control) {
   const form = document.createElement("form");
   const copy = form.appendChild(/** @type {Control} */ (control.cloneNode(true)));
-  form.lang = control.closest("[lang]")?.getAttribute("lang") ?? "";
+  form.lang = localeOf(control);
   HTMLFormElement.prototype.reset.call(form);
   return copy;
 }

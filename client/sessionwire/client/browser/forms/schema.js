@@ -27,7 +27,7 @@ import { answered, isGroup, isWithin, same } from "./fields.js";
  * @property {boolean} [readOnly]
  */
 
-const MOST_PASSES = 50;
+const MOST_PASSES = 500;
 
 /** @type {(root: Data, nodes: any[], value: any, outer?: Shape) => Shape} */
 function merge(root, nodes, value, outer) {

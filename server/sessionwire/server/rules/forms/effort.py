@@ -30,14 +30,13 @@ _View = tuple[str, ...] | Literal["split"] | None
 
 def check_effort(sub: Subschema, value: Any) -> float:
     """Returns the number of checks."""
-    effort = _Effort(has_read_only=sub.has_read_only)
+    effort = _Effort()
     effort.visit([(sub, 1, 2)], value, 0, [sub])  # Listing errors runs a subschema twice.
     return effort.checks
 
 
 class _Effort:
-    def __init__(self, *, has_read_only: bool) -> None:
-        self._has_read_only = has_read_only
+    def __init__(self) -> None:
         self.checks = 0.0
         self._floats = 0
         self._path: list[str | int] = []
@@ -161,8 +160,6 @@ class _Effort:
             keys = len(value) + len(sub.required) if sub.reads is None else len(sub.reads)
             self._spend(keys * (runs + len(sub.one)) * RUN)
         self._spend(len(fields) * sum(is_open(sub) for sub, _, _ in parts) * 2 * RUN)
-        if self._has_read_only:  # That check goes through every part for each changed field.
-            self._spend(len(value) * len(parts) * 2 * RUN)
         copies = {}
         for key, uses in fields.items():
             if key not in value and len(uses) == 1 and uses[0][0].is_leaf and not names:

@@ -70,9 +70,8 @@ def start(d: Decision, op: FormStart) -> Happened | None:
     elif live["status"] == "open":
         if markings:
             notes["secretMarks"] = markings
-        redeploy(
-            d, live, source, schema, notes, is_trusted=not d.is_user or chosen is not op.schema
-        )
+        is_users_new = d.is_user and chosen is op.schema and not same(chosen, live["schema"])
+        redeploy(d, live, source, schema, notes, is_trusted=not is_users_new)
     elif marks_more or hides_more:
         # Clients may see no change, but only an event starts the timeout that will scrub it.
         mark_accepted(d, live, marks, markings)

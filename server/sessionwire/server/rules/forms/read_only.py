@@ -10,7 +10,7 @@ from .conditions import default_of, in_force
 from .effort import check_effort
 from .paths import join
 from .schema import Schema
-from .shape import Shape, subschemas_for
+from .shape import Shape, field_lookup, subschemas_for
 from .subschemas import Subschema
 
 
@@ -27,7 +27,7 @@ def _check(
         return
     # A field that no branch has at the moment goes by all of them.
     parts = list(in_force(schema.checker, subs, new if old is None else old)) or shape.parts
-    if any(part.keywords.get("readOnly") is True for part in parts):
+    if _is_read_only(parts):
         # Letting an equal secret pass would confirm a guess.
         is_secret = any(part.keywords.get("x-secret") for part in shape.parts)
         if is_secret or not same(default_of(parts) if old is None else old, new):
@@ -39,10 +39,14 @@ def _check(
             inner = subschemas_for(parts, number, schema.checker)
             _check(schema, shape.row(number), inner, before, new_rows[number], join(field, number))
     old, new = (fields if type(fields) is dict else {} for fields in (old, new))
+    subschemas_of = field_lookup(parts, schema.checker)
     for key in old | new:
         if old.get(key) is not new.get(key) and (child := shape.child(key)):
-            inner = subschemas_for(parts, key, schema.checker)
-            _check(schema, child, inner, old.get(key), new.get(key), join(field, key))
+            _check(schema, child, subschemas_of(key), old.get(key), new.get(key), join(field, key))
+
+
+def _is_read_only(parts: Sequence[Subschema]) -> bool:
+    return any(part.keywords.get("readOnly") is True for part in parts)
 
 
 def _origins(old: list[Any], new: list[Any]) -> list[Any]:
@@ -59,7 +63,7 @@ def carried_over(schema: Schema, old: dict[str, Any], new: dict[str, Any]) -> di
 
 
 def _carried(shape: Shape, old: Any, new: Any) -> Any:
-    if any(part.keywords.get("readOnly") is True for part in shape.parts):
+    if _is_read_only(shape.parts):
         return old if new is None else new
     if type(old) is not dict or type(new) not in (dict, type(None)):
         return new
@@ -76,6 +80,6 @@ def left_out(shape: Shape, data: dict[str, Any]) -> dict[str, Any]:
     kept = {}
     for key, item in data.items():
         child = shape.child(key)
-        if not child or not any(part.keywords.get("readOnly") is True for part in child.parts):
+        if not child or not _is_read_only(child.parts):
             kept[key] = left_out(child, item) if child and type(item) is dict else item
     return kept

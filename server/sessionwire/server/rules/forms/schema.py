@@ -56,7 +56,7 @@ class Schema:
         self.required = frozenset(name for name in required if not self._may_be_empty(name))
         self.has_warnings = "x-warn" in used
         self.has_messages = "x-message" in used
-        self.has_read_only = self.root.has_read_only
+        self.has_read_only = "readOnly" in used
         self.has_defaults = any(default_of([sub]) is not None for sub in reader.subschemas)
         self.has_branches = any(map(_has_branches, reader.subschemas))
         self.standalone = {} if self.refusal else self._standalone_fields()

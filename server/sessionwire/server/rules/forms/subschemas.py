@@ -94,7 +94,6 @@ class Subschema:
     size: int = 1
     height: int = 1
     longest_field: int = 0
-    has_read_only: bool = False
     weight: float = 1
     """Grows with the work that each character of a text can cause."""
 
@@ -199,7 +198,6 @@ class Reader:
         sub.is_leaf = not (sub.one or sub.listed or sub.named or sub.required)
         sub.reads_whole = not _READING_WHOLE.isdisjoint(keywords)
         sub.reads = _reads(sub)
-        sub.has_read_only |= "readOnly" in keywords
         if "unevaluatedProperties" in keywords or "unevaluatedItems" in keywords:
             self._footprint.add(sub.size * REFERENCE_BYTES / 3)  # It compiles its own copy of each.
         elif not sub.is_leaf and sub.size + len(sub.required) > _SMALL:
@@ -283,7 +281,6 @@ class Reader:
         child = self._read_field(node, where) if name else self._read(node, where)
         parent.size += child.size
         parent.weight += child.weight
-        parent.has_read_only |= child.has_read_only
         parent.height = max(parent.height, child.height + 1)
         parent.longest_field = max(parent.longest_field, child.longest_field + len(name))
         if parent.size > MAX_SUBSCHEMAS:
