@@ -151,3 +151,26 @@ async def test_starting_values_that_the_usual_control_cannot_hold(site):
         "seats": 2,
         "room": "9",
     }
+
+
+async def test_unions_without_a_tag_and_keys_of_several_patterns(site):
+    backend, page, field = await drawn(
+        site,
+        {
+            "email": TEXT,
+            "phone": TEXT,
+            "days": {"oneOf": [rows({"enum": ["mon"]}), rows({"enum": ["sun"]})]},
+            "meta": {"patternProperties": {"^s": rows(TEXT), "^n": rows(INTEGER)}},
+        },
+        {"meta": {"sizes": ["1"], "numbers": [1]}},
+        oneOf=[{"required": ["email"]}, {"required": ["phone"]}],
+    )
+    await expect(page.get_by_text("(Email) or (Phone)")).to_be_visible()
+    await field("Phone").fill("555")
+    await field("Sun").check()
+    await field("numbers").fill("[1, 2]")
+    assert await submitted(backend, page) == {
+        "phone": "555",
+        "days": ["sun"],
+        "meta": {"sizes": ["1"], "numbers": [1, 2]},
+    }

@@ -13,6 +13,7 @@ import { takesKeys } from "./schema.js";
 /** @import { Texts } from "./texts.js" */
 
 const MOST_RADIOS = 4;
+const EITHER = new Intl.ListFormat(undefined, { type: "disjunction" });
 
 /** @type {(parent: Element, children: Element[]) => void} Those that stay aren't moved, and keep focus. */
 function arrange(parent, children) {
@@ -95,9 +96,21 @@ export class Drawing {
       const element = this.#field(scene, child, shape, name);
       children.set(key, named.has(key) ? element : this.#row(scene, child, element, "clear", name));
     }
+    if (outer.alternatives)
+      children.set(Symbol(), this.#alternatives(scene, field, outer.alternatives));
     if (takesKeys(outer) && scene.isOpen && !outer.readOnly)
-      children.set("", this.#keyInput(scene, field, title));
+      children.set(Symbol(), this.#keyInput(scene, field, title));
     return children;
+  }
+
+  /** @type {(scene: Scene, field: string, branches: string[][]) => HTMLElement} Says which go together. */
+  #alternatives(scene, field, branches) {
+    const title = (/** @type {string} */ key) =>
+      scene.shapes.of(join(field, key))?.title ?? titleOf(key);
+    const text = EITHER.format(branches.map((keys) => `(${keys.map(title).join(", ")})`));
+    return this.#keep([nameOf(scene, field), "either", text], () =>
+      h("p", { part: "description" }, text),
+    );
   }
 
   /** @type {(scene: Scene, field: string) => string[]} A key stays while its value is retyped. */

@@ -27,6 +27,7 @@ const LONG_TEXT = 200;
 export function kindOf(shape, stored, before) {
   const { types, words, choices, properties, dormant, secret, isMixed } = shape;
   const value = isMask(stored) || answered(stored) === undefined ? undefined : stored;
+  if (shape.isUnknown) return secret ? "password" : "json";
   const isDescribed = words.items || words.prefixItems || properties.size + dormant.size;
   if ((isList(shape) || isObject(shape)) && !choices.length && (isDescribed || !isMixed)) {
     if (isList(shape)) return value === undefined || Array.isArray(value) ? "list" : "json";

@@ -17,6 +17,8 @@ import { answered, isGroup, isWithin, same } from "./fields.js";
  * @property {Map<string, Data[]>} dormant Those of the other branches.
  * @property {Set<string>} tested The keys that an `if` looks at.
  * @property {boolean} [isMixed] It takes several types, and the text alone doesn't say which.
+ * @property {boolean} [isUnknown] Only the server can tell which pattern's schema is its own.
+ * @property {string[][]} [alternatives] The keys of each branch of a union that has no tag.
  * @property {boolean} [hasKeys] Its value is an object.
  * @property {boolean} [isUnsure] Only the server can tell whether some of those apply.
  * @property {boolean} [isNamed] It isn't just any key of an object that takes any.
@@ -87,6 +89,17 @@ function merge(root, nodes, value, outer) {
     const branches = branchesOf(node);
     const tag = tagOf(root, branches);
     if (tag && applies) into.set(tag.key, [...(into.get(tag.key) ?? []), { anyOf: tag.nodes }]);
+    if (!tag && applies && branches.length > 1) {
+      const objects = branches.map((branch) => target(root, branch) ?? branch);
+      const keys = objects.map((one) =>
+        Object.keys(one.properties ?? {}).concat(one.required ?? []),
+      );
+      const rows = objects.flatMap(({ items }) => items ?? []);
+      if (rows.length > 1) shape.words.items ??= { anyOf: rows };
+      const isChoice = node.oneOf || objects.every((one) => one.required);
+      if (isChoice && keys.every((some) => some.length))
+        shape.alternatives = keys.map((some) => [...new Set(some)]);
+    }
     branches.forEach((branch, index) => {
       const chosen = !tag || fits(root, tag.nodes[index], lookup(value, [tag.key]), doubt);
       // A choice's title names that choice, and not the field.
@@ -106,7 +119,7 @@ function merge(root, nodes, value, outer) {
   // The branches of a union without a tag can each give a field another type.
   shape.types = allowed.length ? allowed : types;
   const kinds = new Set(shape.types.map((type) => (type === "integer" ? "number" : type)));
-  shape.isMixed = kinds.size > (isDecimal && !outer?.words.patternProperties ? 2 : 1);
+  shape.isMixed = kinds.size > (isDecimal ? 2 : 1);
   return shape;
 }
 
@@ -156,6 +169,7 @@ export class Shapes {
     const asked = () => [...this.#disputed, ...(outer.isUnsure ? this.#called : [])];
     return {
       ...merge(this.#schema, nodes, lookup(this.answers, keys), outer),
+      isUnknown: !outer.properties.has(key) && !isDormant && freeSchemas(outer.words).length > 1,
       isNamed: nodes.length > 0 || outer.properties.has(key),
       applies: outer.applies && (!isDormant || asked().some((other) => isWithin(other, field))),
     };
