@@ -102,7 +102,6 @@ export class Binding {
     this.feedback = new Feedback(this);
     this.typing = new Typing((...args) => this.on(...args), {
       changed: show,
-      isShared: ({ name }) => this.present.has(name),
       hasFormat: (control) => {
         const { words = {}, types = [] } = this.shapes.of(control.name) ?? {};
         return (

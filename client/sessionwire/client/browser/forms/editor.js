@@ -6,8 +6,9 @@ import { answered, isMask, isWithin, same, valueAt } from "./fields.js";
 import { isList, isObject, Shapes } from "./schema.js";
 
 /** @import { SessionwireError } from "../core/errors.js" */
+/** @import { Request } from "../core/outbox.js" */
 /** @import { Form } from "../core/session.js" */
-/** @import { Data, FormState, SessionEvent } from "../core/types.js" */
+/** @import { Ack, Data, FormState, SessionEvent } from "../core/types.js" */
 
 const MOST_ROWS = 1000;
 
@@ -21,6 +22,8 @@ export class Editor {
   own = new Map();
   /** @type {Map<string, Promise<unknown>>} The latest edit to each field, until it is answered. */
   #sending = new Map();
+  #inherited = new WeakSet();
+  #createdAt = Date.now();
   #form;
   #changed;
 
@@ -45,12 +48,19 @@ export class Editor {
   /** @type {(name: string, value: any) => void} */
   set(name, value) {
     this.own.set(name, value);
-    this.#track(name, this.#form.set(name, value), (seq) => {
-      const { current, session } = this.#form;
-      const stored = current && valueNamed(current, name);
-      // A hook may have tidied it, and that is still the person's answer.
-      if (seq === session.seq && !isMask(stored)) this.own.set(name, stored);
+    this.#track(name, this.#form.set(name, value), ({ seq, duplicate }) => {
+      // A duplicate's `seq` is the latest one, which may be that of someone else's edit.
+      if (!duplicate && seq === this.#form.session.seq) this.#takeStored(name, value);
     });
+  }
+
+  /** @type {(name: string, sent: any) => void} A hook may have tidied it. It is still the person's. */
+  #takeStored(name, sent) {
+    const { session, id } = this.#form;
+    const form = lookup(linkOf(session).replicas.get(session.id)?.confirmed.forms, [id]);
+    if (!form || !this.own.has(name) || !same(this.own.get(name), sent)) return;
+    const stored = valueNamed(form, name);
+    if (!isMask(stored)) this.own.set(name, stored);
   }
 
   /** @type {(name: string, old: any[], now: any[]) => void} Others' ticks in the list stay. */
@@ -66,12 +76,12 @@ export class Editor {
     });
   }
 
-  /** @type {(name: string, write: Promise<{seq: number}>, stored?: (seq: number) => void) => void} */
+  /** @type {(name: string, write: Promise<Ack>, stored?: (ack: Ack) => void) => void} */
   #track(name, write, stored) {
     const edit = this.attempt(write).then((ack) => {
       if (this.#sending.get(name) !== edit) return;
       this.#sending.delete(name);
-      if (ack) stored?.(ack.seq);
+      if (ack) stored?.(ack);
       else this.own.delete(name);
       this.#changed();
     });
@@ -164,45 +174,67 @@ export class Editor {
 
   /** @param {FormState} form Find the person's answers that this state no longer has. */
   compare(form) {
+    const waiting = this.#waiting();
+    this.#inherit(form, waiting);
     const cleared = Object.keys(form.review ?? {}).filter((at) => form.review?.[at] === "cleared");
     for (const [name, value] of this.own) {
-      if (this.#sending.has(name)) continue;
       const field = locate(form, name)?.field;
       const now = valueNamed(form, name);
-      if (isMask(now) ? value !== null : same(answered(now), answered(value))) continue;
+      if (isMask(now) ? value !== null : includes(now, value)) continue;
+      const writes = waiting.filter(({ message }) => isWithin(name, nameIn(form, message.args)));
+      const isWaiting = writes.some(({ message }) => same(message.args.value, value));
+      // The server's answer will tell. But another tab's edit can cover one that is still waiting.
+      if (isWaiting ? !field || form.status !== "open" : this.#sending.has(name)) continue;
       this.own.delete(name);
-      const isOwnCode = this.#isBeingWritten(form, name);
+      const last = writes.at(-1);
+      const isOwnCode = last?.caller && !same(last.message.args.value, value);
       // A submit leaves out what doesn't apply, and a timeout says what it cleared.
       const isDropped = form.status !== "open" && now === undefined;
       const isCleared = field && cleared.some((other) => !other || isWithin(field, other));
-      if (isOwnCode || isDropped || isCleared || answered(value) === undefined) continue;
-      this.lost.set(name, value);
+      const isTold = isOwnCode || isDropped || isCleared || this.#wasRefused(name, value);
+      if (!isTold && answered(value) !== undefined) this.lost.set(name, value);
     }
     for (const [name, value] of this.lost) {
-      const now = valueNamed(form, name);
-      const isExtended =
-        typeof value === "string" && typeof now === "string" && now.includes(value);
-      if (isExtended || same(now, value)) this.lost.delete(name);
+      if (!includes(valueNamed(form, name), value)) continue;
+      this.lost.delete(name);
+      if (!this.own.has(name)) this.own.set(name, value);
     }
   }
 
-  /** @type {(form: FormState, name: string) => boolean} By this page's own script. */
-  #isBeingWritten(form, name) {
+  /** The form's `form.set`s that have no answer yet. Those of other pages have no `caller`. */
+  #waiting() {
     const { session, id } = this.#form;
     return linkOf(session)
       .outbox.waiting(session.id)
-      .some(({ caller, message: { op, args } }) => {
-        const isOurs = caller && op === "form.set" && args.formId === id;
-        return isOurs && isWithin(name, locate(form, args.field)?.name ?? "");
-      });
+      .filter(({ message: { op, args } }) => op === "form.set" && args.formId === id);
+  }
+
+  /** @type {(form: FormState, waiting: Request[]) => void} Edits from before a reload can be lost too. */
+  #inherit(form, waiting) {
+    for (const request of waiting) {
+      const { args, expect } = request.message;
+      const isEarlier = !request.caller && request.queuedAt < this.#createdAt;
+      if (!isEarlier || expect || this.#inherited.has(request)) continue;
+      this.#inherited.add(request);
+      const name = nameIn(form, args);
+      if (!this.#sending.has(name)) this.own.set(name, args.value);
+    }
+  }
+
+  /** @type {(name: string, value: any) => boolean} */
+  #wasRefused(name, value) {
+    const leftovers = [...linkOf(this.#form.session).outbox.leftovers.all.values()];
+    return leftovers.some(({ args }) => args.field === name && same(args.value, value));
   }
 
   /** @param {SessionEvent} event A mask looks the same after its secret was replaced. */
-  hear({ name: happened, data, patch }) {
+  hear({ name: happened, data, patch, id: opId }) {
     const { current, id } = this.#form;
     if (happened === "session-cleared") this.forget();
     if (happened === "session-timeout" && current) this.#forgetMarked(current);
     if (!current || data.formId !== id || !data.field) return;
+    const sent = this.#waiting().find(({ shown, message }) => shown && message.id === opId);
+    if (sent) this.#takeStored(nameIn(current, sent.message.args), sent.message.args.value);
     const movesRows = patch.some(
       ([kind, at]) => at[2] === "rows" || (kind === "add" && at[2] === "data"),
     );
@@ -230,6 +262,14 @@ export function valueNamed(form, name) {
   const field = locate(form, name)?.field;
   return field === undefined ? undefined : valueAt(form.data, field);
 }
+
+/** @type {(form: FormState, args: Data) => string} */
+const nameIn = (form, { field }) => locate(form, field)?.name ?? field;
+
+/** @type {(now: any, value: any) => boolean} Text that someone has added to still stands. */
+const includes = (now, value) =>
+  same(answered(now), answered(value)) ||
+  (typeof value === "string" && typeof now === "string" && now.includes(value));
 
 /** @type {(shapes: Shapes, field: string) => any} With the defaults that the server would add. */
 function newValue(shapes, field) {

@@ -25,10 +25,9 @@ export class Typing {
    * @param {(name: string, listener: (event: any) => void, target?: EventTarget) => void} on
    * @param {object} page
    * @param {() => void} page.changed
-   * @param {(control: Control) => boolean} page.isShared Whether someone else is in the field.
    * @param {(control: Control) => boolean} page.hasFormat Whether a part of an answer is never valid.
    */
-  constructor(on, { changed, isShared, hasFormat }) {
+  constructor(on, { changed, hasFormat }) {
     this.#changed = changed;
     const moved = () => {
       this.#interrupted = undefined;
@@ -39,7 +38,7 @@ export class Typing {
       "keydown",
       (event) => (MOVES_CARET.test(event.key) || event.ctrlKey || event.metaKey) && moved(),
     );
-    on("beforeinput", (event) => this.#goOn(event, isShared));
+    on("beforeinput", (event) => this.#goOn(event));
     on("input", (event) => {
       moved();
       this.#typed(event, hasFormat);
@@ -71,15 +70,12 @@ export class Typing {
     this.#interrupted = { control: input, text, start, end };
   }
 
-  /**
-   * The next key goes on in the person's own text, so that two texts never mix.
-   * @type {(event: InputEvent, isShared: (control: Control) => boolean) => void}
-   */
-  #goOn({ target }, isShared) {
+  /** @param {InputEvent} event The next key goes on in the person's own text, so two never mix. */
+  #goOn({ target }) {
     if (this.#interrupted?.control !== target || Date.now() - this.#activeAt > TYPING_MS) return;
     const { control, text, start, end } = this.#interrupted;
     const hasSelected = control.selectionStart !== control.selectionEnd && start === end;
-    if (hasSelected || (control.value.includes(text) && !isShared(control))) return;
+    if (hasSelected) return;
     control.value = text;
     if (start !== null) control.setSelectionRange(start, end);
   }
