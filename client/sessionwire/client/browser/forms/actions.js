@@ -178,9 +178,10 @@ export class Actions {
     return Promise.race([work(), lost]).finally(stop);
   }
 
-  /** @type {(fields: string[], takesFocus?: boolean) => void} Go to the first of these, or to the summary. */
-  lead(fields, takesFocus = true) {
+  /** @type {(faults: string[], takesFocus?: boolean) => void} Go to the first of these, or to the summary. */
+  lead(faults, takesFocus = true) {
     const page = this.#page;
+    const fields = faults.map((field) => page.ownerOf(field));
     const steps = fields.flatMap((field) => this.stepOf(field) ?? []);
     if (steps.length) this.#goTo(Math.min(...steps), false);
     page.show();

@@ -1,4 +1,5 @@
 import { written } from "../core/drafts.js";
+import { join, splitField } from "../core/patch.js";
 import { locate } from "../core/rows.js";
 import { linkOf } from "../core/session.js";
 import { Actions } from "./actions.js";
@@ -164,6 +165,12 @@ export class Binding {
     const isOver = this.#stopped.signal.aborted || this.form.session.status === "ended";
     const state = this.form.current ?? this.state;
     return this.options.readonly || isOver || state?.status !== "open" || !!state.queued;
+  }
+
+  /** @param {string} field One inside a control's value, such as a ticked box, is that control's. */
+  ownerOf(field) {
+    const outer = splitField(field).map((_, n, keys) => keys.slice(0, n + 1).reduce(join, ""));
+    return outer.find((one) => this.groups.has(one)) ?? field;
   }
 
   // From the page

@@ -13,7 +13,6 @@ import { takesKeys } from "./schema.js";
 /** @import { Texts } from "./texts.js" */
 
 const MOST_RADIOS = 4;
-const EITHER = new Intl.ListFormat(undefined, { type: "disjunction" });
 
 /** @type {(parent: Element, children: Element[]) => void} Those that stay aren't moved, and keep focus. */
 function arrange(parent, children) {
@@ -107,7 +106,7 @@ export class Drawing {
   #alternatives(scene, field, branches) {
     const title = (/** @type {string} */ key) =>
       scene.shapes.of(join(field, key))?.title ?? titleOf(key);
-    const text = EITHER.format(branches.map((keys) => `(${keys.map(title).join(", ")})`));
+    const text = this.#texts.either(branches.map((keys) => `(${keys.map(title).join(", ")})`));
     return this.#keep([nameOf(scene, field), "either", text], () =>
       h("p", { part: "description" }, text),
     );

@@ -40,7 +40,12 @@ export class Feedback {
     // Offline, the server's word on an answer that has been edited since may be long out of date.
     const isLive = this.#page.form.session.status === "live";
     const isCurrent = (/** @type {string[]} */ [field]) => isLive || !form.pending?.includes(field);
-    const errors = due([...Object.entries(form.validation.errors).filter(isCurrent), ...problems]);
+    /** @type {(message: [string, string]) => [string, string]} */
+    const atOwner = ([field, text]) => [this.#page.ownerOf(field), text];
+    const errors = due([
+      ...Object.entries(form.validation.errors).map(atOwner).filter(isCurrent),
+      ...problems,
+    ]);
     const slots = [
       this.#say("error", errors, this.#summary(form, errors)),
       this.#say("warning", due(Object.entries(form.validation.warnings))),

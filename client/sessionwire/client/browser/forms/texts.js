@@ -24,6 +24,7 @@ export const TEXTS = {
   row: (/** @type {string} */ title, /** @type {number} */ number) => `${title} ${number}`,
   add: (/** @type {string} */ list) => `Add to ${list}`,
   remove: (/** @type {string} */ row) => `Remove ${row}`,
+  either: (/** @type {string[]} */ groups) => groups.join(" or "),
   /** @type {(member: Member, isYou: boolean) => string} */
   present: (member, isYou) =>
     isYou ? "Open in your other tab" : `${member.role === "user" ? "Someone" : "Staff"} is here`,

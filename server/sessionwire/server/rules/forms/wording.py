@@ -7,6 +7,7 @@ from jsonschema_rs import ValidationError
 
 REQUIRED = "Fill in this field."
 UNEXPECTED = "Leave this field out."
+ONLY_ONE = "This fits more than one of the alternatives. Fill in only one."
 UNCLEAR = "Check this answer."
 UNCLEAR_FORM = "Check your answers: something is missing, or they don't fit together."
 
