@@ -189,7 +189,7 @@ export class Editor {
       const last = writes.at(-1);
       const isOwnCode = last?.caller && !same(last.message.args.value, value);
       // A submit leaves out what doesn't apply, and a timeout says what it cleared.
-      const isDropped = form.status !== "open" && now === undefined;
+      const isDropped = form.status !== "open" && now === undefined && mayBeLeftOut(form, name);
       const isCleared = field && cleared.some((other) => !other || isWithin(field, other));
       const isTold = isOwnCode || isDropped || isCleared || this.#wasRefused(name, value);
       if (!isTold && answered(value) !== undefined) this.lost.set(name, value);
@@ -265,6 +265,12 @@ export function valueNamed(form, name) {
 
 /** @type {(form: FormState, args: Data) => string} */
 const nameIn = (form, { field }) => locate(form, field)?.name ?? field;
+
+/** @type {(form: FormState, name: string) => boolean} */
+function mayBeLeftOut(form, name) {
+  const shape = new Shapes(form).of(name);
+  return !shape?.applies || !!(shape.sensitive || shape.secret);
+}
 
 /** @type {(now: any, value: any) => boolean} Text that someone has added to still stands. */
 const includes = (now, value) =>
