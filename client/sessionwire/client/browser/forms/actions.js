@@ -119,7 +119,9 @@ export class Actions {
       return;
     }
     // Offline it just moves on, and a rejected submit leads back.
+    const { editedAt } = this;
     const faults = await this.#whileLive(() => this.#check(counts));
+    if (this.editedAt > editedAt) return; // The answer was slow, and the person is typing again.
     if (faults?.length) this.lead(faults);
     else if (this.step === step) this.#goTo(step + 1);
   }
