@@ -267,6 +267,7 @@ class Run:
         weights = {
             self.write: 7,
             self.write_at_once: 2,
+            self.write_behind_a_removal: 2,
             self.erase: 1,
             self.add_row: 3,
             self.remove_row: 2,
@@ -290,6 +291,15 @@ class Run:
 
     async def write_at_once(self, _):
         await self.type_words(await self.enter(*self.people))
+
+    async def write_behind_a_removal(self, person):
+        """The keys reach the server after the rows have moved."""
+        [other] = [one for one in self.people if one is not person]
+        await person.set_link("up")
+        await self.write(person)
+        await self.remove_row(other)
+        await self.settle(other)
+        await person.set_link("good")
 
     async def type_words(self, people):
         """Meanwhile someone may remove a row, or a link may change."""
