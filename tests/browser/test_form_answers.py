@@ -1,6 +1,7 @@
 """What is on the screen at Submit is what the backend gets, or the person is told."""
 
 import json
+import re
 from pathlib import Path
 from urllib.parse import quote
 
@@ -401,3 +402,56 @@ async def test_a_browsers_storage_of_version_1_opens_and_is_sent(forms):
     rows = [{"a": "2", "b": "two"}, {"a": "3"}]
     assert await forms.submitted(page) == {"a": "queued", "rows": rows}
     await expect(control(page, "rows.0.b")).to_have_value("two")
+
+
+async def test_answers_that_a_page_cant_show_are_named_and_kept(forms):
+    marked = {"x-sensitive": True}
+    ills = {"type": "array", "items": {"enum": ["a", "b"]}} | marked
+    properties = {"smoker": {"type": "boolean"} | marked, "ills": ills, "pills": ills}
+    await forms.start(properties, {"smoker": True, "ills": ["a"]})
+    page = await forms.open()
+    await control(page, "pills").first.check()
+    await forms.settle(page)
+    await forms.go_offline(page)
+    await reload(page)
+    for field in properties:
+        await expect(notice(page, field)).to_have_text(
+            re.compile(r"^\w+ has a saved answer[^.]*\. Clear$")
+        )
+    await control(page, "pills").last.check()
+    await button(page, "Submit").click()
+    await forms.come_back(page)
+    assert await forms.submitted(page) == {"smoker": True, "ills": ["a"], "pills": ["b"]}
+
+
+async def test_what_own_markup_leaves_out_is_not_sent_unseen(forms):
+    properties = {"a": TEXT, "gift": TEXT, "news": {"type": "boolean", "default": True}}
+    await forms.start(properties | {"rows": ROWS}, {"gift": "x", "rows": [{"a": "1"}, {"a": "2"}]})
+    page = await forms.open(
+        """<form><input name="a" value="Ada"><input name="news" type="checkbox">
+        <fieldset hidden disabled><input name="gift"></fieldset><input name="rows.0.a">
+        <button>Submit</button></form>"""
+    )
+    await button(page, "Submit").click()
+    await button(page, "Remove Rows 2").click()
+    assert await forms.submit(page) == {"a": "Ada", "news": False, "rows": [{"a": "1"}]}
+
+
+async def test_neither_a_begun_address_nor_the_backends_error_is_a_dead_end(forms):
+    address = {
+        "properties": {"kind": {"enum": ["home"]}, "city": TEXT},
+        "required": ["kind", "city"],
+    }
+    mail = TEXT | {"format": "email"}
+    await forms.start({"mail": mail, "address": address}, **{"x-steps": [["mail"], ["address"]]})
+    page = await forms.open()
+    await control(page, "mail").fill("ada@straße.de ")
+    await page.keyboard.press("Enter")
+    await page.get_by_label("Home").check()
+    await page.locator("[data-action=clear][data-field=address]").click()
+    assert await forms.submit(page) == {"mail": "ada@straße.de"}
+    await forms.op("fail", errors={"mail": "Try again."})
+    await button(page, "Next").click()
+    await expect(control(page, "mail")).to_be_focused()
+    await button(page, "Next").click()
+    assert await forms.submit(page) == {"mail": "ada@straße.de"}

@@ -40,14 +40,17 @@ export class Leftovers {
 
   /** @type {(write: Write, code?: string) => void} With no `code`, it was applied. */
   answered(write, code) {
-    const leftover = leftoverOf(write, code ?? "");
+    const note = leftoverOf(write, "unstored");
+    if (!note) return;
+    const isLatest = this.#noted.get(note.key) === write.message.id;
+    if (isLatest && this.#noted.delete(note.key)) this.drop(note.key);
+    const leftover = code && leftoverOf(write, code);
     if (!leftover) return;
-    const { key } = leftover;
-    if (this.#noted.get(key) === write.message.id && this.#noted.delete(key)) this.drop(key);
-    if (!code) return;
-    this.all.set(key, leftover);
-    const stored = write.storable ? leftover : leftoverOf(write, "unstored");
-    this.#shelf?.put(key, JSON.stringify(stored));
+    this.all.set(leftover.key, leftover);
+    this.#shelf?.put(
+      leftover.key,
+      JSON.stringify(write.storable ? leftover : { ...note, key: leftover.key }),
+    );
   }
 
   /** @type {(sessionId: string, formId?: string) => void} */

@@ -6,9 +6,11 @@ import { all } from "./marks.js";
 
 /** @import { FormState } from "../core/types.js" */
 /** @import { Binding } from "./binding.js" */
+/** @import { Notice } from "./notices.js" */
 
 /** Someone who typed this recently is still at work on the step. */
 const AT_WORK_MS = 30_000;
+const DOUBLE_PRESS_MS = 400;
 
 /** What a form's buttons do, which step it shows, and where the focus goes next. */
 export class Actions {
@@ -20,8 +22,11 @@ export class Actions {
   #hasSubmitted = false;
   /** @type {number | undefined} The attempt whose failure was followed. */
   #followed;
-  /** @type {Set<string>} The cleared fields that the person was led back to. */
-  #revisited = new Set();
+  /** @type {Set<string | undefined>} The notices that the person was led to. */
+  #stoppedAt = new Set();
+  /** @type {Map<string, {text: string, hasStopped?: boolean}>} The backend's errors. */
+  #refusals = new Map();
+  #arrivedAt = 0;
   #page;
 
   /** @param {Binding} page */
@@ -42,6 +47,19 @@ export class Actions {
     if (isOver || state.pendingStep || this.#held === now) this.#held = undefined;
   }
 
+  /** @type {(notices: Notice[]) => Notice[]} Those to show now. */
+  due(notices) {
+    const stops = notices.map(({ stop }) => stop).filter((stop) => this.#stoppedAt.has(stop));
+    this.#stoppedAt = new Set(stops);
+    return notices.filter(({ stop, waits }) => !waits || this.#stoppedAt.has(stop));
+  }
+
+  /** Whether an Enter now would be the second of two, on a last step that nobody has read. */
+  get hasJustArrived() {
+    const isLast = this.step === this.#page.state?.progress.totalSteps;
+    return isLast && !this.editedAt && Date.now() - this.#arrivedAt < DOUBLE_PRESS_MS;
+  }
+
   /** @type {(action: string, field?: string) => Promise<void>} */
   async act(action, field = "") {
     const page = this.#page;
@@ -52,12 +70,14 @@ export class Actions {
     else if (action === "add") {
       const row = editor.addRow(name || (editor.reach(field)?.name ?? field));
       page.show();
-      this.focus(locate(page.state ?? state, row)?.field ?? field);
+      const enter = () => this.focus(locate(page.state ?? state, row)?.field ?? field);
+      if (!enter()) setTimeout(enter); // The page draws its own rows a moment later.
     } else if (action === "remove" && name) {
       editor.removeRow(name);
       page.show();
       this.#addButton(field.replace(/\.\d+$/, ""))?.focus();
     } else if (action === "clear" && name) {
+      editor.forget(name);
       editor.set(name, null);
       page.show();
       this.focus(field);
@@ -88,6 +108,9 @@ export class Actions {
     this.#followed = current.submission.attempts;
     this.#page.show();
     const faults = Object.keys(current.validation.errors);
+    this.#refusals = new Map(
+      faults.map((field) => [field, { text: current.validation.errors[field] }]),
+    );
     const isEarlier = faults.some((field) => (this.stepOf(field) ?? this.step) < this.step);
     const takesFocus = this.#hasSubmitted && this.#mayTakeFocus();
     if (isEarlier || takesFocus) this.lead(faults, takesFocus);
@@ -123,26 +146,23 @@ export class Actions {
     const faults = await this.#whileLive(() => this.#check(counts));
     if (this.editedAt > editedAt) return; // The answer was slow, and the person is typing again.
     if (faults?.length) this.lead(faults);
-    else if (this.step === step) this.#goTo(step + 1);
+    else if (this.step === step) {
+      this.#arrivedAt = Date.now();
+      this.#goTo(step + 1);
+    }
   }
 
   /** @type {(counts: (field: string) => boolean, isLast: boolean) => boolean} By what only the page knows. */
   #isStopped(counts, isLast) {
-    const { problems, element, groups, state } = this.#page;
+    const { problems, element, groups, notices } = this.#page;
     const faults = [...problems.keys()].filter(counts);
-    const cleared = Object.entries(state?.review ?? {})
-      .filter(([field, reason]) => reason === "cleared" && !state?.pending?.includes(field))
-      .map(([field]) => field)
-      .filter((field) => isLast || (this.stepOf(field) ?? this.step) < this.step);
-    this.#revisited = new Set(
-      cleared
-        .filter((field) => this.#revisited.has(field))
-        .concat(isLast ? [] : [...this.#revisited]),
+    const isPassed = (/** @type {string} */ field) => (this.stepOf(field) ?? this.step) < this.step;
+    const unseen = notices.filter(
+      ({ field, stop }) => stop && !this.#stoppedAt.has(stop) && (isLast || isPassed(field)),
     );
-    const unseen = cleared.filter((field) => !this.#revisited.has(field));
     if (faults.length || unseen.length) {
-      for (const field of unseen) this.#revisited.add(field);
-      this.lead([...faults, ...unseen]);
+      for (const { stop } of unseen) this.#stoppedAt.add(stop);
+      this.lead([...faults, ...unseen.map(({ field }) => field)]);
       return true;
     }
     // The browser's own checks are off for the form, so those of the unbound controls are run here.
@@ -166,7 +186,19 @@ export class Actions {
     const gaps = needed.filter((field) => counts(field) && !done.includes(field));
     const unseen = gaps.filter((field) => !now.validation.touched.includes(field));
     await Promise.all(unseen.map((field) => editor.fill(field, valueAt(now.data, field))));
-    return Object.keys(form.current?.validation.errors ?? {}).filter(counts);
+    const errors = Object.entries(form.current?.validation.errors ?? {});
+    return errors
+      .filter(([field, text]) => counts(field) && this.#stops(field, text))
+      .map(([field]) => field);
+  }
+
+  /** @type {(field: string, error: string) => boolean} The backend's stop Next once, as only a submit tests them. */
+  #stops(field, error) {
+    const refusal = this.#refusals.get(field);
+    if (refusal?.text !== error) return true;
+    const { hasStopped } = refusal;
+    refusal.hasStopped = true;
+    return !hasStopped;
   }
 
   /** @type {<T>(work: () => Promise<T>) => Promise<T | undefined>} */

@@ -16,7 +16,7 @@ import {
 import { Editor } from "./editor.js";
 import { listen } from "./events.js";
 import { Feedback } from "./feedback.js";
-import { isMask, isSaved, same, valueAt, withMasks } from "./fields.js";
+import { answered, isMask, isSaved, maskWithheld, same, valueAt } from "./fields.js";
 import { IdleWatch } from "./idle.js";
 import { Marks, unshadowed } from "./marks.js";
 import { Markup } from "./markup.js";
@@ -71,6 +71,8 @@ export class Binding {
   problems = new Map();
   /** @type {Map<string, string>} Who else is in each field. */
   present = new Map();
+  /** @type {import("./notices.js").Notice[]} */
+  notices = [];
   marks = new Marks();
   /** @type {FormState | undefined} The session's state that `state` was made from. */
   #source;
@@ -199,6 +201,7 @@ export class Binding {
 
   async reset() {
     if (!this.state || this.options.readonly || this.state.queued) return;
+    if (this.form.session.status !== "live") return; // Only the server has the starting data.
     this.editor.forget();
     if (!(await this.editor.attempt(this.form.reset()))) return;
     this.#shown = new WeakMap();
@@ -221,13 +224,16 @@ export class Binding {
     const value = read(group, this.shapes, control);
     if (!shape?.readOnly && (always || !same(value, shown.value))) {
       const name = shown.name ?? this.editor.reach(control.name)?.name ?? control.name;
-      const isTicked = isMultiple(group, shape) && !this.shapes.of(`${control.name}.0`)?.secret;
+      const isTicked =
+        isMultiple(group, shape) &&
+        !this.shapes.of(`${control.name}.0`)?.secret &&
+        !isMask(valueAt(this.state?.data ?? {}, control.name));
       if (isTicked) this.editor.choose(name, [shown.value ?? []].flat(), value);
       else this.editor.set(name, value);
       for (const each of group) this.#shown.set(each, { field: control.name, name, value });
       if (control.type !== "hidden") this.actions.editedAt = Date.now();
-    }
-    this.show();
+      this.show();
+    } else queueMicrotask(() => this.show()); // A page that removes the control is still drawing.
   }
 
   /**
@@ -237,28 +243,42 @@ export class Binding {
    */
   takeAnswers(counts) {
     let seen = /** @type {FormState} */ (this.state);
-    const { shapes, groups } = this;
-    const required = seen.progress.requiredFields;
-    for (const [field, group] of groups) {
-      const shape = shapes.of(field);
-      if (!counts(field) || !shape?.applies || shape.readOnly || group[0].matches(":disabled"))
-        continue;
-      const [stored, value] = [valueAt(seen.data, field), read(group, shapes)];
-      const isHidden = isMask(stored) || shape.secret;
-      const isNew = isHidden
-        ? !same(value, this.#shown.get(group[0])?.value) && value !== null && value !== false
-        : !shows(group, shapes, stored);
-      // A box that was never touched is an answer too.
-      const isUnticked = value === false && stored === undefined && required.includes(field);
-      if (!isNew && !isUnticked && !(isHidden && isTyped(group[0]) && value !== null)) continue;
-      const place = locate(seen, field) ?? this.editor.reach(field);
+    for (const [field, group] of [...this.groups].filter(([field]) => counts(field))) {
+      const answer = this.#unrecorded(field, group, seen);
+      const place = answer && (locate(seen, field) ?? this.editor.reach(field));
       if (!place) continue;
-      if (isNew || isUnticked) this.editor.set(place.name, value);
-      seen = written(seen, place.path, value);
+      if (!answer.isSent) this.editor.set(place.name, answer.value);
+      seen = written(seen, place.path, answer.value);
     }
     this.typing.finish();
     this.show();
     return new Shapes(seen).answers;
+  }
+
+  /**
+   * What a field's controls show, if the state doesn't.
+   * @type {(field: string, group: Control[], state: FormState) => {value: any, isSent?: boolean} | undefined}
+   */
+  #unrecorded(field, group, { data, progress }) {
+    const shape = this.shapes.of(field);
+    if (!shape?.applies || shape.readOnly) return undefined;
+    const [stored, value] = [valueAt(data, field), read(group, this.shapes)];
+    const isRequired = progress.requiredFields.includes(field);
+    if (group[0].matches(":disabled")) {
+      const isWithdrawn = stored !== undefined && !isRequired && group.every(isPutAway);
+      return isWithdrawn ? { value: null } : undefined;
+    }
+    if (isMask(stored) || (shape.secret && stored !== undefined)) {
+      const isTypedHere = answered(value) !== undefined && value !== false;
+      const isSent = same(value, this.#shown.get(group[0])?.value);
+      return isTypedHere ? { value, isSent } : undefined;
+    }
+    // A box that was never touched is an answer too.
+    const needsAnswer =
+      stored === undefined && (isRequired || (shape.words.default ?? null) !== null);
+    return (value === false && needsAnswer) || !shows(group, this.shapes, stored)
+      ? { value }
+      : undefined;
   }
 
   /** @type {(verb: string, args: Data) => void} Make an edit again that was lost. */
@@ -310,8 +330,8 @@ export class Binding {
     this.problems = new Map();
     for (const [field, group] of this.groups) this.#showField(field, group, state);
     this.present = this.options.presence ? whoIsWhere(this.form, this.texts) : new Map();
-    const notices = this.options.readonly ? [] : noticesOf(this, state);
-    this.feedback.show(state, notices, this.typing.unfinished?.name);
+    this.notices = this.options.readonly ? [] : noticesOf(this, state);
+    this.feedback.show(state, this.actions.due(this.notices), this.typing.unfinished?.name);
 
     // Typing goes on in the person's own row, or in none.
     if (!focused || !focus?.name) return;
@@ -320,8 +340,10 @@ export class Binding {
       if (field !== focus.field) this.#announce(field);
       return;
     }
-    this.#lastFocused = undefined;
     focused.blur();
+    // The page may have yet to draw the row again.
+    this.#lastFocused = field && !focused.isConnected ? focused : undefined;
+    if (document.activeElement !== document.body) return;
     const next = /** @type {HTMLInputElement | undefined} */ (field && this.actions.focus(field));
     if (typeof next?.selectionStart === "number")
       next.setSelectionRange(selectionStart, selectionEnd);
@@ -331,7 +353,7 @@ export class Binding {
     const { current } = this.form;
     if (current !== this.#source) {
       this.#source = current;
-      this.state = current ? withMasks(current) : this.state && leftOf(this.state);
+      this.state = current ? maskWithheld(current) : this.state && leftOf(this.state);
       if (this.state) this.shapes = new Shapes(this.state);
     }
     return this.state;
@@ -343,10 +365,10 @@ export class Binding {
     const hasRow = !/\.\d+(\.|$)/.test(field) || field !== locate(state, field)?.name;
     const name = hasRow ? locate(state, field)?.name : undefined;
     let value = shape?.applies ? valueAt(state.data, field) : undefined;
-    const isHidden = isMask(value) || (value !== undefined && !!shape?.secret);
-    const placeholder = isHidden && isSaved(state, field) ? this.texts.saved : undefined;
+    const isMasked = isMask(value) || (value !== undefined && !!shape?.secret);
+    const placeholder = isMasked && isSaved(state, field) ? this.texts.saved : undefined;
     // Only the page that typed a secret has it.
-    if (isHidden)
+    if (isMasked)
       value = state.status === "completed" ? undefined : this.editor.own.get(name ?? field);
     for (const control of group) {
       readNumberAsText(control, shape, this.marks);
@@ -368,6 +390,12 @@ export class Binding {
       shape?.applies && state.status === "open" && problemOf(group[0], shape, this.texts);
     if (problem) this.problems.set(field, problem);
   }
+}
+
+/** @type {(control: Element) => boolean} Whether the page has hidden it, and not just its step. */
+function isPutAway(control) {
+  const isHidden = !control.matches("[data-step]") && getComputedStyle(control).display === "none";
+  return isHidden || (!!control.parentElement?.closest("form") && isPutAway(control.parentElement));
 }
 
 /** @type {(last: FormState) => FormState} What to show of a form that has left the state. */

@@ -142,6 +142,7 @@ function typed(text, shape, control) {
   if (choice) return choice.value;
   if (types.includes("boolean") && /^(true|false)$/.test(text)) return text === "true";
   if (needsZone(control, shape)) return withZone(text);
+  if (/^(idn-)?email$/.test(shape?.words.format)) return text.toWellFormed().trim();
   const kind = numberKind(control, shape);
   const plain = kind && readNumber(text, notationIn(control)).plain;
   if (plain && kind === "decimal") return plain;

@@ -180,7 +180,12 @@ export class Drawing {
       const children =
         kind === "list"
           ? this.#rows(scene, field, shape, title)
-          : [...this.#children(scene, field, shape, title).values()];
+          : [
+              ...this.#children(scene, field, shape, title).values(),
+              ...(isOptionalGroup(scene.shapes, field)
+                ? this.#button(scene, "clear", field, this.#texts.clear)
+                : []),
+            ];
       arrange(/** @type {Element} */ (element.querySelector(".inside")), children);
     } else {
       const choices = withStrays((row ?? shape).choices, row ? [value].flat() : [value]);
@@ -294,6 +299,10 @@ export class Drawing {
         "data-json": isJson ? "" : undefined,
         placeholder,
       });
+    } else if (words.format === "email") {
+      // An email input rewrites a domain that isn't ASCII, and not always to the same one.
+      const hints = { inputmode: "email", autocapitalize: "off", spellcheck: "false" };
+      control = input("input", { type: "text", ...hints, placeholder });
     } else {
       control = input("input", { type: kind, placeholder });
     }
@@ -377,4 +386,15 @@ function label(frame, field, title) {
   if (frame.part.contains("group")) return;
   for (const control of all(frame, "[part=input]")) control.setAttribute("name", field);
   for (const button of all(frame, "[data-action]")) button.dataset.field = field;
+}
+
+/** @type {(shapes: Shapes, field: string) => boolean} Once begun it asks for more, until it is cleared. */
+function isOptionalGroup(shapes, field) {
+  const keys = splitField(field);
+  const outer = shapes.of(keys.slice(0, -1).reduce(join, ""));
+  const { words, nullable } = shapes.of(field) ?? {};
+  const key = keys.at(-1) ?? "";
+  const isOptional =
+    outer?.properties.has(key) && (nullable || !outer.words.required?.includes(key));
+  return !!isOptional && words?.required?.length > 0;
 }

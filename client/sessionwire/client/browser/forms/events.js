@@ -34,8 +34,8 @@ function pressed({ state, groups, actions }, event) {
   const { name, type, value } = /** @type {HTMLInputElement} */ (event.target);
   // Safari ends the composition before it reports the Enter that did so.
   const endsComposition = event.keyCode === 229 && !event.isComposing;
-  const isHeld = event.repeat && type !== "textarea";
-  if (event.key === "Enter" && (endsComposition || isHeld)) event.preventDefault();
+  const isRepeated = (event.repeat || actions.hasJustArrived) && type !== "textarea";
+  if (event.key === "Enter" && (endsComposition || isRepeated)) event.preventDefault();
   if (!["Backspace", "Delete"].includes(event.key) || event.repeat || !groups.has(name)) return;
   const isSavedSecret = value === "" && state && isSaved(state, name);
   if (type === "radio" || isSavedSecret) actions.act("clear", name);

@@ -256,6 +256,11 @@ export class Feedback {
     mark("[data-action=submit]", "hidden", () => step < totalSteps);
     const buttons = "[data-action], [type=submit], button:not([type])";
     mark(buttons, "disabled", () => locked || undefined);
+    mark(
+      "[type=reset]",
+      "disabled",
+      () => this.#page.form.session.status !== "live" || queued || undefined,
+    );
     for (const meter of all(element, "[data-progress]")) {
       if (meter instanceof HTMLProgressElement || meter instanceof HTMLMeterElement) {
         marks.set(meter, "value", `${(completion * meter.max) / 100}`);

@@ -46,7 +46,7 @@ export function isSaved({ data, progress }, field) {
 }
 
 /** @type {(form: FormState) => FormState} What a stored copy lacks is shown as secrets are. */
-export const withMasks = (form) =>
+export const maskWithheld = (form) =>
   (form.withheld ?? []).reduce((masked, name) => {
     const place = locate(masked, name);
     return place ? written(masked, place.path, { $secret: true }) : masked;

@@ -8,7 +8,6 @@ import { isList, isObject } from "./schema.js";
 /** @import { Shape } from "./schema.js" */
 
 const INPUT_TYPES = new Map([
-  ["email", "email"],
   ["uri", "url"],
   ["date", "date"],
   ["time", "time"],

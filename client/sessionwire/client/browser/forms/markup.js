@@ -1,6 +1,6 @@
 import { locate } from "../core/rows.js";
 import { isBox, read } from "./controls.js";
-import { answered, isMask, same, valueAt } from "./fields.js";
+import { answered, same, valueAt } from "./fields.js";
 import { localeOf } from "./numbers.js";
 
 /** @import { FormState } from "../core/types.js" */
@@ -26,10 +26,19 @@ export class Markup {
     const { groups, shapes, options } = this.#page;
     const { touched } = state.validation;
     const isNew = !touched.length && !state.submission.attempts && !state.pending;
+    // On a page that comes filled in, an unticked box is an answer too.
+    const isFilledIn = [...groups.values()]
+      .flat()
+      .some((one) => one.type !== "hidden" && hasValue(one));
     for (const [field, group] of options.readonly ? [] : groups) {
-      if (shapes.of(field)?.readOnly) continue;
-      const rendered = group.some(hasValue) ? read(group.map(asRendered), shapes) : undefined;
-      if (answered(rendered) !== undefined) this.#rendered.set(field, rendered);
+      const shape = shapes.of(field);
+      if (shape?.readOnly) continue;
+      const isBlank = isBox(group[0])
+        ? isFilledIn && group[0].type === "checkbox"
+        : group[0].hasAttribute("value");
+      if (group.some(hasValue) || (isBlank && answered(shape?.words.default))) {
+        this.#rendered.set(field, read(group.map(asRendered), shapes));
+      }
       const isUnwritten = isNew || (group[0].type === "hidden" && !touched.includes(field));
       if (group.some(isEdited)) this.#keepTyped(state, field, group, isNew);
       else if (isUnwritten) this.seed([field]);
@@ -43,7 +52,8 @@ export class Markup {
       const [value, stored] = [this.#rendered.get(field), valueAt(form.current?.data ?? {}, field)];
       const isFree =
         answered(stored) === undefined || same(stored, shapes.of(field)?.words.default);
-      if (value !== undefined && isFree && !same(stored, value)) editor.fill(field, value);
+      if (value !== undefined && isFree && !same(answered(stored), answered(value)))
+        editor.fill(field, value);
     }
   }
 
@@ -54,7 +64,7 @@ export class Markup {
     // The browser may have put back an old answer, which mustn't replace a newer one.
     const isCurrent = isNew || stored === undefined || group.some((one) => this.edited.has(one));
     if (isCurrent && !page.locked) page.restore("set", { field, value });
-    else if (answered(value) !== undefined && !isMask(stored)) {
+    else if (answered(value) !== undefined) {
       page.editor.lost.set(locate(state, field)?.name ?? field, value);
     }
   }

@@ -5,7 +5,8 @@ import { locate } from "../core/rows.js";
 import { linkOf } from "../core/session.js";
 import { textOf } from "./controls.js";
 import { valueNamed } from "./editor.js";
-import { answered, isMask, same, titleOf } from "./fields.js";
+import { answered, isMask, isSaved, same, titleOf, valueAt } from "./fields.js";
+import { all } from "./marks.js";
 
 /** @import { Leftover } from "../core/leftovers.js" */
 /** @import { FormState } from "../core/types.js" */
@@ -16,7 +17,12 @@ import { answered, isMask, same, titleOf } from "./fields.js";
  * @property {string} field Where it belongs, or "" for the whole form.
  * @property {string} text
  * @property {[label: string, run: () => void][]} [buttons]
+ * @property {string} [stop] With this key, Submit leads to the notice once before it goes on.
+ * @property {boolean} [waits] It is shown only from then on.
  */
+
+const HAS_PLACEHOLDER =
+  "textarea, input:is(:not([type]), [type=text], [type=password], [type=email], [type=tel], [type=url], [type=search], [type=hidden])";
 
 /** @type {(page: Binding, state: FormState) => Notice[]} */
 export function noticesOf(page, state) {
@@ -25,6 +31,8 @@ export function noticesOf(page, state) {
     ...leftovers(page, state),
     ...reviews(page, state),
     ...warnings(page, state),
+    ...maskedAnswers(page, state),
+    ...undrawnRows(page, state),
   ];
 }
 
@@ -88,7 +96,8 @@ function leftovers(page, state) {
     if (verb === "submit")
       text = code === "conflict" ? texts.submittedElsewhere : texts.notSubmitted;
     const restores = verb !== "submit" && code !== "unstored";
-    notices.push(offer(page, state, args.field ?? "", text, choices([leftover], restores)));
+    const notice = offer(page, state, args.field ?? "", text, choices([leftover], restores));
+    notices.push({ ...notice, stop: args.field && code === "unstored" ? leftover.key : undefined });
   }
   return notices;
 }
@@ -103,6 +112,7 @@ function reviews(page, state) {
   const notices = open.map(([field, reason]) => ({
     field,
     text: texts[reason](labelOf(page, state, field)),
+    stop: reason === "cleared" ? `cleared ${field}` : undefined,
   }));
   return notices;
 }
@@ -128,6 +138,45 @@ function warnings(page, state) {
     notices.push({ field: "", text: texts.idle, buttons: [[texts.keep, keep]] });
   }
   return notices;
+}
+
+/** @type {(page: Binding, state: FormState) => Notice[]} Where no placeholder can say "Saved". */
+function maskedAnswers(page, state) {
+  const { groups, editor, texts, actions } = page;
+  const withheld = (state.withheld ?? []).flatMap((name) => locate(state, name)?.field ?? []);
+  return [...new Set([...groups.keys(), ...withheld])]
+    .filter((field) => isMask(valueAt(state.data, field)) && isSaved(state, field))
+    .filter((field) => !groups.get(field)?.[0].matches(HAS_PLACEHOLDER))
+    .filter((field) => state.status === "open" && !editor.own.has(locate(state, field)?.name ?? ""))
+    .map((field) => ({
+      field,
+      text: texts.masked(labelOf(page, state, field)),
+      buttons: page.locked ? [] : [[texts.clear, () => actions.act("clear", field)]],
+    }));
+}
+
+/** @type {(page: Binding, state: FormState) => Notice[]} In a list whose other rows the page draws. */
+function undrawnRows(page, state) {
+  const { groups, element, editor, texts } = page;
+  if (page.view || page.locked) return [];
+  const drawn = new Set(
+    [...groups.keys()].flatMap((field) =>
+      [...field.matchAll(/\.\d+(?=\.|$)/g)].map((row) => field.slice(0, row.index + row[0].length)),
+    ),
+  );
+  const adders = all(element, "[data-action=add]").map(({ dataset }) => dataset.field ?? "");
+  const lists = new Set([...adders, ...[...drawn].map((row) => row.replace(/\.\d+$/, ""))]);
+  return [...lists].flatMap((list) => {
+    const rows = valueAt(page.shapes.answers, list);
+    return (Array.isArray(rows) ? rows : []).flatMap((row, number) => {
+      const place = locate(state, join(list, number));
+      if (!place || drawn.has(place.field) || answered(row) === undefined) return [];
+      const label = texts.row(labelOf(page, state, list), number + 1);
+      /** @type {Notice["buttons"]} */
+      const buttons = [[texts.remove(label), () => editor.removeRow(place.name)]];
+      return { field: "", text: texts.undrawn(label), buttons, stop: place.name, waits: true };
+    });
+  });
 }
 
 /** @type {(page: Binding, state: FormState, name: string, text: string, choices: {restore?: () => void, dismiss: () => void}) => Notice} */

@@ -73,5 +73,7 @@ export const TEXTS = {
     `${label} doesn't apply to your other answers. Empty it.`,
   cleared: (/** @type {string} */ label) =>
     `${label || "This form"} was cleared for your privacy while you were away. Enter it again.`,
+  masked: (/** @type {string} */ label) => `${label} has a saved answer, which isn't shown here.`,
+  undrawn: (/** @type {string} */ row) => `${row} isn't shown here, but would be sent too.`,
   idle: "Are you still there? For your privacy, your sensitive answers will soon be cleared.",
 };

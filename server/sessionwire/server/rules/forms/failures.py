@@ -63,7 +63,7 @@ def _failures(
         return {join(field, key): wording.UNEXPECTED for key in details["unexpected"]}
     if "context" in details:
         branches = details["context"]
-        if sum(not errors for errors in branches) > 1:
+        if type(error.instance) is dict and sum(not errors for errors in branches) > 1:
             return {field: wording.ONLY_ONE}
         likely = likely_branches(branches, len(path))
         first, *others = (_by_field(branches[number], base, value, spellings) for number in likely)

@@ -14,6 +14,7 @@ from ...archive import Span
 from ...settings import KIB
 from ..decision import Decision
 from . import records, secrets
+from .answers import value_of
 from .assessment import Assessment, Findings
 from .changes import difference, size_of
 from .effort import MAX_CHECKS
@@ -100,6 +101,9 @@ def _loses_masks(form: Form, notes: Notes) -> bool:
 def _with_cleared(old: Form, new: Form, notes: Notes) -> Form:
     """Name what an open form has lost, and drop the row ids of the lists that went."""
     fields = [field for marks in notes["marks"] for field in marked_answers(old["data"], marks)]
+    touched = set(old["validation"]["touched"])
+    # A default of false was nobody's answer.
+    fields = [f for f in fields if f in touched or value_of(old["data"], f) is not False]
     if _loses_masks(old, notes):
         fields += map(secrets.field_at, mask_paths(old["data"]))
     review = {

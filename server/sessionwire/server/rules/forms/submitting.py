@@ -45,6 +45,9 @@ def submit(d: Decision, op: FormSubmit) -> Happened | None:
         # `seen_at` comes with masks for values that the page showed, but wasn't allowed to store.
         masks_match = op.seen_at is None or op.seen_at >= notes.get("markedAt", 0)
         review = _compare(schema, seen, data, masks_match=masks_match)
+        for field in review.keys() - set(touched):
+            if value_of(data, field) is False:  # A default, which looks like the unticked box.
+                del review[field]
         if typed and not review:
             data = _with_typed_secrets(d, schema, data, typed)
             records.note_marked_edit(d, op.form_id)
