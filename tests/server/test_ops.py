@@ -21,6 +21,7 @@ async def test_the_first_conversation(server):
         "heartbeat": 25000,
         "limits": "",
         "expiresAt": 2**33 * 1000,
+        "now": now,
     }
     assert peer.welcome["limits"]["window"] == 2000
 
