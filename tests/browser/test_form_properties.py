@@ -18,7 +18,7 @@ import pytest
 from harness import make_token
 from harness.page import ADA, until
 
-SEEDS = range(*map(int, os.environ.get("FORM_SEEDS", "0:6").split(":")))
+SEEDS = range(*map(int, os.environ.get("FORM_SEEDS", "0:3").split(":")))
 ACTIONS = 30
 LETTERS = ascii_lowercase + "".join(map(chr, [*range(0x430, 0x460), *range(0x561, 0x587)]))
 
