@@ -13,7 +13,7 @@ demo-model: .venv/installed-$(if $(MODEL_URL),endpoint,local-model)
 
 # The tests wait for sockets and disks a lot, so four workers also pay on two cores.
 test: .venv/installed-test bytecode node_modules/.package-lock.json chromium nginx postgres curl
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 5 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 bench: .venv/installed-bench bytecode node_modules/.package-lock.json postgres
 	$(BIN)/python -m bench $(ARGS)

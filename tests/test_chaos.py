@@ -119,6 +119,7 @@ SLOW = {"node": "node1", "began": 0, "ended": 31}
         ("ack-before-commit", "kill", 1, "lost"),
         ("dedupe-off", "cut_answers", 8, "doubled"),
         ("event-dropped", "delay", 1, "gap"),
+        ("no-drain", "terminate", 3, "rerun"),
         ("no-tombstones", "cut", 1, "erased"),
     ],
 )

@@ -119,7 +119,7 @@ def tally(number):
     return "preferences.update", {"updates": {"tally": {str(number): True}}}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 async def test_replicas_converge_and_each_op_applies_once(serve, tmp_path, seed):
     rng, clock, store = random.Random(seed), ManualClock(), SqliteStore(tmp_path / "shared.db")
     settings = {

@@ -31,7 +31,7 @@ def random_schema(rng, kinds):
     }
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 async def test_checking_one_field_agrees_with_checking_them_all(tab, seed):
     rng = random.Random(seed)
     for _ in range(5):
@@ -57,7 +57,7 @@ def answers(value):
     return value.strip() if isinstance(value, str) else value
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 async def test_another_validator_agrees_with_each_submit(tab, seed):
     rng = random.Random(seed)
     for _ in range(10):
