@@ -1,3 +1,4 @@
+import asyncpg
 import pytest
 
 from bench.postgres import Postgres
@@ -13,6 +14,13 @@ def postgres():
 @pytest.fixture
 def postgres_url(postgres):
     return postgres.new_store()
+
+
+@pytest.fixture
+async def db(postgres_url):
+    connection = await asyncpg.connect(postgres_url)
+    yield connection
+    connection.terminate()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

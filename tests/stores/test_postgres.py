@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-import asyncpg
 import pytest
 
 from harness import ManualClock, refused
@@ -25,13 +24,6 @@ KEY = "k" * 32
 def start(serve, postgres_url):
     clock = ManualClock()
     return lambda **settings: serve(postgres_url, **{"clock": clock, **settings})
-
-
-@pytest.fixture
-async def db(postgres_url):
-    connection = await asyncpg.connect(postgres_url)
-    yield connection
-    connection.terminate()
 
 
 @pytest.fixture

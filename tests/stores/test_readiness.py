@@ -5,7 +5,6 @@ import resource
 import sqlite3
 from contextlib import closing
 
-import asyncpg
 import pytest
 
 from harness import Server
@@ -21,13 +20,6 @@ WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
 async def status(api):
     return (await api.get("/readyz")).status_code
-
-
-@pytest.fixture
-async def db(postgres_url):
-    connection = await asyncpg.connect(postgres_url)
-    yield connection
-    connection.terminate()
 
 
 @pytest.fixture

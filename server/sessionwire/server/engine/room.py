@@ -92,9 +92,8 @@ class Room:
         self.closed = False
         self.budget: Budget | None = None
         self.is_unloading = False
-        self._has_served = (
-            False  # Since it was loaded. Else rooms could unload each other for ever.
-        )
+        # Since it was loaded. Else rooms could unload each other for ever.
+        self._has_served = False
         self._queue: list[Request] = []
         self._begun: Request | None = None  # Its rows or its hook's verdict rest on this state.
         self._absent: set[Lookup] = set()  # From the store's archive, until the next checkpoint.
@@ -200,9 +199,8 @@ class Room:
     def install(self, copy: Copy) -> None:
         self.session.install(copy)
         self._snapshot = None
-        self._fire_timers(
-            self.engine.clock.steady()
-        )  # None is due, but the commit has to know the first.
+        # None is due, but the commit has to know the first.
+        self._fire_timers(self.engine.clock.steady())
 
     def snapshot(self) -> list[bytes]:
         """A large one is shared until the next event, so stalled readers don't each hold a copy."""

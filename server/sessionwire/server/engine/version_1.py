@@ -4,8 +4,8 @@ from typing import Any
 
 from .receipts import Changes, Receipts, counted, op_key, writer_and_number, writer_key
 
-RETRACTIONS = frozenset({"message-removed", "message-edited", "session-cleared"})
-"""Events that take content back. Version 1 kept no `retractedAt`, so only its log shows them."""
+RETRACTIONS = frozenset({"message-removed", "session-cleared"})
+"""Events that remove messages. Version 1 kept no `retractedAt`, so only its log shows them."""
 
 
 def receipts_of_checkpoint(ids: Any = (), writers: Any = ()) -> Receipts:

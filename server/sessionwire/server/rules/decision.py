@@ -90,9 +90,8 @@ class Decision:
         self.registry = registry
         self.fetched = fetched
         self.seq = seq  # The one that this turn's event would get.
-        self.now = (
-            now  # For timestamps. It stands still while the wall clock is behind the session.
-        )
+        # For timestamps. It stands still while the wall clock is behind the session.
+        self.now = now
         self.steady = steady  # For deadlines, and every time in the ledger.
         self.disturbed_at = 0  # When this node last had a clock jump or a store outage.
         self.by = by

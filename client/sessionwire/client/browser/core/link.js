@@ -135,7 +135,8 @@ export class Link {
       const id = `${writer}:${count}`;
       const text = encode({ ...message, id }, this.limits.opBytes, this.limits.depth);
       this.#counts.set(`${writer} ${session}`, count);
-      written = this.outbox.add(text, stored && JSON.stringify({ ...stored, id }));
+      const kept = stored === message ? text : stored && JSON.stringify({ ...stored, id });
+      written = this.outbox.add(text, kept);
       this.#flushSoon();
     } catch (error) {
       written = Promise.reject(error);

@@ -2,7 +2,7 @@ import { splitField } from "../core/patch.js";
 import { locate } from "../core/rows.js";
 import { everyControl } from "./controls.js";
 import { isWithin, valueAt } from "./fields.js";
-import { all } from "./marks.js";
+import { addButton, all } from "./marks.js";
 
 /** @import { FormState } from "../core/types.js" */
 /** @import { Binding } from "./binding.js" */
@@ -75,7 +75,7 @@ export class Actions {
     } else if (action === "remove" && name) {
       editor.removeRow(name);
       page.show();
-      this.#addButton(field.replace(/\.\d+$/, ""))?.focus();
+      addButton(page.element, field.replace(/\.\d+$/, ""))?.focus();
     } else if (action === "clear" && name) {
       editor.forget(name);
       editor.set(name, null);
@@ -279,13 +279,6 @@ export class Actions {
       one.focus();
       return one.matches(":focus");
     });
-  }
-
-  /** @param {string} list */
-  #addButton(list) {
-    return all(this.#page.element, "[data-action=add]").find(
-      ({ dataset }) => dataset.field === list,
-    );
   }
 }
 

@@ -362,8 +362,9 @@ export class Binding {
   /** @type {(field: string, group: Control[], state: FormState) => void} */
   #showField(field, group, state) {
     const shape = this.shapes.of(field);
-    const hasRow = !/\.\d+(\.|$)/.test(field) || field !== locate(state, field)?.name;
-    const name = hasRow ? locate(state, field)?.name : undefined;
+    const located = locate(state, field)?.name;
+    const hasRow = !/\.\d+(\.|$)/.test(field) || field !== located;
+    const name = hasRow ? located : undefined;
     let value = shape?.applies ? valueAt(state.data, field) : undefined;
     const isMasked = isMask(value) || (value !== undefined && !!shape?.secret);
     const placeholder = isMasked && isSaved(state, field) ? this.texts.saved : undefined;

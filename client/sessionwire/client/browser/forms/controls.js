@@ -1,9 +1,8 @@
 // Values into and out of the controls that share a name.
 
-import { join, splitField } from "../core/patch.js";
 import { fitsType } from "./conditions.js";
 import { exists, isZoned, localTime, withZone } from "./dates.js";
-import { answered, same, valueAt } from "./fields.js";
+import { answered, parentOf, same, valueAt } from "./fields.js";
 import { readJson, writeJson } from "./json.js";
 import { isExact, localeOf, readNumber, writeNumber } from "./numbers.js";
 import { isList } from "./schema.js";
@@ -194,7 +193,7 @@ export function shows(group, shapes, value) {
   )
     return shown === value;
   // A row is there to be answered, so its unticked box is false.
-  const outer = splitField(name).slice(0, -1).reduce(join, "");
+  const outer = parentOf(name);
   if (shown === false && Array.isArray(valueAt(shapes.answers, outer))) return value === false;
   // An unticked box shows false and no answer alike.
   const texts = (/** @type {any} */ some) =>

@@ -3,7 +3,7 @@
 import { join, splitField } from "../core/patch.js";
 import { locate } from "../core/rows.js";
 import { keypadFor, textOf } from "./controls.js";
-import { answered, isGroup, isMask, isWithin, titleOf, valueAt } from "./fields.js";
+import { answered, isGroup, isMask, isWithin, parentOf, titleOf, valueAt } from "./fields.js";
 import { kindOf } from "./kinds.js";
 import { all, h, setText } from "./marks.js";
 import { takesKeys } from "./schema.js";
@@ -390,10 +390,9 @@ function label(frame, field, title) {
 
 /** @type {(shapes: Shapes, field: string) => boolean} Once begun it asks for more, until it is cleared. */
 function isOptionalGroup(shapes, field) {
-  const keys = splitField(field);
-  const outer = shapes.of(keys.slice(0, -1).reduce(join, ""));
+  const outer = shapes.of(parentOf(field));
   const { words, nullable } = shapes.of(field) ?? {};
-  const key = keys.at(-1) ?? "";
+  const key = splitField(field).at(-1) ?? "";
   const isOptional =
     outer?.properties.has(key) && (nullable || !outer.words.required?.includes(key));
   return !!isOptional && words?.required?.length > 0;

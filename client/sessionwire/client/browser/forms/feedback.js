@@ -1,7 +1,7 @@
 import { randomId } from "../core/encode.js";
 import { isBox, isTyped } from "./controls.js";
 import { isSaved, valueAt } from "./fields.js";
-import { all, h, setText } from "./marks.js";
+import { addButton, all, h, setText } from "./marks.js";
 
 /** @import { FormState } from "../core/types.js" */
 /** @import { Binding } from "./binding.js" */
@@ -131,7 +131,7 @@ export class Feedback {
       if (slots.has(field)) continue;
       const owner = field
         ? (groups.get(field)?.findLast(({ type }) => type !== "hidden") ??
-          all(element, "[data-action=add]").find(({ dataset }) => dataset.field === field))
+          addButton(element, field))
         : element;
       if (!owner) continue;
       const live =

@@ -9,6 +9,9 @@ import { locate } from "../core/rows.js";
 /** @type {(field: string, outer: string) => boolean} */
 export const isWithin = (field, outer) => field === outer || field.startsWith(`${outer}.`);
 
+/** @type {(field: string) => string} The field one level up. */
+export const parentOf = (field) => splitField(field).slice(0, -1).reduce(join, "");
+
 /** @type {(a: unknown, b: unknown) => boolean} No value and null are the same. */
 export const same = (a, b) => a === b || JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
 
@@ -40,7 +43,7 @@ export const isGroup = (value) =>
  * @type {(form: FormState, field: string) => boolean}
  */
 export function isSaved({ data, progress }, field) {
-  const outer = splitField(field).slice(0, -1).reduce(join, "");
+  const outer = parentOf(field);
   if (outer && isMask(valueAt(data, outer))) return progress.completedFields.includes(field);
   return (valueAt(data, field) ?? "") !== "";
 }

@@ -71,3 +71,7 @@ export function h(tag, attributes = {}, ...children) {
   element.append(...children);
   return element;
 }
+
+/** @type {(element: Element, list: string) => HTMLElement | undefined} */
+export const addButton = (element, list) =>
+  all(element, "[data-action=add]").find(({ dataset }) => dataset.field === list);

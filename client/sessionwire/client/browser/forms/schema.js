@@ -2,7 +2,7 @@
 
 import { join, lookup, splitField } from "../core/patch.js";
 import { branchesOf, choicesOf, fits, tagOf, target } from "./conditions.js";
-import { answered, isGroup, isWithin, same } from "./fields.js";
+import { answered, isGroup, isWithin, parentOf, same } from "./fields.js";
 
 /** @import { Data, FormState } from "../core/types.js" */
 /** @import { Choice } from "./conditions.js" */
@@ -162,7 +162,7 @@ export class Shapes {
     if (!field) return { ...merge(this.#schema, [this.#schema], this.answers), applies: true };
     const keys = splitField(field);
     const key = /** @type {string} */ (keys.at(-1));
-    const outer = this.of(keys.slice(0, -1).reduce(join, ""));
+    const outer = this.of(parentOf(field));
     const nodes = outer && childNodes(outer, key);
     if (!nodes) return undefined;
     const isDormant = outer.dormant.has(key) && !outer.properties.has(key);

@@ -107,14 +107,18 @@ def _check_counter(count: int) -> None:
         raise SessionwireError("invalid", "a count is from 0 to 10^14.")
 
 
+def _add_unused(ids: set[str], id: str) -> None:
+    if id in ids:
+        raise SessionwireError("invalid", f"the id {quote(id)} is repeated.")
+    ids.add(id)
+
+
 def _check_messages(d: Decision, messages: list[Message], depth: int) -> None:
-    ids = set()
+    ids: set[str] = set()
     for number, message in enumerate(messages):
         with at_place(f"messages[{number}]"):
             convert({"messageId": message["id"]}, MessageRemove, "id")
-            if message["id"] in ids:
-                raise SessionwireError("invalid", f"the id {quote(message['id'])} is repeated.")
-            ids.add(message["id"])
+            _add_unused(ids, message["id"])
             check_value("message", message, depth)
             check_content(message["type"], message["content"])
             check_parts(cast(list[Object], message.get("parts", [])), from_user=False)
@@ -135,9 +139,7 @@ def _archive_components(d: Decision, archived: list[Component], ids: set[str]) -
     for number, component in enumerate(archived):
         with at_place(f"components[{number}]"):
             convert({"componentId": component["id"]}, ComponentUpdate, "id")
-            if component["id"] in ids:
-                raise SessionwireError("invalid", f"the id {quote(component['id'])} is repeated.")
-            ids.add(component["id"])
+            _add_unused(ids, component["id"])
             _check_count("bytes in one", len(encode(component)), components.archivable_bytes(d))
             for key in ("interactionCount", "errorCount"):
                 _check_counter(lookup(component, ("metrics", key)))

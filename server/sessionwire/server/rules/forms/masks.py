@@ -88,10 +88,10 @@ def _old_rows(rows: list[Any], shown: Any) -> Sequence[int]:
         return range(len(rows))
     places: dict[bytes, list[int]] = {}
     for number, row in enumerate(shown):
-        places.setdefault(_looks(row), []).append(number)
-    alike = [places.get(_looks(row), []) for row in rows]
+        places.setdefault(looks(row), []).append(number)
+    alike = [places.get(looks(row), []) for row in rows]
     stayed = all(
-        not found or (number < len(shown) and _looks(shown[number]) == _looks(rows[number]))
+        not found or (number < len(shown) and looks(shown[number]) == looks(rows[number]))
         for number, found in enumerate(alike)
         if mask_paths(rows[number])
     )
@@ -103,7 +103,7 @@ def _old_rows(rows: list[Any], shown: Any) -> Sequence[int]:
     return [found[0] if found else len(shown) for found in alike]
 
 
-def _looks(row: Any) -> bytes:
+def looks(row: Any) -> bytes:
     return orjson.dumps(row, option=orjson.OPT_SORT_KEYS)
 
 

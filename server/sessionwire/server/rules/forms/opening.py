@@ -115,7 +115,7 @@ def redeploy(
     # With schemas of their own, a user could ask the validator anything about a secret.
     new = secrets.unmasked(form) if "secrets" in old and not is_trusted else form
     data = secrets.whole_data(form, old) if is_trusted else new["data"]
-    data = _with_defaults(schema, data, new)
+    data = with_untouched_defaults(schema, data, new)
     records.note_write(d, notes, ())
     judgement = Judgement(d, new, notes, schema, data)
     new = reviewed(new, judgement, new["validation"]["touched"], refusals)
@@ -131,8 +131,8 @@ def lacks_defaults(d: Decision, form: Form) -> bool:
     """A form that was stored or imported without them."""
     notes = records.all_notes(d)[form["id"]]
     schema, data = records.schema_of(form, notes), secrets.whole_data(form, notes)
-    return form["status"] == "open" and _with_defaults(schema, data, form) is not data
+    return form["status"] == "open" and with_untouched_defaults(schema, data, form) is not data
 
 
-def _with_defaults(schema: Schema, data: dict[str, Any], form: Form) -> dict[str, Any]:
+def with_untouched_defaults(schema: Schema, data: dict[str, Any], form: Form) -> dict[str, Any]:
     return with_defaults(schema, data, [*form["validation"]["touched"], *form.get("review", ())])

@@ -7,10 +7,9 @@ that has only ever grown has no entry, and its ids are its row numbers.
 from collections import defaultdict
 from typing import Any
 
-import orjson
-
 from sessionwire.protocol.state import Form
 
+from .masks import looks
 from .paths import is_inside, join
 
 
@@ -60,9 +59,9 @@ class RowIds:
     def _matched(self, ids: list[str], old: list[Any], new: list[Any]) -> list[str]:
         unused: dict[bytes, list[str]] = defaultdict(list)
         for id, row in zip(reversed(ids), reversed(old), strict=True):
-            unused[_text(row)].append(id)
+            unused[looks(row)].append(id)
         return [
-            alike.pop() if (alike := unused.get(_text(row))) else self._new_id(number)
+            alike.pop() if (alike := unused.get(looks(row))) else self._new_id(number)
             for number, row in enumerate(new)
         ]
 
@@ -76,7 +75,3 @@ class RowIds:
 
     def _new_id(self, number: int) -> str:
         return f"{self._seq}-{number}"
-
-
-def _text(row: Any) -> bytes:
-    return orjson.dumps(row, option=orjson.OPT_SORT_KEYS)

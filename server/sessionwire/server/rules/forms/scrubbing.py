@@ -25,7 +25,7 @@ from .progress import reviewed, shown_findings
 from .records import Filed, Notes
 from .reviewing import marked_answers, with_review
 from .schema import compiled, digest_of
-from .sensitive import marks_at, redacted
+from .sensitive import marks_at, without_marked
 
 # A timeout can't be refused, so its event has to fit in a frame. The other half is for the rest
 # of that event, and for emptying the forms that didn't fit in this half.
@@ -160,9 +160,8 @@ def _scrub_archive(d: Decision, assessor: _Assessor) -> None:
 
 
 def _scrubbed(form: Form, notes: Notes, assessor: _Assessor) -> Form:
-    data, touched = form["data"], form["validation"]["touched"]
+    data, touched = without_marked(form["data"], notes["marks"]), form["validation"]["touched"]
     for marks in notes["marks"]:
-        data = redacted(data, marks) or {}
         # Nobody should come back to errors in fields that they had filled in.
         touched = [field for field in touched if marks_at(marks, split(field)) is not True]
     if data != form["data"]:  # Else the same object spares `difference` a slow comparison.

@@ -15,11 +15,11 @@ from . import read_only, records, secrets
 from .answers import answered, is_unticked, value_of
 from .branches import applicable
 from .changes import record
-from .defaults import with_defaults
 from .effort import check_effort
 from .judging import Judgement, best_judgement
 from .lifecycle import show_completed
 from .masks import Held, concealed, mask_paths, with_masked_parts
+from .opening import with_untouched_defaults
 from .permissions import check_schema_still_allowed
 from .progress import best_findings, reviewed
 from .records import Notes
@@ -37,7 +37,7 @@ def submit(d: Decision, op: FormSubmit) -> Happened | None:
     schema = records.schema_of(form, notes)
     markings = secrets.markings_of(schema, notes)
     touched, data = form["validation"]["touched"], secrets.whole_data(form, notes)
-    data = with_defaults(schema, data, [*touched, *form.get("review", ())])
+    data = with_untouched_defaults(schema, data, form)
     review: dict[str, Review] = {}
     if op.seen is not None:
         check_effort(schema.root, op.seen)
