@@ -14,8 +14,8 @@ from time import perf_counter
 from sessionwire.client import connect
 from sessionwire.client.recording import Recorder
 from sessionwire.protocol.clock import SystemClock
-from sessionwire.server import tokens
-from sessionwire.server.clock import NodeClock
+from sessionwire.runtime.clock import NodeClock
+from sessionwire.transport import tokens
 
 from .contenders.sessionwire import Sessionwire
 from .process import running

@@ -6,14 +6,15 @@ from itertools import count
 from typing import Any
 from unittest.mock import AsyncMock, patch
 
-from sessionwire.server.clock import NodeClock
-from sessionwire.server.embedding.runner import Runner
-from sessionwire.server.engine import tombstones
-from sessionwire.server.engine.committer import Committer
-from sessionwire.server.engine.receipts import Receipts
-from sessionwire.server.engine.room import Room
-from sessionwire.server.rules import jobs, leases
-from sessionwire.server.stores import Sessions, Write
+from sessionwire.kernel import jobs, leases
+from sessionwire.kernel.receipts import Receipts
+from sessionwire.records import Write
+from sessionwire.runtime import tombstones
+from sessionwire.runtime.clock import NodeClock
+from sessionwire.runtime.committer import Committer
+from sessionwire.runtime.jobs.runner import Runner
+from sessionwire.runtime.live_session import LiveSession
+from sessionwire.storage import Sessions
 
 WRITE_BEHIND_SECONDS = 1
 
@@ -53,12 +54,12 @@ def dedupe_off() -> None:
 
 def event_dropped() -> None:
     """One change to a form in 50 is stored and acknowledged, but not sent to the subscribers."""
-    real, changes = Room._broadcast, count(1)
+    real, changes = LiveSession._broadcast, count(1)
 
-    def broadcast(self: Room, messages: list[bytes]) -> None:
+    def broadcast(self: LiveSession, messages: list[bytes]) -> None:
         real(self, [m for m in messages if b'"form-progress"' not in m or next(changes) % 50])
 
-    patch.object(Room, "_broadcast", broadcast).start()
+    patch.object(LiveSession, "_broadcast", broadcast).start()
 
 
 PLANTS: dict[str, Callable[[], object]] = {

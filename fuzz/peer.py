@@ -9,7 +9,7 @@ import msgspec
 from starlette.requests import HTTPConnection
 
 from sessionwire.protocol.frames import FromServer
-from sessionwire.server.transports.switchboard import Switchboard
+from sessionwire.transport.connections import Connections
 
 from .model import patched
 from .mutation import encode
@@ -22,14 +22,14 @@ _parse = msgspec.json.Decoder(list[FromServer]).decode
 class Peer:
     writable = True
 
-    def __init__(self, switchboard: Switchboard) -> None:
+    def __init__(self, connections: Connections) -> None:
         self.state: Any = None
         """Its replica of the session under test, if it keeps one."""
         self.seq = 0
         self.closed: int | None = None
         self._frames: list[bytes] = []
         self._news = asyncio.Event()
-        self.connection = switchboard.connect(
+        self.connection = connections.connect(
             self, HTTPConnection({"type": "websocket", "headers": []})
         )
 

@@ -11,18 +11,18 @@ from typing import Any
 import orjson
 from starlette.requests import HTTPConnection
 
+from sessionwire.kernel import Registry
+from sessionwire.kernel.access import Identity
+from sessionwire.kernel.session import Session
 from sessionwire.protocol.frames import Result
-from sessionwire.server.access import Identity
-from sessionwire.server.clock import NodeClock
-from sessionwire.server.engine import Answer, Awaited, Engine, Request
-from sessionwire.server.engine.hooks import Hooks
-from sessionwire.server.engine.room import Room
-from sessionwire.server.engine.session import Session
-from sessionwire.server.rules import Registry
-from sessionwire.server.settings import Settings
-from sessionwire.server.stores import SqliteStore
-from sessionwire.server.transports.gate import Gate
-from sessionwire.server.transports.switchboard import Switchboard
+from sessionwire.runtime import Answer, AwaitableCaller, Request, Runtime
+from sessionwire.runtime.clock import NodeClock
+from sessionwire.runtime.hooks import Hooks
+from sessionwire.runtime.live_session import LiveSession
+from sessionwire.settings import Settings
+from sessionwire.storage import SqliteStore
+from sessionwire.transport.authentication import Authenticator
+from sessionwire.transport.connections import Connections
 
 from .clock import JumpingClock
 from .mutation import encode
@@ -40,12 +40,12 @@ TIGHT: list[Object] = [
 
 
 def _contents(session: Session) -> bytes:
-    ledger = session.ledger | {"storedAt": 0}  # A refusal sets it, along with its receipt.
+    ledger = session.internal | {"storedAt": 0}  # A refusal sets it, along with its receipt.
     return orjson.dumps({"seq": session.seq, "state": session.state, "ledger": ledger})
 
 
 class _Look(Request):
-    def decide(self, room: Room, now: int) -> Answer:
+    def decide(self, room: LiveSession, now: int) -> Answer:
         return Result("", _contents(room.session))
 
 
@@ -53,9 +53,9 @@ class Rig:
     watcher: Peer
     """It is subscribed from the start, and sends nothing else."""
 
-    def __init__(self, engine: Engine, clock: JumpingClock, tally: Counter[str]) -> None:
-        self.engine, self.clock, self.tally = engine, clock, tally
-        self.switchboard = Switchboard(engine, Gate(engine, self._identify))
+    def __init__(self, runtime: Runtime, clock: JumpingClock, tally: Counter[str]) -> None:
+        self.runtime, self.clock, self.tally = runtime, clock, tally
+        self.connections = Connections(runtime, Authenticator(runtime, self._identify))
 
     @staticmethod
     async def _identify(request: HTTPConnection, token: str | None) -> Identity | None:
@@ -64,7 +64,7 @@ class Rig:
         return Identity(role, role, ["s*"]) if role in ("viewer", "user", "service") else None
 
     async def connect(self, role: str) -> Peer:
-        peer = Peer(self.switchboard)
+        peer = Peer(self.connections)
         peer.connection.receive(encode({"type": "hello", "token": role}))
         await peer.until(lambda message: message["type"] == "welcome")
         require(not peer.closed, "a good hello is welcomed")
@@ -79,7 +79,7 @@ class Rig:
 
     async def look(self, session: str = SESSION) -> bytes:
         """The session's position, state and ledger, once the due timers have fired."""
-        self.engine.submit(_Look(caller := Awaited(), session))
+        self.runtime.submit(_Look(caller := AwaitableCaller(), session))
         contents: bytes = await caller.value()
         return contents
 
@@ -98,11 +98,11 @@ class Rig:
         require_schema(held["state"])
         if len(orjson.dumps(held["state"])) > FRAME_BYTES:
             self.tally["checks of a state past 1 MiB"] += 1
-        reloaded = Session(SESSION, self.engine.settings)
-        reloaded.restore(await self.engine.store.load(SESSION))
+        reloaded = Session(SESSION, self.runtime.settings)
+        reloaded.restore(await self.runtime.store.load(SESSION))
         require_equal("the store gives the same", held, orjson.loads(_contents(reloaded)))
         fresh = await self.subscriber()
-        self.switchboard.disconnect(fresh.connection)
+        self.connections.disconnect(fresh.connection)
         self.watcher.read()
         for peer in (self.watcher, fresh):
             replica = {"seq": peer.seq, "state": peer.state}
@@ -114,11 +114,11 @@ async def running_rig(rng: Random, tally: Counter[str]) -> AsyncIterator[Rig]:
     with TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder:
         settings, clock = Settings(burst=10**6, **rng.choice(TIGHT)), JumpingClock()
         store = SqliteStore(Path(folder, "fuzz.db"))
-        engine = Engine(store, settings, NodeClock(clock), Registry(), Hooks())
-        rig = Rig(engine, clock, tally)
-        async with engine.running():
+        runtime = Runtime(store, settings, NodeClock(clock), Registry(), Hooks())
+        rig = Rig(runtime, clock, tally)
+        async with runtime.running():
             try:
                 rig.watcher = await rig.subscriber()
                 yield rig
             finally:
-                rig.switchboard.shut_down()
+                rig.connections.shut_down()

@@ -5,7 +5,7 @@ from typing import Any
 import orjson
 
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.server.engine.copying import export_session, import_session
+from sessionwire.runtime.copying import export_session, import_session
 
 from .oracles import Finding, require_equal
 from .rig import Rig
@@ -18,13 +18,13 @@ _OPEN = ("streaming", "waiting")
 async def check_round_trip(rig: Rig, session: str = SESSION) -> None:
     if not orjson.loads(await rig.look(session))["seq"]:
         return
-    files = [await export_session(rig.engine, session)]
+    files = [await export_session(rig.runtime, session)]
     for id in (f"{session}-copy", f"{session}-again"):
         try:
-            await import_session(rig.engine, id, files[-1])
+            await import_session(rig.runtime, id, files[-1])
         except SessionwireError as error:
             raise Finding(f"an export can be imported: {error}") from error
-        files.append(await export_session(rig.engine, id))
+        files.append(await export_session(rig.runtime, id))
     source, copy, again = map(orjson.loads, files)
     with_data = b'"$secret"' not in files[0]  # Secrets stay behind, and their masks with them.
     require_equal("a copy keeps its content", _kept(source, with_data), _kept(copy, with_data))

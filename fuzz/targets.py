@@ -8,7 +8,7 @@ import orjson
 
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.patch import apply
-from sessionwire.server.engine.copying import export_session, import_session
+from sessionwire.runtime.copying import export_session, import_session
 
 from . import model
 from .mutation import any_value, clone, encode, garbled, mutated, places, swollen, varied
@@ -27,7 +27,7 @@ async def frames(rng: Random, rig: Rig) -> None:
     peer, writer = await rig.connect(role), await rig.connect("service")
     for number in range(100):
         if peer.closed:
-            peer = await rig.connect(role) if rng.random() < 0.9 else Peer(rig.switchboard)
+            peer = await rig.connect(role) if rng.random() < 0.9 else Peer(rig.connections)
         scripted = message(*SCRIPT[number // 2 % len(SCRIPT)], f"op{number}")
         batch = rng.sample([hello, *MESSAGES, *[scripted] * 8], rng.choice([1, 1, 2, 5]))
         value = batch if len(batch) > 1 else batch[0]
@@ -134,7 +134,7 @@ async def imports(rng: Random, rig: Rig) -> None:
 async def _is_imported(rng: Random, rig: Rig, seed: Any, id: str) -> bool:
     file = garbled(rng, encode(seed)) if rng.random() < 0.2 else encode(_damaged(rng, seed))
     try:
-        await import_session(rig.engine, id, file)
+        await import_session(rig.runtime, id, file)
     except SessionwireError as error:
         require(error.code in REFUSALS, f"the import failed with {error}")
         require(not orjson.loads(await rig.look(id))["seq"], "a refused import left something")
@@ -163,7 +163,7 @@ async def _an_export(rng: Random, rig: Rig) -> Any:
     peer.connection.receive(encode(batch[:-1]))
     await peer.ask(batch[-1])
     rig.clock.jump(rng.choice([0, 0, *JUMPS]))
-    return orjson.loads(await export_session(rig.engine, "source"))
+    return orjson.loads(await export_session(rig.runtime, "source"))
 
 
 TARGETS: dict[str, Callable[[Random, Rig], Awaitable[None]]] = {

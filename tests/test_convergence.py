@@ -10,7 +10,7 @@ import pytest
 from harness import ManualClock
 from harness.frames import op, subscribe
 from harness.peer import patched
-from sessionwire.server.stores import SqliteStore
+from sessionwire.storage import SqliteStore
 
 SCHEMA = {
     "type": "object",

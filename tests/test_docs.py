@@ -16,9 +16,9 @@ from harness import SECRET, make_token
 from harness.docs import ROOT, blocks, page
 from sessionwire import testing
 from sessionwire.cli.commands import app as cli
-from sessionwire.server.settings import Settings
-from sessionwire.server.stores.locations import postgres_url
-from sessionwire.server.tokens import check_secret
+from sessionwire.settings import Settings
+from sessionwire.storage.locations import postgres_url
+from sessionwire.transport.tokens import check_secret
 
 
 def test_the_readme_example():

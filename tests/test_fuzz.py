@@ -10,13 +10,13 @@ from fuzz.oracles import Finding
 from fuzz.rig import running_rig
 from fuzz.seeds import SCRIPT, message
 from fuzz.targets import TARGETS
+from sessionwire.features.chat import components
+from sessionwire.kernel.copies import building
+from sessionwire.kernel.session import Session
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import OPS
 from sessionwire.protocol.queries import QUERIES
-from sessionwire.server.engine.outbox import Outbox
-from sessionwire.server.engine.session import Session
-from sessionwire.server.rules import components
-from sessionwire.server.rules.copies import building
+from sessionwire.runtime.outbox import Outbox
 
 
 @pytest.mark.parametrize("target", TARGETS)

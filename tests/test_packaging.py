@@ -182,8 +182,8 @@ def requirements_of(module):
     project, groups = PYPROJECT["project"], PYPROJECT["dependency-groups"]
     optional = {
         "sessionwire/adapters/agui/": project["optional-dependencies"]["ag-ui"],
-        "sessionwire/server/embedding/models/": project["optional-dependencies"]["pydantic"],
-        "sessionwire/server/stores/postgres/": project["optional-dependencies"]["postgres"],
+        "sessionwire/features/forms/models/": project["optional-dependencies"]["pydantic"],
+        "sessionwire/storage/postgres/": project["optional-dependencies"]["postgres"],
         "sessionwire/demo/model/endpoint.py": groups["endpoint"],
         "sessionwire/demo/model/local.py": groups["local-model"],
     }

@@ -6,9 +6,10 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from bench.websocket import BenchError
+from sessionwire.kernel.envelope import decode_record, encode_record
+from sessionwire.records import Write
 from sessionwire.server import Sessionwire
-from sessionwire.server.engine.records import seal, unseal
-from sessionwire.server.stores import SqliteStore, Write
+from sessionwire.storage import SqliteStore
 
 QUESTION = "Hello, I ordered a blue kettle last week and the tracking page shows nothing."
 ANSWER = "Your parcel left our depot this morning, and should be with you tomorrow."
@@ -58,7 +59,7 @@ async def fill(path: str, count: int) -> None:
 
 def _renamed(write: Write, id: str) -> Write:
     def record(sealed: bytes | None) -> bytes | None:
-        return sealed and seal(unseal(sealed).replace(_MODEL.encode(), id.encode()))
+        return sealed and encode_record(decode_record(sealed).replace(_MODEL.encode(), id.encode()))
 
     return replace(
         write,

@@ -15,8 +15,8 @@ import uvloop
 from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
-from sessionwire.server.stores.sqlite.rows import for_rows
-from sessionwire.server.transports.framing import FrameSplitter
+from sessionwire.storage.sqlite.rows import for_rows
+from sessionwire.transport.framing import FrameSplitter
 
 _TABLE = """
 PRAGMA journal_mode = WAL;

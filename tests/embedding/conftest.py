@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from harness import ManualClock
-from sessionwire.server.stores import SqliteStore, StoreFailed
-from sessionwire.server.stores.locations import store_at
+from sessionwire.storage import SqliteStore, StoreFailed
+from sessionwire.storage.locations import store_at
 
 
 class Unreliable:

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from harness.model import ask, settled, until
-from sessionwire.server.embedding import threads
+from sessionwire.server import threads
 
 
 async def approve(tab, index):

@@ -1,6 +1,6 @@
 import asyncio
 
-from sessionwire.server.stores import SqliteStore, StoreFailed
+from sessionwire.storage import SqliteStore, StoreFailed
 
 
 class WatchedStore(SqliteStore):

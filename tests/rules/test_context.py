@@ -124,5 +124,5 @@ async def test_a_broken_analysis_is_logged_and_loses_no_message(serve, caplog):
 
 
 def test_vader_is_not_loaded_until_it_is_needed():
-    script = "import sys, sessionwire.server.rules; sys.exit('vaderSentiment' in sys.modules)"
+    script = "import sys, sessionwire.server; sys.exit('vaderSentiment' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

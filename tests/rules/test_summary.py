@@ -3,39 +3,46 @@
 import orjson
 import pytest
 
+from sessionwire.kernel import (
+    Registry,
+    RowsNeeded,
+    Transaction,
+    decide,
+    empty_internal_state,
+    summarize,
+)
 from sessionwire.protocol.parsing import parse_op
 from sessionwire.protocol.patch import apply
 from sessionwire.protocol.state import empty_state
-from sessionwire.server.archive import Named, Row
-from sessionwire.server.rules import Decision, Missing, Registry, decide, empty_ledger, summarize
-from sessionwire.server.settings import Settings
+from sessionwire.records import Row, RowKey
+from sessionwire.settings import Settings
 
 
 class Session:
     def __init__(self):
-        self.state, self.ledger, self.archive = empty_state("s1"), empty_ledger(), {}
+        self.state, self.internal, self.archive = empty_state("s1"), empty_internal_state(), {}
         self.settings = Settings(analysis=False, state_messages=3)
         self.seq = self.reads = 0
 
     @property
     def summary(self):
-        return summarize(self.state, self.ledger)
+        return summarize(self.state, self.internal)
 
     def op(self, name, **args):
         self.seq += 1
         fetched = {}
         while True:
-            d = Decision(
-                self.state, self.ledger, self.settings, Registry(), fetched, self.seq, 1, 1, "ada"
+            tx = Transaction(
+                self.state, self.internal, self.settings, Registry(), fetched, self.seq, 1, 1, "ada"
             )
             try:
-                decide(d, parse_op(name, args, 32), None)
+                decide(tx, parse_op(name, args, 32), None)
                 break
-            except Missing as missing:
+            except RowsNeeded as missing:
                 fetched[missing.lookup] = self.read(missing.lookup)
-        apply(self.state, d.patch)
-        apply(self.ledger, d.ledger_patch)
-        for kind, key, *filed in filter(None, d.filings):
+        apply(self.state, tx.patch)
+        apply(self.internal, tx.internal_patch)
+        for kind, key, *filed in filter(None, tx.row_changes):
             self.archive.pop(key, None)
             if filed:
                 self.archive[key] = Row(kind, key, filed[0], orjson.dumps(filed[1]))
@@ -43,7 +50,7 @@ class Session:
     def read(self, lookup):
         self.reads += 1
         rows = sorted(self.archive.values(), key=lambda row: -row.rank)
-        if isinstance(lookup, Named):
+        if isinstance(lookup, RowKey):
             return [row for row in rows if row.key == lookup.key]
         return [row for row in rows if lookup.after < row.rank < lookup.before]
 

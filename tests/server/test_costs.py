@@ -15,7 +15,7 @@ TEXT = "x" * 100_000
 
 def written(store):
     writes = [write for batch in store.writes for write in batch]
-    bodies = [(w.entry, w.checkpoint, *(row.body for row in w.file)) for w in writes]
+    bodies = [(w.entry, w.checkpoint, *(row.body for row in w.put_rows)) for w in writes]
     return sum(len(body or b"") for each in bodies for body in each)
 
 
@@ -98,7 +98,7 @@ async def test_a_long_tail_is_checkpointed_without_waiting(serve, store):
 
 
 async def test_ops_whose_ids_need_a_lookup_still_share_commits(serve, store, monkeypatch):
-    monkeypatch.setattr("sessionwire.server.engine.receipts.RECENT", 3)
+    monkeypatch.setattr("sessionwire.kernel.receipts.RECENT", 3)
     server = await serve(store, state_messages=1)
     peer = await server.peer()
     await send_all(peer, [op(f"a{n}", messageId=f"a{n}") for n in range(10)])

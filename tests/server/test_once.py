@@ -19,7 +19,7 @@ async def server(serve, any_store):
 @pytest.fixture
 def few_receipts(monkeypatch):
     """So that a handful of ops move the older receipts to the archive."""
-    monkeypatch.setattr("sessionwire.server.engine.receipts.RECENT", 3)
+    monkeypatch.setattr("sessionwire.kernel.receipts.RECENT", 3)
 
 
 async def outcome(peer, message):

@@ -8,7 +8,7 @@ import pytest
 from harness import ManualClock, refused
 from harness.frames import op, send_all
 from harness.stores import Heard
-from sessionwire.server.stores import SqliteStore, StoreFailed
+from sessionwire.storage import SqliteStore, StoreFailed
 
 
 class DeafStore(SqliteStore):

@@ -27,7 +27,7 @@ from harness.storage import (
     sql,
 )
 from sessionwire.server import ConfigurationError
-from sessionwire.server.stores.sqlite import backup
+from sessionwire.storage.sqlite import backup
 
 
 @pytest.fixture

@@ -7,10 +7,20 @@ from functools import partial
 import pytest
 
 from harness.stores import Heard
-from sessionwire.server.archive import Named, Row, Span
-from sessionwire.server.stores import ANY_REV, Entry, Listed, SqliteStore, Stored, Trim, Write
-from sessionwire.server.stores.encryption import protected
-from sessionwire.server.stores.postgres import PostgresStore
+from sessionwire.records import (
+    ANY_REV,
+    Entry,
+    Row,
+    RowKey,
+    RowRange,
+    Stored,
+    SummaryRow,
+    Trim,
+    Write,
+)
+from sessionwire.storage import SqliteStore
+from sessionwire.storage.encryption import protected
+from sessionwire.storage.postgres import PostgresStore
 
 ALL = 2**40
 
@@ -54,20 +64,20 @@ async def test_an_unknown_session_is_empty(store):
     assert not await commit(store, Write("s", 0))
     assert await store.load("s") == Stored(0, None, None, [])
     assert await store.read_log("s", 0, 0, ALL) == []
-    assert await store.read_archive("s", Span("message")) == []
+    assert await store.read_archive("s", RowRange("message")) == []
 
 
 async def test_any_bytes_come_back_after_reopening(store):
     body = bytes(range(256)) * 5000
     row = Row("message", "a\x00'é😀", 1, body)
-    await commit(store, Write("s", 0, body, 1, 1, body, 1, 5, body, file=[row], sensitive=True))
+    await commit(store, Write("s", 0, body, 1, 1, body, 1, 5, body, put_rows=[row], sensitive=True))
     await store.close("node")
     await store.open("node", Heard())
 
     assert await store.load("s") == Stored(1, 5, Entry(1, body), [])
     assert await store.read_log("s", 0, 0, ALL) == [Entry(1, body)]
-    assert await store.read_archive("s", Named("message", row.key)) == [row]
-    assert await store.read_archive("s", Named("message", "a")) == []
+    assert await store.read_archive("s", RowKey("message", row.key)) == [row]
+    assert await store.read_archive("s", RowKey("message", "a")) == []
 
 
 async def test_a_wrong_revision_fails_only_its_session(store):
@@ -144,22 +154,27 @@ async def test_logs_stay_apart_through_trimming_and_reopening(store):
 async def test_the_archive(store):
     rows = [Row("message", f"m{n}", n, b"four") for n in range(1, 6)]
     form = Row("form", "m1", 1, b"form")
-    await commit(store, entry("s", 1, checkpoint=b"c", file=[*rows, form]))
+    await commit(store, entry("s", 1, checkpoint=b"c", put_rows=[*rows, form]))
 
-    assert await store.read_archive("s", Span("message")) == rows[::-1]
-    assert await store.read_archive("s", Span("message", after=2, before=5)) == [rows[3], rows[2]]
-    assert await store.read_archive("s", Span("message", limit=1)) == [rows[4]]
-    assert await store.read_archive("s", Span("message", max_bytes=4)) == [rows[4], rows[3]]
-    assert await store.read_archive("other", Span("message")) == []
+    assert await store.read_archive("s", RowRange("message")) == rows[::-1]
+    assert await store.read_archive("s", RowRange("message", after=2, before=5)) == [
+        rows[3],
+        rows[2],
+    ]
+    assert await store.read_archive("s", RowRange("message", limit=1)) == [rows[4]]
+    assert await store.read_archive("s", RowRange("message", max_bytes=4)) == [rows[4], rows[3]]
+    assert await store.read_archive("other", RowRange("message")) == []
 
     moved = Row("message", "m2", 9, b"new")
-    await commit(store, entry("s", 2, checkpoint=b"c", file=[moved], unfile=[("message", "m1")]))
-    assert await store.read_archive("s", Span("message")) == [moved, *rows[:1:-1]]
-    assert await store.read_archive("s", Named("form", "m1")) == [form]
+    await commit(
+        store, entry("s", 2, checkpoint=b"c", put_rows=[moved], delete_rows=[("message", "m1")])
+    )
+    assert await store.read_archive("s", RowRange("message")) == [moved, *rows[:1:-1]]
+    assert await store.read_archive("s", RowKey("form", "m1")) == [form]
 
-    await commit(store, entry("s", 3, checkpoint=b"c", wipe_archive=True, file=[rows[0]]))
-    assert await store.read_archive("s", Span("message")) == [rows[0]]
-    assert await store.read_archive("s", Span("form")) == []
+    await commit(store, entry("s", 3, checkpoint=b"c", wipe_archive=True, put_rows=[rows[0]]))
+    assert await store.read_archive("s", RowRange("message")) == [rows[0]]
+    assert await store.read_archive("s", RowRange("form")) == []
 
 
 async def test_due_sessions_are_claimed_for_a_while(store):
@@ -203,7 +218,9 @@ async def test_sessions_are_listed_by_activity(store, crowd):
     assert await listed("a_", None, 3) == ["a_3", "a_1", "a_2"]
     assert await listed("a_", (30, "a_3"), 2) == ["a_1", "a_2"]
     assert await listed("A", None, 3) == []
-    assert await store.find_sessions(["a_1", "a_never", "c"]) == [Listed("a_1", 2, 20, 30, b"s")]
+    assert await store.find_sessions(["a_1", "a_never", "c"]) == [
+        SummaryRow("a_1", 2, 20, 30, b"s")
+    ]
 
 
 async def test_the_holder_of_a_lock_commits_first(store):
@@ -219,7 +236,7 @@ async def test_erasing_drops_everything_of_one_session(store, make_store):
     heard, other = Heard(), make_store()
     for session in ("s", "kept"):
         row = Row("message", "m", 1, b"old")
-        await commit(store, entry(session, 1, active=1, wake=5, checkpoint=b"c", file=[row]))
+        await commit(store, entry(session, 1, active=1, wake=5, checkpoint=b"c", put_rows=[row]))
         await fill(store, session, range(2, 5))
     await other.open("other", heard)
     assert await commit(store, Write("s", 3, erase=True)) == {"s"}
@@ -232,8 +249,8 @@ async def test_erasing_drops_everything_of_one_session(store, make_store):
     assert await store.claim_due(10, 20, 10) == ["kept"]
     await fill(store, "s", [1])
     assert (await log_revs(store, "s"), await log_revs(store, "kept")) == ([1], [1, 2, 3, 4])
-    assert await store.read_archive("s", Span("message")) == []
-    assert len(await store.read_archive("kept", Span("message"))) == 1
+    assert await store.read_archive("s", RowRange("message")) == []
+    assert len(await store.read_archive("kept", RowRange("message"))) == 1
 
 
 @pytest.mark.parametrize("revs", [0, 3])
@@ -253,12 +270,12 @@ async def test_notes(store):
 
 
 async def test_a_revision_of_an_earlier_life_is_a_conflict(store):
-    await commit(store, entry("s", 1, life=7))
-    await commit(store, Write("s", 1, erase=True, life=7))
-    await commit(store, entry("s", 1, life=8))
-    assert await commit(store, entry("s", 2, life=7)) == {"s"}
-    assert await commit(store, Write("s", 1, life=7)) == {"s"}
-    assert (await store.load("s")).life == 8
+    await commit(store, entry("s", 1, incarnation=7))
+    await commit(store, Write("s", 1, erase=True, incarnation=7))
+    await commit(store, entry("s", 1, incarnation=8))
+    assert await commit(store, entry("s", 2, incarnation=7)) == {"s"}
+    assert await commit(store, Write("s", 1, incarnation=7)) == {"s"}
+    assert (await store.load("s")).incarnation == 8
 
 
 async def test_news_of_any_size_reaches_the_other_nodes(store, make_store):

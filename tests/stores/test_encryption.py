@@ -25,12 +25,12 @@ from harness.storage import (
     sql,
 )
 from harness.stores import Heard
+from sessionwire.records import Row, RowRange, Write
 from sessionwire.server import ConfigurationError, Sessionwire
-from sessionwire.server.archive import Row, Span
-from sessionwire.server.stores import SqliteStore, Write
-from sessionwire.server.stores.encryption import protected
-from sessionwire.server.stores.keys import Keys
-from sessionwire.server.stores.sqlite.rekey import rekey
+from sessionwire.storage import SqliteStore
+from sessionwire.storage.encryption import protected
+from sessionwire.storage.keys import Keys
+from sessionwire.storage.sqlite.rekey import rekey
 
 FIXTURES = Path(__file__).with_name("fixtures")
 BOTH = f"{NEW_KEY},{OLD_KEY}"
@@ -127,12 +127,12 @@ async def test_equal_records_share_no_nonce_and_pages_ignore_the_envelope(tmp_pa
     await store.open("node", Heard())
     rows = [Row("message", f"m{n}", n, b"same") for n in range(100)]
     await store.commit(
-        [Write("s", 0, b"same", 1, 1, b"same", checkpoint=b"same", file=rows)], "node"
+        [Write("s", 0, b"same", 1, 1, b"same", checkpoint=b"same", put_rows=rows)], "node"
     )
     async with store.lock("s") as locked:
         await locked.commit([Write("s", 1, b"same", 2, 2, b"same")], "node")
 
-    assert await store.read_archive("s", Span("message", max_bytes=200)) == rows[:48:-1]
+    assert await store.read_archive("s", RowRange("message", max_bytes=200)) == rows[:48:-1]
     assert await store.read_log("s", 0, 0, 4) == [(1, b"same"), (2, b"same")]
     await store.close("node")
     stored = set(records(tmp_path / "store.db"))

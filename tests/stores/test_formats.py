@@ -9,8 +9,8 @@ import pytest
 
 from harness import ManualClock, Tab
 from harness.frames import op, prefer
-from sessionwire.server.stores.postgres import schema
-from sessionwire.server.stores.sqlite.file import FORMAT_VERSION
+from sessionwire.storage.postgres import schema
+from sessionwire.storage.sqlite.file import FORMAT_VERSION
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

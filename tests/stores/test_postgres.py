@@ -12,10 +12,11 @@ from harness.storage import NEW_KEY, OLD_KEY, command
 from harness.stores import Heard
 from harness.stranger import dead_url
 from sessionwire.protocol import SessionwireError
+from sessionwire.records import Write
 from sessionwire.server import ConfigurationError, Sessionwire
-from sessionwire.server.stores import StoreFailed, Write
-from sessionwire.server.stores.postgres import PostgresStore, hints, store
-from sessionwire.server.stores.postgres.whole import exclusive
+from sessionwire.storage import StoreFailed
+from sessionwire.storage.postgres import PostgresStore, hints, store
+from sessionwire.storage.postgres.whole import exclusive
 
 KEY = "k" * 32
 
@@ -172,10 +173,10 @@ async def test_a_frozen_nodes_lock_holds_up_one_session_for_a_moment(
     await frozen.open("frozen", Heard())
     with pytest.raises(StoreFailed):
         async with frozen.lock("s1") as locked:
-            rev, *_, life = await locked.load("s1")
+            rev, *_, incarnation = await locked.load("s1")
             assert await other.op("message.add", type="user", content="unhindered")
             await tab.op("message.add", type="user", content="two")
-            await locked.commit([Write("s1", rev, b"late", life=life)], "frozen")
+            await locked.commit([Write("s1", rev, b"late", incarnation=incarnation)], "frozen")
     await frozen.close("frozen")
     assert contents((await (await start()).tab()).state) == ["one", "two"]
 

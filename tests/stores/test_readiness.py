@@ -12,8 +12,9 @@ from harness.frames import contents, op
 from harness.process import ServerProcess
 from harness.server import SECRET
 from harness.stores import Heard
-from sessionwire.server.stores import StoreFailed, Write, probe
-from sessionwire.server.stores.postgres import PostgresStore, pool
+from sessionwire.records import Write
+from sessionwire.storage import StoreFailed, probe
+from sessionwire.storage.postgres import PostgresStore, pool
 
 WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 

@@ -10,11 +10,11 @@ import pytest
 from harness.frames import op
 from harness.storage import sql
 from harness.stores import Heard
+from sessionwire.records import ANY_REV, Row, Trim, Write
 from sessionwire.server import ConfigurationError, Sessionwire
-from sessionwire.server.archive import Row
-from sessionwire.server.stores import ANY_REV, SqliteStore, Trim, Write
-from sessionwire.server.stores.sqlite import heads, traces
-from sessionwire.server.stores.sqlite.reading import Snapshot, read_only
+from sessionwire.storage import SqliteStore
+from sessionwire.storage.sqlite import heads, traces
+from sessionwire.storage.sqlite.reading import Snapshot, read_only
 
 
 async def start(path):
@@ -153,7 +153,9 @@ async def test_no_byte_of_an_erased_session_is_left_in_a_busy_file(
             last[id] = body = b"of-%b" % id.encode() * rng.randrange(1, 40)
             row = Row("message", f"of-{id}-{rng.random()}", revs[id], body)
             trim = Trim(revs[id] - rng.randrange(4), 0, 0)
-            writes.append(Write(id, revs[id], body, 1, 1, body, 1, None, body, trim, file=[row]))
+            writes.append(
+                Write(id, revs[id], body, 1, 1, body, 1, None, body, trim, put_rows=[row])
+            )
             revs[id] += 1
         assert not await store.commit(writes, "node")
 
@@ -206,7 +208,7 @@ async def test_a_sweep_follows_the_purge_of_rows_that_were_not_padded(tmp_path):
         rows = [Row("form", str(key), key, text * rng.randrange(1, 90)) for key in keys]
         body = text * rng.randrange(1, 90)
         trim = Trim(revs[id] + 1 if more.get("purge") else revs[id] - rng.randrange(4), 0, 0)
-        change = Write(id, revs[id], body, 1, 1, checkpoint=body, trim=trim, file=rows, **more)
+        change = Write(id, revs[id], body, 1, 1, checkpoint=body, trim=trim, put_rows=rows, **more)
         revs[id] += 1
         return change
 

@@ -71,11 +71,11 @@ class Client:
     ) -> Pending[SessionPage]:
         """A page of the summaries of the granted sessions, the most recently active first."""
         query = SessionsQuery(prefix, label, cursor, limit)
-        return start(self._link.loop, self._link.survey, query)
+        return start(self._link.loop, self._link.query_across_sessions, query)
 
     def workflows(self, prefix: str = "") -> Pending[Object]:
         """The commonest command sequences and hand-overs, and each command's success rate."""
-        return start(self._link.loop, self._link.survey, WorkflowsQuery(prefix))
+        return start(self._link.loop, self._link.query_across_sessions, WorkflowsQuery(prefix))
 
     def watch(self, prefix: str = "") -> AsyncIterator[Summary]:
         """Summaries as they change, from this call on. A slow consumer gets each one's newest."""

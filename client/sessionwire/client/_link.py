@@ -29,7 +29,7 @@ from sessionwire.protocol.frames import (
     Unwatch,
     Welcome,
 )
-from sessionwire.protocol.queries import SessionsQuery, Survey
+from sessionwire.protocol.queries import CrossSessionQuery, SessionsQuery
 
 from ._backend import arguments
 from ._codec import check_prefix, check_session_id, decode_frame, encode_args
@@ -85,7 +85,7 @@ class Link:
             encoded = msgspec.json.encode(Unsubscribe(session))
             self.outbox.add(Request(("unsubscribe", session), encoded, subscription))
 
-    def survey(self, query: Survey) -> asyncio.Future[Any]:
+    def query_across_sessions(self, query: CrossSessionQuery) -> asyncio.Future[Any]:
         if self._ending:
             raise self._ending
         args = encode_args(arguments(query), self.welcomed().limits.depth)
@@ -178,7 +178,7 @@ class Link:
             self.outbox.open(welcome.limits, resubscribes + rewatches)
             for watch in self._watches.values():
                 recent = SessionsQuery(watch.prefix, limit=CATCH_UP_SESSIONS)
-                watch.catch_up(self.survey(recent))
+                watch.catch_up(self.query_across_sessions(recent))
             self.status.set("connected")
 
     def _on_update(self, message: Event | Snapshot | Ready | Presence) -> None:

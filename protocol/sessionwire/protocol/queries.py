@@ -69,7 +69,7 @@ class SessionsQuery(Query):
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
 
 
-Survey = SessionsQuery | WorkflowsQuery
+CrossSessionQuery = SessionsQuery | WorkflowsQuery
 """A query about many sessions."""
 
 QUERIES: dict[str, type[Query]] = {query.name: query for query in Query.__subclasses__()}

@@ -91,8 +91,8 @@ def token(
 ) -> None:
     """Print a token, signed with SESSIONWIRE_SECRET or else the secret that `serve` made."""
     from sessionwire.protocol.clock import SystemClock
-    from sessionwire.server import tokens
-    from sessionwire.server.clock import NodeClock
+    from sessionwire.runtime.clock import NodeClock
+    from sessionwire.transport import tokens
 
     with one_line_errors(ValueError):
         if not (secret := variable("SECRET") or _stored_secret.read()):

@@ -14,8 +14,8 @@ from sessionwire.client._inert import inert
 from .output import one_line_errors, progress
 
 if TYPE_CHECKING:
-    from sessionwire.server.engine.checking import Findings
-    from sessionwire.server.stores.keys import Keys
+    from sessionwire.server.checking import Findings
+    from sessionwire.storage.keys import Keys
 
 StoreOption = Annotated[
     str | None,
@@ -32,7 +32,7 @@ def backup(
 ) -> None:
     """Copy a SQLite store to a new file. The server can go on running."""
     from sessionwire.server import ConfigurationError
-    from sessionwire.server.stores.sqlite.backup import back_up
+    from sessionwire.storage.sqlite.backup import back_up
 
     with _failures(f"No backup was written to {file}"), progress("Copying") as report:
         source = _location(store)
@@ -82,8 +82,8 @@ def rekey(store: StoreOption = None) -> None:
     import asyncio
 
     from sessionwire.server import ConfigurationError
-    from sessionwire.server.stores.keys import SETTING
-    from sessionwire.server.stores.sqlite.rekey import rekey as rewrite
+    from sessionwire.storage.keys import SETTING
+    from sessionwire.storage.sqlite.rekey import rekey as rewrite
 
     with _failures("Keep the old keys, since the rewrite didn't finish"):
         if not (keys := _keys()):
@@ -92,7 +92,7 @@ def rekey(store: StoreOption = None) -> None:
             if isinstance(location := _location(store), Path):
                 count = rewrite(location, keys, report)
             else:
-                from sessionwire.server.stores.postgres import rekey as postgres
+                from sessionwire.storage.postgres import rekey as postgres
 
                 count = asyncio.run(postgres.rekey(location, keys, report))
     typer.echo(f"Records rewritten: {count:,}. The store now needs only the first key.")
@@ -128,12 +128,12 @@ def migrate(
 def _findings(location: Path | str) -> "Findings":
     import asyncio
 
-    from sessionwire.server.engine import checking
-    from sessionwire.server.stores import StoreDamaged
-    from sessionwire.server.stores.sqlite.reading import Snapshot, read_only
+    from sessionwire.records import StoreDamaged
+    from sessionwire.server import checking
+    from sessionwire.storage.sqlite.reading import Snapshot, read_only
 
     async def in_postgres(url: str) -> "Findings":
-        from sessionwire.server.stores.postgres.reading import snapshot
+        from sessionwire.storage.postgres.reading import snapshot
 
         with progress("Checking") as report:
             async with snapshot(url) as view:
@@ -153,8 +153,9 @@ def _findings(location: Path | str) -> "Findings":
 
 @contextmanager
 def _failures(outcome: str) -> Iterator[None]:
+    from sessionwire.records import StoreDamaged
     from sessionwire.server import ConfigurationError
-    from sessionwire.server.stores import StoreDamaged, StoreFailed
+    from sessionwire.storage import StoreFailed
 
     with one_line_errors(ConfigurationError):
         try:
@@ -168,7 +169,7 @@ def _failures(outcome: str) -> Iterator[None]:
 def _location(store: str | None) -> Path | str:
     """A SQLite file, or PostgreSQL's URL."""
     from sessionwire.server import ConfigurationError
-    from sessionwire.server.stores.locations import default_location, postgres_url
+    from sessionwire.storage.locations import default_location, postgres_url
 
     location = store or default_location()
     if url := postgres_url(location):
@@ -186,7 +187,7 @@ def _name(location: Path | str, article: str = "the") -> str:
 
 
 def _keys() -> "Keys | None":
-    from sessionwire.server.stores.keys import SETTING, Keys
+    from sessionwire.storage.keys import SETTING, Keys
 
     setting = os.environ.get(SETTING, "").strip()
     return Keys(setting) if setting else None

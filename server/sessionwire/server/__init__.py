@@ -1,9 +1,10 @@
 """The sessionwire server."""
 
-from .access import Identity
+from sessionwire.kernel.access import Identity
+from sessionwire.runtime.hooks import Proposal
+from sessionwire.settings import ConfigurationError
+from sessionwire.transport.http.calls import Call
+
 from .app import Sessionwire
-from .engine.hooks import Proposal
-from .settings import ConfigurationError
-from .transports.http.calls import Call
 
 __all__ = ["Call", "ConfigurationError", "Identity", "Proposal", "Sessionwire"]

@@ -19,41 +19,42 @@ import orjson
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from sessionwire import logs
 from sessionwire.client import Session, blocking
 from sessionwire.client._codec import check_session_id
+from sessionwire.features.forms.registering import registered_form
+from sessionwire.features.workflows.agents import register_agent
+from sessionwire.kernel import Registry
+from sessionwire.kernel.access import check_subject
 from sessionwire.protocol.clock import Clock, SystemClock
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.frames import Role
 from sessionwire.protocol.ops import EVENT_NAMES, OPS
 from sessionwire.protocol.parsing import convert
-from sessionwire.protocol.queries import SessionsQuery, Survey, WorkflowsQuery
+from sessionwire.protocol.queries import CrossSessionQuery, SessionsQuery, WorkflowsQuery
+from sessionwire.runtime import Runtime, copying, query_across_sessions
+from sessionwire.runtime.clock import NodeClock
+from sessionwire.runtime.copying import Copied
+from sessionwire.runtime.hooks import Hook, Hooks, Proposal
+from sessionwire.runtime.jobs.runner import Runner
+from sessionwire.settings import ConfigurationError, Settings
+from sessionwire.storage import SqliteStore, Store
+from sessionwire.storage.encryption import protected
+from sessionwire.storage.locations import default_location, store_at
+from sessionwire.transport import tokens
+from sessionwire.transport.app_auth import Auth
+from sessionwire.transport.authentication import Authenticator
+from sessionwire.transport.connections import Connections
+from sessionwire.transport.http import router
+from sessionwire.transport.http.calls import AddedRoute, Call
+from sessionwire.transport.http.routing import check_reachable
 
-from . import logs, tokens
-from .access import check_subject
 from .cache import Cache
-from .clock import NodeClock
-from .embedding.agents import register_agent
-from .embedding.forms import registered_form
-from .embedding.handlers import Handlers, check_callable, is_async
-from .embedding.local import SERVER, check_not_deciding
-from .embedding.mounting import beside
-from .embedding.runner import Runner
-from .embedding.sessions import LocalSessions
-from .engine import Engine, copying, survey
-from .engine.copying import Copied
-from .engine.hooks import Hook, Hooks, Proposal
-from .rules import Registry
-from .settings import ConfigurationError, Settings
+from .handlers import Handlers, check_callable, is_async
+from .local import SERVER, check_not_deciding
+from .mounting import beside
+from .sessions import LocalSessions
 from .shutdown import Shutdown
-from .stores import SqliteStore, Store
-from .stores.encryption import protected
-from .stores.locations import default_location, store_at
-from .transports.app_auth import Auth
-from .transports.gate import Gate
-from .transports.http import router
-from .transports.http.calls import AddedRoute, Call
-from .transports.http.routing import check_reachable
-from .transports.switchboard import Switchboard
 
 logs.logger.addFilter(logs.withhold_messages)
 
@@ -63,7 +64,7 @@ HookT = TypeVar("HookT", bound=Callable[[Proposal], object])
 
 
 class _Parts(NamedTuple):
-    switchboard: Switchboard
+    connections: Connections
     routes: ASGIApp
     sessions: LocalSessions
     runner: Runner
@@ -110,13 +111,15 @@ class Sessionwire:
         """The server runs inside this block. An app that mounts it takes this as its lifespan."""
         if self._running:
             raise RuntimeError("This server is running already. Enter its lifespan only once.")
-        engine = Engine(self._store, self._settings, self._node_clock, self._registry, self._hooks)
-        switchboard = Switchboard(engine, Gate(engine, self._auth))
-        sessions, runner = LocalSessions(engine), Runner(engine, self._handlers)
-        async with engine.running():
-            routes = router(switchboard, self._routes, runner.waiters)
-            shutdown = Shutdown(runner, switchboard, self._settings.shutdown_grace / 1000)
-            self._running = _Parts(switchboard, routes, sessions, runner, shutdown)
+        runtime = Runtime(
+            self._store, self._settings, self._node_clock, self._registry, self._hooks
+        )
+        connections = Connections(runtime, Authenticator(runtime, self._auth))
+        sessions, runner = LocalSessions(runtime), Runner(runtime, self._handlers)
+        async with runtime.running():
+            routes = router(connections, self._routes, runner.waiters)
+            shutdown = Shutdown(runner, connections, self._settings.shutdown_grace / 1000)
+            self._running = _Parts(connections, routes, sessions, runner, shutdown)
             try:
                 yield
             except BaseException:
@@ -241,7 +244,7 @@ class Sessionwire:
 
     async def erase(self, session_id: str) -> None:
         """Remove a session for good. Its id answers `gone` for 30 days."""
-        await self._whole(Engine.erase, session_id)
+        await self._whole(Runtime.erase, session_id)
 
     async def idle(self, session_id: str) -> None:
         """Wait until the session has no handler running or queued."""
@@ -265,17 +268,19 @@ class Sessionwire:
         """End a subject's connections, and the tokens that it has been given so far."""
         check_subject(sub)
         parts = self._parts()
-        await parts.sessions.on_loop(parts.switchboard.engine.revoke(sub))
+        await parts.sessions.on_loop(parts.connections.runtime.revoke(sub))
 
     async def _whole(self, work: Callable[..., Coroutine[Any, Any, T]], id: str, *args: Any) -> T:
         check_session_id(id)
         parts = self._parts()
-        check_not_deciding(engine := parts.switchboard.engine, id)
-        return await parts.sessions.on_loop(work(engine, id, *args))
+        check_not_deciding(runtime := parts.connections.runtime, id)
+        return await parts.sessions.on_loop(work(runtime, id, *args))
 
-    async def _survey(self, query: Survey) -> dict[str, Any]:
+    async def _survey(self, query: CrossSessionQuery) -> dict[str, Any]:
         parts = self._parts()
-        return await parts.sessions.on_loop(survey(parts.switchboard.engine, SERVER, query))
+        return await parts.sessions.on_loop(
+            query_across_sessions(parts.connections.runtime, SERVER, query)
+        )
 
     def _parts(self) -> _Parts:
         if self._running is None:

@@ -17,8 +17,7 @@ import cachetools
 import msgspec
 
 from sessionwire.protocol.clock import Clock
-
-from .settings import SECOND, duration
+from sessionwire.settings import SECOND, duration
 
 T = TypeVar("T")
 Duration = float | str | timedelta

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from .engine.session import Session
-from .engine.tombstones import is_tombstone
-from .settings import Settings
-from .stores import Entry, StoreDamaged
-from .stores.keys import Keys, place
-from .stores.postgres import whole as postgres
-from .stores.postgres.reading import Snapshot, snapshot
-from .stores.sqlite import whole as sqlite
-from .stores.tables import TABLES
+from sessionwire.kernel.session import Session
+from sessionwire.records import Entry, StoreDamaged
+from sessionwire.runtime.tombstones import is_tombstone
+from sessionwire.settings import Settings
+from sessionwire.storage.keys import Keys, place
+from sessionwire.storage.postgres import whole as postgres
+from sessionwire.storage.postgres.reading import Snapshot, snapshot
+from sessionwire.storage.sqlite import whole as sqlite
+from sessionwire.storage.tables import TABLES
 
 Report = Callable[[int, int], None]
 
@@ -59,6 +59,6 @@ async def _is_sensitive(source: Snapshot, keys: Keys | None, settings: Settings,
         checkpoint = stored.checkpoint and opened("checkpoint", stored.checkpoint)
         tail = [opened("log", entry) for entry in stored.tail]
         session.restore(stored._replace(checkpoint=checkpoint, tail=tail))
-        return bool(session.ledger["sensitive"])
+        return bool(session.internal["sensitive"])
     except (StoreDamaged, LookupError, TypeError, ValueError):
         return True

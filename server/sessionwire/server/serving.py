@@ -12,10 +12,11 @@ from typing import Any, cast
 import uvicorn
 from starlette.types import ASGIApp
 
+from sessionwire.settings import ConfigurationError
+from sessionwire.transport.origins import is_loopback
+from sessionwire.transport.tuned_socket import TunedSocket
+
 from .app import Sessionwire
-from .settings import ConfigurationError
-from .transports.origins import is_loopback
-from .transports.tuned_socket import TunedSocket
 
 BACKLOG = 4096
 

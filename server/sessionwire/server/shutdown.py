@@ -5,10 +5,11 @@ import asyncio
 from starlette.types import Scope
 from uvicorn import Server
 
-from .embedding.runner import Runner
+from sessionwire.runtime.jobs.runner import Runner
+from sessionwire.transport import uvicorn_hooks
+from sessionwire.transport.connections import Connections
+
 from .exiting import exit_if_held_up
-from .transports import uvicorn_hooks
-from .transports.switchboard import Switchboard
 
 
 class Shutdown:
@@ -17,9 +18,9 @@ class Shutdown:
     So under uvicorn `run` comes ahead of its shutdown, and elsewhere at the lifespan's end.
     """
 
-    def __init__(self, runner: Runner, switchboard: Switchboard, grace: float) -> None:
+    def __init__(self, runner: Runner, connections: Connections, grace: float) -> None:
         self._runner = runner
-        self._switchboard = switchboard
+        self._connections = connections
         self._grace = grace
         self._draining: asyncio.Task[None] | None = None
         self._stopping_jobs: asyncio.Task[None] | None = None
@@ -47,7 +48,7 @@ class Shutdown:
         """The jobs get their grace once, however often this is called."""
         self._stopping_jobs = self._stopping_jobs or asyncio.create_task(self._stop_jobs())
         await asyncio.shield(self._stopping_jobs)
-        self._switchboard.shut_down()
+        self._connections.shut_down()
 
     async def _stop_jobs(self) -> None:
         self._draining = asyncio.create_task(self._runner.drain())

@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 
 from starlette.requests import HTTPConnection
 
+from sessionwire.kernel.access import ANONYMOUS
 from sessionwire.server import Identity, Sessionwire
-from sessionwire.server.access import ANONYMOUS
-from sessionwire.server.stores import SqliteStore
+from sessionwire.storage import SqliteStore
 
 Issue = Callable[[Identity], str]
 """Makes a token that the server takes for this identity."""

@@ -1,0 +1,1 @@
+"""Chat: messages, their streams, the context and components."""

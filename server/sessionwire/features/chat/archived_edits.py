@@ -1,0 +1,62 @@
+"""Small edits of large archived messages.
+
+They are kept in a row of their own, beside the message's, until they are worth a rewrite.
+"""
+
+from typing import Any
+
+from msgspec.json import encode
+
+from sessionwire.kernel.transaction import ArchivedValue, Transaction
+from sessionwire.protocol.patch import Patch, Step, apply, lookup
+from sessionwire.protocol.state import Message
+from sessionwire.records import RowRange
+from sessionwire.settings import KIB
+
+LARGE_BYTES = 16 * KIB
+MAX_EDIT_BYTES = 8 * KIB
+
+
+def with_edits(tx: Transaction, rows: list[ArchivedValue]) -> list[ArchivedValue]:
+    """These rows of messages as they are now. An edited one's size is an upper bound."""
+    ranks = [row.rank for row in rows if row.size > LARGE_BYTES]
+    edits = {edit.key: edit for edit in _between(tx, min(ranks), max(ranks))} if ranks else {}
+    return [_edited(row, edits[row.key]) if row.key in edits else row for row in rows]
+
+
+def file(tx: Transaction, before: ArchivedValue, message: Message, size: int, steps: Patch) -> None:
+    """Store the message that these steps have made."""
+    if before.size > LARGE_BYTES:
+        edits = _between(tx, before.rank, before.rank)
+        # A step makes the earlier ones inside its path needless.
+        paths = {tuple(step[1]) for step in steps}
+        kept = [step for edit in edits for step in edit.value if not _is_within(step, paths)]
+        kept += steps
+        shrinks = size < before.size - 2 * MAX_EDIT_BYTES
+        if len(encode(kept)) <= MAX_EDIT_BYTES and not (shrinks or any(map(_takes_back, steps))):
+            tx.put_row("edit", before.key, before.rank, kept)
+            return
+        tx.delete_row("edit", before.key)
+    tx.put_row("message", before.key, before.rank, message)
+
+
+def _between(tx: Transaction, first: int, last: int) -> list[ArchivedValue]:
+    return tx.get_rows(RowRange("edit", after=first - 1, before=last + 1))
+
+
+def _is_within(step: Step, paths: set[tuple[Any, ...]]) -> bool:
+    return any(tuple(step[1][: n + 1]) in paths for n in range(len(step[1])))
+
+
+def _takes_back(step: Step) -> bool:
+    """The old words must not stay in the message's row."""
+    return bool(step[1][0] == "content" or (step[0] == "del" and step[1][0] != "reactions"))
+
+
+def _edited(row: ArchivedValue, edit: ArchivedValue) -> ArchivedValue:
+    for step in edit.value:
+        if step[0] == "del":  # The step that set the key may have been dropped.
+            lookup(row.value, step[1][:-1]).pop(step[1][-1], None)
+        else:
+            apply(row.value, [step])
+    return row._replace(size=row.size + edit.size)

@@ -1,0 +1,85 @@
+"""Reading messages back, from the state and the archive alike."""
+
+from operator import attrgetter
+
+from sessionwire.features.text import shorten
+from sessionwire.kernel.transaction import Queries, Transaction
+from sessionwire.protocol.frames import MAX_FRAME_BYTES
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.queries import HistoryQuery, RecentContextQuery
+from sessionwire.protocol.state import Message, message_text
+from sessionwire.records import RowRange
+from sessionwire.settings import KIB, MIB
+
+from . import transcript
+
+PAGE_BYTES = MAX_FRAME_BYTES - 2 * KIB
+PROMPT_CHARACTERS = 200
+PROMPT_SOURCE_BYTES = 16 * MIB
+"""How much of the transcript is read for one prompt, whatever count is asked for.
+
+A user or viewer gets no more than a page of it from the archive, which has to be decoded.
+"""
+
+
+def history(tx: Transaction, query: HistoryQuery) -> Object:
+    if query.before is None:
+        page, _ = _page(tx, tx.seq, query.limit, PAGE_BYTES)
+        return {"messages": page, "more": len(page) < tx.state["metadata"]["messageCount"]}
+    # One message more than is wanted shows whether there are more.
+    before = transcript.find(tx, query.before, "before").rank
+    page, full = _page(tx, before, query.limit + 1, PAGE_BYTES)
+    return {"messages": page[-query.limit :], "more": full or len(page) > query.limit}
+
+
+def recent_context(tx: Transaction, query: RecentContextQuery) -> Object:
+    context = tx.state["context"]
+    current = {
+        "user": context.get("user"),
+        "lastProduct": context["business"].get("lastProductViewed"),
+        "cartItemCount": len(context["business"].get("cartItems", ())),
+    }
+    messages, _ = _page(tx, tx.seq, query.count, PROMPT_SOURCE_BYTES)
+    return {
+        "messages": [
+            {
+                "type": message["type"],
+                "content": shorten(_as_text(message), PROMPT_CHARACTERS),
+                "timestamp": message["timestamp"],
+            }
+            for message in messages
+        ],
+        "currentContext": {key: value for key, value in current.items() if value is not None},
+    }
+
+
+def _page(tx: Transaction, before: int, limit: int, max_bytes: int) -> tuple[list[Message], bool]:
+    """The newest messages below a rank, oldest first, and whether `max_bytes` left some out."""
+    entries = [entry for entry in transcript.in_state(tx) if entry.rank < before]
+    wanted = limit - sum(entry.rank > tx.internal["archivedRank"] for entry in entries)
+    if wanted > 0:
+        span = RowRange(
+            "message",
+            before=before,
+            limit=wanted,
+            max_bytes=PAGE_BYTES if tx.is_user else max_bytes,
+        )
+        entries += transcript.in_archive(tx, span)
+        entries.sort(key=attrgetter("rank"), reverse=True)
+    page: list[Message] = []
+    for entry in entries[:limit]:
+        max_bytes -= entry.size + len(",")
+        if max_bytes < 0 and page:
+            return page[::-1], True
+        page.append(entry.message)
+    return page[::-1], False
+
+
+def _as_text(message: Message) -> str:
+    if message["type"] != "component":
+        return message_text(message)
+    kind, summary = message["content"]["type"], message["content"].get("summary")
+    return f"[{kind}: {summary}]" if summary else f"[{kind}]"
+
+
+QUERIES: Queries = {HistoryQuery: history, RecentContextQuery: recent_context}

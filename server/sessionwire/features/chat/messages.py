@@ -1,0 +1,203 @@
+"""Adding, changing and removing whole messages."""
+
+from typing import Any, cast
+
+from sessionwire.kernel import jobs
+from sessionwire.kernel.edits import retract_deletions, without_nulls
+from sessionwire.kernel.transaction import NewEvent, Rules, Transaction
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.ops import (
+    MessageAdd,
+    MessageReact,
+    MessageRemove,
+    MessageRetry,
+    MessageUpdate,
+    Object,
+)
+from sessionwire.protocol.patch import Step
+from sessionwire.protocol.state import Message, Part, message_text
+from sessionwire.protocol.values import same
+from sessionwire.records import RowRange
+
+from . import components, context, streams, transcript
+from .content import check_content, check_parts
+from .transcript import Entry
+
+
+def add(tx: Transaction, op: MessageAdd) -> NewEvent:
+    if tx.is_user and (op.type != "user" or op.streaming):
+        raise SessionwireError(
+            "forbidden",
+            'A user adds only finished messages: "type" is "user", with no "streaming".',
+        )
+    content = "" if op.content is None else op.content
+    check_content(op.type, content)
+    message: Message = {
+        "id": transcript.new_id() if op.message_id is None else _unused_id(tx, op.message_id),
+        "type": op.type,
+        "content": content,
+        "timestamp": tx.now,
+        "status": "streaming" if op.streaming else "done",
+        "by": tx.by,
+    }
+    if op.parts:
+        check_parts(op.parts, tx.is_user)
+        message["parts"] = cast(list[Part], op.parts)
+    if op.reply_to is not None:
+        _check_reply(tx, op.reply_to, op.type)
+        message["replyTo"] = op.reply_to
+    elif op.type == "assistant" and "assignee" in tx.state["metadata"]:
+        tx.set_internal(("assigneeRank",), tx.seq)
+    if op.metadata and (metadata := without_nulls(op.metadata)):
+        message["metadata"] = metadata
+    if isinstance(content, dict):
+        message.setdefault("metadata", {})["componentType"] = content["type"]
+        components.show(tx, content)
+    if op.streaming:
+        streams.begin(tx, message["id"])
+
+    transcript.insert(tx, message)
+    tx.set(("metadata", "lastActiveAt"), tx.now)
+    if op.type == "user":
+        context.interacted(tx)
+        if tx.settings.analysis:
+            context.learn_from(tx, message_text(message))
+    return "message-added", {"messageId": message["id"]}
+
+
+def retry(tx: Transaction, op: MessageRetry) -> NewEvent:
+    entry = _find_own(tx, op.message_id)
+    if entry.position is None:
+        raise SessionwireError(
+            "conflict",
+            f"The message {quote(op.message_id)} has left the state, and is too old to retry."
+            " Send a new one.",
+        )
+    later = [other for other in transcript.in_state(tx) if other.rank > entry.rank]
+    later += transcript.in_archive(tx, RowRange("message", after=entry.rank))
+    if tx.is_user and _someone_else_wrote(tx, entry, later):
+        raise SessionwireError(
+            "conflict",
+            f"Another person wrote after the message {quote(op.message_id)}, and a retry would"
+            " remove their words. Send a new one.",
+        )
+    if steps := _edit_steps(tx, entry.message, op.content, op.parts, {}):
+        transcript.rewrite(tx, entry, steps, tx.settings.max_message_bytes)
+    if taken_back := [entry, *later] if steps else later:
+        _retract(tx, taken_back)
+    if jobs.is_replying(tx):  # Its streams that came earlier stay, but nobody writes to them now.
+        earlier = {
+            other.message["id"] for other in transcript.in_state(tx) if other.rank < entry.rank
+        }
+        cut_off = earlier & tx.internal["streams"].keys() & set(tx.internal["replies"])
+        streams.end_all(tx, sorted(cut_off), "cancelled")
+    jobs.cancel_replies(tx)
+    if later:
+        transcript.discard(tx, later)
+    tx.set_internal(("stopped",), min(tx.internal["stopped"], entry.rank - 1))
+    tx.set_internal(("assigneeRank",), min(tx.internal["assigneeRank"], entry.rank))
+    return "message-retried", {"messageId": op.message_id}
+
+
+def update(tx: Transaction, op: MessageUpdate) -> NewEvent | None:
+    entry = _find_own(tx, op.message_id)
+    steps = _edit_steps(tx, entry.message, op.content, None, op.metadata or {})
+    if not steps:
+        return None
+    if steps[0][1] == ("content",):
+        _retract(tx, [entry])
+    retract_deletions(tx, steps)
+    return "message-updated", transcript.edit(tx, entry, steps)
+
+
+def react(tx: Transaction, op: MessageReact) -> NewEvent | None:
+    entry = transcript.find(tx, op.message_id)
+    reactions = entry.message.get("reactions", {})
+    if same(reactions.get(tx.by), op.value):
+        return None
+    step: Step
+    if op.value is None:
+        step = ("del", ("reactions", tx.by) if len(reactions) > 1 else ("reactions",))
+    elif reactions:
+        step = ("set", ("reactions", tx.by), op.value)
+    else:
+        step = ("set", ("reactions",), {tx.by: op.value})
+    retract_deletions(tx, [step])
+    return "message-reacted", transcript.edit(tx, entry, [step])
+
+
+def remove(tx: Transaction, op: MessageRemove) -> NewEvent:
+    entry = _find_own(tx, op.message_id)
+    transcript.discard(tx, [entry])
+    _retract(tx, [entry])
+    return "message-removed", {"messageId": op.message_id}
+
+
+def _retract(tx: Transaction, entries: list[Entry]) -> None:
+    tx.retract()
+    context.forget_searches(tx, [entry.message for entry in entries])
+
+
+def _unused_id(tx: Transaction, message_id: str) -> str:
+    if message_id.startswith("~"):
+        raise SessionwireError(
+            "invalid", '"messageId" starts with "~", as only the server\'s ids do. Choose another.'
+        )
+    if transcript.look_up(tx, message_id):
+        raise SessionwireError(
+            "conflict", f'"messageId": {quote(message_id)} is taken. Choose another, or omit it.'
+        )
+    return message_id
+
+
+def _check_reply(tx: Transaction, reply_to: str, message_type: str) -> None:
+    question = transcript.find(tx, reply_to, "replyTo")
+    if message_type == "assistant" and question.rank <= tx.internal["stopped"]:
+        raise SessionwireError(
+            "conflict",
+            f'"replyTo": answers to {quote(reply_to)} were stopped. Only a retry allows another.',
+        )
+
+
+def _find_own(tx: Transaction, message_id: str) -> Entry:
+    entry = transcript.find(tx, message_id)
+    if tx.is_user and (entry.message["type"] != "user" or entry.message.get("by") != tx.by):
+        raise SessionwireError(
+            "forbidden",
+            f"The message {quote(message_id)} is not yours. A user changes only their own.",
+        )
+    return entry
+
+
+def _someone_else_wrote(tx: Transaction, entry: Entry, later: list[Entry]) -> bool:
+    return tx.internal["assigneeRank"] > entry.rank or any(
+        other.message["type"] == "user" and other.message.get("by") != tx.by for other in later
+    )
+
+
+def _edit_steps(
+    tx: Transaction, message: Message, content: Any, parts: list[Object] | None, metadata: Object
+) -> list[Step]:
+    steps: list[Step] = []
+    if content is not None and not same(content, message["content"]):
+        check_content(message["type"], content)
+        steps.append(("set", ("content",), content))
+        if message["type"] == "component":
+            metadata = {**metadata, "componentType": content["type"]}
+            components.no_longer_shown(tx, message["content"])
+            components.show(tx, content)
+    if parts is not None and not same(parts, message.get("parts", [])):
+        check_parts(parts, tx.is_user)
+        steps.append(("set", ("parts",), parts) if parts else ("del", ("parts",)))
+    if steps:
+        steps.append(("set", ("editedAt",), tx.now))
+    return steps + transcript.metadata_steps(message, metadata)
+
+
+RULES: Rules = {
+    MessageAdd: add,
+    MessageRetry: retry,
+    MessageUpdate: update,
+    MessageReact: react,
+    MessageRemove: remove,
+}

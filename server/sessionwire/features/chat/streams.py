@@ -1,0 +1,239 @@
+"""Open messages: those that are streaming, and those that wait for a person."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import orjson
+
+from sessionwire.kernel import jobs
+from sessionwire.kernel.transaction import NewEvent, Rules, Timer, Transaction
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.ops import (
+    MessageAppend,
+    MessageCancel,
+    MessageEnd,
+    MessagePart,
+    MessageRespond,
+    MessageResume,
+)
+from sessionwire.protocol.patch import Path, Step
+from sessionwire.protocol.state import Message
+from sessionwire.protocol.values import same
+
+from . import transcript
+from .content import check_part
+from .transcript import OPEN, Entry
+
+ENDING_BYTES = 1024
+"""Room past the size limit for an ending's metadata, so that a full message can still end."""
+
+
+def begin(tx: Transaction, message_id: str) -> None:
+    limit = tx.settings.max_open_messages
+    if len(tx.internal["streams"]) >= limit:
+        raise SessionwireError(
+            "too_large", f"A session has at most {limit} streaming messages. End one first."
+        )
+    # People leave approvals unanswered, and that must not block the answers after them.
+    waiting = [message["id"] for message in tx.state["messages"] if message["status"] == "waiting"]
+    end_all(tx, waiting[: -tx.settings.max_waiting_messages], "cancelled")
+    _start_timeout(tx, message_id)
+
+
+def append(tx: Transaction, op: MessageAppend) -> NewEvent | None:
+    message_id, internal = op.message_id, tx.internal
+    heard = internal["streams"].get(message_id)
+    if heard is None:
+        raise _wrong_status(transcript.find(tx, message_id).message, "streaming")
+    path = _text_path(tx, message_id, op.part_id)
+    if heard != tx.steady:
+        tx.set_internal(("streams", message_id), tx.steady)
+    if not op.text:
+        return None
+    # Counting only the new text keeps a token's cost the same however long the message is.
+    size = internal["sizes"][message_id] + len(orjson.dumps(op.text)) - len('""')
+    if size > tx.settings.max_message_bytes:
+        raise transcript.too_large(tx, size)
+    tx.set_internal(("sizes", message_id), size)
+    tx.add(path, op.text)
+    return "message-appended", {"messageId": message_id}
+
+
+def put_part(tx: Transaction, op: MessagePart) -> NewEvent | None:
+    check_part(op.part, "part")
+    entry = _find_open(tx, op.message_id)
+    if entry.message["status"] == "streaming":
+        tx.set_internal(("streams", op.message_id), tx.steady)
+    step: Step
+    if "parts" not in entry.message:
+        step = ("set", ("parts",), [op.part])
+    elif (index := _part_index(entry.message, op.part["id"])) is None:
+        step = ("add", ("parts",), op.part)
+    elif same(entry.message["parts"][index], op.part):
+        return None
+    else:
+        step = ("set", ("parts", index), op.part)
+    return "message-updated", transcript.edit(tx, entry, [step])
+
+
+def end(tx: Transaction, op: MessageEnd, *, always_fits: bool = False) -> NewEvent | None:
+    entry = transcript.find(tx, op.message_id)
+    message = entry.message
+    if message["status"] not in OPEN:
+        return None
+    metadata = op.metadata or {}
+    given = (message.get("metadata", {}) | metadata).get("responseTime")
+    if given is None and op.status != "waiting":
+        metadata = {**metadata, "responseTime": max(0, tx.now - message["timestamp"])}
+    steps = _status_steps(tx, message, op.status) + transcript.metadata_steps(message, metadata)
+    if not steps:
+        return None
+    max_bytes = (
+        tx.settings.max_message_bytes + ENDING_BYTES if op.metadata and not always_fits else None
+    )
+    transcript.make_room_for(tx, entry, transcript.rewrite(tx, entry, steps, max_bytes))
+    return _ended([op.message_id], op.status)
+
+
+def cancel(tx: Transaction, op: MessageCancel) -> NewEvent | None:
+    if op.message_id is None:
+        return _ended(stop(tx), "cancelled")
+    entry = transcript.find(tx, op.message_id)
+    if entry.message["status"] not in OPEN:
+        return None
+    _set_status(tx, entry, "cancelled")
+    return _ended([op.message_id], "cancelled")
+
+
+def stop(tx: Transaction) -> list[str]:
+    """Cancel every open message, and refuse the answers that have yet to begin."""
+    entries = [entry for entry in transcript.in_state(tx) if entry.message["status"] in OPEN]
+    for entry in entries:
+        _set_status(tx, entry, "cancelled")
+    tx.set_internal(("stopped",), tx.seq)
+    jobs.cancel_replies(tx)
+    return [entry.message["id"] for entry in reversed(entries)]
+
+
+def respond(tx: Transaction, op: MessageRespond) -> NewEvent:
+    entry = _find_open(tx, op.message_id)
+    index = _find_part(entry.message, op.part_id)
+    if entry.message["parts"][index].get("state") != "awaiting":
+        raise SessionwireError(
+            "conflict",
+            f'The part {quote(op.part_id)} takes an answer only while its "state" is "awaiting".',
+        )
+    steps: list[Step] = [("set", ("parts", index, "state"), "responded")]
+    if op.value is not None:
+        steps.insert(0, ("set", ("parts", index, "response"), op.value))
+    return "message-responded", {**transcript.edit(tx, entry, steps), "partId": op.part_id}
+
+
+def resume(tx: Transaction, op: MessageResume) -> NewEvent | None:
+    entry = _find_open(tx, op.message_id)
+    if entry.message["status"] == "streaming":
+        return None
+    _set_status(tx, entry, "streaming")
+    return "message-updated", {"messageId": op.message_id}
+
+
+def timers(tx: Transaction) -> Iterator[Timer]:
+    # A run's streams last as long as its lease.
+    leased = tx.internal["replies"] if tx.internal["run"] else ()
+    for message_id, heard in tx.internal["streams"].items():
+        if message_id not in leased:
+            deadline = max(heard, tx.disturbed_at) + tx.settings.stream_timeout
+            yield Timer(deadline, partial(_interrupt, message_id))
+
+
+def _interrupt(message_id: str, tx: Transaction) -> NewEvent:
+    return end_all(tx, [message_id], "interrupted")
+
+
+def end_all(tx: Transaction, message_ids: list[str], status: str) -> NewEvent:
+    for message_id in message_ids:
+        _set_status(tx, transcript.find(tx, message_id), status)
+    return _ended(message_ids, status)
+
+
+def _ended(message_ids: list[str], status: str) -> NewEvent:
+    return "message-ended", {"messageIds": message_ids, "status": status}
+
+
+def _set_status(tx: Transaction, entry: Entry, status: str) -> None:
+    transcript.rewrite(tx, entry, _status_steps(tx, entry.message, status), max_bytes=None)
+
+
+def _status_steps(tx: Transaction, message: Message, status: str) -> list[Step]:
+    """The step to a status. The timeout runs while, and only while, that is `streaming`."""
+    if status == message["status"]:
+        return []
+    if status == "streaming":
+        _start_timeout(tx, message["id"])
+    elif message["status"] == "streaming":
+        tx.delete_internal(("streams", message["id"]))
+    return [("set", ("status",), status)]
+
+
+def _start_timeout(tx: Transaction, message_id: str) -> None:
+    tx.set_internal(("streams", message_id), tx.steady)
+    tx.wake_by(tx.steady + tx.settings.stream_timeout)
+
+
+def _find_open(tx: Transaction, message_id: str) -> Entry:
+    entry = transcript.find(tx, message_id)
+    if entry.message["status"] not in OPEN:
+        raise _wrong_status(entry.message, "streaming or waiting")
+    return entry
+
+
+def _wrong_status(message: Message, needed: str) -> SessionwireError:
+    return SessionwireError(
+        "conflict",
+        f"The message {quote(message['id'])} is {message['status']}, but must be {needed}.",
+    )
+
+
+def _text_path(tx: Transaction, message_id: str, part_id: str | None) -> Path:
+    position = transcript.position_of(tx, message_id)
+    message = tx.state["messages"][position]
+    if part_id is None:
+        if message["type"] == "component":
+            raise SessionwireError(
+                "invalid", 'The content of a component message is not text. Give a "partId".'
+            )
+        return ("messages", position, "content")
+    index = _find_part(message, part_id)
+    if type(message["parts"][index].get("text")) is not str:
+        raise SessionwireError(
+            "invalid",
+            f'"partId": the part {quote(part_id)} has no text. Replace it with message.part.',
+        )
+    return ("messages", position, "parts", index, "text")
+
+
+def _part_index(message: Message, part_id: str) -> int | None:
+    parts = message.get("parts", ())
+    for index in reversed(range(len(parts))):
+        if parts[index]["id"] == part_id:
+            return index
+    return None
+
+
+def _find_part(message: Message, part_id: str) -> int:
+    if (index := _part_index(message, part_id)) is None:
+        raise SessionwireError(
+            "not_found",
+            f'"partId": the message {quote(message["id"])} has no part {quote(part_id)}.',
+        )
+    return index
+
+
+RULES: Rules = {
+    MessageAppend: append,
+    MessagePart: put_part,
+    MessageEnd: end,
+    MessageCancel: cancel,
+    MessageRespond: respond,
+    MessageResume: resume,
+}

@@ -1,0 +1,117 @@
+"""Reading an AIOX session file. Scripts and people both write these, so it forgives a lot."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from sessionwire.protocol.agents import agent_name
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.values import check_value
+from sessionwire.settings import Settings
+
+from .checking import checked_command, checked_transition, placed, session_type, wrong
+from .entries import KEPT, raised_type
+
+UNKNOWN_AGENT = "unknown"
+
+_MARKS = ("sessionType", "currentAgent", "commandHistory", "agentTransitions")
+_TAKEN_AS_THEY_ARE = ("command", "success", "result", "undone")
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
+_FIRST_MILLIS = 10**11  # As milliseconds this is in 1973, and as seconds in 5138.
+_YEAR_10000 = 253_402_300_800_000
+
+
+def is_aiox(document: Object) -> bool:
+    return "format" not in document and any(key in document for key in _MARKS)
+
+
+def from_aiox(document: Object, now: int, settings: Settings) -> Object:
+    """The file as a `workflow`. Keys that the format doesn't have are left behind."""
+    given = _present(document)
+    agents = {
+        key: agent_name(given[key], key)
+        for key in ("currentAgent", "previousAgent")
+        if key in given
+    }
+    times = {key: _time(given[key], key) for key in ("createdAt", "lastUpdated") if key in given}
+    undated = times.get("lastUpdated", times.get("createdAt", now))
+    commands = [
+        _command(entry, place, agents.get("currentAgent", UNKNOWN_AGENT), undated, settings)
+        for place, entry in placed(given.get("commandHistory", []), "commandHistory")
+        if entry is not None
+    ]
+    transitions = [
+        transition
+        for place, entry in placed(given.get("agentTransitions", []), "agentTransitions")
+        if entry is not None and (transition := _transition(entry, place, undated))
+    ]
+    stated = given.get("sessionType", "new")
+    stated = session_type(stated.strip().lower() if isinstance(stated, str) else "", "sessionType")
+    dates = [entry["timestamp"] for entry in (*commands, *transitions)] or [undated]
+    return {
+        "sessionType": raised_type(stated, len(commands), bool(transitions), settings),
+        "commandCount": len(commands),
+        "commandHistory": commands[-KEPT:],
+        "agentTransitions": transitions[-KEPT:],
+        **(_implied_agents(commands, transitions) | agents),
+        **({"createdAt": min(dates), "lastUpdated": max(dates)} | times),
+    }
+
+
+def _command(entry: Any, place: str, agent: str, undated: int, settings: Settings) -> Object:
+    if not isinstance(entry, str | dict):
+        raise wrong(place, "an object or a command's name")
+    given = _present({"command": entry} if isinstance(entry, str) else entry)
+    known: Object = {key: given[key] for key in _TAKEN_AS_THEY_ARE if key in given}
+    known["agent"] = given.get("agent", agent)
+    known["timestamp"] = _timestamp(given, place, undated)
+    if error := given.get("error"):
+        check_value(f"{place}.error", error, settings.max_depth)
+        known["error"] = error if isinstance(error, str) else orjson.dumps(error).decode()
+    return checked_command(known, place, settings)
+
+
+def _transition(entry: Any, place: str, undated: int) -> Object | None:
+    """Neither the first agent nor the same one again is a transition."""
+    if not isinstance(entry, dict):
+        raise wrong(place, "an object")
+    given = _present(entry)
+    to = agent_name(given.get("to"), f"{place}.to")
+    at = _timestamp(given, place, undated)
+    kept = checked_transition({"from": given.get("from", to), "to": to, "timestamp": at}, place)
+    return None if kept["from"] == to else kept
+
+
+def _implied_agents(commands: list[Object], transitions: list[Object]) -> dict[str, str]:
+    agents = {}
+    if transitions:
+        agents = {"currentAgent": transitions[-1]["to"], "previousAgent": transitions[-1]["from"]}
+    elif commands and commands[-1]["agent"] != UNKNOWN_AGENT:
+        agents = {"currentAgent": commands[-1]["agent"]}
+    return agents
+
+
+def _present(values: Object) -> Object:
+    return {key: value for key, value in values.items() if value is not None and value != ""}
+
+
+def _timestamp(entry: Object, place: str, undated: int) -> int:
+    return _time(entry["timestamp"], f"{place}.timestamp") if "timestamp" in entry else undated
+
+
+def _time(value: Any, place: str) -> int:
+    millis: float = -1
+    if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
+        value = float(value)
+    if isinstance(value, str):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(value.strip().upper())
+            millis = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+    elif type(value) in (int, float):
+        millis = value if value >= _FIRST_MILLIS else value * 1000
+    if not 0 <= millis < _YEAR_10000:
+        raise wrong(place, "a time since 1970: seconds, milliseconds or ISO 8601 text")
+    return round(millis)

@@ -1,0 +1,96 @@
+"""Checking the `workflow` of an export, which anyone may have edited."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sessionwire.protocol.agents import agent_name, command_name
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.values import MAX_NUMBER, check_value
+from sessionwire.settings import Settings
+
+from .entries import KEPT, SESSION_TYPES, command_entry
+
+_REQUIRED = ("sessionType", "commandCount", "commandHistory", "agentTransitions")
+_AGENTS = ("currentAgent", "previousAgent")
+_TIMES = ("createdAt", "lastUpdated")
+_COMMAND_KEYS = ("command", "agent", "timestamp", "success", "result", "error", "undone")
+
+
+def checked(workflow: object, place: str, settings: Settings) -> Object:
+    """The workflow as the rules would have kept it. An error names its place within `place`."""
+    given = _object(workflow, place, (*_REQUIRED, *_AGENTS, *_TIMES))
+    commands = _entries(given.get("commandHistory"), f"{place}.commandHistory")
+    transitions = _entries(given.get("agentTransitions"), f"{place}.agentTransitions")
+    handovers = [checked_transition(entry, at) for at, entry in transitions]
+    return {
+        "sessionType": session_type(given.get("sessionType"), f"{place}.sessionType"),
+        "commandCount": _whole(given.get("commandCount"), f"{place}.commandCount"),
+        "commandHistory": [checked_command(entry, at, settings) for at, entry in commands],
+        "agentTransitions": [each for each in handovers if each["from"] != each["to"]],
+        **{key: agent_name(given[key], f"{place}.{key}") for key in _AGENTS if key in given},
+        **{key: _whole(given[key], f"{place}.{key}") for key in _TIMES if key in given},
+    }
+
+
+def checked_command(entry: object, place: str, settings: Settings) -> Object:
+    given = _object(entry, place, _COMMAND_KEYS)
+    for key in ("success", "undone"):
+        if not isinstance(given.get(key, False), bool):
+            raise wrong(f"{place}.{key}", "true or false")
+    if not isinstance(given.get("error", ""), str):
+        raise wrong(f"{place}.error", "text")
+    check_value(f"{place}.result", given.get("result"), settings.max_depth)
+    command = command_name(given.get("command"), f"{place}.command")
+    agent = agent_name(given.get("agent"), f"{place}.agent")
+    at = _whole(given.get("timestamp"), f"{place}.timestamp")
+    success, result, error = given.get("success"), given.get("result"), given.get("error")
+    kept = command_entry((agent, command), at, success, result, error, settings)
+    return kept | {"undone": True} if given.get("undone") else kept
+
+
+def checked_transition(entry: object, place: str) -> Object:
+    given = _object(entry, place, ("from", "to", "timestamp"))
+    return {
+        "from": agent_name(given.get("from"), f"{place}.from"),
+        "to": agent_name(given.get("to"), f"{place}.to"),
+        "timestamp": _whole(given.get("timestamp"), f"{place}.timestamp"),
+    }
+
+
+def session_type(value: object, place: str) -> str:
+    if not isinstance(value, str) or value not in SESSION_TYPES:
+        raise wrong(place, f"one of: {', '.join(SESSION_TYPES)}")
+    return value
+
+
+def placed(entries: object, place: str) -> list[tuple[str, Any]]:
+    """Each entry of a list, after its place."""
+    if not isinstance(entries, list):
+        raise wrong(place, "a list")
+    return [(f"{place}[{index}]", entry) for index, entry in enumerate(entries)]
+
+
+def wrong(place: str, right: str) -> SessionwireError:
+    return SessionwireError("invalid", f'"{place}" must be {right}.')
+
+
+def _entries(entries: object, place: str) -> list[tuple[str, Any]]:
+    if isinstance(entries, list) and len(entries) > KEPT:
+        raise wrong(place, f"a list of at most {KEPT} entries")
+    return placed(entries, place)
+
+
+def _object(value: object, place: str, keys: Collection[str]) -> Object:
+    if not isinstance(value, dict):
+        raise wrong(place, "an object")
+    if unknown := [key for key in value if key not in keys]:
+        raise SessionwireError("invalid", f'"{place}" has the unknown key {quote(unknown[0])}.')
+    return value
+
+
+def _whole(value: object, place: str) -> int:
+    # Half the range, so that a count has room to go on.
+    if type(value) is not int or not 0 <= value <= MAX_NUMBER // 2:
+        raise wrong(place, "a whole number from 0 to 2^52")
+    return value

@@ -1,0 +1,63 @@
+"""What a workflow keeps of each command, and how much of it."""
+
+from typing import Any
+
+import orjson
+
+from sessionwire.features.text import shorten
+from sessionwire.protocol.ops import Object
+from sessionwire.settings import Settings
+
+KEPT = 50
+"""Of commands, and of transitions."""
+MAX_OUTCOME_BYTES = 16 * 1024
+SESSION_TYPES = ("new", "existing", "workflow")
+
+Command = tuple[str, str]
+"""An agent, and a command of its own."""
+
+
+def command_entry(
+    command: Command, at: int, success: bool | None, result: Any, error: str | None, s: Settings
+) -> Object:
+    if success is None:
+        success = error is None
+    entry: Object = {
+        "command": command[1],
+        "agent": command[0],
+        "timestamp": at,
+        "success": success,
+    }
+    # Together they take at most a quarter of the state, so they never crowd out the next one.
+    limit = max(16, min(MAX_OUTCOME_BYTES, s.max_state_bytes // (8 * KEPT)))
+    for key, outcome in (("result", result), ("error", error)):
+        if outcome is not None:
+            entry[key] = _within(outcome, limit)
+    return entry
+
+
+def _within(value: Any, limit: int) -> Any:
+    """Cut and not refused: a command with a long output has still been run."""
+    encoded = orjson.dumps(value)
+    if len(encoded) <= limit:
+        return value
+    text, characters = value if isinstance(value, str) else encoded.decode(), limit
+    while (size := len(orjson.dumps(cut := shorten(text, characters)))) > limit:
+        characters = characters * limit // size
+    return cut
+
+
+def standing(workflow: Object) -> list[Object]:
+    """The commands that were not undone, oldest first."""
+    return [entry for entry in workflow["commandHistory"] if not entry.get("undone")]
+
+
+def command_of(entry: Object) -> Command:
+    return entry["agent"], entry["command"]
+
+
+def raised_type(session_type: str, count: int, handed_over: bool, settings: Settings) -> str:
+    """Only a timeout lowers the type."""
+    if handed_over or count >= settings.workflow_commands:
+        return "workflow"
+    return "existing" if count and session_type == "new" else session_type

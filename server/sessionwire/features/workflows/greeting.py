@@ -1,0 +1,110 @@
+"""What an agent is told as it starts. It is the same just before and just after activating."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
+from typing import Any, Literal
+
+import orjson
+
+from sessionwire.kernel.registry import Agent
+from sessionwire.kernel.transaction import Queries, Transaction
+from sessionwire.protocol.agents import AgentCommand, Greeting, agent_name, heading
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.queries import GreetingQuery
+
+from .entries import KEPT, Command, command_of, raised_type, standing
+
+MAX_SUGGESTIONS = 3
+
+_LEVELS: dict[str, Literal["full", "quick", "minimal"]] = {
+    "new": "full",
+    "existing": "quick",
+    "workflow": "minimal",
+}
+
+
+def greet(tx: Transaction, query: GreetingQuery) -> Greeting:
+    name, workflow = agent_name(query.agent), tx.state["workflow"]
+    agent, current = tx.registry.agents.get(name, Agent()), workflow.get("currentAgent")
+    session_type = workflow["sessionType"]
+    handovers = [(each["from"], each["to"]) for each in workflow["agentTransitions"]]
+    if current != name:
+        count = workflow["commandCount"]
+        session_type = raised_type(session_type, count, current is not None, tx.settings)
+        handovers += [(current, name)] if current else []
+    history = standing(workflow)
+    commands = [command_of(entry) for entry in history]
+    suggested = _successors(commands) or _openers(name, agent, commands)
+    greeting: Greeting = {
+        "level": _LEVELS[session_type],
+        "text": "",
+        "suggestions": [_shown(each) for each in suggested[:MAX_SUGGESTIONS]],
+    }
+    lines = [heading(name, agent.title)]
+    if session_type != "new":
+        if history:
+            greeting["continuingFrom"] = _shown(commands[-1])
+            lines.append(_continuing(history[-1]))
+        if cycle := _cycle(handovers[-KEPT:], name):
+            greeting["cycle"] = cycle
+            lines.append("Cycle: " + " -> ".join(f"@{each}" for each in cycle))
+    lines += _briefing(greeting["level"], agent, tx.state["context"].get("projectStatus"))
+    if suggested:
+        lines.append("Suggested next: " + ", ".join(map(_mention, greeting["suggestions"])))
+    greeting["text"] = "\n".join(lines)
+    return greeting
+
+
+def _successors(commands: list[Command]) -> list[Command]:
+    """What followed the last command: the commonest first, and of those the latest."""
+    followed = [after for before, after in pairwise(commands) if before == commands[-1]]
+    return [command for command, _ in Counter(reversed(followed)).most_common()]
+
+
+def _openers(name: str, agent: Agent, commands: list[Command]) -> list[Command]:
+    """A first guess, for a last command that nothing has followed yet."""
+    if not commands:
+        return []
+    return [(name, each) for each in agent.quick or agent.commands if (name, each) != commands[-1]]
+
+
+def _cycle(handovers: list[tuple[str, str]], name: str) -> list[str]:
+    """The agents from this one's last turn to the present one, if it has had a turn before."""
+    agents = [*(agent for handover in handovers for agent in handover), name]
+    turns = [agent for agent, _ in groupby(agents)]
+    earlier = [index for index, agent in enumerate(turns[:-1]) if agent == name]
+    return turns[earlier[-1] :] if earlier else []
+
+
+def _continuing(entry: Object) -> str:
+    outcome = "" if entry["success"] else ", which failed"
+    return f"Continuing from @{entry['agent']}'s `{entry['command']}`{outcome}."
+
+
+def _briefing(level: str, agent: Agent, status: Any) -> Iterator[str]:
+    if status is not None and not isinstance(status, str):
+        status = orjson.dumps(status).decode()
+    status = (status or "").strip()
+    if level == "full":
+        yield from ["Project status:", status] if status else ()
+        yield from _listed("Commands:", agent, agent.commands)
+    elif level == "quick":
+        yield from [f"Project status: {status.splitlines()[0]}"] if status else ()
+        yield from _listed("Quick commands:", agent, agent.quick)
+
+
+def _listed(caption: str, agent: Agent, names: Iterable[str]) -> list[str]:
+    lines = [f"- `{n}`: {agent.commands[n]}" if agent.commands[n] else f"- `{n}`" for n in names]
+    return [caption, *lines] if lines else []
+
+
+def _shown(command: Command) -> AgentCommand:
+    return {"agent": command[0], "command": command[1]}
+
+
+def _mention(command: AgentCommand) -> str:
+    return f"@{command['agent']} `{command['command']}`"
+
+
+QUERIES: Queries = {GreetingQuery: greet}

@@ -1,0 +1,45 @@
+"""Sensitive values: noticing that one is stored, and taking them all out again."""
+
+from collections.abc import Iterable
+
+from sessionwire.features import forms
+from sessionwire.protocol.patch import Path, Step, lookup
+
+from . import jobs
+from .transaction import Transaction
+
+
+def notice(tx: Transaction) -> None:
+    """Remember if the patch stores a value at a sensitive path: the log now holds it."""
+    for sensitive in tx.settings.sensitive_paths:
+        root, branch = sensitive[0], sensitive[1]
+        for step in tx.patch:
+            path = step[1]
+            if (
+                path[0] == root
+                and (len(path) == 1 or path[1] == branch)
+                and _stores_at(sensitive, step)
+            ):
+                tx.set_internal(("sensitive",), True)
+                return
+
+
+def scrub(tx: Transaction, paths: Iterable[tuple[str, ...]]) -> None:
+    """Take the values out of the state, and have the commit drop every copy that is stored."""
+    # The state is searched too, since a path may have become sensitive after it was written.
+    held = {path for path in paths if lookup(tx.state, path) is not None}
+    for path in sorted(held, reverse=True):  # A value goes before the one that contains it.
+        tx.delete(path)
+    forms.scrub(tx)
+    if held or tx.internal["sensitive"]:
+        jobs.refile(tx, scrubbed=True)
+        tx.scrubs = True
+        tx.set_internal(("sensitive",), False)
+
+
+def _stores_at(sensitive: Path, step: Step) -> bool:
+    """Whether the step writes at the path, inside it, or above it with a value that reaches it."""
+    for key, wanted in zip(step[1], sensitive, strict=False):
+        if key != wanted:
+            return False
+    return step[0] != "del" and lookup(step[2], sensitive[len(step[1]) :]) is not None

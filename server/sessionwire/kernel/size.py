@@ -1,0 +1,144 @@
+"""Keeps a state within its limits, at a cost per op that doesn't grow with the state.
+
+One limit is on its JSON. The other is on its memory, which for `[[],[],…]` is 25 times as much.
+"""
+
+from typing import Any
+
+from msgspec.json import encode
+
+from sessionwire.protocol.errors import SessionwireError
+from sessionwire.protocol.patch import Patch, Step
+from sessionwire.settings import MIB
+
+from . import Transaction
+from .overlay import ABSENT, Overlay, step_growth
+
+# About what CPython takes.
+ITEM, TEXT, KEY, LIST, OBJECT = 32, 48, 56, 56, 152
+WIDE_CHARACTER = 4
+# A snapshot sends the items of a large value one by one, each with its path.
+LONG_PATH, MANY_ITEMS, STEP = 128, 50_000, 96
+
+MEMORY_PER_BYTE = 64  # At most, but for long paths.
+LARGE_MEMORY = 4 * MIB
+ALLOWANCE = MIB
+"""What each user may add past the limit on memory, so that no one can block the others."""
+
+
+class StateSize:
+    """For a small state it keeps cheap upper bounds. For a large one, the exact sizes."""
+
+    __slots__ = ("is_exact", "memory", "size")
+
+    def __init__(self, at_most: int) -> None:
+        self.size = at_most
+        self.memory = at_most * MEMORY_PER_BYTE
+        self.is_exact = False
+
+    def measure(self, state: Any) -> None:
+        if not self.is_exact:
+            self.size, self.memory, self.is_exact = len(encode(state)), _memory(state, 0), True
+
+    def follow(self, state: Any, patch: Patch, event_bytes: int) -> None:
+        """Count a patch from the log."""
+        if self.is_exact and self.memory > LARGE_MEMORY // 2:
+            size, memory = _growth(state, patch)
+        else:
+            size, memory, self.is_exact = event_bytes, event_bytes * MEMORY_PER_BYTE, False
+        self.size += size
+        self.memory += memory
+
+    def admit(self, tx: Transaction, event: bytes, always: bool, memory_limit: int) -> None:
+        limit = tx.settings.max_state_bytes
+        at_most = self.memory + len(event) * MEMORY_PER_BYTE
+        if tx.is_user and not event.isascii():  # One such character widens the text that it joins.
+            at_most += self.size * (WIDE_CHARACTER - 1)
+        # Exact counting goes on until half the room is free, or the state would be measured often.
+        near = self.is_exact and (self.size > limit // 2 or self.memory > LARGE_MEMORY // 2)
+        fits = self.size + len(event) <= limit and at_most <= LARGE_MEMORY
+        if fits and not near and at_most <= memory_limit:
+            self.size += len(event)
+            self.memory, self.is_exact = at_most, False
+            return
+        self.measure(tx.state)
+        size, memory = _growth(tx.state, tx.patch)
+        if size > 0 and self.size + size > limit and not always:
+            raise SessionwireError(
+                "too_large",
+                f"This would grow the session's state to {self.size + size} bytes, past the "
+                f"limit of {limit}. Remove something first.",
+            )
+        if tx.is_user and not always and max(self.memory, self.memory + memory) > memory_limit:
+            self._use_allowance(tx, memory, memory_limit)
+        elif tx.by in tx.internal["allowances"] and self.memory <= memory_limit:
+            tx.delete_internal(("allowances", tx.by))
+        self.size += size
+        self.memory += memory
+
+    def _use_allowance(self, tx: Transaction, memory: int, limit: int) -> None:
+        before = tx.internal["allowances"].get(tx.by, 0)
+        if (used := max(0, before + memory)) > ALLOWANCE:
+            raise SessionwireError(
+                "too_large",
+                f"The session's state would take {self.memory + memory} bytes of memory, and you "
+                f"can grow it to {limit}. Remove something first, or use fewer lists and objects.",
+            )
+        if used != before:
+            tx.set_internal(("allowances", tx.by), used)
+
+
+def _growth(state: Any, patch: Patch) -> tuple[int, int]:
+    overlay, size, memory = Overlay(state), 0, 0
+    for step in patch:
+        target = overlay.target_of(step)
+        assert target
+        size += step_growth(target, step)
+        memory += _step_memory(target, step)
+        target.change(step)
+    return size, memory
+
+
+def _step_memory(target: Overlay, step: Step) -> int:
+    kind, length = step[0], target.length
+    if target.kind is str:
+        before = length * (1 if target.is_ascii else WIDE_CHARACTER)
+        stays_ascii = target.is_ascii and step[2].isascii()
+        return (length + len(step[2])) * (1 if stays_ascii else WIDE_CHARACTER) - before
+    path = (*step[1], length) if kind == "add" else step[1]
+    above, key = sum(map(_key_length, path[:-1])), path[-1]
+    inside = above + _key_length(key)
+    old = ABSENT if kind == "add" else target.get(key)
+    memory = 0 if kind == "del" else _memory(step[2], inside)
+    if old is not ABSENT:
+        memory -= _memory(old, inside)
+    added = (kind != "del") - (old is not ABSENT)
+    memory += _items(length + added, above) - _items(length, above)
+    return memory + added * (KEY + len(key)) if isinstance(key, str) else memory
+
+
+def _key_length(key: str | int) -> int:
+    return 3 + len(key) if isinstance(key, str) else 3
+
+
+def _items(count: int, path_length: int) -> int:
+    memory = count * (ITEM + path_length - LONG_PATH if path_length > LONG_PATH else ITEM)
+    return memory + (count - MANY_ITEMS) * STEP if count > MANY_ITEMS else memory
+
+
+def _memory(value: Any, path_length: int) -> int:
+    kind = type(value)
+    if kind is str:
+        return TEXT + len(value) * (1 if value.isascii() else WIDE_CHARACTER)
+    if kind is dict:
+        memory = OBJECT + _items(len(value), path_length)
+        for key, item in value.items():
+            memory += KEY + len(key) + _memory(item, path_length + 3 + len(key))
+        return memory
+    if kind is list:
+        memory = LIST + _items(len(value), path_length) if value else LIST
+        for item in value:
+            if type(item) is not int:
+                memory += _memory(item, path_length + 3)
+        return memory
+    return 0

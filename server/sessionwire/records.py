@@ -1,0 +1,113 @@
+"""The values that pass between a session and its store, which import nothing of each other.
+
+A stored session is a head, a log, a checkpoint and an archive. Each commit that changes it adds
+one entry to its log, and counts up its revision, `rev`. An unknown session has revision 0.
+Revisions start over after an erase, so a session's first write also names its `incarnation`, a
+random number.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+ANY_REV = -1
+
+Kind = Literal["message", "edit", "form", "component", "job", "op"]
+
+
+class RowKey(NamedTuple):
+    """The one row with this key, if there is one."""
+
+    kind: Kind
+    key: str
+
+
+class RowRange(NamedTuple):
+    """The rows with `after < rank < before`, highest rank first.
+
+    It ends at `limit` rows, or with the first row that takes it past `max_bytes`.
+    """
+
+    kind: Kind
+    after: int = -1
+    before: int = 2**62
+    limit: int = 2**62
+    max_bytes: int = 2**62
+
+
+Lookup = RowKey | RowRange
+
+
+class Row(Struct, frozen=True, gc=False):
+    kind: Kind
+    key: str
+    rank: int
+    """Orders the rows of a kind. It is unique among them, and a key keeps its rank or gains one."""
+    body: bytes
+
+
+class StoreDamaged(Exception):
+    """What was read is not what was written."""
+
+
+class Entry(NamedTuple):
+    rev: int
+    body: bytes
+
+
+class Stored(NamedTuple):
+    rev: int
+    wake: int | None
+    checkpoint: Entry | None
+    tail: list[Entry]
+    incarnation: int = 0
+
+
+class Trim(NamedTuple):
+    """Drop each entry whose revision, last `seq` or last `at` is at or below these."""
+
+    rev: int
+    seq: int
+    at: int
+
+
+class SummaryRow(NamedTuple):
+    session: str
+    seq: int
+    at: int
+    active: int
+    summary: bytes
+
+
+class Write(Struct, gc=False):
+    """One session's share of a commit. With only `session` and `rev`, it just checks the head."""
+
+    session: str
+    rev: int
+    """The revision that this write builds on. If the store has another, none of it happens."""
+    entry: bytes | None = None
+    seq: int = 0
+    at: int = 0
+    summary: bytes = b""
+    active: int = 0
+    """The four above come with an entry. `active` orders lists, and never goes down."""
+    wake: int | None = None
+    """When the session next needs attention, if that has changed."""
+    checkpoint: bytes | None = None
+    """The session as of this write. What follows comes only with a checkpoint."""
+    trim: Trim | None = None
+    wipe_archive: bool = False
+    """It spares the kind `op`, which only an erase removes."""
+    put_rows: Sequence[Row] = ()
+    delete_rows: Sequence[tuple[Kind, str]] = ()
+    purge: bool = False
+    """Whatever this write replaces or drops has to leave the disk, too."""
+    sensitive: bool = False
+    """These bytes will be purged one day."""
+    erase: bool = False
+    """Drop all that is stored of the session. It is unknown again, unless this comes with a
+    checkpoint: that stays as its next revision, unlisted. Only here may `rev` be `ANY_REV`.
+    """
+    incarnation: int = 0
+    """Past revision 0, it has to match as `rev` does."""

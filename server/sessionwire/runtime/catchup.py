@@ -1,0 +1,76 @@
+"""Reading missed events back from the log."""
+
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from sessionwire.kernel.envelope import decode_record
+from sessionwire.kernel.version_1 import RETRACTIONS
+from sessionwire.protocol.frames import MAX_FRAME_BYTES, Position
+from sessionwire.records import StoreDamaged
+from sessionwire.storage import Sessions, StoreFailed
+
+from .outbox import LogGap
+
+
+class _Stamp(msgspec.Struct):
+    seq: int
+    at: int
+    name: str
+
+
+_read_stamp = msgspec.json.Decoder(_Stamp).decode
+
+
+class CatchUp:
+    """The events after a position and up to a `seq`, a page at a time."""
+
+    def __init__(self, session: str, after: Position, upto: int, *, trusted: bool = False) -> None:
+        self._session = session
+        self._after = after
+        self._upto = upto
+        self._rev = 0
+        # The position's own event comes first, as proof that both sides have the same past.
+        self._next = max(after.seq, 1)
+        self._trusted = trusted  # The position is this engine's, and holds if the proof is trimmed.
+
+    @property
+    def is_ahead(self) -> bool:
+        return self._upto > self._after.seq
+
+    @property
+    def done(self) -> bool:
+        return self._next > self._upto
+
+    async def page(self, store: Sessions) -> list[bytes]:
+        """The next events. It raises `LostTrack` if the log doesn't have them."""
+        try:
+            entries = await store.read_log(self._session, self._next, self._rev, MAX_FRAME_BYTES)
+            lines = [line for entry in entries for line in decode_record(entry.body).split(b"\n")]
+        except StoreDamaged as damage:
+            raise LogGap from damage
+        if not entries:
+            raise LogGap
+        self._rev = entries[-1].rev
+        return [line for line in lines if line.startswith(b"{") and self._is_next(line)]
+
+    async def pages(self, store: Sessions) -> AsyncIterator[list[bytes]]:
+        try:
+            while not self.done:
+                yield await self.page(store)
+        except StoreFailed as failure:
+            raise LogGap from failure
+
+    def _is_next(self, event: bytes) -> bool:
+        stamp = _read_stamp(event)
+        if stamp.seq < self._next or self.done:
+            return False
+        if self._trusted and self._next == self._after.seq == stamp.seq - 1:
+            self._next += 1
+        is_proof = stamp.seq == self._after.seq
+        if stamp.seq > self._next or (is_proof and stamp.at != self._after.at):
+            raise LogGap
+        if stamp.name in RETRACTIONS and stamp.seq > self._after.seq + 1 and not self._trusted:
+            raise LogGap
+        self._next += 1
+        return not is_proof

@@ -1,0 +1,48 @@
+"""Which jobs may run side by side on this node."""
+
+from collections import Counter
+from typing import TypeVar
+
+from sessionwire.kernel.internal_state import Job
+
+Key = TypeVar("Key")
+
+SUSPECT_CRASHES = 2
+
+
+class Admission:
+    """One user's jobs get a share of the node.
+
+    A job that two crashes have cut off may be their cause. It runs apart from every other job
+    that was ever cut off, so that the next crash doesn't use up their tries.
+    """
+
+    def __init__(self, per_user: int) -> None:
+        self._per_user = per_user
+        self._by_user: Counter[str] = Counter()
+        self._crashes: Counter[int] = Counter()
+
+    def admits(self, job: Job) -> bool:
+        if "by" in job and self._by_user[job["by"]] >= self._per_user:
+            return False
+        if job["crashes"] and self._crashes:
+            return max(job["crashes"], *self._crashes) < SUSPECT_CRASHES
+        return True
+
+    def enter(self, job: Job) -> None:
+        if "by" in job:
+            self._by_user[job["by"]] += 1
+        if job["crashes"]:
+            self._crashes[job["crashes"]] += 1
+
+    def leave(self, job: Job) -> None:
+        if "by" in job:
+            _count_down(self._by_user, job["by"])
+        if job["crashes"]:
+            _count_down(self._crashes, job["crashes"])
+
+
+def _count_down(counter: Counter[Key], key: Key) -> None:
+    counter[key] -= 1
+    if not counter[key]:
+        del counter[key]

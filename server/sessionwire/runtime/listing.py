@@ -1,0 +1,77 @@
+"""The `sessions` query: summaries of what someone is granted, a page at a time."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from sessionwire.kernel.access import Identity, granted_within, is_listed
+from sessionwire.kernel.envelope import decode_record
+from sessionwire.protocol.errors import SessionwireError
+from sessionwire.protocol.frames import MAX_FRAME_BYTES
+from sessionwire.protocol.queries import SessionsQuery
+from sessionwire.records import StoreDamaged, SummaryRow
+from sessionwire.storage import Store
+
+from .failures import store_errors
+
+PAGE_BYTES = MAX_FRAME_BYTES - 4096
+ROWS_PER_READ = 1000
+MAX_ROWS_READ = 100_000
+"""Labels are inside the opaque summaries. A search for a rare one stops here, with a cursor."""
+
+
+def summary_of(row: SummaryRow) -> dict[str, Any]:
+    summary = {"session": row.session, "seq": row.seq, "at": row.at}
+    with suppress(StoreDamaged):
+        return summary | dict(orjson.loads(decode_record(row.summary)))
+    return summary | {"status": "damaged"}
+
+
+async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> dict[str, Any]:
+    ids, prefixes = granted_within(who, query.prefix)
+    place = shown = _read_cursor(query.cursor)  # A cursor names a session, so it must be granted.
+    count = query.limit + 1 if query.label is None else ROWS_PER_READ
+    page: list[dict[str, Any]] = []
+    room, rows_read = PAGE_BYTES, 0
+    with store_errors():
+        named = await store.find_sessions(ids)
+        while rows_read < MAX_ROWS_READ:
+            rows = {row.session: row for row in named if not place or _place(row) < place}
+            for prefix in prefixes:
+                rows |= {
+                    row.session: row for row in await store.list_sessions(prefix, place, count)
+                }
+            for row in sorted(rows.values(), key=_place, reverse=True)[:count]:
+                summary = summary_of(row)
+                labelled = query.label is None or query.label in summary.get("labels", ())
+                if not is_listed(who, query.prefix, row.session):
+                    place = _place(row)
+                    continue
+                if labelled:
+                    room -= len(row.summary) + 256
+                    if len(page) == query.limit or (page and room < 0):
+                        return _page(page, shown)
+                    page.append(summary)
+                place = shown = _place(row)
+            if len(rows) < count:
+                return _page(page, None)
+            rows_read, count = rows_read + count, ROWS_PER_READ
+    return _page(page, place)
+
+
+def _place(row: SummaryRow) -> tuple[int, str]:
+    return row.active, row.session
+
+
+def _page(summaries: list[dict[str, Any]], place: tuple[int, str] | None) -> dict[str, Any]:
+    return {"sessions": summaries, "cursor": place and f"{place[0]}~{place[1]}"}
+
+
+def _read_cursor(cursor: str | None) -> tuple[int, str] | None:
+    if not cursor:
+        return None
+    if match := re.fullmatch(r"([0-9]{1,16})~([!-~]{1,128})", cursor):
+        return int(match[1]), match[2]
+    raise SessionwireError("invalid", '"cursor" must be the one that came with the page before.')

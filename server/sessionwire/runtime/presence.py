@@ -1,0 +1,63 @@
+"""Who is in which session right now, on any node. None of it is stored."""
+
+from msgspec import Raw
+from msgspec.json import encode
+
+from sessionwire.kernel import Registry
+from sessionwire.kernel.access import Identity
+from sessionwire.protocol.clock import Clock
+from sessionwire.protocol.frames import MAX_FRAME_BYTES
+from sessionwire.storage import Store
+
+from .outbox import Feed
+from .peers import Member, Peers
+
+
+class Presences:
+    def __init__(self, store: Store, node: str, clock: Clock, registry: Registry) -> None:
+        self._members: dict[str, dict[str, Member]] = {}
+        self._feeds: dict[str, dict[str, Feed]] = {}  # Of the members on this node.
+        self.peers = Peers(store, node, clock, registry, self._show)
+
+    def set(self, session: str, connection: str, who: Identity, data: Raw, outbox: Feed) -> None:
+        member = Member(who.sub, who.role, data)
+        self._show(session, connection, member)
+        self.peers.announce(session, connection, member)
+        feeds = self._feeds.setdefault(session, {})
+        if connection not in feeds:
+            feeds[connection] = outbox
+            outbox.put_answer(_listing(session, list(self._members[session].items())))
+
+    def leave(self, session: str, connection: str) -> None:
+        del self._feeds[session][connection]
+        if not self._feeds[session]:
+            del self._feeds[session]
+        self._show(session, connection, None)
+        self.peers.announce(session, connection, None)
+
+    def _show(self, session: str, connection: str, member: Member | None) -> None:
+        members = self._members.setdefault(session, {})
+        if member:
+            members[connection] = member
+            change = _presence(session, {connection: member}, [])
+        else:
+            del members[connection]
+            change = _presence(session, {}, [connection])
+        if not members:
+            del self._members[session]
+        if feeds := self._feeds.get(session):
+            encoded = encode(change)
+            for feed in feeds.values():
+                feed.put(encoded)
+
+
+def _presence(session: str, members: dict[str, Member], left: list[str]) -> object:
+    return {"type": "presence", "session": session, "set": members, "left": left}
+
+
+def _listing(session: str, members: list[tuple[str, Member]]) -> list[bytes]:
+    whole = encode(_presence(session, dict(members), []))
+    if len(whole) < MAX_FRAME_BYTES - 2 or len(members) == 1:
+        return [whole]
+    half = len(members) // 2
+    return _listing(session, members[:half]) + _listing(session, members[half:])

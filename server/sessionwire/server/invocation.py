@@ -1,0 +1,83 @@
+"""Calling the handlers for one job."""
+
+import asyncio
+import logging
+from functools import partial
+
+from sessionwire.client._replica import Replica
+from sessionwire.features.chat import handler_failures
+from sessionwire.kernel.jobs import RUN_IS_OVER
+from sessionwire.kernel.leases import Work
+from sessionwire.protocol import Event, SessionwireError
+from sessionwire.runtime import AwaitableCaller, Runtime
+from sessionwire.runtime.requests import JobRequest
+
+from .handlers import Handlers
+from .local import LocalBackend
+from .replying import HandlerSession, ReplySession, text_for_reader
+
+logger = logging.getLogger("sessionwire")
+
+MAX_CRASHES = 4
+
+
+class Invocation:
+    """Its task gives what to tell the person, if a handler raised or the job is given up."""
+
+    def __init__(
+        self, runtime: Runtime, handlers: Handlers, session: str, run: str, work: Work
+    ) -> None:
+        self._runtime, self._handlers, self._id, self._job = runtime, handlers, session, work.job
+        replica = Replica(session)
+        self.backend = LocalBackend(runtime, replica, run)
+        if work.subject is None or isinstance(work.subject, Event):
+            self._session = HandlerSession(replica, self.backend)
+        else:
+            self._session = ReplySession(replica, self.backend, work.subject)
+        self.task = asyncio.create_task(self._call_all(work.subject))
+        self.task.add_done_callback(lambda _: self._close())
+
+    def waits_in(self) -> str | None:
+        """The message in which a handler awaits a person's response, and nothing else."""
+        return self._session._waits_in() if self.backend.is_idle() else None
+
+    async def _call_all(self, subject: object) -> str | None:
+        job, failure = self._job, None
+        if subject is None:
+            return None
+        where, handlers = (
+            f"{job['name']} {job['seq']} of session {self._id}",
+            self._handlers.of(job),
+        )
+        if job["crashes"] >= MAX_CRASHES or not handlers:
+            why = "it was cut off too often" if handlers else "no node has had a handler for a day"
+            logger.error("The job for %s is given up: %s", where, why)
+            self._runtime.metrics.handler_failures.inc()
+            return handler_failures.ANSWER_FAILED
+        await self.backend.join()
+        for handler in handlers:
+            try:
+                await self._handlers.call(handler, self._session, subject, job.get("by"))
+            except (Exception, SystemExit, asyncio.CancelledError) as error:
+                # A handler also gets CancelledError from awaiting a task that was cancelled.
+                if isinstance(error, asyncio.CancelledError) and self.task.cancelling():
+                    raise
+                failure = text_for_reader(error)
+                if not (isinstance(error, SessionwireError) and error.message == RUN_IS_OVER):
+                    logger.exception("A handler failed on %s", where)
+                    self._runtime.metrics.handler_failures.inc()
+        if not self.task.cancelling():
+            self.backend.on_late_use = self._report_late_use
+        self._close()  # Before a task that the handler has started gets its turn.
+        return failure
+
+    def _close(self) -> None:
+        self.backend.close(SessionwireError("conflict", RUN_IS_OVER))
+
+    def _report_late_use(self) -> None:
+        """The caller is a task of the app's, whose exception nobody may ever see."""
+        logger.error("A handler used session %s after it returned. Use wire.session().", self._id)
+        self._runtime.metrics.handler_failures.inc()
+        if "replyTo" in self._job:
+            report = partial(handler_failures.report_if_unanswered, self._job["replyTo"])
+            self._runtime.submit(JobRequest(AwaitableCaller(), self._id, "", report, bool))

@@ -1,0 +1,242 @@
+"""A `Session` in the server's own process: the engine takes the place of the socket."""
+
+import asyncio
+import secrets
+import weakref
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import orjson
+from msgspec.json import Encoder
+
+from sessionwire.client._backend import Args, Expect
+from sessionwire.client._codec import (
+    check_session_id,
+    check_size,
+    decode_frame,
+    encode_expect,
+    encode_value,
+)
+from sessionwire.client._replica import OutOfStep, Replica
+from sessionwire.kernel.access import Identity
+from sessionwire.logs import Misuse
+from sessionwire.protocol import Ack, SessionwireError
+from sessionwire.protocol.clock import Clock
+from sessionwire.protocol.frames import Event, Presence, Ready, Result, SendOp, Snapshot
+from sessionwire.protocol.parsing import parse_op, parse_query
+from sessionwire.protocol.queries import CrossSessionQuery
+from sessionwire.runtime import Answer, OpRequest, QueryRequest, Request, Runtime, SubscribeRequest
+
+encode = Encoder().encode
+
+SERVER = Identity("server", "admin", ["*"])
+RETRY_SECONDS = 1
+
+Waiting = tuple[Callable[[], Request], asyncio.Future[Any], Replica | None]
+"""How to make the request, its future, and the replica that has to live until then."""
+
+
+class LocalBackend:
+    """Like the network client, it rides out a failing store by sending its requests again.
+
+    The engine holds this, and this holds its replica weakly: when the app lets go of the session,
+    the subscription ends.
+    """
+
+    def __init__(self, runtime: Runtime, replica: Replica, run: str = "") -> None:
+        check_session_id(replica.session)
+        self.loop = asyncio.get_running_loop()
+        self.clock: Clock = runtime.clock
+        self.limits = runtime.settings.limits()
+        self.outbox = self
+        self.closed = False
+        self.on_late_use: Callable[[], None] | None = None
+        """Is called at the first use after `close`."""
+        self._runtime = runtime
+        self._session = replica.session
+        self._replica = weakref.ref(replica)
+        self._run = run
+        self._writer = secrets.token_urlsafe(9)
+        self._numbers = count(1)
+        self._waiting: dict[str | None, Waiting] = {}
+        self._paused = False
+        self._on_held: Callable[[], None] | None = None
+        self._present = False
+        self._ending = SessionwireError("unavailable", "The server has stopped.")
+        weakref.finalize(replica, self._close_soon).atexit = False
+
+    def join(self) -> asyncio.Future[Any]:
+        self._check_usable()
+        return self._send(None, lambda: SubscribeRequest(self, self._session, None))
+
+    def is_idle(self) -> bool:
+        return not self._waiting
+
+    def hold(self, on_held: Callable[[], None]) -> None:
+        """Keep requests back until there is a run to send them under, and report each."""
+        self._on_held = on_held
+
+    def go_on_as(self, run: str) -> None:
+        self._run = run
+        if self._on_held:
+            self._on_held = None
+            self._resend()
+
+    # What a Session calls
+
+    def op(self, name: str, args: Args, expect: Expect | None) -> asyncio.Future[Ack]:
+        self._check_usable()
+        depth = self.limits.depth
+        message = SendOp(self._session, "", name, self._copy(args))
+        if expect is not None:
+            message.expect = orjson.loads(encode(encode_expect(expect, depth)))
+        op = parse_op(name, message.args, depth)
+        message.id = f"#{self._writer}:{next(self._numbers)}"
+        try:
+            encoded = encode(message)
+        except UnicodeEncodeError:
+            for key, value in args.items():
+                encode_value(key, value, depth)  # It raises the error that names the argument.
+            raise
+        check_size("This op", len(encoded), self.limits.op_bytes)
+        unused = [op]
+
+        def request() -> Request:
+            # Once tried, its values may have been changed as part of a state that was dropped.
+            fresh = (
+                unused.pop()
+                if unused
+                else parse_op(name, orjson.loads(encoded).get("args", {}), depth)
+            )
+            return OpRequest(self, SERVER, message, fresh, encoded, True, self._run)
+
+        return self._send(message.id, request)
+
+    def query(self, name: str, args: Args) -> asyncio.Future[Any]:
+        self._check_usable()
+        values = {key: orjson.loads(bytes(encode_value(key, v, 1))) for key, v in args.items()}
+        query, id = parse_query(name, values), secrets.token_urlsafe(9)
+        if isinstance(query, CrossSessionQuery):
+            raise SessionwireError("invalid", f"This query has no session. Use wire.{name}().")
+        return self._send(id, lambda: QueryRequest(self, self._session, id, query))
+
+    def set_presence(self, data: Any) -> None:
+        self._check_usable()
+        encoded = encode_value("data", data, self.limits.depth)
+        check_size("The presence data", len(encoded), self.limits.presence_bytes)
+        self._present = True
+        self._runtime.presences.set(self._session, self._writer, SERVER, encoded, self)
+
+    def _copy(self, args: Args) -> dict[str, Any]:
+        depth = self.limits.depth
+        return {
+            key: value
+            if type(value) is str
+            else orjson.loads(bytes(encode_value(key, value, depth)))
+            for key, value in args.items()
+        }
+
+    def _check_usable(self) -> None:
+        if self.closed:
+            if report := self.on_late_use:
+                self.on_late_use = None
+                report()
+            raise SessionwireError(self._ending.code, self._ending.message)
+        check_not_deciding(self._runtime, self._session)
+
+    def _send(self, id: str | None, make: Callable[[], Request]) -> asyncio.Future[Any]:
+        answer = self.loop.create_future()
+        self._waiting[id] = make, answer, self._replica()
+        if self._on_held:
+            self._on_held()
+        elif not self._paused:
+            self._runtime.submit(make())
+        return answer
+
+    # What the engine calls
+
+    def answer(self, request: Request, answer: Answer) -> None:
+        if type(answer) is Ready:
+            self.put(encode(answer))
+        if isinstance(answer, SessionwireError) and answer.code == "unavailable":
+            self._pause()
+        elif (waiting := self._waiting.pop(request.id, None)) and not waiting[1].done():
+            if isinstance(answer, SessionwireError):
+                waiting[1].set_exception(SessionwireError(answer.code, answer.message))
+            else:
+                value = orjson.loads(bytes(answer.value)) if type(answer) is Result else answer
+                waiting[1].set_result(value)
+        elif request.id is None and isinstance(answer, SessionwireError):
+            self.close(answer)
+
+    def evict(self, session: str, error: SessionwireError) -> None:
+        if error.code == "unavailable":
+            self._pause()
+        else:
+            self.close(error)
+
+    def put(self, messages: bytes) -> None:
+        if not self.closed and (replica := self._replica()):
+            for message in decode_frame(b"[%b]" % messages):
+                assert isinstance(message, (Event, Snapshot, Ready, Presence))
+                try:
+                    replica.receive(message)
+                except OutOfStep:  # The app has written to its copy. A snapshot mends it.
+                    self._pause()
+
+    def put_answer(
+        self, messages: Sequence[bytes], more: AsyncIterator[list[bytes]] | None = None
+    ) -> None:
+        for message in messages:  # There is never more: this joins without a position.
+            self.put(message)
+
+    # Failing and ending
+
+    def _pause(self) -> None:
+        if not self._paused and not self.closed:
+            self._paused = True
+            self.clock.call_later(RETRY_SECONDS, self._go_on)
+
+    def _go_on(self) -> None:
+        self._paused = False
+        if not self.closed:
+            self._runtime.submit(SubscribeRequest(self, self._session, None))
+            if self._on_held and self._waiting:
+                self._on_held()
+            self._resend()
+
+    def _resend(self) -> None:
+        for id, (make, *_) in list(self._waiting.items()):
+            if id is not None and not (self._paused or self.closed or self._on_held):
+                self._runtime.submit(make())
+
+    def close(self, error: SessionwireError | None = None) -> None:
+        """With no error, `events()` just ends."""
+        if self.closed:
+            return
+        self.closed = True
+        self._ending = error or self._ending
+        self._runtime.unsubscribe(self._session, self)
+        if self._present:
+            self._runtime.presences.leave(self._session, self._writer)
+        waiting, self._waiting = self._waiting, {}
+        for _, answer, _ in waiting.values():
+            if not answer.done():
+                answer.set_exception(SessionwireError(self._ending.code, self._ending.message))
+                answer.exception()  # Nobody has to be waiting for it.
+        if replica := self._replica():
+            replica.end(error)
+
+    def _close_soon(self) -> None:
+        with suppress(RuntimeError):  # The loop is closed. The collector runs on any thread.
+            self.loop.call_soon_threadsafe(self.close)
+
+
+def check_not_deciding(runtime: Runtime, session: str) -> None:
+    if (deciding := runtime.hooks.deciding) and deciding.get(asyncio.current_task()) == session:
+        raise Misuse(
+            "A hook can't use its own session, which is waiting for that hook. Read op.state, "
+            "and write from a handler."
+        )

@@ -1,0 +1,116 @@
+"""The session as handlers see it. A reply handler sees it from the question that it answers."""
+
+from copy import deepcopy
+from traceback import walk_tb
+from typing import Any
+
+from sessionwire.client import Session
+from sessionwire.client._backend import Backend, Pending
+from sessionwire.client._replica import Replica
+from sessionwire.client._stream import Stream
+from sessionwire.features.chat.handler_failures import ANSWER_FAILED
+from sessionwire.protocol import Message, SessionwireError
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.state import MessageType
+
+MAX_ERROR_BYTES = 900  # A full message still has room for it when it ends.
+_OUR_PACKAGES = tuple(
+    f"sessionwire.{name}." for name in ("protocol", "client", "server", "adapters")
+)
+
+
+def text_for_reader(error: BaseException) -> str:
+    """Only a `SessionwireError` that the app raised itself is written for the person to read."""
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    raised_in = frames[-1].f_globals.get("__name__", "") if frames else ""
+    if not isinstance(error, SessionwireError) or not frames or raised_in.startswith(_OUR_PACKAGES):
+        return ANSWER_FAILED
+    text = str(error.message).encode(errors="replace")[:MAX_ERROR_BYTES].decode(errors="ignore")
+    return text.strip() or ANSWER_FAILED
+
+
+class HandlerSession(Session):
+    _latest: Stream | None = None
+
+    def stream(self, **options: Any) -> Stream:
+        self._latest = super().stream(**options)
+        return self._latest
+
+    def _waits_in(self) -> str | None:
+        stream = self._latest
+        return stream.id if stream and stream._phase == "open" and stream._pump.paused else None
+
+
+class ReplySession(HandlerSession):
+    def __init__(self, replica: Replica, backend: Backend, message: Message) -> None:
+        super().__init__(replica, backend)
+        self._message = message["id"]
+        self._question = message["id"] if message["type"] == "user" else message.get("replyTo")
+        self._to_continue = None if message["type"] == "user" else deepcopy(message)
+
+    def add_message(
+        self, type: MessageType, content: str | Object | None = None, **more: Any
+    ) -> Pending[str]:
+        if type == "assistant" and more.get("reply_to") is None:
+            more["reply_to"] = self._question
+        return super().add_message(type, content, **more)
+
+    def stream(self, **options: Any) -> Stream:
+        """After a person's response, the first stream goes on in the message that waited.
+
+        If a crash has ended that message, a new one starts with what the person was asked.
+        """
+        stream = self._stream(options)
+        stream._describe_failure = text_for_reader
+        return stream
+
+    def _stream(self, options: dict[str, Any]) -> Stream:
+        message = self._to_continue
+        if (
+            not message
+            or options.get("message_id")
+            or options.get("resume") not in (None, self._message)
+        ):
+            return super().stream(**options)
+        self._to_continue = None
+        options["resume"] = self._message if message["status"] == "waiting" else None
+        stream = super().stream(**options)
+        stream._inherited = [
+            dict(part)
+            for part in message.get("parts", [])
+            if "response" in part or part.get("state") in ("awaiting", "responded")
+        ]
+        return stream
+
+    async def history(self, *, before: str | None = None, limit: int = 50) -> list[Message]:
+        """The conversation that a model should see: it ends with the question or its reply."""
+        if before is not None:
+            return await super().history(before=before, limit=limit)
+        wanted = limit
+        while True:
+            messages = await super().history(limit=wanted)
+            seen = self._as_of_question(messages)
+            if len(messages) < wanted or (seen is not None and len(seen) >= limit):
+                return (messages if seen is None else seen)[-limit:]
+            wanted = 2 * wanted + 8
+
+    def _as_of_question(self, messages: list[Message]) -> list[Message] | None:
+        places = {message["id"]: place for place, message in enumerate(messages)}
+        asked = places.get(self._question or self._message)
+        if asked is None:
+            return None
+
+        def turn(message: Message) -> int:
+            """An answer belongs right after its question, however late it came."""
+            reply_to = message.get("replyTo") if message["type"] != "user" else None
+            return places[message["id"]] if reply_to is None else places.get(reply_to, -1)
+
+        def counts(message: Message) -> bool:
+            if message["id"] == self._message:
+                return True
+            if message["type"] == "user" or "replyTo" in message:
+                unfinished = message["status"] in ("streaming", "interrupted")
+                return turn(message) < asked or (turn(message) == asked and not unfinished)
+            return True
+
+        return sorted(filter(counts, messages), key=turn)

@@ -1,0 +1,101 @@
+"""The keys of an encrypted store, and the envelope that they put around a record.
+
+    format (1 byte) | key id (8) | salt (16) | count (4) | AES-256-GCM ciphertext | tag (16)
+
+Random nonces would wear a key out after 2**32 records. So each batch of records gets a key of its
+own, derived with a random salt, and counts its nonces from zero. Nothing is remembered between
+batches, so neither a restored backup nor a second node can repeat a nonce.
+"""
+
+import hmac
+import os
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import count
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from sessionwire.records import StoreDamaged
+from sessionwire.settings import ConfigurationError
+
+SETTING = "SESSIONWIRE_ENCRYPTION_KEY"
+MIN_KEY_CHARACTERS = 32
+
+FORMAT = b"\xe1"  # The engine's own formats count up from 1.
+_ID, _SALT, _NONCE = slice(1, 9), slice(9, 25), slice(17, 29)
+_HEADER_BYTES, _TAG_BYTES = 29, 16
+OVERHEAD_BYTES = _HEADER_BYTES + _TAG_BYTES
+
+Encrypt = Callable[[bytes, bytes], bytes]
+"""Takes a record's place and its content."""
+
+
+def place(session: str, part: str, key: str = "") -> bytes:
+    """Where a record belongs. Moved anywhere else, it no longer decrypts."""
+    return f"{session}\0{part}\0{key}".encode()
+
+
+class Keys:
+    """The first key writes, and all of them read."""
+
+    def __init__(self, setting: str) -> None:
+        self._by_id = dict(map(_derive, _split(setting)))
+        self._first = next(iter(self._by_id))
+        self._reader = lru_cache(256)(self._cipher)
+        self.ids = [id.hex() for id in self._by_id]
+
+    def batch(self) -> Encrypt:
+        salt = os.urandom(16)
+        cipher, start, counts = (
+            self._cipher(self._first, salt),
+            FORMAT + self._first + salt,
+            count(),
+        )
+
+        def encrypt(place: bytes, content: bytes) -> bytes:
+            header = start + next(counts).to_bytes(4)
+            return header + cipher.encrypt(header[_NONCE], content, header + place)
+
+        return encrypt
+
+    def decrypt(self, place: bytes, record: bytes) -> bytes:
+        """A record from before encryption was turned on comes back as it is."""
+        if record[:1] != FORMAT:
+            return record
+        header = record[:_HEADER_BYTES]
+        if len(record) < OVERHEAD_BYTES or header[_ID] not in self._by_id:
+            raise StoreDamaged("a record is cut short, or names an unknown encryption key")
+        cipher = self._reader(header[_ID], header[_SALT])
+        try:
+            return cipher.decrypt(header[_NONCE], record[_HEADER_BYTES:], header + place)
+        except InvalidTag:
+            raise StoreDamaged("a record doesn't decrypt: it was changed or moved") from None
+
+    def is_current(self, record: bytes) -> bool:
+        return record.startswith(FORMAT + self._first)
+
+    def _cipher(self, id: bytes, salt: bytes) -> AESGCM:
+        return AESGCM(hmac.digest(self._by_id[id], salt, "sha256"))
+
+
+def _split(setting: str) -> list[str]:
+    keys = [key for key in "".join(setting.split()).split(",") if key]
+    advice = "Make one with: openssl rand -base64 32"
+    if not keys:
+        raise ConfigurationError(f"{SETTING} is set, but holds no key. {advice}")
+    for number, key in enumerate(keys, 1):
+        if len(key) < MIN_KEY_CHARACTERS:
+            raise ConfigurationError(
+                f"Key {number} in {SETTING} is under {MIN_KEY_CHARACTERS} characters. {advice}"
+            )
+    return keys
+
+
+def _derive(key: str) -> tuple[bytes, bytes]:
+    """An id that may be shown, and the secret behind it."""
+    text = key.encode(errors="surrogatepass")
+    derived = HKDF(SHA256(), 40, None, b"sessionwire store 1").derive(text)
+    return derived[:8], derived[8:]

@@ -1,0 +1,84 @@
+"""Reading a store from outside its servers, which may be running."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from sessionwire.settings import ConfigurationError
+
+from ..interface import StoreFailed
+from ..tables import BATCH_BYTES, BATCH_ROWS, TABLES, Rows
+from .pool import Connection, connect, store_errors
+from .schema import stored_version
+from .sessions import PostgresSessions
+
+# Limits that suit a server would cut off a command that goes through a whole store.
+PATIENT = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
+
+_ORDER = {"log": "ORDER BY session, rev"}
+
+
+@asynccontextmanager
+async def connected(url: str) -> AsyncIterator[Connection]:
+    """Closing it rolls back what was not committed."""
+    db = await connect(url)
+    try:
+        with store_errors():
+            yield db
+        with suppress(StoreFailed), store_errors():
+            await db.close(timeout=5)
+    finally:
+        db.terminate()
+
+
+@asynccontextmanager
+async def snapshot(url: str) -> AsyncIterator["Snapshot"]:
+    async with connected(url) as db, db.transaction(isolation="repeatable_read", readonly=True):
+        await db.execute(PATIENT)
+        if not await stored_version(db):
+            raise ConfigurationError("There is no store in that PostgreSQL database and schema.")
+        yield Snapshot(db)
+
+
+class Snapshot(PostgresSessions):
+    """The store as of one moment, whatever is committed meanwhile."""
+
+    def __init__(self, db: Connection) -> None:
+        @asynccontextmanager
+        async def connection() -> AsyncIterator[Connection]:
+            with store_errors():
+                async with db.transaction():  # One unreadable row mustn't end the snapshot.
+                    yield db
+
+        super().__init__(connection, connection, "")
+        self._db = db
+
+    async def faults(self) -> list[str]:
+        found = []
+        for table in ("log", "checkpoints", "archive"):
+            [(count,)] = await self._fetch(
+                f"SELECT count(*) FROM sessionwire_{table}"
+                " WHERE NOT EXISTS (SELECT FROM sessionwire_sessions WHERE id = session)"
+            )
+            if count:
+                found.append(f"sessionwire_{table} has rows of no session: {count}")
+        return found
+
+    async def session_ids(self) -> list[str]:
+        return [id for (id,) in await self._fetch("SELECT id FROM sessionwire_sessions")]
+
+    async def read_summaries(self, session: str) -> list[bytes]:
+        sql = "SELECT summary FROM sessionwire_sessions WHERE id = $1 AND summary IS NOT NULL"
+        return [summary for (summary,) in await self._fetch(sql, session)]
+
+    async def count(self, table: str) -> int:
+        return int(await self._db.fetchval(f"SELECT count(*) FROM sessionwire_{table}"))
+
+    async def batches(self, table: str) -> AsyncIterator[Rows]:
+        """The log comes a session at a time, oldest first."""
+        columns, source = TABLES[table], f"FROM sessionwire_{table}"
+        largest = await self._db.fetchval(f"SELECT max(octet_length({columns[-1]})) {source}")
+        size = max(1, min(BATCH_ROWS, BATCH_BYTES // (largest or 1)))
+        select = f"SELECT {', '.join(columns)} {source} {_ORDER.get(table, '')}"
+        cursor = await self._db.cursor(select)
+        while rows := await cursor.fetch(size):
+            yield [tuple(row) for row in rows]

@@ -1,0 +1,110 @@
+"""Reading and committing sessions, on whichever connection is handed over."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from sessionwire.records import Entry, Lookup, Row, RowKey, Stored, Write
+
+from ..interface import StoreFailed
+from . import in_use
+from .pool import Connection
+
+_LOAD = """
+SELECT s.rev, s.life, s.wake, c.rev, c.body, ARRAY(
+    SELECT (rev, body) FROM sessionwire_log
+    WHERE session = $1 AND rev > coalesce(c.rev, $2) ORDER BY rev
+)
+FROM sessionwire_sessions s LEFT JOIN sessionwire_checkpoints c ON c.session = id AND c.rev > $2
+WHERE id = $1
+"""
+# The start is found from the newest entry back, so the cost is that of what was missed.
+_READ_LOG = """
+SELECT rev, body FROM (
+    SELECT rev, body, sum(length(body)) OVER (ORDER BY rev) - length(body) AS bytes_before
+    FROM sessionwire_log WHERE session = $1 AND rev > coalesce((
+        SELECT rev FROM sessionwire_log WHERE session = $1 AND rev > $3 AND seq < $2
+        ORDER BY rev DESC LIMIT 1
+    ), $3)
+) entries WHERE bytes_before <= $4 ORDER BY rev
+"""
+_READ_NAMED = """
+SELECT key, rank, body FROM sessionwire_archive WHERE session = $1 AND kind = $2 AND key = $3
+"""
+_READ_SPAN = """
+SELECT key, rank, body FROM (
+    SELECT key, rank, body,
+        sum(length(body)) OVER (ORDER BY rank DESC) - length(body) AS bytes_before
+    FROM sessionwire_archive WHERE session = $1 AND kind = $2 AND rank > $3 AND rank < $4
+    ORDER BY rank DESC LIMIT $5
+) rows WHERE bytes_before <= $6 ORDER BY rank DESC
+"""
+WRITE_NOTE = """
+INSERT INTO sessionwire_notes VALUES ($1, $2)
+ON CONFLICT (name) DO UPDATE SET value = excluded.value
+"""
+
+Lend = Callable[[], AbstractAsyncContextManager[Connection]]
+
+
+class PostgresSessions:
+    def __init__(
+        self, reading: Lend, writing: Lend, channel: str = "", may_write: str = "false"
+    ) -> None:
+        """`may_write` is an SQL condition, in which `$1` is the channel."""
+        self._reading, self._writing = reading, writing
+        self._channel, self._may_write = channel, may_write
+
+    async def load(self, session: str, known_rev: int = 0) -> Stored:
+        rows = await self._fetch(_LOAD, session, known_rev)
+        if not rows:
+            return Stored(0, None, None, [])
+        rev, incarnation, wake, checkpoint_rev, body, tail = rows[0]
+        checkpoint = Entry(checkpoint_rev, body) if checkpoint_rev else None
+        return Stored(rev, wake, checkpoint, [Entry(*entry) for entry in tail], incarnation)
+
+    async def read_log(self, session: str, seq: int, after_rev: int, max_bytes: int) -> list[Entry]:
+        rows = await self._fetch(_READ_LOG, session, seq, after_rev, max_bytes)
+        return [Entry(*row) for row in rows]
+
+    async def read_archive(self, session: str, lookup: Lookup) -> list[Row]:
+        if isinstance(lookup, RowKey):
+            rows = await self._fetch(_READ_NAMED, session, lookup.kind, lookup.key.encode())
+        else:
+            rows = await self._fetch(_READ_SPAN, session, *lookup)
+        return [Row(lookup.kind, key.decode(), rank, body) for key, rank, body in rows]
+
+    async def read_note(self, name: str) -> bytes | None:
+        rows = await self._fetch("SELECT value FROM sessionwire_notes WHERE name = $1", name)
+        return rows[0][0] if rows else None
+
+    async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
+        filings: list[tuple[Any, ...]] = []
+        for write in writes:
+            if write.checkpoint:
+                id = write.session
+                filings += [(id, r.kind, r.key.encode(), r.rank, r.body) for r in write.put_rows]
+                filings += [(id, kind, key.encode(), None, None) for kind, key in write.delete_rows]
+        async with self._writing() as db:
+            conflicts = await db.fetchval(
+                f"SELECT sessionwire_commit($2, $3, $1, $4) WHERE {self._may_write}",
+                self._channel,
+                [_fields(write) for write in writes],
+                filings,
+                node,
+            )
+        if conflicts is None:
+            raise StoreFailed(in_use.FENCED)
+        return set(conflicts)
+
+    async def _fetch(self, sql: str, *arguments: object) -> list[Any]:
+        async with self._reading() as db:
+            return await db.fetch(sql, *arguments)
+
+
+def _fields(w: Write) -> tuple[Any, ...]:
+    """As in the type `sessionwire_write`."""
+    changes = bool(w.entry or w.checkpoint or w.erase or w.wake is not None)
+    head = (w.entry, w.seq, w.at, w.summary, w.active, w.wake)
+    whole = (w.checkpoint, *(w.trim or (None, None, None)), w.wipe_archive)
+    return (w.session, w.rev, w.incarnation, changes, w.erase, *head, *whole)

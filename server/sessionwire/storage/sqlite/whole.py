@@ -1,0 +1,119 @@
+"""Reading all rows of a stopped store, and filling an empty one. The calls block."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from itertools import groupby, islice
+from operator import itemgetter
+from pathlib import Path
+
+from sessionwire.settings import ConfigurationError
+
+from ..tables import BATCH_BYTES, BATCH_ROWS, Rows
+from .database import MARK_EVERY
+from .errors import store_errors
+from .file import File, open_file
+from .heads import Heads
+from .reading import read_only
+
+_OWNED = "r CROSS JOIN sessions s ON s.key = r.session"
+_SELECTS = {
+    "sessions": "id, life, rev, seq, at, active, wake, CAST(summary AS BLOB) FROM sessions",
+    "log": f"s.id, r.rev, r.seq, r.at, CAST(body AS BLOB) FROM log {_OWNED}",
+    "checkpoints": f"s.id, r.rev, CAST(body AS BLOB) FROM checkpoints {_OWNED}",
+    "archive": f"s.id, kind, CAST(r.key AS BLOB), rank, CAST(body AS BLOB) FROM archive {_OWNED}",
+    "revocations": "at, CAST(sub AS BLOB) FROM revocations",
+    "notes": "name, CAST(value AS BLOB) FROM notes",
+}
+_INSERTS = {
+    "sessions": "sessions (id, life, rev, seq, at, active, wake, summary) VALUES (?,?,?,?,?,?,?,?)",
+    "checkpoints": "checkpoints (session, pad, rev, body) VALUES (?,?,?,?)",
+    "archive": "archive (session, pad, kind, key, rank, body) VALUES (?,?,?,CAST(? AS TEXT),?,?)",
+    "revocations": "revocations (at, sub) VALUES (?,CAST(? AS TEXT))",
+    "notes": "notes (name, value) VALUES (?,?)",
+}
+
+IsSensitive = Callable[[str], Awaitable[bool]]
+"""Whether a session's records may have to be purged one day."""
+
+
+@contextmanager
+def stopped(path: Path) -> Iterator["Stopped"]:
+    with read_only(path):
+        pass  # `open_file` would make a store where there is none.
+    with store_errors(), open_file(path.resolve()) as db:
+        db.execute("BEGIN")  # Closing rolls it back, so the store stays as it was.
+        Heads(db).save_all()
+        yield Stopped(db)
+
+
+class Stopped:
+    def __init__(self, db: File) -> None:
+        self._db = db
+
+    async def count(self, table: str) -> int:
+        return int(self._db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
+
+    async def batches(self, table: str) -> AsyncIterator[Rows]:
+        cursor = self._db.execute(f"SELECT {_SELECTS[table]}")
+        while True:
+            rows, room = [], BATCH_BYTES
+            for row in islice(cursor, BATCH_ROWS):
+                rows.append(row)
+                if (room := room - len(row[-1] or b"")) < 0:
+                    break
+            if not rows:
+                return
+            yield rows
+
+
+@contextmanager
+def filling(path: Path, is_sensitive: IsSensitive) -> Iterator["Filling"]:
+    """All of it is one transaction."""
+    with store_errors(), open_file(path.resolve()) as db:
+        db.execute("BEGIN IMMEDIATE")
+        if db.execute("SELECT 1 FROM sessions UNION ALL SELECT 1 FROM revocations").fetchone():
+            raise ConfigurationError(f"{path} is not empty. Name a new file.")
+        db.execute("DELETE FROM notes")
+        yield Filling(db, is_sensitive)
+        db.execute("UPDATE progress SET entry = (SELECT coalesce(max(id), 0) FROM log)")
+        db.execute("COMMIT")
+
+
+class Filling:
+    """It takes the sessions first, and each one's log oldest first."""
+
+    def __init__(self, db: File, is_sensitive: IsSensitive) -> None:
+        self._db, self._is_sensitive = db, is_sensitive
+        self._sensitive: set[str] = set()
+
+    async def add(self, table: str, rows: Rows) -> None:
+        if table == "sessions":
+            self._sensitive.update([id for id, *_ in rows if await self._is_sensitive(id)])
+        if table not in ("log", "checkpoints", "archive"):
+            self._db.executemany(f"INSERT INTO {_INSERTS[table]}", rows)
+            return
+        for session, group in groupby(rows, itemgetter(0)):
+            found = self._db.execute("SELECT key FROM sessions WHERE id = ?", (session,)).fetchone()
+            if not found:
+                continue  # Nothing could read these rows.
+            pad = self._db.padding if session in self._sensitive else 0
+            if table == "log":
+                self._chain(found[0], pad, list(group))
+            else:
+                owned = [(found[0], pad, *row[1:]) for row in group]
+                self._db.executemany(f"INSERT INTO {_INSERTS[table]}", owned)
+
+    def _chain(self, key: int, pad: bytes | int, entries: Rows) -> None:
+        db = self._db
+        head = db.execute("SELECT tail, active, summary FROM sessions WHERE key = ?", (key,))
+        tail, active, summary = head.fetchone()
+        for _, rev, seq, at, body in entries:
+            # Only the newest entry's summary is ever used, so all get the session's.
+            tail = db.execute(
+                "INSERT INTO log (session, rev, prev, seq, at, active, pad, summary, body)"
+                " VALUES (?,?,?,?,?,?,?,?,?)",
+                (key, rev, tail, seq, at, active, pad, summary, body),
+            ).lastrowid
+            if rev % MARK_EVERY == 0:
+                db.execute("INSERT INTO marks VALUES (?,?,?,?,?)", (key, rev, seq, at, tail))
+        db.execute("UPDATE sessions SET tail = ? WHERE key = ?", (tail, key))

@@ -1,0 +1,126 @@
+"""The OpenAPI document, generated from the endpoints and the types that they check."""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from sessionwire.protocol.frames import PROTOCOL_VERSION, Error, SessionId
+from sessionwire.protocol.ops import OPS
+from sessionwire.protocol.queries import (
+    QUERIES,
+    CrossSessionQuery,
+    Query,
+    SessionsQuery,
+    WorkflowsQuery,
+)
+from sessionwire.protocol.schema import type_keys_by_part
+
+from .api import Api
+from .endpoints import ENDPOINTS, Endpoint
+from .responses import STATUSES
+
+Json = dict[str, Any]
+
+_REFERENCE = "#/components/schemas/{name}"
+
+
+def openapi(root_path: str) -> Json:
+    return _document() | {"servers": [{"url": root_path or "/"}]}
+
+
+@cache
+def _document() -> Json:
+    schemas = _Schemas()
+    paths: Json = {}
+    for endpoint in ENDPOINTS:
+        for path, operation in _operations(endpoint, schemas).items():
+            paths.setdefault(path, {})[endpoint.method.lower()] = operation
+    arguments = {name: schemas.of(kind) for name, kind in OPS.items()}
+    posted = schemas.named["PostedOp"]
+    posted["properties"]["op"] = {"enum": list(OPS)}
+    posted["allOf"] = [
+        {"if": {"properties": {"op": {"const": name}}}, "then": {"properties": {"args": args}}}
+        for name, args in arguments.items()
+    ]
+    type_keys_by_part(schemas.named["Part"])
+    statuses = ", ".join(f"{status} {code}" for code, status in STATUSES.items())
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "sessionwire", "version": str(PROTOCOL_VERSION)},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "responses": {"Error": {"description": statuses, "content": schemas.content(Error)}},
+            "schemas": schemas.named,
+        },
+    }
+
+
+class _Schemas:
+    """Describes types, and collects the named ones that the descriptions refer to."""
+
+    def __init__(self) -> None:
+        self.named: Json = {}
+
+    def of(self, kind: Any) -> Json:
+        (schema,), named = msgspec.json.schema_components([kind], ref_template=_REFERENCE)
+        self.named = named | self.named
+        return schema
+
+    def content(self, kind: Any) -> Json:
+        if kind is bytes:
+            return {"text/plain": {"schema": self.of(str)}}
+        media_type = "text/event-stream" if kind is str else "application/json"
+        return {media_type: {"schema": self.of(kind)}}
+
+
+def _operations(endpoint: Endpoint, schemas: _Schemas) -> dict[str, Json]:
+    """By path. Each query gets its own, since their parameters differ."""
+    operation = _operation(endpoint, schemas)
+    parameters = operation["parameters"]
+    if endpoint.handle is Api.get_query:
+        return {
+            endpoint.path.replace("{query}", name): operation
+            | {
+                "operationId": f"query_{name}",
+                "summary": query.__doc__,
+                "parameters": parameters + _parameters(query),
+            }
+            for name, query in QUERIES.items()
+            if not issubclass(query, CrossSessionQuery)
+        }
+    if endpoint.handle is Api.list_sessions:
+        parameters += _parameters(SessionsQuery)
+    if endpoint.handle is Api.get_workflows:
+        parameters += _parameters(WorkflowsQuery)
+    if endpoint.handle is Api.get_events:
+        parameters.append({"name": "Last-Event-ID", "in": "header", "schema": schemas.of(str)})
+    return {endpoint.path: operation}
+
+
+def _operation(endpoint: Endpoint, schemas: _Schemas) -> Json:
+    success: Json = {"204": {"description": "Done"}}
+    if endpoint.gives:
+        success = {"200": {"description": "Done", "content": schemas.content(endpoint.gives)}}
+    session = {"name": "session", "in": "path", "required": True, "schema": schemas.of(SessionId)}
+    operation: Json = {
+        "operationId": endpoint.handle.__name__,
+        "summary": endpoint.summary,
+        "parameters": [session] if "{session}" in endpoint.path else [],
+        "responses": success | {"default": {"$ref": "#/components/responses/Error"}},
+    }
+    if endpoint.takes:
+        operation["requestBody"] = {"required": True, "content": schemas.content(endpoint.takes)}
+    if endpoint.public:
+        operation["security"] = [{}, {"token": []}]
+    return operation
+
+
+def _parameters(query: type[Query]) -> list[Json]:
+    schema = msgspec.json.schema(query)["$defs"][query.__name__]
+    return [
+        {"name": name, "in": "query", "required": name in schema["required"], "schema": field}
+        for name, field in schema["properties"].items()
+    ]

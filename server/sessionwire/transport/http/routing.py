@@ -1,0 +1,156 @@
+"""The router: origins first, then the route, with every refusal as JSON."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route, Router, WebSocketRoute, compile_path
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.frames import Error
+from sessionwire.settings import ConfigurationError
+
+from ..asgi_socket import serve_socket
+from ..authentication import Authenticator
+from ..connections import Connections
+from ..intake import error_message
+from .api import Api
+from .calls import AddedRoute, Replies, serve_call
+from .client_files import ClientFiles
+from .dashboard import dashboard_routes
+from .endpoints import ENDPOINTS
+from .events import EventStream
+from .floods import FloodGuard
+from .openapi import openapi
+from .responses import error_response, json_response
+from .usage import KEY, Stalled, Usage, hang_up
+
+Handler = Callable[[Request], Awaitable[ASGIApp]]
+
+_OPENAPI, _CLIENT = "/v1/openapi.json", "/v1/client"
+
+
+def check_reachable(new: AddedRoute, added: Sequence[AddedRoute]) -> None:
+    """Refuse a route whose requests would go to one that comes before it."""
+    if not new.path.startswith("/"):
+        raise ConfigurationError(f'The path {quote(new.path)} must start with "/".')
+
+    def is_hidden_by(path: str) -> bool:
+        return bool(compile_path(path)[0].match(new.path))
+
+    files = [_CLIENT + "/{file:path}", "/admin", "/admin/{file:path}"]
+    own = [_OPENAPI, *files, *(endpoint.path for endpoint in ENDPOINTS)]
+    if any(map(is_hidden_by, own)):
+        raise ConfigurationError(f"The path {new.path} belongs to the HTTP API.")
+    for old in added:
+        if old.method == new.method if old.path == new.path else is_hidden_by(old.path):
+            raise ConfigurationError(f"{new.path} is taken already, by {old.method} {old.path}.")
+
+
+def router(connections: Connections, added: Sequence[AddedRoute], replies: Replies) -> Router:
+    api = Api(connections)
+    paths: defaultdict[str, dict[str, Handler]] = defaultdict(dict)
+    for endpoint in ENDPOINTS:
+        paths[endpoint.path][endpoint.method] = partial(endpoint.handle, api)
+    paths[_OPENAPI]["GET"] = _get_openapi
+    for route in added:  # Last, so that a wide pattern hides nothing.
+        paths[route.path][route.method] = partial(serve_call, api, connections, replies, route)
+    return Router(
+        [
+            WebSocketRoute("/v1/ws", partial(serve_socket, connections)),
+            Mount(_CLIENT, ClientFiles()),
+            *dashboard_routes(),
+            *(Route(path, _Resource(connections, handlers)) for path, handlers in paths.items()),
+        ],
+        redirect_slashes=False,
+        default=_not_found,
+        middleware=[
+            Middleware(FloodGuard),
+            Middleware(_OriginGuard, connections.authenticator),
+            # Only origins that the gate allows get this far.
+            Middleware(
+                CORSMiddleware,
+                allow_origins=["*"],
+                allow_methods=["*"],
+                allow_headers=["*"],
+                allow_credentials=True,
+                expose_headers=["Retry-After"],
+            ),
+        ],
+    )
+
+
+class _OriginGuard:
+    """CORS only hides the answer from another site, after its request has had its effect."""
+
+    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
+        self._app = app
+        self._authenticator = authenticator
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        try:
+            self._authenticator.check_origin(HTTPConnection(scope))
+        except SessionwireError as error:
+            # Before the handshake, closing a socket is a 403 too.
+            is_http = scope["type"] == "http"
+            app = error_response(error_message(error)) if is_http else WebSocketClose()
+        await app(scope, receive, send)
+
+
+class _Resource:
+    """One path, with a handler for each of its methods."""
+
+    def __init__(self, connections: Connections, handlers: dict[str, Handler]) -> None:
+        self._connections = connections
+        self._handlers = handlers
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        usage = scope[KEY] = Usage(self._connections)
+        try:
+            with suppress(Stalled):
+                return await usage.timed(self._respond(usage, scope, receive, send))
+            await hang_up(receive)
+        finally:
+            usage.end()
+
+    async def _respond(self, usage: Usage, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        method = "GET" if request.method == "HEAD" else request.method
+        try:
+            response = await self._handlers.get(method, self._wrong_method)(request)
+            if isinstance(response, EventStream):
+                usage.end()  # A stream keeps count for itself.
+                await response(scope, receive, send)
+            else:
+                await response(scope, receive, partial(usage.send, send))
+        except SessionwireError as error:
+            usage.end()  # A refusal may be delayed, and must not take up a place meanwhile.
+            message = error_message(error, request.path_params.get("session"))
+            await error_response(message)(scope, receive, send)
+
+    async def _wrong_method(self, request: Request) -> Response:
+        allowed = ", ".join(self._handlers)
+        error = Error("invalid", f"This route takes {allowed}, not {quote(request.method)}.")
+        response = error_response(error, 405)
+        response.headers["Allow"] = allowed
+        return response
+
+
+async def _get_openapi(request: Request) -> Response:
+    return json_response(openapi(request.scope.get("root_path", "")))
+
+
+async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:
+    error = Error(
+        "not_found", f"No route matches {quote(scope['path'])}. See /v1/openapi.json for them."
+    )
+    app = error_response(error) if scope["type"] == "http" else WebSocketClose()
+    await app(scope, receive, send)

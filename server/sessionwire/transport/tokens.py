@@ -1,0 +1,138 @@
+"""Tokens: JWTs that carry an identity."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import jwt
+from jwt.types import Options
+
+from sessionwire.kernel.access import Identity, check_subject
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.frames import Role
+from sessionwire.runtime.clock import NodeClock
+from sessionwire.settings import ConfigurationError, duration
+
+MIN_SECRET_BYTES = 32
+
+# The times are checked here, against the server's own clock.
+_OPTIONS: Options = {
+    "require": ["sub", "exp"],
+    "verify_exp": False,
+    "verify_nbf": False,
+    "verify_iat": False,
+}
+
+
+def check_secret(secret: str) -> None:
+    if len(secret.encode()) < MIN_SECRET_BYTES:
+        raise ConfigurationError(
+            f"The secret must have at least {MIN_SECRET_BYTES} bytes. To make one: "
+            "python -c 'import secrets; print(secrets.token_urlsafe())'"
+        )
+
+
+def check_grant(grant: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9._:@~-]{1,128}\*?|\*", grant):
+        raise ValueError(
+            f"No session can match {quote(grant)}: ids are made of A-Z a-z 0-9 . _ : @ ~ -"
+        )
+
+
+def mint(
+    secret: str, sub: str, role: Role, sessions: Sequence[str] | None, ttl: object, clock: NodeClock
+) -> str:
+    """A token from what a person typed. It raises `ValueError` for one that would open nothing."""
+    try:
+        lifetime = duration(ttl)
+    except ValueError as expected:
+        raise ValueError(f"The ttl must be {expected}.") from None
+    if sessions is None:
+        sessions = ["*" if role in ("service", "admin") else _own_sessions(sub)]
+    who = Identity(sub, role, sessions)
+    for grant in sessions:
+        check_grant(grant)
+    return issue(secret, who, clock, lifetime)
+
+
+def _own_sessions(sub: str) -> str:
+    check_subject(sub)
+    if ":" in sub:
+        raise ValueError(
+            f"The subject {quote(sub.partition(':')[0])} could open the default sessions of "
+            f"{quote(sub)}. Leave out the colon, or name the sessions to grant."
+        )
+    return f"{sub}:*"
+
+
+def issue(secret: str, who: Identity, clock: NodeClock, ttl: int, *, guest: bool = False) -> str:
+    claims = {
+        "sub": who.sub,
+        "role": who.role,
+        "sessions": list(who.sessions),
+        "iat": clock.latest() // 1000,
+        "exp": math.ceil((clock.now() + ttl) / 1000),
+    }
+    return jwt.encode(claims | {"guest": True} if guest else claims, secret, "HS256")
+
+
+def verify(secret: str, token: str, now: int, *, guest: bool = False) -> Identity:
+    """Check a token that was signed with the secret. With `guest`, only a guest's will do."""
+    with _refusing():
+        claims = jwt.decode(token, secret, ["HS256"], _OPTIONS)
+        if guest and claims.get("guest") is not True:
+            raise ValueError("it is not a guest token")
+        return _identity(claims, now)
+
+
+def verify_public(
+    key: jwt.PyJWK, token: str, now: int, audience: str | None, issuer: str | None
+) -> Identity:
+    """Check a token from an identity provider."""
+    with _refusing():
+        algorithm = jwt.get_unverified_header(token)["alg"]
+        # An RSA key that names no algorithm serves several, and PyJWT would assume RS256.
+        is_rsa = key.key_type == "RSA" and algorithm.startswith(("RS", "PS"))
+        allowed = [algorithm if is_rsa else key.algorithm_name]
+        claims = jwt.decode(token, key.key, allowed, _OPTIONS, audience=audience, issuer=issuer)
+        return _identity(claims, now)
+
+
+def signed_with(token: str) -> tuple[str, str | None]:
+    """The algorithm and the key id that a token claims. Neither can be trusted yet."""
+    with _refusing():
+        header = jwt.get_unverified_header(token)
+        return str(header.get("alg")), header.get("kid")
+
+
+def refusal(reason: str) -> SessionwireError:
+    return SessionwireError("unauthorized", f"The token is refused: {reason}.")
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except (jwt.PyJWTError, ValueError) as error:
+        # It can repeat text from the token, which may not even be encodable.
+        raise refusal(ascii(str(error)[:200].rstrip("."))[1:-1]) from None
+
+
+def _identity(claims: dict[str, Any], now: int) -> Identity:
+    expires_at = _millis(claims, "exp")
+    if expires_at <= now:
+        raise ValueError("it has expired")
+    if "nbf" in claims and _millis(claims, "nbf") > now:
+        raise ValueError("it is not valid yet")
+    issued_at = _millis(claims, "iat") if "iat" in claims else 0  # Before any revocation.
+    role, sessions = claims.get("role", "user"), claims.get("sessions", [])
+    return Identity(claims["sub"], role, sessions, expires_at, issued_at)
+
+
+def _millis(claims: dict[str, Any], name: str) -> int:
+    seconds = claims[name]
+    if type(seconds) not in (int, float) or not 0 <= seconds < 10**11:
+        raise ValueError(f"{name} must be seconds since 1970")
+    return int(seconds * 1000)

@@ -1,0 +1,217 @@
+"""Drives a connection straight from uvicorn's transport, which saves ASGI's awaits."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any, cast
+
+from starlette.requests import HTTPConnection
+from uvicorn import Config
+from uvicorn.server import ServerState
+from websockets.frames import BINARY, CONT, TEXT, Frame
+from websockets.http11 import Request, Response
+from websockets.protocol import OPEN
+from websockets.server import ServerProtocol
+
+from sessionwire.protocol.errors import Close, SessionwireError
+from sessionwire.protocol.frames import MAX_FRAME_BYTES
+
+from .connection import Connection
+from .connections import Connections
+from .framing import FrameSplitter, array_frame
+from .handshake import handshake_of
+from .reader import Reader
+
+PATH = "/v1/ws"
+LINGER_SECONDS = 30
+SHUTDOWN_LINGER_SECONDS = 1
+
+# At DEBUG `websockets` would log every frame, tokens and all.
+_quiet = logging.getLogger("sessionwire.frames")
+_quiet.setLevel(logging.WARNING)
+
+
+class TunedSocket(asyncio.Protocol):
+    """uvicorn makes one for each upgrade request, and replays the request to it."""
+
+    __slots__ = (
+        "_config",
+        "_connection",
+        "_connections",
+        "_fragments",
+        "_heard",
+        "_open_sockets",
+        "_protocol",
+        "_reader",
+        "_splitter",
+        "_timer",
+        "_transport",
+        "writable",
+    )
+
+    _transport: asyncio.Transport
+
+    def __init__(
+        self,
+        connections: Callable[[], Connections],
+        config: Config,
+        server_state: ServerState,
+        **_: Any,
+    ) -> None:
+        self._connections = connections()
+        self._config = config
+        self._open_sockets: set[Any] = server_state.connections
+        self._protocol = ServerProtocol(max_size=MAX_FRAME_BYTES, logger=_quiet)
+        self._connection: Connection | None = None
+        self._reader: Reader | None = None
+        self._splitter: FrameSplitter | None = None
+        self._fragments: bytearray | None = None  # Of a text message. Binary ones are dropped.
+        self._timer: asyncio.TimerHandle | None = None
+        self._heard = True
+        self.writable = True
+
+    # What the connection calls
+
+    def send(self, messages: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(array_frame(messages))
+
+    def set_reading(self, reading: bool) -> None:
+        if self._reader:
+            self._reader.set_wanted(reading)
+
+    def excuse_silence(self) -> None:
+        self._heard = True
+
+    def abort(self) -> None:
+        self._transport.abort()
+        if self._reader:
+            self._reader.release()
+
+    def close(self, code: int) -> None:
+        if self._protocol.state is OPEN:
+            self._protocol.send_close(code)
+            self._write_control()
+        if self._reader:
+            self._reader.close()
+        self._abort_after(LINGER_SECONDS)
+
+    # What asyncio and uvicorn call
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._open_sockets.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        self._heard = True
+        if self._reader:
+            self._reader.feed(data)
+        else:
+            self._parse(data)
+
+    def pause_writing(self) -> None:
+        self.writable = False
+
+    def resume_writing(self) -> None:
+        self.writable = self._heard = True
+        if self._connection:
+            self._connection.outbox.flush()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._open_sockets.discard(self)
+        if self._timer:
+            self._timer.cancel()
+        if self._connection and self._reader:
+            self._connections.disconnect(self._connection)
+            self._reader.release()
+            self._connection = self._reader = self._splitter = self._fragments = None
+
+    def shutdown(self) -> None:
+        if self._connection:
+            self._connection.close(Close.SHUTDOWN)
+        self._abort_after(SHUTDOWN_LINGER_SECONDS)
+
+    # The rest
+
+    def _parse(self, data: bytes) -> None:
+        protocol = self._protocol
+        protocol.receive_data(data)
+        if protocol.state is not OPEN and self._connection:
+            self._connection.close()  # No data may follow the close frame.
+        for event in protocol.events_received():
+            if type(event) is Request:
+                self._shake_hands(event)
+            elif self._connection and type(event) is Frame:
+                self._receive(self._connection, event)
+        if self._splitter:
+            self._splitter.in_fragments = protocol.current_size is not None
+        self._write_control()
+
+    def _shake_hands(self, request: Request) -> None:
+        handshake = handshake_of(request, self._transport, self._config)
+        response = self._respond(request, handshake)
+        self._protocol.send_response(response)
+        self._write_control()
+        if response.status_code == 101:
+            self._connection = self._connections.connect(self, handshake)
+            self._splitter = FrameSplitter(self._connection.receive, self._parse)
+            self._reader = Reader(self._transport, self._connection, self._splitter.feed)
+            self._check_pulse_later()
+
+    def _respond(self, request: Request, handshake: HTTPConnection) -> Response:
+        if request.path.partition("?")[0] != PATH:
+            return self._protocol.reject(404, f"The socket is at {PATH}.\n")
+        try:
+            self._connections.authenticator.check_origin(handshake)
+        except SessionwireError as error:
+            return self._protocol.reject(403, f"{error.message}\n")
+        return self._protocol.accept(request)
+
+    def _receive(self, connection: Connection, frame: Frame) -> None:
+        if frame.opcode is TEXT:
+            if frame.fin:
+                connection.receive(frame.data)
+            else:
+                self._fragments = bytearray(frame.data)
+        elif frame.opcode is BINARY:
+            connection.receive_binary()
+        elif frame.opcode is CONT and self._fragments is not None:
+            self._fragments += frame.data
+            if frame.fin:
+                message, self._fragments = self._fragments, None
+                connection.receive(message)
+
+    def _write_control(self) -> None:
+        for data in self._protocol.data_to_send():
+            if self._transport.is_closing():
+                return
+            if data:
+                self._transport.write(data)
+                continue
+            # Closing outright while the client still sends would reset the connection, and could
+            # take the close frame with it.
+            if self._protocol.parser_exc and self._transport.can_write_eof():
+                self._transport.write_eof()
+            else:
+                self._transport.close()
+            self._abort_after(LINGER_SECONDS)
+        if self._transport.get_write_buffer_size() > 4 * MAX_FRAME_BYTES:
+            self._transport.abort()  # It pings and never reads the pongs.
+
+    def _check_pulse_later(self) -> None:
+        heartbeat = self._connections.runtime.settings.heartbeat / 1000
+        self._timer = asyncio.get_running_loop().call_later(heartbeat, self._check_pulse)
+
+    def _check_pulse(self) -> None:
+        if not self._heard and self._transport.is_reading():
+            self._transport.abort()
+            return
+        self._heard = False
+        self._check_pulse_later()
+        self._protocol.send_ping(b"")
+        self._write_control()
+
+    def _abort_after(self, seconds: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._transport.abort)
