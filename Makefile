@@ -16,13 +16,13 @@ test: .venv/installed-test bytecode node_modules/.package-lock.json chromium ngi
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 bench: .venv/installed-bench bytecode node_modules/.package-lock.json postgres
-	$(BIN)/python -m bench $(ARGS)
+	$(BIN)/python -m tools.bench $(ARGS)
 
 chaos: .venv/installed-bench bytecode postgres
-	$(BIN)/python -m chaos $(ARGS)
+	$(BIN)/python -m tools.chaos $(ARGS)
 
 fuzz: .venv/installed-test
-	$(BIN)/python -m fuzz $(ARGS)
+	$(BIN)/python -m tools.fuzz $(ARGS)
 
 lint: .venv/installed-lint .venv/installed-bench node_modules/.package-lock.json
 	$(BIN)/ruff check
@@ -57,7 +57,7 @@ node_modules/.package-lock.json: package.json package-lock.json | node
 
 # Tests start many processes. Under PYTHONDONTWRITEBYTECODE each would compile everything again.
 bytecode: .venv/installed
-	@$(BIN)/python -m compileall -q protocol server client client_demo bench
+	@$(BIN)/python -m compileall -q protocol server client client_demo tools
 
 node:
 	@command -v npm >/dev/null || .ci/install nodejs npm

@@ -8,17 +8,17 @@ from xml.etree import ElementTree
 import pytest
 from msgspec import json, structs
 
-from bench.chart import chart
-from bench.contenders import CONTENDERS
-from bench.contenders.sessionwire import Sessionwire
-from bench.handlers.measurement import latencies
-from bench.handlers.schedule import Schedule, token
-from bench.handlers.tab import Tab
-from bench.measurement import Measurement, measure
-from bench.nodes.contention import check_one_order
-from bench.report import table
-from bench.websocket import BenchError
-from bench.workloads import WORKLOADS
+from tools.bench.chart import chart
+from tools.bench.contenders import CONTENDERS
+from tools.bench.contenders.sessionwire import Sessionwire
+from tools.bench.handlers.measurement import latencies
+from tools.bench.handlers.schedule import Schedule, token
+from tools.bench.handlers.tab import Tab
+from tools.bench.measurement import Measurement, measure
+from tools.bench.nodes.contention import check_one_order
+from tools.bench.report import table
+from tools.bench.websocket import BenchError
+from tools.bench.workloads import WORKLOADS
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def quick(pytestconfig):
 
 
 def test_every_server_and_every_workload_runs(quick, tmp_path):
-    (rows,) = quick("bench", "--store-dir", tmp_path, "--chart", tmp_path / "chart.svg")
+    (rows,) = quick("tools.bench", "--store-dir", tmp_path, "--chart", tmp_path / "chart.svg")
 
     assert [row[:2] for row in rows] == [
         *(["chat", server] for server in CONTENDERS),
@@ -48,7 +48,7 @@ def test_every_server_and_every_workload_runs(quick, tmp_path):
 
 
 def test_two_nodes_are_measured(quick):
-    crossing, contention = quick("bench.nodes")
+    crossing, contention = quick("tools.bench.nodes")
     assert [row[0] for row in crossing] == ["one node", "two nodes"]
     assert [row[:2] for row in contention if row[0] == "two nodes"] == [
         ["two nodes", "1"],
@@ -58,7 +58,9 @@ def test_two_nodes_are_measured(quick):
 
 def test_every_part_of_the_scale_benchmark_runs(quick, tmp_path):
     parts = "sockets", "latency", "stored", "flat", "soak"
-    sockets, latency, stored, flat, soak = quick("bench.scale", *parts, "--store-dir", tmp_path)
+    sockets, latency, stored, flat, soak = quick(
+        "tools.bench.scale", *parts, "--store-dir", tmp_path
+    )
 
     assert [row[:2] for row in sockets] == [["20", "10"]]
     assert [row[0] for row in latency] == ["sessionwire"]
@@ -69,7 +71,7 @@ def test_every_part_of_the_scale_benchmark_runs(quick, tmp_path):
 
 
 def test_an_abuse_case_runs_against_both_kinds_of_server(quick, tmp_path):
-    (rows,) = quick("bench.abuse", "zeros-before-hello", "--store-dir", tmp_path)
+    (rows,) = quick("tools.bench.abuse", "zeros-before-hello", "--store-dir", tmp_path)
     assert [row[:2] for row in rows] == [["zeros-before-hello", s] for s in ("serve", "mounted")]
 
 
@@ -115,7 +117,7 @@ async def test_a_wrong_delivery_voids_the_run(tmp_path, instead):
 
 
 def test_handlers_stream_to_their_tabs(pytestconfig, tmp_path):
-    command = [sys.executable, "-m", "bench.handlers", "--sessions", "3", "--seconds", "1"]
+    command = [sys.executable, "-m", "tools.bench.handlers", "--sessions", "3", "--seconds", "1"]
     output = subprocess.check_output(
         [*command, "--store-dir", tmp_path], cwd=pytestconfig.rootpath, text=True
     )
@@ -124,7 +126,7 @@ def test_handlers_stream_to_their_tabs(pytestconfig, tmp_path):
 
 
 def test_every_adapter_is_timed(pytestconfig):
-    command = [sys.executable, "-m", "bench.adapters", "--tokens", "50", "--repeats", "1"]
+    command = [sys.executable, "-m", "tools.bench.adapters", "--tokens", "50", "--repeats", "1"]
     output = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True)
     rows = {row[1].strip(): row[2:5] for row in (line.split("|") for line in output.splitlines())}
     for name in ["OpenAI chunks", "AG-UI events", "AG-UI events as dicts", "AI SDK stream"]:
@@ -139,7 +141,7 @@ def tab_that_got(monkeypatch):
     def make(events):
         tab = Tab(Sessionwire(analysis=False), "s0")
         for at, numbers in events.items():
-            monkeypatch.setattr("bench.handlers.tab.monotonic", lambda at=at: at)
+            monkeypatch.setattr("tools.bench.handlers.tab.monotonic", lambda at=at: at)
             patch = [["add", ["messages", 1, "content"], "".join(map(token, numbers))]]
             event = {"type": "event", "name": "message-appended", "patch": patch}
             tab.received([json.encode([event])])

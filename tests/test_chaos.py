@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from bench.postgres import Postgres
-from chaos.__main__ import options
-from chaos.checker import check, judge, judge_run, read, read_run
-from chaos.faults import WEIGHTS
-from chaos.plan import PATIENCE, Plan
-from chaos.run import run
 from harness.docs import page
+from tools.bench.postgres import Postgres
+from tools.chaos.__main__ import options
+from tools.chaos.checker import check, judge, judge_run, read, read_run
+from tools.chaos.faults import WEIGHTS
+from tools.chaos.plan import PATIENCE, Plan
+from tools.chaos.run import run
 
 
 def short(faults, ops, **more):
@@ -141,7 +141,7 @@ def test_the_documented_commands_are_understood(monkeypatch):
 
 
 def test_the_checker_shares_no_code_with_what_it_checks():
-    checker = Path(__file__).parents[1] / "chaos" / "checker.py"
+    checker = Path(__file__).parents[1] / "tools" / "chaos" / "checker.py"
     # Isolated and without site-packages, only the standard library can be imported.
     subprocess.run([sys.executable, "-I", "-S", checker], check=True)
     assert "sessionwire" not in checker.read_text()

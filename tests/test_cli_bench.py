@@ -6,7 +6,7 @@ from harness.docs import ROOT
 
 def test_the_benchmark_of_recording_runs(tmp_path):
     options = ["--commands", "3", "--runs", "2", "--store-dir", tmp_path]
-    command = [sys.executable, "-m", "bench.commands", *options]
+    command = [sys.executable, "-m", "tools.bench.commands", *options]
     table = subprocess.check_output(command, cwd=ROOT, text=True)
     rows = [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
     assert [samples for _, samples, _, _ in rows] == ["3", "3", "2"]

@@ -5,11 +5,6 @@ from random import Random
 
 import pytest
 
-from fuzz.cases import run_case
-from fuzz.oracles import Finding
-from fuzz.rig import running_rig
-from fuzz.seeds import SCRIPT, message
-from fuzz.targets import TARGETS
 from sessionwire.features.chat import components
 from sessionwire.kernel.copies import building
 from sessionwire.kernel.session import Session
@@ -17,6 +12,11 @@ from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import OPS
 from sessionwire.protocol.queries import QUERIES
 from sessionwire.runtime.outbox import Outbox
+from tools.fuzz.cases import run_case
+from tools.fuzz.oracles import Finding
+from tools.fuzz.rig import running_rig
+from tools.fuzz.seeds import SCRIPT, message
+from tools.fuzz.targets import TARGETS
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -1,7 +1,7 @@
 import asyncpg
 import pytest
 
-from bench.postgres import Postgres
+from tools.bench.postgres import Postgres
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,6 @@ from pathlib import Path
 import asyncpg
 import pytest
 
-from bench.postgres import program
 from harness.cli import environment
 from harness.docs import blocks
 from harness.frames import op, send_all
@@ -22,6 +21,7 @@ from harness.storage import (
     history,
     sql,
 )
+from tools.bench.postgres import program
 
 
 async def run(*arguments, key=None):

@@ -1,1 +1,0 @@
-"""One sessionwire process at scale: `python -m bench.scale`."""

@@ -1,0 +1,167 @@
+"""The table of cases. Each runs on a new server, until it ends or its time is up."""
+
+import asyncio
+import zlib
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from tools.bench.scale.tab import subscribe
+from tools.bench.websocket import PING, TEXT, frame
+
+from .abuser import Abuser, Line, op, text
+
+Step = Callable[[Abuser], Coroutine[Any, Any, None]]
+Pieces = Callable[[Abuser], Iterable[bytes]]
+
+ZEROS = b"[" + b"0," * 524_000 + b"0]"
+LISTS = b"[" + b"[]," * 349_000 + b"[]]"
+NESTED = b"[%b]" % LISTS
+_COMPRESSED = 0x40
+_DEFLATE = "Sec-WebSocket-Extensions: permessage-deflate\r\n"
+
+
+class Case(NamedTuple):
+    run: Step
+    prepare: Step | None = None
+    has_handler: bool = False
+    """It runs on an app whose reply handler is a plain function that never returns."""
+
+
+async def _all_at_once(lines: list[Line], pieces: Iterable[bytes], reads: bool) -> None:
+    pieces = list(pieces)
+    work: list[Awaitable[None]] = [line.send(pieces) for line in lines]
+    await asyncio.gather(*work, *(line.read_all() for line in lines if reads))
+
+
+def sockets(count: int, pieces: Pieces, *, hello: bool = True, reads: bool = False) -> Step:
+    """So many WebSockets, which then all send the same."""
+
+    async def run(abuser: Abuser) -> None:
+        lines = [await abuser.websocket(hello=hello, headers=_DEFLATE) for _ in range(count)]
+        await _all_at_once(lines, pieces(abuser), reads)
+
+    return run
+
+
+def requests(count: int, pieces: Pieces, *, reads: bool = False) -> Step:
+    """So many HTTP connections, which then all send the same."""
+
+    async def run(abuser: Abuser) -> None:
+        await _all_at_once([await abuser.line() for _ in range(count)], pieces(abuser), reads)
+
+    return run
+
+
+def frames(payload: bytes, times: int = 12, kind: int = TEXT) -> Pieces:
+    return lambda _: repeat(frame(kind, payload), times)
+
+
+def tiny(kind: int) -> Pieces:
+    return lambda _: repeat(frame(kind, b"") * 40_000, 20)
+
+
+def get(route: str, *, token: bool = True, times: int = 1) -> Pieces:
+    return lambda abuser: [abuser.head("GET", route, token=token) * times]
+
+
+def post(body: bytes, *, token: bool, missing: int = 0, times: int = 1) -> Pieces:
+    length = f"Content-Length: {len(body) + missing}\r\n"
+    return lambda a: [a.head("POST", "sessions/s/ops", token=token, headers=length), body] * times
+
+
+def _unfinished(_: Abuser) -> list[bytes]:
+    return [frame(TEXT, ZEROS)[:-1]]
+
+
+def _bomb(_: Abuser) -> list[bytes]:
+    deflate = zlib.compressobj(wbits=-12)
+    payload = deflate.compress(b" " * 16_000_000) + deflate.flush(zlib.Z_SYNC_FLUSH)
+    return [frame(TEXT | _COMPRESSED, payload[:-4]) * 30]
+
+
+def _heavy_ops(_: Abuser) -> list[bytes]:
+    value: list[object] = [[[]] * 80_000, [[]] * 80_001]
+    return [text(op("s", "preferences.update", updates={"a": value[n % 2]})) for n in range(30)]
+
+
+def _fan_out(_: Abuser) -> list[bytes]:
+    ops = (op("s", "preferences.update", updates={"a": f"{n:200000}"}) for n in range(30))
+    return [text(subscribe("s")), *map(text, ops)]
+
+
+def _presence(_: Abuser) -> list[bytes]:
+    return [text(*[{"type": "presence", "session": "s", "data": "x" * 1000}] * 900)]
+
+
+def _watches(_: Abuser) -> list[bytes]:
+    watches = [{"type": "watch", "id": f"{n}"} for n in range(32)]
+    return [text(*watches, *(op(f"s{n}", "session.update", title="x" * 100) for n in range(900)))]
+
+
+def _listings(_: Abuser) -> list[bytes]:
+    query = {"type": "query", "id": "q", "query": "sessions", "args": {"label": "none"}}
+    return [text(*[query] * 1000)]
+
+
+def _snapshots(_: Abuser) -> list[bytes]:
+    """An event between two subscriptions keeps them from sharing a snapshot."""
+    pairs = ([op("big", "session.update", title=f"{n}"), subscribe("big")] for n in range(20))
+    return [text(*pair) for pair in pairs]
+
+
+def _queries(_: Abuser) -> list[bytes]:
+    return [text(*[{"type": "query", "id": "q", "session": "big", "query": "history"}] * 500)]
+
+
+async def _hellos(abuser: Abuser) -> None:
+    async def keep_arriving() -> None:
+        for _ in range(200):
+            (await abuser.websocket(hello=True)).socket.close()
+
+    await asyncio.gather(*(keep_arriving() for _ in range(200)))
+
+
+async def big_state(abuser: Abuser) -> None:
+    """The session `big`, of 15 MB."""
+    filler = "x" * 250_000
+    await abuser.prepare(
+        op("big", "preferences.update", updates={f"{n}": filler}) for n in range(57)
+    )
+    await abuser.prepare(op("big", "message.add", type="user", content=filler) for _ in range(3))
+
+
+async def many_sessions(abuser: Abuser) -> None:
+    await abuser.prepare(op(f"s{n}", "session.update", title="x" * 100) for n in range(1000))
+
+
+CASES = {
+    "zeros-before-hello": Case(sockets(12, frames(ZEROS), hello=False)),
+    "lists-before-hello": Case(sockets(500, frames(NESTED, 2), hello=False)),
+    "zeros": Case(sockets(12, frames(ZEROS))),
+    "lists": Case(sockets(12, frames(LISTS))),
+    "nested-lists": Case(sockets(120, frames(NESTED))),
+    "tiny-frames": Case(sockets(120, tiny(TEXT))),
+    "pings-before-hello": Case(sockets(500, tiny(PING), hello=False)),
+    "compressed": Case(sockets(12, _bomb, hello=False)),
+    "idle-sockets": Case(sockets(10_000, lambda _: [], hello=False)),
+    "unfinished-before-hello": Case(sockets(1000, _unfinished, hello=False)),
+    "unfinished-frames": Case(sockets(1000, _unfinished)),
+    "hellos": Case(_hellos),
+    "heavy-ops": Case(sockets(120, _heavy_ops, reads=True)),
+    "unread-events": Case(sockets(120, _fan_out)),
+    "presence": Case(sockets(120, _presence, reads=True)),
+    "watches": Case(sockets(20, _watches)),
+    "listings": Case(sockets(120, _listings, reads=True), many_sessions),
+    "unread-snapshots": Case(sockets(40, _snapshots), big_state),
+    "read-snapshots": Case(sockets(40, _snapshots, reads=True), big_state),
+    "unread-queries": Case(sockets(120, _queries), big_state),
+    "unread-states": Case(requests(40, get("sessions/big")), big_state),
+    "unread-streams": Case(requests(40, get("sessions/big/events")), big_state),
+    "bodies-without-token": Case(requests(100, post(LISTS, token=False, times=12))),
+    "bodies": Case(requests(100, post(NESTED, token=True, times=12))),
+    "unfinished-without-token": Case(requests(1000, post(ZEROS, token=False, missing=1))),
+    "unfinished-bodies": Case(requests(1000, post(ZEROS, token=True, missing=1))),
+    "requests-without-token": Case(requests(1000, get("sessions", token=False, times=100))),
+    "requests": Case(requests(1000, get("sessions", times=50), reads=True)),
+}

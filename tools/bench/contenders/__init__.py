@@ -1,0 +1,23 @@
+"""The servers that can be measured, by the name that selects them."""
+
+import sys
+
+from tools.bench.contender import Contender
+
+from .sessionwire import InFastAPI, Sessionwire
+from .socketio import SocketIO
+from .ws import BareWs, PythonFloor
+
+CONTENDERS: dict[str, Contender] = {
+    "python-socketio": SocketIO(sys.executable, "python_socketio.py"),
+    "node-socketio": SocketIO("node", "node_socketio.js"),
+    "node-ws": BareWs(),
+    "python-floor": PythonFloor(),
+    "sessionwire": Sessionwire(analysis=False),
+    "sessionwire-fastapi": InFastAPI(analysis=False),
+    "sessionwire+analysis": Sessionwire(analysis=True),
+    "sessionwire-postgres": Sessionwire(analysis=False, database="postgres"),
+}
+
+BASELINES = "python-socketio", "node-socketio"
+CHAT_ONLY = "python-floor", "sessionwire+analysis", "sessionwire-postgres"

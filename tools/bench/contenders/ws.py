@@ -1,0 +1,43 @@
+"""The floors: bare broadcasts, which do the least that any WebSocket server has to do."""
+
+import sys
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct, json
+
+from tools.bench.contender import SERVERS, Op, Received
+
+
+class _Relayed(Struct, gc=False):
+    id: str
+
+
+_decode_event = json.Decoder(_Relayed).decode
+
+
+class BareWs:
+    path = "/"
+    variables: Mapping[str, str] = {}
+    database: Literal["sqlite", "postgres"] | None = None
+
+    def command(self, store: str) -> list[str]:
+        return ["node", str(SERVERS / "node_ws.js")]
+
+    def join(self, session: str) -> bytes:
+        return session.encode()
+
+    def encode(self, ops: list[Op]) -> list[bytes]:
+        return [json.encode(op) for op in ops]
+
+    def decode(self, frame: bytes) -> Received:
+        if frame == b"ack":
+            return Received(acks=1)
+        if frame == b"joined":
+            return Received(joined=True)
+        return Received(events=[_decode_event(frame).id])
+
+
+class PythonFloor(BareWs):
+    def command(self, store: str) -> list[str]:
+        return [sys.executable, str(SERVERS / "python_floor.py"), store]

@@ -1,0 +1,1 @@
+"""One sessionwire process at scale: `python -m tools.bench.scale`."""

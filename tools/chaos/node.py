@@ -1,0 +1,117 @@
+"""One server process, and the key to it."""
+
+import asyncio
+import os
+import re
+import secrets
+import signal
+import struct
+import sys
+import time
+from itertools import cycle
+from pathlib import Path
+
+import jwt
+
+from .plan import JOB_LEASE, PATIENCE, STREAM_TIMEOUT
+
+SECRET = secrets.token_urlsafe(32)
+DAYS = 3650
+"""How long tokens and logs last, which no sum of clock steps reaches."""
+SETTINGS = {
+    "SECRET": SECRET,
+    "JOB_LEASE": JOB_LEASE,
+    "STREAM_TIMEOUT": STREAM_TIMEOUT,
+    "HEARTBEAT": "1s",
+    "CHECKPOINT_INTERVAL": "300ms",
+    "FORM_TTL": "500ms",
+    "UNLOAD_AFTER": "1s",
+    "IDLE_TIMEOUT": "30s",
+    "LOG_TTL": f"{DAYS}d",
+    "STATE_MESSAGES": 30,
+    "RATE": 100_000,
+}
+# Each is a command, and the path that the server has under it.
+MOUNTED = ["uvicorn", "tools.chaos.app:app"], "/sync"
+ALONE = ["sessionwire.cli", "serve", "tools.chaos.app:wire"], ""
+
+
+def token(sub: str, role: str) -> str:
+    now = int(time.time())
+    claims = {"sub": sub, "role": role, "sessions": ["*"], "iat": now, "exp": now + DAYS * 86400}
+    return jwt.encode(claims, SECRET)
+
+
+class Node:
+    def __init__(self, number: int, store: str, plant: str, folder: Path) -> None:
+        self.name = f"node{number}"
+        self.port: int | None = None
+        """None while it is down, when the port may be another program's."""
+        self.prefix = ""
+        self.has_handlers = True
+        self.busy = asyncio.Lock()
+        """Held by the fault that is working on it."""
+        self.began_answer = asyncio.Event()
+        self.process: asyncio.subprocess.Process | None = None
+        self._ways = cycle([ALONE, MOUNTED, MOUNTED] if number == 2 else [MOUNTED, MOUNTED, ALONE])
+        self._log, self._clock = folder / f"{self.name}.log", folder / f"{self.name}.clock"
+        self._clock.touch()
+        self.set_clock(0)
+        self._copying: asyncio.Task[None] | None = None
+        self._variables = {k: v for k, v in os.environ.items() if not k.startswith("SESSIONWIRE_")}
+        self._variables |= {f"SESSIONWIRE_{k}": str(v) for k, v in SETTINGS.items()}
+        self._variables |= {"SESSIONWIRE_STORE": store, "CHAOS_PLANT": plant}
+        self._variables |= {"CHAOS_CLOCK": str(self._clock.resolve())}
+
+    def set_clock(self, offset_ms: int) -> None:
+        self.offset_ms = offset_ms
+        with self._clock.open("r+b") as file:  # In place, since the process has it mapped.
+            file.write(struct.pack("q", offset_ms))
+
+    async def start(self, *, handlers: bool = True) -> None:
+        """Like a supervisor, this tries again: the database may be down just now."""
+        (command, self.prefix), self.has_handlers = next(self._ways), handlers
+        deadline = time.monotonic() + PATIENCE
+        while not await asyncio.wait_for(self._try_to_start(command), PATIENCE):
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"{self.name} doesn't start. See {self._log}.")
+
+    async def _try_to_start(self, command: list[str]) -> bool:
+        self.process = await asyncio.create_subprocess_exec(
+            *[sys.executable, "-m", *command, "--port", "0"],
+            cwd=Path(__file__).parents[2],
+            env=self._variables | {"CHAOS_HANDLERS": "yes" if self.has_handlers else ""},
+            stdout=asyncio.subprocess.PIPE,  # A file would fill up with the store.
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        settled = asyncio.Event()
+        self._copying = asyncio.create_task(self._copy_log(self.process, settled))
+        await settled.wait()
+        return bool(self.port)
+
+    async def _copy_log(self, process: asyncio.subprocess.Process, settled: asyncio.Event) -> None:
+        """`settled` is set once the process listens or has ended."""
+        assert process.stdout
+        with self._log.open("ab", buffering=0) as log:
+            async for line in process.stdout:
+                log.write(line.removesuffix(b"\n") + b"\n")
+                if line.startswith(b"effect ") and b'"key"' not in line:
+                    self.began_answer.set()
+                elif not settled.is_set() and (url := re.search(rb"http://127.0.0.1:(\d+)", line)):
+                    self.port = int(url[1])
+                    settled.set()
+        await process.wait()
+        settled.set()
+
+    @property
+    def pid(self) -> int:
+        if not self.process or self.process.returncode is not None:
+            raise RuntimeError(f"{self.name} ended by itself. See {self._log}.")
+        return self.process.pid
+
+    async def stop(self, how: signal.Signals = signal.SIGKILL) -> None:
+        self.port = None
+        if self.process and self.process.returncode is None:
+            os.kill(self.process.pid, how)
+        if self._copying:
+            await asyncio.wait_for(asyncio.shield(self._copying), PATIENCE)

@@ -1,0 +1,50 @@
+"""`python -m tools.fuzz [--seconds N] [--seed N] [TARGET ...]`"""
+
+import argparse
+import asyncio
+import itertools
+import sys
+import time
+import traceback
+from collections import Counter
+
+from .cases import run_case
+from .targets import TARGETS
+
+
+async def fuzz(target: str, first_seed: int, seconds: float) -> bool:
+    """Run cases for this long, but at least one, and say whether all of them passed."""
+    tally = Counter(cases=0, findings=0)
+    end = time.monotonic() + seconds
+    for seed in itertools.count(first_seed):
+        tally["cases"] += 1
+        try:
+            await run_case(target, seed, tally)
+        except Exception as finding:
+            tally["findings"] += 1
+            print(f"{target} --seed {seed} --seconds 0: {finding!r:.600}", flush=True)
+            if not seconds:
+                traceback.print_exc()
+        if time.monotonic() >= end:
+            break
+    figures = ", ".join(f"{count:,} {what}" for what, count in tally.items())
+    print(f"{target}: {figures}", flush=True)
+    return not tally["findings"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m tools.fuzz", description="Fuzz the server, in process."
+    )
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(TARGETS))
+    parser.add_argument("--seconds", type=float, default=180, help="for each target")
+    parser.add_argument("--seed", type=int, default=0, help="of the first case; each next adds 1")
+    args = parser.parse_args()
+    if unknown := [target for target in args.targets if target not in TARGETS]:
+        parser.error(f"There is no target {unknown[0]!r}. Use any of: {', '.join(TARGETS)}.")
+    passed = [asyncio.run(fuzz(each, args.seed, args.seconds)) for each in args.targets or TARGETS]
+    sys.exit(not all(passed))
+
+
+if __name__ == "__main__":
+    main()
