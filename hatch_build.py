@@ -15,7 +15,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-FOLDER = "client/sessionwire/client/browser/vendor"
+FOLDER = "browser/vendor"
 MODULES = {"marked": "lib/marked.esm.js", "dompurify": "dist/purify.es.mjs"}
 
 

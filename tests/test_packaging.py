@@ -30,10 +30,11 @@ DEPENDENCIES = [Requirement(text) for text in PYPROJECT["project"]["dependencies
 BUILD_TOOLS = [Requirement(text) for text in PYPROJECT["build-system"]["requires"]]
 LIBRARIES = {"marked": "lib/marked.esm.js", "dompurify": "dist/purify.es.mjs"}
 BY_PRODUCTS = {"__pycache__", "node_modules", "types"}
-BROWSER = "sessionwire/client/browser"
+INSTALLED_AS = dict.fromkeys(ROOT.glob("*/sessionwire"), "sessionwire")
+INSTALLED_AS[ROOT / "browser"] = "sessionwire/browser"
 SOURCES = {
-    path.relative_to(package.parent): path
-    for package in ROOT.glob("*/sessionwire")
+    target / path.relative_to(package): path
+    for package, target in INSTALLED_AS.items()
     for path in package.rglob("*")
     if path.is_file()
     and BY_PRODUCTS.isdisjoint(path.relative_to(package).parts)
@@ -93,8 +94,8 @@ def build(kind, checkout):
 def sdist(checkout, registry):
     """pip makes a wheel of it, with no registry left to ask."""
     for folder in "types", "node_modules":
-        (checkout / "client" / BROWSER / folder).mkdir()
-        (checkout / "client" / BROWSER / folder / "index.d.ts").touch()
+        (checkout / "browser" / folder).mkdir()
+        (checkout / "browser" / folder / "index.d.ts").touch()
     built = build("sdist", checkout)
     assert built.returncode == 0, built.stdout
     shutil.rmtree(registry)
@@ -105,7 +106,7 @@ def sdist(checkout, registry):
 
 
 def git_url(checkout, registry):
-    assert not (checkout / "client" / BROWSER / "vendor").exists()
+    assert not (checkout / "browser" / "vendor").exists()
     return f"git+{checkout.as_uri()}"
 
 
@@ -146,6 +147,8 @@ def test_an_installed_copy_serves_the_demo(make_source, checkout, registry, tmp_
                 assert "demo/page.js" in http.get("/").text
                 assert "javascript" in http.get("/demo/page.js").headers["content-type"]
                 assert http.get("/readyz").status_code == 200
+                assert "v1/client/dashboard/main.js" in http.get("/admin").text
+                assert http.get("/v1/client/dashboard/main.js").status_code == 200
                 libraries = http.get("/v1/client/vendor.js").text
                 for name, module in LIBRARIES.items():
                     original, packed = ROOT / "node_modules" / name, f"/v1/client/vendor/{name}"

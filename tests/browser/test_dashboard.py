@@ -95,8 +95,10 @@ async def test_the_page_has_a_strict_policy_and_no_other_address(server, http):
     assert {"default-src 'none'", "frame-ancestors 'none'"} <= set(policy.split("; "))
     assert "unsafe" not in policy
     assert (await client.get("/admin/")).headers["Location"] == "../admin"
-    for name in "index.html", "missing.js":
-        assert (await client.get(f"/admin/{name}")).json()["code"] == "not_found"
+    for folder in "/admin", "/v1/client/dashboard":
+        for name in "index.html", "index.html/", "INDEX.HTML", "missing.js":
+            assert (await client.get(f"{folder}/{name}")).json()["code"] == "not_found"
+    assert (await client.get("/v1/client/dashboard/")).json()["code"] == "not_found"
 
 
 async def test_only_an_admins_token_gets_in_and_only_its_tab_keeps_it(serve, visit, browser):

@@ -7,7 +7,7 @@ from playwright.async_api import expect
 from harness.docs import ROOT, blocks
 from harness.page import client, live
 
-BROWSER = ROOT / "client" / "sessionwire" / "client" / "browser"
+BROWSER = ROOT / "browser"
 REACT = blocks("docs/browser.md", "js")[0].replace("sessionwire/react", f"{BROWSER}/react.js")
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from harness.docs import ROOT, blocks
 
-FOLDER = Path("client/sessionwire/client/browser")
+FOLDER = Path("browser")
 TOOLS = ROOT / "node_modules" / ".bin"
 MANIFEST = json.loads((ROOT / FOLDER / "package.json").read_text())
 

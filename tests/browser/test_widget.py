@@ -500,7 +500,7 @@ async def test_axe_finds_nothing_under_a_strict_policy(site):
 
 def test_it_imports_under_node():
     script = "console.log(Object.keys(await import('./widget.js')).join())"
-    folder = ROOT / "client/sessionwire/client/browser"
+    folder = ROOT / "browser"
     names = subprocess.check_output(["node", "--input-type=module", "-e", script], cwd=folder)
     assert names.strip() == b"SessionwireChat,registerComponent"
 

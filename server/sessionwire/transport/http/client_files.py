@@ -1,4 +1,4 @@
-"""The browser client's modules, as they lie in the wheel."""
+"""The files of the browser package, the dashboard's included. They hold no data."""
 
 from pathlib import Path
 
@@ -7,13 +7,25 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-import sessionwire.client
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.frames import Error
 
 from .responses import error_response
 
-FOLDER = Path(sessionwire.client.__file__).with_name("browser")
+_PACKAGE = Path(__file__).parents[2]
+# A wheel has the folder inside the package. An editable install reads the checkout's.
+FOLDER = (_PACKAGE if (_PACKAGE / "browser").is_dir() else _PACKAGE.parents[1]) / "browser"
+
+# Some systems' own tables call modules plain text. HTML is left out, because the dashboard's page
+# must not go out without its Content-Security-Policy.
+TYPES = {
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+    "": "text/plain",  # Licenses.
+}
+# A page must not mix the modules of two releases, so each is checked by its ETag.
+HEADERS = {"Cache-Control": "no-cache", "X-Content-Type-Options": "nosniff"}
 
 # These stand in for vendor.js, whose bare package names only a bundler can resolve.
 PACKED_LIBRARIES = """\
@@ -36,14 +48,12 @@ class ClientFiles(StaticFiles):
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         try:
+            media_type = TYPES[Path(path).suffix]
             response = await super().get_response(path, scope)
-        except HTTPException:
+        except (KeyError, HTTPException):
             return error_response(Error("not_found", f"The client has no file {quote(path)}."))
         if path == "vendor.js":
             packed = (FOLDER / "vendor").is_dir()
             response = Response(PACKED_LIBRARIES if packed else MISSING_LIBRARIES)
-        # A page must not mix the modules of two releases, so each is checked by its ETag.
-        response.headers["Cache-Control"] = "no-cache"
-        if path.endswith(".js"):  # Some systems' own tables call these plain text.
-            response.headers["Content-Type"] = "text/javascript; charset=utf-8"
+        response.headers.update(HEADERS | {"Content-Type": f"{media_type}; charset=utf-8"})
         return response

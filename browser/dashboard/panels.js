@@ -15,7 +15,7 @@ import {
   time,
 } from "./pieces.js";
 
-/** @import { Data, State } from "/v1/client/core/types.js" */
+/** @import { Data, State } from "../core/types.js" */
 /** @import { Child } from "./dom.js" */
 /** @typedef {(state: State, masks: import("./masks.js").Masks) => Child[]} Panel */
 

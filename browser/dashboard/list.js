@@ -5,7 +5,7 @@ import { Listing } from "./listing.js";
 import { counted, status, tag, time } from "./pieces.js";
 import { linkTo } from "./place.js";
 
-/** @import { Summary } from "/v1/client/index.js" */
+/** @import { Summary } from "../index.js" */
 
 const PAINT_MS = 200;
 const MOST_LABELS = 3;

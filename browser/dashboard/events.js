@@ -3,7 +3,7 @@
 import { button, h, update } from "./dom.js";
 import { clipped, code, time } from "./pieces.js";
 
-/** @import { Session, SessionEvent } from "/v1/client/index.js" */
+/** @import { Session, SessionEvent } from "../index.js" */
 /** @import { Masks } from "./masks.js" */
 
 const MOST_EVENTS = 100;

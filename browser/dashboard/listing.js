@@ -3,7 +3,7 @@
 import { reason } from "./pieces.js";
 import { find, matches, PAGE_ROWS } from "./search.js";
 
-/** @import { Summary, Wire } from "/v1/client/index.js" */
+/** @import { Summary, Wire } from "../index.js" */
 /** @import { Page, Search, Start } from "./search.js" */
 
 export class Listing {

@@ -3,7 +3,7 @@
 import { button, enable, h, update } from "./dom.js";
 import { counted, folded, note, reason, status, time } from "./pieces.js";
 
-/** @import { Message, Part, Session } from "/v1/client/index.js" */
+/** @import { Message, Part, Session } from "../index.js" */
 /** @typedef {{messages: Message[], more: boolean}} History */
 
 const REWRITES = /^message-(updated|removed|retried|ended)$|^session-cleared$/;

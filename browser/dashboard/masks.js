@@ -1,9 +1,9 @@
 // What must not be on the screen. Every part of a state or an event that can hold it comes here.
 
-import { lookup, splitField } from "/v1/client/core/patch.js";
-import { isSensitive } from "/v1/client/core/sensitive.js";
+import { lookup, splitField } from "../core/patch.js";
+import { isSensitive } from "../core/sensitive.js";
 
-/** @import { Data, FormState, Path, SessionEvent, State } from "/v1/client/core/types.js" */
+/** @import { Data, FormState, Path, SessionEvent, State } from "../core/types.js" */
 
 const MASK = "••••••";
 /** No schema names these keys, so they are sensitive only inside a value that is so as a whole. */

@@ -1,18 +1,18 @@
 // Getting in as an admin: with no token, or else with one that only this tab remembers.
 
-import { connect } from "/v1/client/index.js";
-import { memoryAdapter } from "/v1/client/storage.js";
+import { connect } from "../index.js";
+import { memoryAdapter } from "../storage.js";
 
 /**
  * @typedef {object} Admin
- * @property {import("/v1/client/index.js").Wire} wire
+ * @property {import("../index.js").Wire} wire
  * @property {() => string[][]} sensitivePaths
  * @property {(path: string) => Promise<Response>} get Rejects with the server's own words.
  * @property {AbortSignal} signal Aborts when this admin is no longer in.
  * @property {(() => void) | undefined} signOut Absent if no token was needed.
  */
 
-const SERVER = new URL("..", import.meta.url);
+const SERVER = new URL(".", location.href);
 const KEY = `sessionwire-admin ${SERVER.pathname}`;
 const PATIENCE_MS = 30_000;
 

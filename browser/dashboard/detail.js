@@ -8,7 +8,7 @@ import { components, context, forms, workflow } from "./panels.js";
 import { counted, reason, status, tag } from "./pieces.js";
 import { linkTo } from "./place.js";
 
-/** @import { Session, State } from "/v1/client/index.js" */
+/** @import { Session, State } from "../index.js" */
 
 const PAINT_MS = 100;
 

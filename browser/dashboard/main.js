@@ -11,7 +11,12 @@ import { workflowsView } from "./workflows.js";
 /** @import { Admin } from "./access.js" */
 
 const brand = () =>
-  h("p", { class: "brand" }, h("img", { src: "admin/icon.svg", alt: "" }), "sessionwire");
+  h(
+    "p",
+    { class: "brand" },
+    h("img", { src: "v1/client/dashboard/icon.svg", alt: "" }),
+    "sessionwire",
+  );
 
 /** @type {(title: string, ...body: Node[]) => void} */
 function showDoor(title, ...body) {

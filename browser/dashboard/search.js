@@ -2,7 +2,7 @@
 
 import { counted, number } from "./pieces.js";
 
-/** @import { Summary, Wire } from "/v1/client/index.js" */
+/** @import { Summary, Wire } from "../index.js" */
 /** @typedef {{by: string, text: string}} Search `by` is `id`, `label` or `title`. */
 /** @typedef {{cursor?: string, after?: string, read?: number}} Start Where a page begins. */
 /** @typedef {{rows: Summary[], next: Start | undefined, account: string}} Page */
