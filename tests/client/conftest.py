@@ -98,7 +98,7 @@ class InThread:
             return lambda *args, **kwargs: self._run(getattr(twin, name), *args, **kwargs)
         # In process, the test itself is on the one thread that can't block on this.
         on_its_loop = twin._loop is asyncio.get_running_loop()
-        return getattr(twin._original if on_its_loop or name.startswith("_") else twin, name)
+        return getattr(twin._target if on_its_loop or name.startswith("_") else twin, name)
 
     def _make(self, name, **kwargs):
         making = self._run(getattr(self._twin, name), **kwargs)

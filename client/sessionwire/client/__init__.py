@@ -19,27 +19,27 @@ __all__ = [
 
 if TYPE_CHECKING:
     from sessionwire.protocol import Event, SessionwireError
+    from sessionwire.session.events import EventsMissed
+    from sessionwire.session.handles import ComponentHandle, FormHandle
+    from sessionwire.session.session import Session
+    from sessionwire.session.stream import Stream
 
     from ._client import Client, connect
-    from ._events import EventsMissed
-    from ._handles import ComponentHandle, FormHandle
     from ._link import Status
-    from ._session import Session
-    from ._stream import Stream
     from ._watch import SessionPage
 else:
     # Loaded on first use: `recording` needs none of it, and must start quickly.
     _HOMES = {
         "Client": "._client",
-        "ComponentHandle": "._handles",
+        "ComponentHandle": "sessionwire.session.handles",
         "Event": "sessionwire.protocol",
-        "EventsMissed": "._events",
-        "FormHandle": "._handles",
-        "Session": "._session",
+        "EventsMissed": "sessionwire.session.events",
+        "FormHandle": "sessionwire.session.handles",
+        "Session": "sessionwire.session.session",
         "SessionPage": "._watch",
         "SessionwireError": "sessionwire.protocol",
         "Status": "._link",
-        "Stream": "._stream",
+        "Stream": "sessionwire.session.stream",
         "connect": "._client",
     }
 

@@ -10,13 +10,13 @@ from sessionwire.protocol import SessionwireError, Summary
 from sessionwire.protocol.clock import Clock, SystemClock
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.queries import SessionsQuery, WorkflowsQuery
+from sessionwire.session.backend import Pending, start
+from sessionwire.session.session import Session
+from sessionwire.session.threads import require_current
 
 from ._address import Address
-from ._backend import Pending, start
 from ._driver import Driver
 from ._link import Link, Status
-from ._session import Session
-from ._threads import require_current
 from ._tokens import Token
 from ._watch import SessionPage, Summaries
 

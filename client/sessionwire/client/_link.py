@@ -14,6 +14,7 @@ import msgspec
 
 from sessionwire.protocol import Ack, ErrorCode, Event, SessionwireError
 from sessionwire.protocol.clock import Clock
+from sessionwire.protocol.encoding import check_prefix, check_session_id, decode_frame, encode_args
 from sessionwire.protocol.errors import CLOSING, quote
 from sessionwire.protocol.frames import (
     Error,
@@ -30,11 +31,10 @@ from sessionwire.protocol.frames import (
     Welcome,
 )
 from sessionwire.protocol.queries import CrossSessionQuery, SessionsQuery
+from sessionwire.session.backend import arguments
+from sessionwire.session.signals import Latest
 
-from ._backend import arguments
-from ._codec import check_prefix, check_session_id, decode_frame, encode_args
 from ._outbox import Outbox, Request
-from ._signals import Latest
 from ._subscription import Subscription, Writer
 from ._watch import CATCH_UP_SESSIONS, Watch
 

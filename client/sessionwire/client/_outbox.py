@@ -4,15 +4,19 @@ from asyncio import Future
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from sessionwire.protocol import SessionwireError
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Limits
+from sessionwire.session.replica import Replica
+from sessionwire.session.signals import Signal
 
-from ._signals import Signal
 
-if TYPE_CHECKING:
-    from ._subscription import Subscription
+class Owner(Protocol):
+    """The subscription that a request belongs to."""
+
+    id: str
+    replica: Replica
 
 
 @dataclass(slots=True, eq=False)
@@ -20,8 +24,7 @@ class Request:
     key: Hashable
     """What its answer will be known by."""
     encoded: bytes
-    owner: "Subscription | None"
-    """The session that it is about, if any."""
+    owner: Owner | None
     answer: Future[Any] | None = None
     """Ops and queries have one. The rest mean nothing to the next connection."""
 

@@ -9,14 +9,20 @@ import msgspec
 
 from sessionwire.protocol import Ack, SessionwireError
 from sessionwire.protocol.clock import Clock
+from sessionwire.protocol.encoding import (
+    Args,
+    Expect,
+    check_size,
+    encode_args,
+    encode_expect,
+    encode_value,
+)
 from sessionwire.protocol.frames import Limits, Subscribe
+from sessionwire.session.replica import Replica
+from sessionwire.session.session import Session
+from sessionwire.session.signals import Signal
 
-from ._backend import Args, Expect
-from ._codec import check_size, encode_args, encode_expect, encode_value
 from ._outbox import Outbox, Request
-from ._replica import Replica
-from ._session import Session
-from ._signals import Signal
 
 
 class Writer:

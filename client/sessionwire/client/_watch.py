@@ -10,10 +10,10 @@ from weakref import finalize
 import msgspec
 
 from sessionwire.protocol import SessionwireError, Summary, frames
+from sessionwire.session.signals import Signal
+from sessionwire.session.threads import require_current
 
 from ._outbox import Request
-from ._signals import Signal
-from ._threads import require_current
 
 CATCH_UP_SESSIONS = 100
 """The server replays nothing to a watch, so after a reconnect it lists this many instead."""

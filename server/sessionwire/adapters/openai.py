@@ -4,11 +4,11 @@ from collections.abc import AsyncIterable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sessionwire.client import Stream
 from sessionwire.protocol import Message, Part
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import message_text
+from sessionwire.session.stream import Stream
 
 from . import _turns
 from ._upstream import Skipped, broken, closing, parse_arguments

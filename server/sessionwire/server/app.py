@@ -20,13 +20,12 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sessionwire import logs
-from sessionwire.client import Session, blocking
-from sessionwire.client._codec import check_session_id
 from sessionwire.features.forms.registering import registered_form
 from sessionwire.features.workflows.agents import register_agent
 from sessionwire.kernel import Registry
 from sessionwire.kernel.access import check_subject
 from sessionwire.protocol.clock import Clock, SystemClock
+from sessionwire.protocol.encoding import check_session_id
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.frames import Role
 from sessionwire.protocol.ops import EVENT_NAMES, OPS
@@ -37,6 +36,8 @@ from sessionwire.runtime.clock import NodeClock
 from sessionwire.runtime.copying import Copied
 from sessionwire.runtime.hooks import Hook, Hooks, Proposal
 from sessionwire.runtime.jobs.runner import Runner
+from sessionwire.session import blocking
+from sessionwire.session.session import Session
 from sessionwire.settings import ConfigurationError, Settings
 from sessionwire.storage import SqliteStore, Store
 from sessionwire.storage.encryption import protected

@@ -4,12 +4,13 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from sessionwire.client import Session, blocking
 from sessionwire.kernel import Registry
 from sessionwire.kernel.access import is_trusted
 from sessionwire.kernel.internal_state import Job
 from sessionwire.kernel.registry import REPLY
 from sessionwire.runtime.hooks import Proposal
+from sessionwire.session import blocking
+from sessionwire.session.session import Session
 
 from .threads import Threads
 

@@ -4,13 +4,13 @@ import asyncio
 import logging
 from functools import partial
 
-from sessionwire.client._replica import Replica
 from sessionwire.features.chat import handler_failures
 from sessionwire.kernel.jobs import RUN_IS_OVER
 from sessionwire.kernel.leases import Work
 from sessionwire.protocol import Event, SessionwireError
 from sessionwire.runtime import AwaitableCaller, Runtime
 from sessionwire.runtime.requests import JobRequest
+from sessionwire.session.replica import Replica
 
 from .handlers import Handlers
 from .local import LocalBackend

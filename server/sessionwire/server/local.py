@@ -11,23 +11,24 @@ from typing import Any
 import orjson
 from msgspec.json import Encoder
 
-from sessionwire.client._backend import Args, Expect
-from sessionwire.client._codec import (
+from sessionwire.kernel.access import Identity
+from sessionwire.logs import Misuse
+from sessionwire.protocol import Ack, SessionwireError
+from sessionwire.protocol.clock import Clock
+from sessionwire.protocol.encoding import (
+    Args,
+    Expect,
     check_session_id,
     check_size,
     decode_frame,
     encode_expect,
     encode_value,
 )
-from sessionwire.client._replica import OutOfStep, Replica
-from sessionwire.kernel.access import Identity
-from sessionwire.logs import Misuse
-from sessionwire.protocol import Ack, SessionwireError
-from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.frames import Event, Presence, Ready, Result, SendOp, Snapshot
 from sessionwire.protocol.parsing import parse_op, parse_query
 from sessionwire.protocol.queries import CrossSessionQuery
 from sessionwire.runtime import Answer, OpRequest, QueryRequest, Request, Runtime, SubscribeRequest
+from sessionwire.session.replica import OutOfStep, Replica
 
 encode = Encoder().encode
 

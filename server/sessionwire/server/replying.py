@@ -4,18 +4,18 @@ from copy import deepcopy
 from traceback import walk_tb
 from typing import Any
 
-from sessionwire.client import Session
-from sessionwire.client._backend import Backend, Pending
-from sessionwire.client._replica import Replica
-from sessionwire.client._stream import Stream
 from sessionwire.features.chat.handler_failures import ANSWER_FAILED
 from sessionwire.protocol import Message, SessionwireError
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import MessageType
+from sessionwire.session.backend import Backend, Pending
+from sessionwire.session.replica import Replica
+from sessionwire.session.session import Session
+from sessionwire.session.stream import Stream, paused_message
 
 MAX_ERROR_BYTES = 900  # A full message still has room for it when it ends.
 _OUR_PACKAGES = tuple(
-    f"sessionwire.{name}." for name in ("protocol", "client", "server", "adapters")
+    f"sessionwire.{name}." for name in ("protocol", "session", "client", "server", "adapters")
 )
 
 
@@ -30,15 +30,14 @@ def text_for_reader(error: BaseException) -> str:
 
 
 class HandlerSession(Session):
-    _latest: Stream | None = None
+    _latest_stream: Stream | None = None
 
     def stream(self, **options: Any) -> Stream:
-        self._latest = super().stream(**options)
-        return self._latest
+        self._latest_stream = super().stream(**options)
+        return self._latest_stream
 
     def _waits_in(self) -> str | None:
-        stream = self._latest
-        return stream.id if stream and stream._phase == "open" and stream._pump.paused else None
+        return paused_message(self._latest_stream) if self._latest_stream else None
 
 
 class ReplySession(HandlerSession):
@@ -56,31 +55,40 @@ class ReplySession(HandlerSession):
         return super().add_message(type, content, **more)
 
     def stream(self, **options: Any) -> Stream:
-        """After a person's response, the first stream goes on in the message that waited.
+        self._latest_stream = self._reply_stream(**options)
+        return self._latest_stream
+
+    def _reply_stream(
+        self,
+        *,
+        message_id: str | None = None,
+        reply_to: str | None = None,
+        metadata: Object | None = None,
+        resume: str | None = None,
+    ) -> Stream:
+        """After a person's response, the first stream continues the message that waited.
 
         If a crash has ended that message, a new one starts with what the person was asked.
         """
-        stream = self._stream(options)
-        stream._describe_failure = text_for_reader
-        return stream
-
-    def _stream(self, options: dict[str, Any]) -> Stream:
-        message = self._to_continue
-        if (
-            not message
-            or options.get("message_id")
-            or options.get("resume") not in (None, self._message)
-        ):
-            return super().stream(**options)
-        self._to_continue = None
-        options["resume"] = self._message if message["status"] == "waiting" else None
-        stream = super().stream(**options)
-        stream._inherited = [
-            dict(part)
-            for part in message.get("parts", [])
-            if "response" in part or part.get("state") in ("awaiting", "responded")
-        ]
-        return stream
+        asked: list[Object] = []
+        if (message := self._to_continue) and not message_id and resume in (None, self._message):
+            self._to_continue = None
+            resume = self._message if message["status"] == "waiting" else None
+            asked = [
+                dict(part)
+                for part in message.get("parts", [])
+                if "response" in part or part.get("state") in ("awaiting", "responded")
+            ]
+        return Stream(
+            self._replica,
+            self._backend,
+            message_id,
+            self._question if reply_to is None else reply_to,
+            metadata,
+            resume,
+            inherited_parts=asked,
+            describe_failure=text_for_reader,
+        )
 
     async def history(self, *, before: str | None = None, limit: int = 50) -> list[Message]:
         """The conversation that a model should see: it ends with the question or its reply."""

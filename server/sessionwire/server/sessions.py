@@ -5,9 +5,10 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from sessionwire.client import Session, _threads
-from sessionwire.client._replica import Replica
 from sessionwire.runtime import Runtime
+from sessionwire.session import threads
+from sessionwire.session.replica import Replica
+from sessionwire.session.session import Session
 
 from .local import LocalBackend, check_not_deciding
 
@@ -37,13 +38,13 @@ class LocalSessions:
         return session
 
     def open_blocking(self, session_id: str) -> Session:
-        return _threads.call(self.loop, lambda: self.open(session_id))
+        return threads.call(self.loop, lambda: self.open(session_id))
 
     async def on_loop(self, work: Coroutine[Any, Any, T]) -> T:
         """Await this on the server's loop, also from another thread's."""
-        if _threads.is_current(self.loop):
+        if threads.is_current(self.loop):
             return await work
-        return await _threads.wait(self.loop, _threads.submit(self.loop, lambda: work))
+        return await threads.wait(self.loop, threads.submit(self.loop, lambda: work))
 
     def close(self) -> None:
         for backend in list(self._backends.values()):

@@ -1,9 +1,9 @@
 """From what `--store` says to a store."""
 
+import os
 import re
 from importlib.util import find_spec
 
-from sessionwire.client._environment import variable
 from sessionwire.protocol.errors import quote
 from sessionwire.settings import ConfigurationError
 
@@ -12,7 +12,7 @@ from .sqlite import SqliteStore
 
 
 def default_location() -> str:
-    return variable("STORE") or "sessionwire.db"
+    return os.environ.get("SESSIONWIRE_STORE", "").strip() or "sessionwire.db"
 
 
 def postgres_url(location: str) -> str | None:

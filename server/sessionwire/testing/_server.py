@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from sessionwire.client import blocking
-from sessionwire.client._threads import call
 from sessionwire.protocol.frames import Role
 from sessionwire.server import Identity, Sessionwire
+from sessionwire.session.threads import call
 
 from ._hosting import hosted
 from ._isolation import Issue, isolated

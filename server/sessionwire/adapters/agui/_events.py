@@ -6,9 +6,11 @@ from typing import Any
 from ag_ui import core
 from pydantic import TypeAdapter, ValidationError
 
-from sessionwire.client import Session, SessionwireError, Stream
+from sessionwire.protocol import SessionwireError
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
+from sessionwire.session.session import Session
+from sessionwire.session.stream import Stream
 
 from .._upstream import Skipped, broken, closing, parse_arguments
 from . import _state

@@ -7,8 +7,8 @@ from uuid import uuid4
 
 from ag_ui.core import PROTOCOL_VERSION, RunAgentInput
 
-from sessionwire.client import Session
 from sessionwire.protocol import Message
+from sessionwire.session.session import Session
 
 from ._events import pipe
 from ._input import messages_up_to

@@ -7,10 +7,11 @@ from ag_ui.core import StateDeltaEvent, StateSnapshotEvent
 from jsonpatch import JsonPatchException, apply_patch
 from jsonpointer import JsonPointerException
 
-from sessionwire.client import ComponentHandle, SessionwireError
+from sessionwire.protocol import SessionwireError
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.patch import Path, Step
 from sessionwire.protocol.values import same
+from sessionwire.session.handles import ComponentHandle
 
 COMPONENT = "agent"
 

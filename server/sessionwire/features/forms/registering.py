@@ -5,8 +5,8 @@ from typing import Any
 
 import orjson
 
-from sessionwire.client._codec import check_size, encode_value
 from sessionwire.kernel.registry import Model, RegisteredForm
+from sessionwire.protocol.encoding import check_size, encode_value
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.settings import ConfigurationError, Settings
 

@@ -9,8 +9,8 @@ from sessionwire.protocol import Event, SessionwireError, State, apply
 from sessionwire.protocol.frames import Member, Position, Presence, Ready, Snapshot
 from sessionwire.protocol.state import empty_state
 
-from ._events import EventFeed
-from ._signals import Latest
+from .events import EventFeed
+from .signals import Latest
 
 
 class OutOfStep(Exception):

@@ -8,9 +8,10 @@ from typing import Any, Self
 
 from sessionwire.protocol.ops import Object
 
-from . import _stream
-from ._threads import call
-from ._twin import Twin, awaited
+from .proxy import Proxy, awaited
+from .stream import Stream as AsyncStream
+from .stream import StreamStatus
+from .threads import call
 
 
 class _Stopped(BaseException):
@@ -21,37 +22,37 @@ class _BodyFailed(Exception):
     """Stands in for the thread's exception, which is raised in the thread only."""
 
 
-class Stream(Twin[_stream.Stream]):
+class Stream(Proxy[AsyncStream]):
     """From `Session.stream`, for a `with` block. Once it is stopped, the next call leaves that."""
 
-    append = awaited(_stream.Stream.append)
-    reason = awaited(_stream.Stream.reason)
-    tool = awaited(_stream.Stream.tool)
-    tool_result = awaited(_stream.Stream.tool_result)
-    part = awaited(_stream.Stream.part)
-    response = awaited(_stream.Stream.response)
+    append = awaited(AsyncStream.append)
+    reason = awaited(AsyncStream.reason)
+    tool = awaited(AsyncStream.tool)
+    tool_result = awaited(AsyncStream.tool_result)
+    part = awaited(AsyncStream.part)
+    response = awaited(AsyncStream.response)
 
-    def __init__(self, original: _stream.Stream, loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__(original, loop)
+    def __init__(self, target: AsyncStream, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(target, loop)
         self._inside = False
         self._stopped = _Stopped()
 
     @property
     def id(self) -> str:
-        return self._original.id
+        return self._target.id
 
     @property
-    def status(self) -> _stream.StreamStatus:
-        return self._original.status
+    def status(self) -> StreamStatus:
+        return self._target.status
 
     @property
     def metadata(self) -> Object:
         """Merged into the message's metadata when it ends."""
-        return self._original.metadata
+        return self._target.metadata
 
     @metadata.setter
     def metadata(self, metadata: Object) -> None:
-        self._original.metadata = metadata
+        self._target.metadata = metadata
 
     def __enter__(self) -> Self:
         call(self._loop, self._enter)
@@ -77,7 +78,7 @@ class Stream(Twin[_stream.Stream]):
             return call(self._loop, function)
         except RuntimeError:
             # The async verbs were cancelled, or found their block over.
-            if self._inside and self._original._halted:
+            if self._inside and self._target._halted:
                 raise self._stopped from None
             raise
 
@@ -85,7 +86,7 @@ class Stream(Twin[_stream.Stream]):
         entered, failed = self._loop.create_future(), self._loop.create_future()
 
         async def stand_in() -> None:
-            async with self._original:
+            async with self._target:
                 entered.set_result(None)
                 if await failed:
                     raise _BodyFailed
@@ -105,6 +106,6 @@ class Stream(Twin[_stream.Stream]):
             self._task.cancel()
         elif not self._failed.done():
             if error:
-                self._original._note_failure(error)
+                self._target._note_failure(error)
             self._failed.set_result(error is not None)
         await self._task

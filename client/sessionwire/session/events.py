@@ -9,8 +9,8 @@ import msgspec
 
 from sessionwire.protocol import Event, SessionwireError
 
-from ._signals import Signal
-from ._threads import require_current
+from .signals import Signal
+from .threads import require_current
 
 MAX_UNREAD_BYTES = 16 * 2**20
 

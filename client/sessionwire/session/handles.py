@@ -3,10 +3,11 @@
 from typing import Any
 
 from sessionwire.protocol import Ack, Component, Form, Patch, ops, queries
+from sessionwire.protocol.encoding import Expect
 from sessionwire.protocol.ops import Object
 
-from ._backend import Backend, Expect, Pending, read, write
-from ._replica import Replica
+from .backend import Backend, Pending, read, write
+from .replica import Replica
 
 
 class _Handle:

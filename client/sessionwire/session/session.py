@@ -1,23 +1,24 @@
 """A session as an app sees it: its state, its events, and a verb for each op and query."""
 
-import secrets
-from collections.abc import AsyncIterator, Mapping
-from typing import Any, Literal
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any, Literal, TypeVar
 
 from msgspec import UNSET, UnsetType
 
 from sessionwire.protocol import Ack, Event, Message, State, ops, queries
 from sessionwire.protocol.agents import Greeting
+from sessionwire.protocol.encoding import Args, Expect, encode_value
 from sessionwire.protocol.frames import Member
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import MessageType
 
-from ._backend import Args, Backend, Expect, Pending, listed, read, start, write
-from ._codec import checking_names
-from ._handles import ComponentHandle, FormHandle
-from ._replica import Replica
-from ._stream import Stream
-from ._threads import require_current
+from .backend import Backend, Pending, listed, new_id, read, start, write
+from .handles import ComponentHandle, FormHandle
+from .replica import Replica
+from .stream import Stream
+from .threads import require_current
+
+T = TypeVar("T")
 
 
 class Session:
@@ -71,7 +72,7 @@ class Session:
         resume: str | None = None,
     ) -> Stream:
         """Write an assistant's message in an `async with` block, or `resume` a waiting one."""
-        return Stream(self, message_id, reply_to, metadata, resume)
+        return Stream(self._replica, self._backend, message_id, reply_to, metadata, resume)
 
     def add_message(
         self,
@@ -87,7 +88,7 @@ class Session:
     ) -> Pending[str]:
         """Add a message, and give back its id."""
         # The id is ours to choose: the ack of a resent op doesn't say which one the server took.
-        chosen = secrets.token_urlsafe(12) if message_id is None else message_id
+        chosen = new_id() if message_id is None else message_id
         op = ops.MessageAdd(type, content, chosen, parts, reply_to, metadata, streaming)
         added = write(self._backend, op, expect)
 
@@ -248,11 +249,11 @@ class Session:
     def op(
         self, name: str, args: Args | None = None, *, expect: Expect | None = None
     ) -> Pending[Ack]:
-        send = checking_names(self._backend.op)
+        send = _checking_names(self._backend.op)
         return start(self._backend.loop, send, name, args or {}, listed(expect))
 
     def query(self, name: str, args: Args | None = None) -> Pending[Any]:
-        return start(self._backend.loop, checking_names(self._backend.query), name, args or {})
+        return start(self._backend.loop, _checking_names(self._backend.query), name, args or {})
 
     # Presence
 
@@ -271,3 +272,14 @@ class Session:
         """Show `data` to the others. It isn't stored, so there is nothing to await."""
         require_current(self._backend.loop, "set_presence()")
         self._backend.set_presence(data)
+
+
+def _checking_names(request: Callable[..., T]) -> Callable[..., T]:
+    """For a request whose name and keys come from the app, and so may not be valid JSON text."""
+
+    def checked(name: str, args: Args, *rest: Any) -> T:
+        encode_value("name", name, 0)
+        encode_value("args", list(args), 1)
+        return request(name, args, *rest)
+
+    return checked

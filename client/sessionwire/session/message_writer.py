@@ -9,9 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sessionwire.protocol import Ack, SessionwireError
+from sessionwire.protocol.encoding import Args
 from sessionwire.protocol.ops import Object
 
-from ._backend import Args, Backend
+from .backend import Backend
 
 ENVELOPE_BYTES = 512
 """What an append takes beside its text."""
@@ -34,7 +35,7 @@ class PartWrite:
     refusal: SessionwireError | None = None
 
 
-class Pump:
+class MessageWriter:
     def __init__(
         self,
         backend: Backend,

@@ -1,23 +1,21 @@
 """An assistant's message that is written bit by bit, for the length of an `async with` block."""
 
 import asyncio
-import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from sessionwire.protocol import Message, Part, SessionwireError
+from sessionwire.protocol import Ack, Message, Part, SessionwireError, ops
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import MessageStatus
 
-from ._pump import PartWrite, Pump
-from ._signals import Signal
-from ._threads import require_current
-
-if TYPE_CHECKING:
-    from ._session import Session
+from .backend import Backend, Pending, new_id, write
+from .message_writer import MessageWriter, PartWrite
+from .replica import Replica
+from .signals import Signal
+from .threads import require_current
 
 StreamStatus = MessageStatus | Literal["removed"]
 Ending = Literal["done", "failed", "waiting"]
@@ -34,17 +32,26 @@ class Stream:
 
     def __init__(
         self,
-        session: "Session",
+        replica: Replica,
+        backend: Backend,
         message_id: str | None,
         reply_to: str | None,
         metadata: Object | None,
         resume: str | None,
+        *,
+        inherited_parts: Sequence[Object] = (),
+        describe_failure: Callable[[BaseException], str] | None = None,
     ) -> None:
+        """The last two arguments are for reply handlers.
+
+        `inherited_parts` asked a person before the handler was called, and a new message starts
+        with them. `describe_failure` gives the `error` in a failed message's metadata.
+        """
         if resume is not None and message_id is not None:
             raise ValueError("Give message_id for a new message or resume for an old one, not both")
         self.metadata: Object = dict(metadata or {})
         """Merged into the message's metadata when it ends."""
-        self._session = session
+        self._replica, self._backend = replica, backend
         self._message_id, self._reply_to, self._resume = message_id, reply_to, resume
         self._status: StreamStatus = "streaming"
         self._phase: Literal["new", "open", "ending", "over"] = "new"
@@ -58,13 +65,11 @@ class Stream:
         self._tail_id: str | None = None
         self._halves: dict[str, str] = {}
         self._approvals: set[str] = set()
-        self._inherited: list[Object] = []
-        """The parts that asked a person, as a reply handler was shown them."""
-        self._describe_failure: Callable[[BaseException], str] | None = None
-        """Gives the `error` in a failed message's metadata."""
+        self._inherited = list(inherited_parts)
+        self._describe_failure = describe_failure
 
     def __repr__(self) -> str:
-        return f"<Stream in {self._session.id}, {self._status}>"
+        return f"<Stream in {self._replica.session}, {self._status}>"
 
     @property
     def status(self) -> StreamStatus:
@@ -76,12 +81,12 @@ class Stream:
     async def append(self, text: str) -> None:
         """Add to the answer. This waits for room to queue the text, not for its commit."""
         if not self._write("text", text):
-            await self._until(self._pump.has_room)
+            await self._until(self._writer.has_room)
 
     async def reason(self, text: str) -> None:
         """Like `append`, for the model's reasoning."""
         if not self._write("reasoning", text):
-            await self._until(self._pump.has_room)
+            await self._until(self._writer.has_room)
 
     async def tool(
         self, name: str, input: Any = None, *, id: str | None = None, approval: bool = False
@@ -100,14 +105,14 @@ class Stream:
     async def part(self, part: Object) -> str:
         """Add any part, or replace the one with its id. Gives back the id, made up if need be."""
         self._check_open()
-        write = PartWrite({"id": _new_id(), **part}, awaited=True)
-        part_id: str = write.part["id"]
+        pending = PartWrite({"id": new_id(), **part}, awaited=True)
+        part_id: str = pending.part["id"]
         if all(part_id != known["id"] for known in self._parts()):
             self._tail_type = None
-        self._pump.add_part(write)
-        await self._until(lambda: write.answered)
-        if write.refusal:
-            raise write.refusal
+        self._writer.add_part(pending)
+        await self._until(lambda: pending.answered)
+        if pending.refusal:
+            raise pending.refusal
         if part.get("state") == "awaiting":
             self._approvals.add(part_id)
         else:
@@ -122,13 +127,13 @@ class Stream:
             return self._part(part_id).get("state") != "awaiting"
 
         if not answered():
-            self._pump.hold()
+            self._writer.hold()
             try:
                 await self._until(answered)
             finally:
-                self._pump.release()
-            self._pump.resume()
-            await self._until(lambda: not self._pump.is_resuming())
+                self._writer.release()
+            self._writer.resume()
+            await self._until(lambda: not self._writer.is_resuming())
         self._approvals.discard(part_id)
         return self._part(part_id).get("response")
 
@@ -141,11 +146,11 @@ class Stream:
             text = self._whole_characters(type, text)
         if text:
             if type != self._tail_type:
-                self._tail_type, self._tail_id = type, _new_id()
+                self._tail_type, self._tail_id = type, new_id()
                 part = {"id": self._tail_id, "type": type, "text": ""}
-                self._pump.add_part(PartWrite(part, awaited=False))
-            self._pump.add_text(self._tail_id, text)
-        return self._pump.has_room()
+                self._writer.add_part(PartWrite(part, awaited=False))
+            self._writer.add_text(self._tail_id, text)
+        return self._writer.has_room()
 
     def _whole_characters(self, type: str, text: str) -> str:
         """A model's tokens may split an emoji into its UTF-16 halves, which JSON can't carry."""
@@ -155,7 +160,7 @@ class Stream:
         return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
     def _check_open(self) -> None:
-        require_current(self._session._backend.loop, "A stream")
+        require_current(self._backend.loop, "A stream")
         if self._halted and self._phase != "over":
             raise asyncio.CancelledError
         if self._phase != "open":
@@ -171,7 +176,7 @@ class Stream:
     # Following the message
 
     def _message(self) -> Message | None:
-        messages = reversed(self._session.state["messages"])
+        messages = reversed(self._replica.state["messages"])
         return next((message for message in messages if message["id"] == self.id), None)
 
     def _parts(self) -> list[Part]:
@@ -192,8 +197,8 @@ class Stream:
         if self._halted:
             return
         self._status = self._shown_status()
-        feed = self._session._replica.events
-        if self._status != "streaming" and not (self._status == "waiting" and self._pump.paused):
+        feed = self._replica.events
+        if self._status != "streaming" and not (self._status == "waiting" and self._writer.paused):
             self._halt(None)
         elif feed.ended:
             self._halt(feed.error or SessionwireError("unavailable", "The session was closed."))
@@ -201,28 +206,27 @@ class Stream:
 
     def _halt(self, refusal: SessionwireError | None) -> None:
         self._halted, self._refusal = True, self._refusal or refusal
-        self._pump.close()
+        self._writer.close()
         if self._phase == "open":
             self._cancelled_body = self._task.cancel()
 
     # The block
 
     async def __aenter__(self) -> Self:
-        session = self._session
-        require_current(session._backend.loop, "A stream")
+        require_current(self._backend.loop, "A stream")
         if self._phase != "new":
             raise RuntimeError("A stream is entered once. Call session.stream() for another.")
         self._phase = "ending"
         task = asyncio.current_task()
         assert task
         self._task, self._cancels_before = task, task.cancelling()
-        self.id = self._resume or self._message_id or _new_id()
+        self.id = self._resume or self._message_id or new_id()
         began = await self._begin()
-        self._pump = Pump(
-            session._backend, self.id, progressed=self._changed.notify, refused=self._halt
+        self._writer = MessageWriter(
+            self._backend, self.id, progressed=self._changed.notify, refused=self._halt
         )
         self._phase = "open"
-        session._replica.observers.append(self._observe)
+        self._replica.observers.append(self._observe)
         if began:
             self._observe()
         else:
@@ -240,13 +244,13 @@ class Stream:
             if self._resume is None:
                 await self._add()
             else:
-                await self._session.resume_message(self.id)
+                await self._send(ops.MessageResume(self.id))
         except asyncio.CancelledError:
             await self._cancel()
             raise
         except SessionwireError as refusal:
             # With an id that we made up, a session that is still open has no other conflict.
-            was_stopped = refusal.code == "conflict" and not self._session._replica.events.ended
+            was_stopped = refusal.code == "conflict" and not self._replica.events.ended
             if was_stopped and self._resume is self._message_id is None:
                 return False
             raise
@@ -254,8 +258,8 @@ class Stream:
             self._tail_type, self._tail_id = shown[-1]["type"], shown[-1]["id"]
         return True
 
-    async def _add(self) -> None:
-        self.id = await self._session.add_message(
+    def _add(self) -> Pending[Ack]:
+        op = ops.MessageAdd(
             "assistant",
             message_id=self.id,
             parts=self._inherited or None,
@@ -263,6 +267,10 @@ class Stream:
             metadata=self.metadata or None,
             streaming=True,
         )
+        return self._send(op)
+
+    def _send(self, op: ops.Op) -> Pending[Ack]:
+        return write(self._backend, op, None)
 
     async def __aexit__(
         self,
@@ -281,14 +289,14 @@ class Stream:
                 raise error
             await self._finish(error)
         except asyncio.CancelledError:
-            self._pump.hand_over()
+            self._writer.hand_over()
             if not self._halted or self._refusal:
                 await self._cancel()
             raise
         finally:
             self._phase = "over"
-            self._pump.close()
-            self._session._replica.observers.remove(self._observe)
+            self._writer.close()
+            self._replica.observers.remove(self._observe)
             self._changed.notify()
         if error is None and self._refusal:
             raise self._refusal from None
@@ -304,9 +312,9 @@ class Stream:
         return None if isinstance(error, asyncio.CancelledError) else error
 
     async def _finish(self, error: BaseException | None) -> None:
-        while not (self._halted or self._pump.is_idle()):
+        while not (self._halted or self._writer.is_idle()):
             await self._changed.wait()
-        self._pump.close()
+        self._writer.close()
         if self._halted and not self._refusal:
             return
         ending: Ending = "waiting" if self._approvals else "done"
@@ -327,7 +335,7 @@ class Stream:
 
     async def _end(self, status: Ending, metadata: Object) -> bool:
         try:
-            await self._session.end_message(self.id, status, metadata=metadata or None)
+            await self._send(ops.MessageEnd(self.id, status, metadata or None))
         except SessionwireError as refusal:
             self._refusal = self._refusal or refusal
             return False
@@ -338,11 +346,12 @@ class Stream:
         self._status = "cancelled"
         with suppress(SessionwireError, TimeoutError):
             async with asyncio.timeout(CANCEL_TIMEOUT):
-                await self._session.cancel_message(self.id)
+                await self._send(ops.MessageCancel(self.id))
 
 
-def _new_id() -> str:
-    return secrets.token_urlsafe(12)
+def paused_message(stream: Stream) -> str | None:
+    """The id of the stream's message, while the stream's block waits for a person's response."""
+    return stream.id if stream._phase == "open" and stream._writer.paused else None
 
 
 def _present(values: Object) -> Object:

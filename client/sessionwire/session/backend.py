@@ -1,7 +1,8 @@
 """What a `Session` needs from whatever carries its requests, and how it calls that."""
 
+import secrets
 from asyncio import AbstractEventLoop, Future
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine
 from copy import deepcopy
 from functools import cache
 from typing import Any, Protocol, TypeVar
@@ -10,17 +11,15 @@ from msgspec.structs import fields
 
 from sessionwire.protocol import Ack, SessionwireError
 from sessionwire.protocol.clock import Clock
+from sessionwire.protocol.encoding import Args, Expect
 from sessionwire.protocol.frames import Limits
 from sessionwire.protocol.ops import Op
-from sessionwire.protocol.patch import Path
 from sessionwire.protocol.queries import Query
 
-from . import _threads
+from .threads import is_current, submit, wait
 
 T = TypeVar("T")
 
-Args = Mapping[str, Any]
-Expect = Iterable[tuple[Path, Any]]
 Pending = Coroutine[Any, Any, T]
 """The answer to a request that is already under way."""
 
@@ -53,10 +52,10 @@ def start(loop: AbstractEventLoop, request: Callable[..., Awaitable[T]], *args: 
     the other members of a `gather` down with it.
     """
     try:
-        if _threads.is_current(loop):
+        if is_current(loop):
             return _answer(request(*args))
         copies = _copy(args)
-        return _threads.wait(loop, _threads.submit(loop, lambda: request(*copies)))
+        return wait(loop, submit(loop, lambda: request(*copies)))
     except SessionwireError as refusal:
         return _refuse(refusal)
 
@@ -79,6 +78,10 @@ async def _refuse(refusal: SessionwireError) -> Any:
 
 def write(backend: Backend, op: Op, expect: Expect | None) -> Pending[Ack]:
     return start(backend.loop, backend.op, op.name, arguments(op), listed(expect))
+
+
+def new_id() -> str:
+    return secrets.token_urlsafe(12)
 
 
 def listed(expect: Expect | None) -> Expect | None:

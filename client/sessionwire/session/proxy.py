@@ -6,21 +6,21 @@ from functools import wraps
 from threading import Lock
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from ._threads import call, refuse_current
+from .threads import call, refuse_current
 
 A = TypeVar("A")
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Twin(Generic[A]):
+class Proxy(Generic[A]):
     """Holds an async object, and touches it only on its loop."""
 
-    def __init__(self, original: A, loop: AbstractEventLoop) -> None:
-        self._original, self._loop = original, loop
+    def __init__(self, target: A, loop: AbstractEventLoop) -> None:
+        self._target, self._loop = target, loop
 
     def __repr__(self) -> str:
-        return f"<blocking {repr(self._original).removeprefix('<')}"
+        return f"<blocking {repr(self._target).removeprefix('<')}"
 
     def _call(self, function: Callable[[], Any]) -> Any:
         return call(self._loop, function)
@@ -28,44 +28,44 @@ class Twin(Generic[A]):
 
 def awaited(
     method: Callable[Concatenate[Any, P], Awaitable[T]],
-) -> Callable[Concatenate[Twin[Any], P], T]:
+) -> Callable[Concatenate[Proxy[Any], P], T]:
     """The twin of a method whose result is awaited."""
-    return _twin_of(method, lambda _, result: result)
+    return _blocking(method, lambda _, result: result)
 
 
-def called(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Twin[Any], P], T]:
+def called(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Proxy[Any], P], T]:
     """The twin of a plain method."""
-    return _twin_of(method, lambda _, result: result)
+    return _blocking(method, lambda _, result: result)
 
 
 def iterated(
     method: Callable[Concatenate[Any, P], AsyncIterator[T]],
-) -> Callable[Concatenate[Twin[Any], P], Iterator[T]]:
+) -> Callable[Concatenate[Proxy[Any], P], Iterator[T]]:
     """The twin of a method that gives an async iterator."""
-    return _twin_of(method, lambda twin, result: _Iterator(result, twin._loop))
+    return _blocking(method, lambda twin, result: _Iterator(result, twin._loop))
 
 
-def _twin_of(
-    method: Callable[..., Any], convert: Callable[[Twin[Any], Any], Any]
+def _blocking(
+    method: Callable[..., Any], convert: Callable[[Proxy[Any], Any], Any]
 ) -> Callable[..., Any]:
     @wraps(method, assigned=("__name__", "__qualname__", "__doc__"))
-    def blocking(self: Twin[Any], /, *args: Any, **kwargs: Any) -> Any:
+    def blocking(self: Proxy[Any], /, *args: Any, **kwargs: Any) -> Any:
         # By name, so that a subclass of the original has its say.
-        bound = getattr(self._original, method.__name__)
+        bound = getattr(self._target, method.__name__)
         return convert(self, self._call(lambda: bound(*args, **kwargs)))
 
     return blocking
 
 
 class _Iterator(Iterator[T]):
-    def __init__(self, original: AsyncIterator[T], loop: AbstractEventLoop) -> None:
-        self._original, self._loop = original, loop
+    def __init__(self, target: AsyncIterator[T], loop: AbstractEventLoop) -> None:
+        self._target, self._loop = target, loop
         self._turn = Lock()  # An async generator takes one consumer at a time.
 
     def __next__(self) -> T:
         refuse_current(self._loop)
         try:
             with self._turn:
-                return call(self._loop, self._original.__anext__)
+                return call(self._loop, self._target.__anext__)
         except StopAsyncIteration:
             raise StopIteration from None

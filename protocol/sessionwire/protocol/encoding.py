@@ -5,22 +5,22 @@ message held it. So each value is checked here, before it can share a frame with
 """
 
 import json
-from collections.abc import Callable
-from typing import Any, TypeVar, get_args
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Raw
 
-from sessionwire.protocol import SessionwireError
-from sessionwire.protocol.errors import quote
-from sessionwire.protocol.frames import FromServer, Subscribe
-from sessionwire.protocol.parsing import convert
-from sessionwire.protocol.queries import SessionsQuery
-from sessionwire.protocol.values import check_value
+from . import SessionwireError
+from .errors import quote
+from .frames import FromServer, Subscribe
+from .parsing import convert
+from .patch import Path
+from .queries import SessionsQuery
+from .values import check_value
 
-from ._backend import Args, Expect
-
-T = TypeVar("T")
+Args = Mapping[str, Any]
+Expect = Iterable[tuple[Path, Any]]
 
 _KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(FromServer)}
 _decode = msgspec.json.Decoder(list[FromServer]).decode
@@ -67,17 +67,6 @@ def encode_value(name: str, value: Any, depth: int) -> Raw:
     else:
         return Raw(encoded)
     raise SessionwireError("invalid", f"{quote(name)} {problem}.")
-
-
-def checking_names(request: Callable[..., T]) -> Callable[..., T]:
-    """For a request whose name and keys come from the app, and so may not be well-formed."""
-
-    def checked(name: str, args: Args, *rest: Any) -> T:
-        encode_value("name", name, 0)
-        encode_value("args", list(args), 1)
-        return request(name, args, *rest)
-
-    return checked
 
 
 def encode_args(args: Args, depth: int) -> Raw:
