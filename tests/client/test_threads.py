@@ -74,7 +74,7 @@ async def test_an_iterator_keeps_an_in_process_session_alive(server, tab):
     del session
     gc.collect()
     assert replica()
-    await tab.op("session.update", title="Heard")
+    await tab.op("session.update", title="Notified")
     assert (await anext(events)).name == "session-updated"
 
 

@@ -43,21 +43,21 @@ class WatchedStore(SqliteStore):
                 await self._written.wait()
 
 
-class Heard(asyncio.Queue):
-    """What a store tells a node about the others."""
+class Notified(asyncio.Queue):
+    """A listener that queues its notifications."""
 
-    def changed(self, sessions):
+    def on_change(self, sessions):
         self.put_nowait(list(sessions))
 
-    def erased(self, sessions):
+    def on_erase(self, sessions):
         self.put_nowait({"erased": list(sessions)})
 
-    def told(self, node, message):
-        if not message.startswith(b'{"number"'):  # An engine's roll call.
+    def on_message(self, node, message):
+        if not message.startswith(b'{"number"'):  # A node's presence.
             self.put_nowait((node, message))
 
-    def lost_touch(self):
-        self.put_nowait("lost touch")
+    def on_reconnect(self):
+        self.put_nowait("reconnected")
 
-    def revoked(self, sub):
+    def on_revocation(self, sub):
         self.put_nowait(sub)

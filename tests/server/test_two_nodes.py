@@ -7,15 +7,15 @@ import pytest
 
 from harness import ManualClock, refused
 from harness.frames import op, send_all
-from harness.stores import Heard
 from sessionwire.storage import SqliteStore, StoreFailed
 
 
 class DeafStore(SqliteStore):
     """Loses every notification."""
 
-    async def open(self, node, listener):
-        await super().open(node, Heard())
+    def __init__(self, path):
+        super().__init__(path)
+        self.notifications.listeners = lambda excluding: []
 
 
 class SlowArchive(SqliteStore):

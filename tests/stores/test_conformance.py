@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from harness.stores import Heard
+from harness.stores import Notified
 from sessionwire.records import (
     ANY_REV,
     Entry,
@@ -19,7 +19,7 @@ from sessionwire.records import (
     Write,
 )
 from sessionwire.storage import SqliteStore
-from sessionwire.storage.encryption import protected
+from sessionwire.storage.encryption import with_encryption
 from sessionwire.storage.postgres import PostgresStore
 
 ALL = 2**40
@@ -31,15 +31,15 @@ def make_store(request, tmp_path):
     if request.param == "postgres":
         return partial(PostgresStore, request.getfixturevalue("postgres_url"))
     store = SqliteStore(tmp_path / "store.db")
-    return lambda: protected(store, "k" * 32) if request.param == "encrypted" else store
+    return lambda: with_encryption(store, "k" * 32) if request.param == "encrypted" else store
 
 
 @pytest.fixture
 async def store(make_store):
     store = make_store()
-    await store.open("node", Heard())
+    await store.open()
     yield store
-    await store.close("node")
+    await store.close()
 
 
 async def commit(store, *writes):
@@ -71,8 +71,8 @@ async def test_any_bytes_come_back_after_reopening(store):
     body = bytes(range(256)) * 5000
     row = Row("message", "a\x00'é😀", 1, body)
     await commit(store, Write("s", 0, body, 1, 1, body, 1, 5, body, put_rows=[row], sensitive=True))
-    await store.close("node")
-    await store.open("node", Heard())
+    await store.close()
+    await store.open()
 
     assert await store.load("s") == Stored(1, 5, Entry(1, body), [])
     assert await store.read_log("s", 0, 0, ALL) == [Entry(1, body)]
@@ -142,8 +142,8 @@ async def test_logs_stay_apart_through_trimming_and_reopening(store):
             )
             logs[session] = [rev for rev in logs[session] if rev > upto]
         elif roll < 0.15:
-            await store.close("node")
-            await store.open("node", Heard())
+            await store.close()
+            await store.open()
         else:
             revs[session] += 1
             await commit(store, entry(session, revs[session]))
@@ -189,13 +189,14 @@ async def test_due_sessions_are_claimed_for_a_while(store):
 
 
 async def test_other_nodes_hear_of_a_commit(store, make_store):
-    heard, other = Heard(), make_store()
-    await other.open("other", heard)
+    heard, other = Notified(), make_store()
+    await other.open()
+    other.notifications.subscribe("other", heard)
     await commit(store, entry("s", 1), Write("only checked", 0))
     assert await heard.get() == ["s"]
     await store.revoke("ada", 5, "node")
     assert await heard.get() == "ada"
-    await other.close("other")
+    await other.close()
 
 
 async def test_the_latest_revocation_counts(store):
@@ -233,17 +234,18 @@ async def test_the_holder_of_a_lock_commits_first(store):
 
 
 async def test_erasing_drops_everything_of_one_session(store, make_store):
-    heard, other = Heard(), make_store()
+    heard, other = Notified(), make_store()
     for session in ("s", "kept"):
         row = Row("message", "m", 1, b"old")
         await commit(store, entry(session, 1, active=1, wake=5, checkpoint=b"c", put_rows=[row]))
         await fill(store, session, range(2, 5))
-    await other.open("other", heard)
+    await other.open()
+    other.notifications.subscribe("other", heard)
     assert await commit(store, Write("s", 3, erase=True)) == {"s"}
     assert not await commit(store, Write("s", 4, erase=True))
     assert await heard.get() == {"erased": ["s"]}
-    await other.close("other")
-    await store.clear_traces()
+    await other.close()
+    await store.scrub()
 
     assert await store.load("s") == Stored(0, None, None, [])
     assert await store.claim_due(10, 20, 10) == ["kept"]
@@ -264,9 +266,9 @@ async def test_a_mark_is_the_next_revision_and_is_not_listed(store, revs):
 
 
 async def test_notes(store):
-    assert await store.read_note("n") is None
-    await store.write_note("n", b"old"), await store.write_note("n", b"\x00new")
-    assert await store.read_note("n") == b"\x00new"
+    assert await store.read_metadata("n") is None
+    await store.write_metadata("n", b"old"), await store.write_metadata("n", b"\x00new")
+    assert await store.read_metadata("n") == b"\x00new"
 
 
 async def test_a_revision_of_an_earlier_life_is_a_conflict(store):
@@ -278,10 +280,11 @@ async def test_a_revision_of_an_earlier_life_is_a_conflict(store):
     assert (await store.load("s")).incarnation == 8
 
 
-async def test_news_of_any_size_reaches_the_other_nodes(store, make_store):
-    heard, other, message = Heard(), make_store(), b"\0" * 100_000
-    await other.open("other", heard)
-    await store.tell(message, "node")
+async def test_a_notification_of_any_size_reaches_the_other_nodes(store, make_store):
+    heard, other, message = Notified(), make_store(), b"\0" * 100_000
+    await other.open()
+    other.notifications.subscribe("other", heard)
+    await store.notifications.publish(message, "node")
     assert await heard.get() == ("node", message)
     ids = {f"{n:0128}" for n in range(200)}
     await commit(store, *(entry(id, 1) for id in ids))
@@ -290,4 +293,4 @@ async def test_news_of_any_size_reaches_the_other_nodes(store, make_store):
     await store.revoke("a \0é", 5, "node")
     assert (await heard.get(), await other.revoked_at("a \0é")) == ("a \0é", 5)
     assert await store.list_sessions("\0", None, 1) == await store.find_sessions(["\0"]) == []
-    await other.close("other")
+    await other.close()

@@ -24,11 +24,10 @@ from harness.storage import (
     of,
     sql,
 )
-from harness.stores import Heard
 from sessionwire.records import Row, RowRange, Write
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.storage import SqliteStore
-from sessionwire.storage.encryption import protected
+from sessionwire.storage.encryption import with_encryption
 from sessionwire.storage.keys import Keys
 from sessionwire.storage.sqlite.rekey import rekey
 
@@ -105,7 +104,7 @@ async def test_keys_that_dont_fit_refuse_to_start_and_harm_nothing(tmp_path, key
 
 async def test_without_a_key_the_stores_own_method_commits(tmp_path):
     store = SqliteStore(tmp_path / "store.db")
-    assert protected(store, None).commit == store.commit
+    assert with_encryption(store, None).commit == store.commit
 
 
 async def test_a_record_from_another_session_is_damage(encrypted):
@@ -123,8 +122,8 @@ async def test_a_record_from_another_session_is_damage(encrypted):
 
 
 async def test_equal_records_share_no_nonce_and_pages_ignore_the_envelope(tmp_path):
-    store = protected(SqliteStore(tmp_path / "store.db"), OLD_KEY)
-    await store.open("node", Heard())
+    store = with_encryption(SqliteStore(tmp_path / "store.db"), OLD_KEY)
+    await store.open()
     rows = [Row("message", f"m{n}", n, b"same") for n in range(100)]
     await store.commit(
         [Write("s", 0, b"same", 1, 1, b"same", checkpoint=b"same", put_rows=rows)], "node"
@@ -134,7 +133,7 @@ async def test_equal_records_share_no_nonce_and_pages_ignore_the_envelope(tmp_pa
 
     assert await store.read_archive("s", RowRange("message", max_bytes=200)) == rows[:48:-1]
     assert await store.read_log("s", 0, 0, 4) == [(1, b"same"), (2, b"same")]
-    await store.close("node")
+    await store.close()
     stored = set(records(tmp_path / "store.db"))
     assert len({record[9:29] for record in stored}) == len(stored) == 105
 

@@ -9,13 +9,13 @@ from harness import ManualClock, refused
 from harness.frames import contents, op
 from harness.proxy import Direction, Proxy
 from harness.storage import NEW_KEY, OLD_KEY, command
-from harness.stores import Heard
+from harness.stores import Notified
 from harness.stranger import dead_url
 from sessionwire.protocol import SessionwireError
 from sessionwire.records import Write
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.storage import StoreFailed
-from sessionwire.storage.postgres import PostgresStore, hints, store
+from sessionwire.storage.postgres import PostgresStore, notifications, store
 from sessionwire.storage.postgres.whole import exclusive
 
 KEY = "k" * 32
@@ -36,13 +36,14 @@ async def wire(postgres, postgres_url):
 
 @asynccontextmanager
 async def opened(url, listen_url=None):
-    node, heard = PostgresStore(url, listen_url), Heard()
-    await node.open("node", heard)
+    node, heard = PostgresStore(url, listen_url), Notified()
+    await node.open()
+    node.notifications.subscribe("node", heard)
     try:
         async with asyncio.timeout(10):
             yield node, heard
     finally:
-        await node.close("node")
+        await node.close()
 
 
 async def present(node, sub, data):
@@ -170,14 +171,14 @@ async def test_a_frozen_nodes_lock_holds_up_one_session_for_a_moment(
     node, frozen = await start(), PostgresStore(postgres_url)
     tab, other = await node.tab(), await node.tab("s2")
     await tab.op("message.add", type="user", content="one")
-    await frozen.open("frozen", Heard())
+    await frozen.open()
     with pytest.raises(StoreFailed):
         async with frozen.lock("s1") as locked:
             rev, *_, incarnation = await locked.load("s1")
             assert await other.op("message.add", type="user", content="unhindered")
             await tab.op("message.add", type="user", content="two")
             await locked.commit([Write("s1", rev, b"late", incarnation=incarnation)], "frozen")
-    await frozen.close("frozen")
+    await frozen.close()
     assert contents((await (await start()).tab()).state) == ["one", "two"]
 
 
@@ -209,33 +210,35 @@ async def test_what_a_node_missed_is_found_whatever_the_clocks_say(wire, postgre
             await other.commit([mark, Write("timer", 1, b"e", 2, 2, b"s")], "node")
             wire.refusing = False
             missed = [await heard.get() for _ in range(4)]
-    assert missed == ["lost touch", "ada", ["timer"], {"erased": ["erased"]}]
+    assert missed == ["reconnected", "ada", ["timer"], {"erased": ["erased"]}]
 
 
-async def test_one_lost_echo_renews_every_connection_quietly(wire, monkeypatch, caplog):
+async def test_one_lost_heartbeat_renews_every_connection_quietly(wire, monkeypatch, caplog):
     async with opened(wire.store) as (node, heard):
-        monkeypatch.setattr(hints, "PATIENCE_SECONDS", 0.1)
+        monkeypatch.setattr(notifications, "TIMEOUT_SECONDS", 0.1)
         wire.go_silent()
         wire.up, wire.down = Direction(), Direction()  # New connections work.
-        assert await heard.get() == "lost touch"
+        assert await heard.get() == "reconnected"
         assert "don't arrive" not in caplog.text
         await node.ping()
 
 
-async def test_echoes_that_never_arrive_are_reported(postgres, postgres_url, monkeypatch, caplog):
+async def test_heartbeats_that_never_arrive_are_reported(
+    postgres, postgres_url, monkeypatch, caplog
+):
     async with opened(postgres_url, postgres.url("template1")) as (_, heard):
-        monkeypatch.setattr(hints, "PATIENCE_SECONDS", 0.1)
-        monkeypatch.setattr(hints, "ECHO_SECONDS", 0)
+        monkeypatch.setattr(notifications, "TIMEOUT_SECONDS", 0.1)
+        monkeypatch.setattr(notifications, "HEARTBEAT_SECONDS", 0)
         while "don't arrive" not in caplog.text:
             await heard.get()
     assert "listen_url" in caplog.text
 
 
-async def test_a_refused_echo_is_not_tried_again_at_once(postgres_url, db, monkeypatch):
-    monkeypatch.setattr(hints, "ECHO_SECONDS", 3600)
+async def test_a_refused_heartbeat_is_not_tried_again_at_once(postgres_url, db, monkeypatch):
+    monkeypatch.setattr(notifications, "HEARTBEAT_SECONDS", 3600)
     await db.execute("CREATE FUNCTION pg_notify(text, text) RETURNS int RETURN $1::int")
     async with opened(f"{postgres_url},pg_catalog") as (node, heard):
-        assert await heard.get() == "lost touch"
+        assert await heard.get() == "reconnected"
         for _ in range(3):
             async with opened(postgres_url):  # As much work as starting over.
                 await node.load("s1")
@@ -243,7 +246,7 @@ async def test_a_refused_echo_is_not_tried_again_at_once(postgres_url, db, monke
 
 
 async def test_a_node_that_can_not_listen_says_so_once(wire, postgres_url, monkeypatch, caplog):
-    monkeypatch.setattr(hints, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(notifications, "RETRY_SECONDS", 0)
     async with opened(postgres_url, wire.store) as (node, _):
         wire.refusing = True
         await wire.cut()

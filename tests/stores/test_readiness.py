@@ -11,7 +11,6 @@ from harness import Server
 from harness.frames import contents, op
 from harness.process import ServerProcess
 from harness.server import SECRET
-from harness.stores import Heard
 from sessionwire.records import Write
 from sessionwire.storage import StoreFailed, probe
 from sessionwire.storage.postgres import PostgresStore, pool
@@ -99,7 +98,7 @@ async def test_a_commit_that_gave_up_on_the_standby_stays_unseen(
     postgres_url, standby, monkeypatch
 ):
     store = PostgresStore(postgres_url)
-    await store.open("node", Heard())
+    await store.open()
     await store.ping()
     standby("nobody")
     with monkeypatch.context() as hurried, pytest.raises(StoreFailed):
@@ -107,7 +106,7 @@ async def test_a_commit_that_gave_up_on_the_standby_stays_unseen(
         await store.commit([Write("s1", 0, b"entry")], "node")
     for _ in range(20):
         assert (await store.load("s1")).rev == 0
-    await store.close("node")
+    await store.close()
 
 
 async def test_a_resent_op_waits_for_the_standby_after_a_restart(

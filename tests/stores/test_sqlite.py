@@ -9,7 +9,6 @@ import pytest
 
 from harness.frames import op
 from harness.storage import sql
-from harness.stores import Heard
 from sessionwire.records import ANY_REV, Row, Trim, Write
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.storage import SqliteStore
@@ -89,7 +88,7 @@ async def test_a_crash_finds_the_heads_of_busy_and_quiet_sessions(tmp_path, monk
     monkeypatch.setattr(heads, "MOST_ENTRIES_TO_RECOVER", 12)
     monkeypatch.setattr(heads, "HEADS_AT_ONCE", 4)
     store, rng, revs = SqliteStore(tmp_path / "s.db"), random.Random(5), Counter()
-    await store.open("node", Heard())
+    await store.open()
     for turn in range(60):
         ids = ["busy", f"quiet{rng.randrange(20)}"]
         await store.commit([Write(id, revs[id], b"entry", 1, 1, b"", 1) for id in ids], "node")
@@ -102,19 +101,19 @@ async def test_a_crash_finds_the_heads_of_busy_and_quiet_sessions(tmp_path, monk
             assert {id: (await recovered.load(id)).rev for id in revs} == revs
             [(to_recover,)] = db.execute("SELECT count(*) FROM log, progress WHERE id > entry")
             assert to_recover <= 12
-    await store.close("node")
+    await store.close()
 
 
 async def test_a_commit_goes_between_the_slices_of_a_long_list(tmp_path):
     store, ids = SqliteStore(tmp_path / "s.db"), [f"s{n}" for n in range(2000)]
-    await store.open("node", Heard())
+    await store.open()
     await store.commit([Write(id, 0, b"entry", 1, 1, b"", 1) for id in ids], "node")
     listed, _ = await asyncio.gather(
         store.list_sessions("", None, 3000),
         store.commit([Write("late", 0, b"entry", 1, 1, b"", 1)], "node"),
     )
     assert {row.session for row in listed} == {*ids, "late"}
-    await store.close("node")
+    await store.close()
 
 
 def lay_out(path, *pragmas, reserved=0):
@@ -159,21 +158,21 @@ async def test_no_byte_of_an_erased_session_is_left_in_a_busy_file(
             revs[id] += 1
         assert not await store.commit(writes, "node")
 
-    await store.open("node", Heard())
+    await store.open()
     for _ in range(40):
         await write(sessions)
     kept = [id for id in sessions if id.startswith("kept")]
     await store.commit(
         [Write(id, ANY_REV, erase=True) for id in sessions if id not in kept], "node"
     )
-    clearing = asyncio.create_task(store.clear_traces())
+    clearing = asyncio.create_task(store.scrub())
     for _ in range(5):
         await write(kept)
     await clearing
 
     assert not any(b"doomed" in path.read_bytes() for path in tmp_path.iterdir())
     assert [(await store.load(id)).checkpoint.body for id in kept] == [last[id] for id in kept]
-    await store.close("node")
+    await store.close()
     with closing(sqlite3.connect(tmp_path / "s.db")) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
@@ -182,10 +181,10 @@ async def test_no_byte_of_an_erased_session_is_left_in_a_busy_file(
 async def test_erasing_leaves_a_file_with_auto_vacuum_sound(serve, tmp_path, mode):
     lay_out(path := tmp_path / "s.db", "page_size = 4096", f"auto_vacuum = {mode}")
     store = SqliteStore(path)
-    await store.open("node", Heard())
+    await store.open()
     for n in range(20):  # Enough for several pointer-map pages, whose first bytes vary.
         await store.commit([Write(f"s{n}-{m}", 0, b"x" * 3000) for m in range(250)], "node")
-    await store.close("node")
+    await store.close()
     await (await serve(path)).wire.erase("s0-0")
     assert sql(path, "PRAGMA integrity_check") == [("ok",)]
 
@@ -212,7 +211,7 @@ async def test_a_sweep_follows_the_purge_of_rows_that_were_not_padded(tmp_path):
         revs[id] += 1
         return change
 
-    await store.open("node", Heard())
+    await store.open()
     for _ in range(40):
         writes = [write(id, b"secret") for id in rng.sample(ids[::2], 15)]
         writes += [write(id, b"public") for id in rng.sample(ids[1::2], 30)]
@@ -220,4 +219,4 @@ async def test_a_sweep_follows_the_purge_of_rows_that_were_not_padded(tmp_path):
     await store.commit([write(id, b"-", purge=True) for id in ids[::2]], "node")
     await store.claim_due(0, 0, 1)
     assert not any(b"secret" in path.read_bytes() for path in tmp_path.iterdir())
-    await store.close("node")
+    await store.close()

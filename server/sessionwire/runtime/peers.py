@@ -14,7 +14,7 @@ from msgspec import Raw, Struct, json
 from sessionwire.kernel import Registry
 from sessionwire.protocol.clock import Cancellable, Clock
 from sessionwire.records import StoreDamaged
-from sessionwire.storage import Store, StoreFailed
+from sessionwire.storage import Notifications, StoreFailed
 
 BEAT_SECONDS = 2
 SILENT_BEATS = 4  # Counted, not timed: a node that was frozen itself must not drop the others.
@@ -51,14 +51,14 @@ class _Roll:
 class Peers:
     def __init__(
         self,
-        store: Store,
+        notifications: Notifications,
         node: str,
         clock: Clock,
         registry: Registry,
         show: Callable[[str, str, Member | None], None],
     ) -> None:
-        self._store, self._node, self._clock, self._show = store, node, clock, show
-        self._registry = registry
+        self._notifications, self._node, self._clock = notifications, node, clock
+        self._registry, self._show = registry, show
         self._own = _Roll()
         self._others: dict[str, _Roll] = {}
         self._changes: dict[Seat, Member | None] = {}
@@ -144,6 +144,6 @@ class Peers:
         )
         self._changes, self._asks, self._owes_whole = {}, set(), False
         try:
-            await self._store.tell(json.encode(call), self._node)
+            await self._notifications.publish(json.encode(call), self._node)
         except (StoreFailed, StoreDamaged):  # The gap in the numbers makes the others ask.
             self._asks |= call.asks

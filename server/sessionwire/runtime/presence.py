@@ -7,17 +7,19 @@ from sessionwire.kernel import Registry
 from sessionwire.kernel.access import Identity
 from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
-from sessionwire.storage import Store
+from sessionwire.storage import Notifications
 
 from .outbox import Feed
 from .peers import Member, Peers
 
 
 class Presences:
-    def __init__(self, store: Store, node: str, clock: Clock, registry: Registry) -> None:
+    def __init__(
+        self, notifications: Notifications, node: str, clock: Clock, registry: Registry
+    ) -> None:
         self._members: dict[str, dict[str, Member]] = {}
         self._feeds: dict[str, dict[str, Feed]] = {}  # Of the members on this node.
-        self.peers = Peers(store, node, clock, registry, self._show)
+        self.peers = Peers(notifications, node, clock, registry, self._show)
 
     def set(self, session: str, connection: str, who: Identity, data: Raw, outbox: Feed) -> None:
         member = Member(who.sub, who.role, data)

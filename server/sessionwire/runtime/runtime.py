@@ -56,7 +56,7 @@ class Runtime:
         self.committer = Committer(store, self.node, clock, self.metrics)
         self.housekeeper = Scheduler(self)
         self.flusher = Flusher()
-        self.presences = Presences(store, self.node, clock, registry)
+        self.presences = Presences(store.notifications, self.node, clock, registry)
         self.watches = Watches(store, clock)
         self.on_revoked: list[Callable[[str], None]] = []
         self._rooms: dict[str, LiveSession] = {}
@@ -69,7 +69,8 @@ class Runtime:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        await self.store.open(self.node, self)
+        await self.store.open()
+        self.store.notifications.subscribe(self.node, self)
         await self._resume_time()
         self._running = True
         self.housekeeper.start()
@@ -87,7 +88,8 @@ class Runtime:
             for room in rooms:
                 room.close(_stopping())
             await asyncio.gather(self.committer.finished(), *(room.stopped() for room in rooms))
-            await self.store.close(self.node)
+            self.store.notifications.unsubscribe(self.node)
+            await self.store.close()
 
     async def _resume_time(self) -> None:
         """The wall clock may have stepped back since the last run."""
@@ -99,10 +101,10 @@ class Runtime:
 
     async def share_step_back(self) -> None:
         """Tell other nodes and later runs how far back the clock has stepped, or learn it."""
-        stored = int(await self.store.read_note(CLOCK_NOTE) or 0)
+        stored = int(await self.store.read_metadata(CLOCK_NOTE) or 0)
         self.clock.follow_latest(stored)
         if self.clock.is_behind() and (own := self.clock.caught_up_at()) > stored + STEP_MS:
-            await self.store.write_note(CLOCK_NOTE, b"%d" % own)
+            await self.store.write_metadata(CLOCK_NOTE, b"%d" % own)
 
     def submit(self, request: Request) -> None:
         if not self._running:
@@ -159,9 +161,9 @@ class Runtime:
                 async with self.store.lock(session) as locked:
                     await locked.commit([write, *await self._tombstone(locked, session)], self.node)
             finally:
-                self.changed([session])
+                self.on_change([session])
             self.watches.erased(session)
-            await self.store.clear_traces()
+            await self.store.scrub()
 
     async def _tombstone(self, store: Sessions, id: str) -> list[Write]:
         session = Session(id, self.settings)
@@ -178,7 +180,7 @@ class Runtime:
             # An issuer's clock may be ahead of ours.
             at = max(self.clock.latest(), self._newest_tokens.get(sub, 0))
             await self.store.revoke(sub, at, self.node)
-        self.revoked(sub)
+        self.on_revocation(sub)
 
     async def is_revoked(self, who: Identity) -> bool:
         if who.issued_at is None:  # The app vouched for it just now.
@@ -190,27 +192,27 @@ class Runtime:
         self._newest_tokens[who.sub] = max(who.issued_at, self._newest_tokens.get(who.sub, 0))
         return False
 
-    # What the store calls
+    # The `Listener` of the store's notifications
 
-    def revoked(self, sub: str) -> None:
+    def on_revocation(self, sub: str) -> None:
         for callback in self.on_revoked:
             callback(sub)
 
-    def told(self, node: str, message: bytes) -> None:
+    def on_message(self, node: str, message: bytes) -> None:
         self.presences.peers.hear(node, message)
 
-    def lost_touch(self) -> None:
+    def on_reconnect(self) -> None:
         self.presences.peers.ask(EVERYONE)
         for room in self._rooms.values():
             room.doubt()
 
-    def erased(self, sessions: Collection[str]) -> None:
+    def on_erase(self, sessions: Collection[str]) -> None:
         for session in sessions:
             if not tombstones.is_tombstone(session):
                 self.watches.erased(session)
-        self.changed(sessions)
+        self.on_change(sessions)
 
-    def changed(self, sessions: Collection[str]) -> None:
+    def on_change(self, sessions: Collection[str]) -> None:
         for session in sessions:
             self.watches.changed(session)
             if room := self._rooms.get(session):

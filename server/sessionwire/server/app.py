@@ -40,7 +40,7 @@ from sessionwire.session import blocking
 from sessionwire.session.session import Session
 from sessionwire.settings import ConfigurationError, Settings
 from sessionwire.storage import SqliteStore, Store
-from sessionwire.storage.encryption import protected
+from sessionwire.storage.encryption import with_encryption
 from sessionwire.storage.locations import default_location, store_at
 from sessionwire.transport import tokens
 from sessionwire.transport.app_auth import Auth
@@ -92,7 +92,7 @@ class Sessionwire:
         store = store or default_location()
         if isinstance(store, str | os.PathLike):
             store = store_at(os.fspath(store), loaded.listen_url)
-        self._store = protected(store, loaded.encryption_key)
+        self._store = with_encryption(store, loaded.encryption_key)
         self._is_shareable = not isinstance(store, SqliteStore)
         self._auth = auth
         self._is_open = open

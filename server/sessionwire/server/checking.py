@@ -35,7 +35,7 @@ class View(Protocol):
 
     async def read_archive(self, session: str, lookup: Lookup) -> list[Row]: ...
 
-    async def read_note(self, name: str) -> bytes | None: ...
+    async def read_metadata(self, name: str) -> bytes | None: ...
 
 
 class Findings(Struct):
@@ -49,7 +49,7 @@ class Findings(Struct):
 async def check(view: View, keys: Keys | None, report: Callable[[int, int], None]) -> Findings:
     findings = Findings()
     try:
-        check_keys(await view.read_note(NOTE), keys)
+        check_keys(await view.read_metadata(NOTE), keys)
         findings.faults += await view.faults()
         ids = await view.session_ids()
     except StoreDamaged as damage:

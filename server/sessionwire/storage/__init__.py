@@ -1,6 +1,7 @@
 """Where sessions are kept. A store holds opaque bytes, and knows no rule."""
 
-from .interface import Listener, Sessions, Store, StoreFailed
+from .interface import Sessions, Store, StoreFailed
+from .notifications import Listener, Notifications
 from .sqlite import SqliteStore
 
-__all__ = ["Listener", "Sessions", "SqliteStore", "Store", "StoreFailed"]
+__all__ = ["Listener", "Notifications", "Sessions", "SqliteStore", "Store", "StoreFailed"]

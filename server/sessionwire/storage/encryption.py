@@ -8,25 +8,26 @@ from msgspec.structs import replace
 
 from sessionwire.records import Entry, Lookup, Row, RowKey, Stored, StoreDamaged, SummaryRow, Write
 
-from .interface import Listener, Sessions, Store
+from .interface import Sessions, Store
 from .key_note import NOTE, admit
 from .keys import OVERHEAD_BYTES, Encrypt, Keys, place
+from .notifications import Listener, Notifications
 
 Record = TypeVar("Record", Entry, Row)
 
 
-def protected(store: Store, keys: str | None) -> Store:
+def with_encryption(store: Store, keys: str | None) -> Store:
     """The store, encrypted under these comma-separated keys. It opens only if they fit it."""
     return _Plain(store) if keys is None else _Encrypted(store, Keys(keys))
 
 
-async def _open(store: Store, keys: Keys | None, node: str, listener: Listener) -> None:
-    await store.open(node, listener)
+async def _open(store: Store, keys: Keys | None) -> None:
+    await store.open()
     try:
-        if note := admit(await store.read_note(NOTE), keys):
-            await store.write_note(NOTE, note)
+        if note := admit(await store.read_metadata(NOTE), keys):
+            await store.write_metadata(NOTE, note)
     except BaseException:
-        await store.close(node)
+        await store.close()
         raise
 
 
@@ -36,8 +37,8 @@ class _Plain:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def open(self, node: str, listener: Listener) -> None:
-        await _open(self._store, None, node, listener)
+    async def open(self) -> None:
+        await _open(self._store, None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._store, name)
@@ -92,12 +93,13 @@ class _Encrypted(EncryptedSessions):
     def __init__(self, store: Store, keys: Keys) -> None:
         super().__init__(store, keys)
         self._store = store
+        self.notifications = _EncryptedNotifications(store.notifications, keys)
 
-    async def open(self, node: str, listener: Listener) -> None:
-        await _open(self._store, self._keys, node, _Decrypting(listener, self._keys))
+    async def open(self) -> None:
+        await _open(self._store, self._keys)
 
-    async def close(self, node: str) -> None:
-        await self._store.close(node)
+    async def close(self) -> None:
+        await self._store.close()
 
     @asynccontextmanager
     async def lock(self, session: str) -> AsyncIterator[Sessions]:
@@ -121,17 +123,14 @@ class _Encrypted(EncryptedSessions):
     async def revoked_at(self, sub: str) -> int | None:
         return await self._store.revoked_at(sub)
 
-    async def tell(self, message: bytes, node: str) -> None:
-        await self._store.tell(self._keys.batch()(place(node, "told"), message), node)
+    async def scrub(self) -> None:
+        await self._store.scrub()
 
-    async def clear_traces(self) -> None:
-        await self._store.clear_traces()
+    async def read_metadata(self, name: str) -> bytes | None:
+        return await self._store.read_metadata(name)
 
-    async def read_note(self, name: str) -> bytes | None:
-        return await self._store.read_note(name)
-
-    async def write_note(self, name: str, value: bytes) -> None:
-        await self._store.write_note(name, value)
+    async def write_metadata(self, name: str, value: bytes) -> None:
+        await self._store.write_metadata(name, value)
 
     async def ping(self) -> None:
         await self._store.ping()
@@ -144,13 +143,27 @@ class _Encrypted(EncryptedSessions):
         return row._replace(summary=summary)
 
 
-class _Decrypting:
+class _EncryptedNotifications:
+    def __init__(self, notifications: Notifications, keys: Keys) -> None:
+        self._notifications, self._keys = notifications, keys
+
+    def subscribe(self, node: str, listener: Listener) -> None:
+        self._notifications.subscribe(node, _DecryptingListener(listener, self._keys))
+
+    def unsubscribe(self, node: str) -> None:
+        self._notifications.unsubscribe(node)
+
+    async def publish(self, message: bytes, node: str) -> None:
+        await self._notifications.publish(self._keys.batch()(place(node, "told"), message), node)
+
+
+class _DecryptingListener:
     def __init__(self, listener: Listener, keys: Keys) -> None:
         self._listener, self._keys = listener, keys
 
-    def told(self, node: str, message: bytes) -> None:
+    def on_message(self, node: str, message: bytes) -> None:
         with suppress(StoreDamaged):  # That node has a key that this one has yet to get.
-            self._listener.told(node, self._keys.decrypt(place(node, "told"), message))
+            self._listener.on_message(node, self._keys.decrypt(place(node, "told"), message))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._listener, name)

@@ -6,6 +6,8 @@ from typing import Protocol
 
 from sessionwire.records import Entry, Lookup, Row, Stored, SummaryRow, Write
 
+from .notifications import Notifications
+
 FEW_ENOUGH_TO_SORT = 5000
 """A list finds fewer matches by id and sorts them. More are met soon enough by their activity."""
 
@@ -33,25 +35,13 @@ class Sessions(Protocol):
         """
 
 
-class Listener(Protocol):
-    """Hears what other nodes did."""
-
-    def changed(self, sessions: Collection[str]) -> None: ...
-
-    def erased(self, sessions: Collection[str]) -> None: ...
-
-    def revoked(self, sub: str) -> None: ...
-
-    def told(self, node: str, message: bytes) -> None: ...
-
-    def lost_touch(self) -> None:
-        """Anything may have been missed, and the store may even have gone back to a backup."""
-
-
 class Store(Sessions, Protocol):
-    async def open(self, node: str, listener: Listener) -> None: ...
+    @property
+    def notifications(self) -> Notifications: ...
 
-    async def close(self, node: str) -> None: ...
+    async def open(self) -> None: ...
+
+    async def close(self) -> None: ...
 
     def lock(self, session: str) -> AbstractAsyncContextManager[Sessions]:
         """Keep other commits off the session, until the block ends or has committed once."""
@@ -72,16 +62,13 @@ class Store(Sessions, Protocol):
     async def revoked_at(self, sub: str) -> int | None:
         """The latest time that was given for this subject."""
 
-    async def tell(self, message: bytes, node: str) -> None:
-        """Pass this to the other nodes that are listening. It is not stored."""
-
-    async def clear_traces(self) -> None:
+    async def scrub(self) -> None:
         """What was erased leaves the disk some time. This waits for it, as far as it can."""
 
-    async def read_note(self, name: str) -> bytes | None:
+    async def read_metadata(self, name: str) -> bytes | None:
         """A small value about the store as a whole."""
 
-    async def write_note(self, name: str, value: bytes) -> None: ...
+    async def write_metadata(self, name: str, value: bytes) -> None: ...
 
     async def ping(self) -> None:
         """Raise `StoreFailed` unless a commit would work. It is quick, and safe to call often."""

@@ -3,6 +3,8 @@
 The ways to take it are SQL conditions, in which `$1` is the store's channel.
 """
 
+from .pool import Connection
+
 _KEY = f"{int.from_bytes(b'swir')}, hashtext($1)"
 
 WHILE_LISTENING = f"pg_try_advisory_lock_shared({_KEY})"
@@ -17,6 +19,11 @@ INSERT INTO sessionwire_notes VALUES ('epoch', uuid_send(gen_random_uuid()))
 ON CONFLICT (name) DO UPDATE SET value = excluded.value
 """
 """A command runs this to fence off the nodes that had lost their lock, but are still running."""
+
+
+async def channel_of(db: Connection) -> str:
+    """Channels span a database, which can hold a store in each schema."""
+    return str(await db.fetchval("SELECT 'sessionwire_' || md5(current_schema())"))
 
 
 def while_writing(epoch: bytes) -> str:

@@ -28,7 +28,7 @@ async def rekey(url: str, keys: Keys, report: Callable[[int, int], None]) -> int
     async with exclusive(url) as holder, connected(url) as db:
         await db.execute("SET statement_timeout = 0")  # VACUUM can't be in a patient transaction.
         async with snapshot(url) as old:
-            if widened := admit(await old.read_note(NOTE), keys):
+            if widened := admit(await old.read_metadata(NOTE), keys):
                 await db.execute(WRITE_NOTE, NOTE, widened)
             await fence(url)
             total = sum([await old.count(table) for table in _PRIMARY_KEYS])

@@ -74,7 +74,7 @@ class PostgresSessions:
             rows = await self._fetch(_READ_SPAN, session, *lookup)
         return [Row(lookup.kind, key.decode(), rank, body) for key, rank, body in rows]
 
-    async def read_note(self, name: str) -> bytes | None:
+    async def read_metadata(self, name: str) -> bytes | None:
         rows = await self._fetch("SELECT value FROM sessionwire_notes WHERE name = $1", name)
         return rows[0][0] if rows else None
 

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager, nullcontext
 from sessionwire.records import Row, SummaryRow, Write
 from sessionwire.settings import ConfigurationError
 
-from ..interface import FEW_ENOUGH_TO_SORT, Listener, Sessions, StoreFailed
+from ..interface import FEW_ENOUGH_TO_SORT, Sessions, StoreFailed
 from ..probe import Probe
 from . import in_use
-from .hints import Hints, channel_of, notifications
+from .notifications import NOTIFY, PostgresNotifications, payloads
 from .pool import Connection, Pool, store_errors
 from .schema import prepare
 from .sessions import WRITE_NOTE, PostgresSessions
@@ -19,12 +19,11 @@ FROZEN_AFTER_MS = 3000
 PROBE_BYTES = 7000  # Most of a page, so that a table with no room left has to grow.
 
 _LISTED = "SELECT id, seq, at, active, summary FROM sessionwire_sessions"
-_NOTIFY = "SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload"
 _REVOKE = f"""
 WITH noted AS (
     INSERT INTO sessionwire_revocations AS r (sub, at) SELECT $3, $4 WHERE {{}}
     ON CONFLICT (sub) DO UPDATE SET at = greatest(r.at, excluded.at), noted = now() RETURNING sub
-) {_NOTIFY} WHERE EXISTS (TABLE noted)
+) {NOTIFY} WHERE EXISTS (TABLE noted)
 """
 # All nodes write one row. While a standby is missing, one of them waits and the others give up.
 _CONFIRM = """
@@ -38,9 +37,10 @@ class PostgresStore(PostgresSessions):
     """`listen_url` is for a direct connection, when `url` leads to a pooler."""
 
     def __init__(self, url: str, listen_url: str | None = None) -> None:
-        self._url, self._listen_url = url, listen_url or url
+        self._url = url
+        self.notifications = PostgresNotifications(listen_url or url)
 
-    async def open(self, node: str, listener: Listener) -> None:
+    async def open(self) -> None:
         # Each has its own, so that neither slow reads nor waits for a lock hold up the commits.
         commits, locks = Pool(self._url, 2, self._confirm), Pool(self._url, 3, self._confirm)
         self._pools = commits, (reads := Pool(self._url, 4)), locks
@@ -48,12 +48,14 @@ class PostgresStore(PostgresSessions):
         try:
             async with reads.connection() as db:
                 await prepare(db)
-                channel, epoch = await channel_of(db), await db.fetchval(f"SELECT {in_use.EPOCH}")
+                channel, epoch = (
+                    await in_use.channel_of(db),
+                    await db.fetchval(f"SELECT {in_use.EPOCH}"),
+                )
             super().__init__(
                 reads.connection, commits.connection, channel, in_use.while_writing(epoch)
             )
-            self._hints = Hints(self._listen_url, (reads, commits, locks), channel, node, listener)
-            await self._hints.start()
+            await self.notifications.start(channel, reads, commits, locks)
         except BaseException as error:
             reads.close()
             if isinstance(error, StoreFailed):
@@ -62,9 +64,9 @@ class PostgresStore(PostgresSessions):
                 ) from None
             raise
 
-    async def close(self, node: str) -> None:
+    async def close(self) -> None:
         await self._probe.finished()
-        await self._hints.stop()
+        await self.notifications.stop()
         for pool in self._pools:
             pool.close()
 
@@ -133,7 +135,7 @@ class PostgresStore(PostgresSessions):
         return [SummaryRow(*row) for row in rows]
 
     async def revoke(self, sub: str, at: int, node: str) -> None:
-        announcement = [*notifications(node, "revoked", sub.encode())]
+        announcement = payloads(node, "revoked", sub.encode())
         async with self._writing() as db:
             sql = _REVOKE.format(self._may_write)
             if not await db.fetch(sql, self._channel, announcement, sub.encode(), at):
@@ -144,13 +146,10 @@ class PostgresStore(PostgresSessions):
         rows = await self._fetch(sql, sub.encode())
         return rows[0][0] if rows else None
 
-    async def tell(self, message: bytes, node: str) -> None:
-        await self._fetch(_NOTIFY, self._channel, [*notifications(node, "told", message)])
-
-    async def clear_traces(self) -> None:
+    async def scrub(self) -> None:
         """Dead rows stay until PostgreSQL reuses their space, and no client can hurry that."""
 
-    async def write_note(self, name: str, value: bytes) -> None:
+    async def write_metadata(self, name: str, value: bytes) -> None:
         await self._fetch(WRITE_NOTE, name, value)
 
     async def ping(self) -> None:

@@ -7,7 +7,6 @@ from sessionwire.settings import ConfigurationError
 
 from ..tables import TABLES, Rows
 from . import in_use
-from .hints import channel_of
 from .pool import Connection
 from .reading import PATIENT, connected
 from .schema import prepare
@@ -17,7 +16,7 @@ from .schema import prepare
 async def exclusive(url: str) -> AsyncIterator[Connection]:
     """A transaction during which no server can start. A pooler would outlast a session's lock."""
     async with connected(url) as db, db.transaction(isolation="read_committed"):
-        if await db.fetchval(f"SELECT {in_use.ALONE}", await channel_of(db)) is False:
+        if await db.fetchval(f"SELECT {in_use.ALONE}", await in_use.channel_of(db)) is False:
             raise ConfigurationError(
                 "The PostgreSQL store is in use by a sessionwire server or command. "
                 "Stop all of them first."

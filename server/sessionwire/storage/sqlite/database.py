@@ -158,17 +158,17 @@ class Database:
         row = self._db.execute("SELECT at FROM revocations WHERE sub = ?", (sub,)).fetchone()
         return row[0] if row else None
 
-    def read_note(self, name: str) -> bytes | None:
+    def read_metadata(self, name: str) -> bytes | None:
         row = self._db.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
         return row[0] if row else None
 
-    def write_note(self, name: str, value: bytes) -> None:
+    def write_metadata(self, name: str, value: bytes) -> None:
         with self._transaction():
             self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, value))
 
     def probe(self, more_bytes: int) -> None:
         """Two commits, since auto_vacuum would never write pages that the same one frees."""
-        self.write_note("probe", bytes(PROBE_BYTES + more_bytes))
+        self.write_metadata("probe", bytes(PROBE_BYTES + more_bytes))
         self._db.execute("DELETE FROM notes WHERE name = 'probe'")
 
     def close(self) -> None:

@@ -81,6 +81,6 @@ class Snapshot:
         with store_errors():
             return self._reader.read_archive(session, lookup)
 
-    async def read_note(self, name: str) -> bytes | None:
+    async def read_metadata(self, name: str) -> bytes | None:
         with store_errors():
-            return self._reader.read_note(name)
+            return self._reader.read_metadata(name)

@@ -10,7 +10,8 @@ from typing import TypeVar, TypeVarTuple
 
 from sessionwire.records import Entry, Lookup, Row, Stored, SummaryRow, Write
 
-from ..interface import Listener, Sessions, StoreFailed
+from ..interface import Sessions, StoreFailed
+from ..notifications import LocalNotifications
 from ..probe import Probe
 from .database import Database
 from .errors import translated
@@ -33,10 +34,11 @@ class SqliteStore:
     def __init__(self, path: str | Path) -> None:
         self._path = Path(path).expanduser().resolve()
         self._file = ExitStack()
-        self._nodes: dict[str, Listener] = {}
+        self._times_opened = 0
+        self.notifications = LocalNotifications()
 
-    async def open(self, node: str, listener: Listener) -> None:
-        if not self._nodes:
+    async def open(self) -> None:
+        if not self._times_opened:
             self._thread = StoreThread()
             self._writing = asyncio.Lock()
             try:
@@ -47,11 +49,11 @@ class SqliteStore:
                 await self._let_go()
                 raise
             self._probe = Probe(lambda size: self._run(self._database.probe, size))
-        self._nodes[node] = listener
+        self._times_opened += 1
 
-    async def close(self, node: str) -> None:
-        del self._nodes[node]
-        if not self._nodes:
+    async def close(self) -> None:
+        self._times_opened -= 1
+        if not self._times_opened:
             await self._probe.finished()
             await self._run(self._database.close)
             await self._let_go()
@@ -72,12 +74,12 @@ class SqliteStore:
             except StoreFailed:
                 self._probe.note_failure(writes)
                 raise
-        for other in self._others(node):
+        for other in self.notifications.listeners(excluding=node):
             done = [write for write in writes if write.session not in conflicts]
             if changed := [write.session for write in done if write.entry]:
-                other.changed(changed)
+                other.on_change(changed)
             if erased := [write.session for write in done if write.erase]:
-                other.erased(erased)
+                other.on_erase(erased)
         return conflicts
 
     @asynccontextmanager
@@ -104,27 +106,23 @@ class SqliteStore:
 
     async def revoke(self, sub: str, at: int, node: str) -> None:
         await self._run(self._database.revoke, sub, at)
-        for other in self._others(node):
-            other.revoked(sub)
+        for other in self.notifications.listeners(excluding=node):
+            other.on_revocation(sub)
 
     async def revoked_at(self, sub: str) -> int | None:
         return await self._run(self._database.revoked_at, sub)
 
-    async def tell(self, message: bytes, node: str) -> None:
-        for other in self._others(node):
-            other.told(node, message)
-
-    async def clear_traces(self) -> None:
+    async def scrub(self) -> None:
         traces = self._database.traces
         wanted = traces.erasures
         while traces.swept < wanted and await self._run(traces.sweep_slice):
             pass
 
-    async def read_note(self, name: str) -> bytes | None:
-        return await self._run(self._database.read_note, name)
+    async def read_metadata(self, name: str) -> bytes | None:
+        return await self._run(self._database.read_metadata, name)
 
-    async def write_note(self, name: str, value: bytes) -> None:
-        await self._run(self._database.write_note, name, value)
+    async def write_metadata(self, name: str, value: bytes) -> None:
+        await self._run(self._database.write_metadata, name, value)
 
     async def ping(self) -> None:
         await self._probe.check()
@@ -132,9 +130,6 @@ class SqliteStore:
     async def _let_go(self) -> None:
         await self._run(self._file.close)
         self._thread.stop()
-
-    def _others(self, node: str) -> list[Listener]:
-        return [listener for name, listener in self._nodes.items() if name != node]
 
     async def _run(self, work: Callable[[*Args], T], *args: *Args) -> T:
         try:
