@@ -1,9 +1,12 @@
 """What every kind of session does alike: remote and in process, async and blocking."""
 
 import asyncio
+from dataclasses import dataclass
+from datetime import date
 from functools import reduce
 
 import pytest
+from pydantic import BaseModel, Field, computed_field
 
 from sessionwire.client import SessionwireError
 from sessionwire.protocol.ops import OPS
@@ -103,6 +106,41 @@ async def test_ops_and_queries_by_name(session):
     ack = await session.op("message.add", {"type": "user", "content": "Hi"})
     assert ack.seq == session.seq == 1
     assert (await session.query("history", {"limit": 1}))["messages"] == session.state["messages"]
+
+
+class Address(BaseModel):
+    post_code: str = Field(alias="postCode")
+    since: date = date(2020, 1, 2)
+    latitude: float = 0
+
+    @computed_field
+    def area(self) -> str:
+        return self.post_code[0]
+
+
+@dataclass
+class Delivery:
+    to: object
+    day: date = date(2030, 5, 6)
+
+
+async def test_dataclasses_and_models_are_sent_as_objects(session):
+    address = Address(postCode="0150")
+    await session.op(
+        "preferences.update", {"updates": {"next": [Delivery(address)], "to": address}}
+    )
+    to = {"postCode": "0150", "since": "2020-01-02", "latitude": 0}
+    assert session.state["preferences"] == {"next": [{"to": to, "day": "2030-05-06"}], "to": to}
+
+    nan = float("nan")
+    for bad in Delivery(nan), Address(postCode="1", latitude=nan), Delivery(object()), Delivery:
+        with pytest.raises(SessionwireError, match='invalid: "updates"'):
+            await session.update_preferences({"bad": bad})
+
+
+async def test_a_mistyped_op_is_refused_with_the_names_that_exist(session):
+    with pytest.raises(SessionwireError, match=r'Unknown op "mesage.add".*message.add'):
+        await session.op("mesage.add", {"type": "user", "content": "Hi"})
 
 
 async def test_a_write_whose_expectation_fails_is_a_conflict(session):

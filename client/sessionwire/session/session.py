@@ -244,11 +244,12 @@ class Session:
         """A digest of the last `count` messages and of the context, for a prompt."""
         return read(self._backend, queries.RecentContextQuery(count))
 
-    # By name, for a server that is newer than this client
+    # By name. Only the server knows which names exist.
 
     def op(
         self, name: str, args: Args | None = None, *, expect: Expect | None = None
     ) -> Pending[Ack]:
+        """Send any op, such as one of the app's own."""
         send = _checking_names(self._backend.op)
         return start(self._backend.loop, send, name, args or {}, listed(expect))
 

@@ -1,11 +1,12 @@
-"""Between Python values and frames.
+"""Encoding the values of requests, and decoding the server's frames.
 
-One value that isn't well-formed JSON makes the server refuse its whole frame, without saying which
-message held it. So each value is checked here, before it can share a frame with any other.
+The server refuses a whole frame for one value that isn't well-formed JSON, and can't say which
+request held it. So each value is checked here, before it shares a frame with others.
 """
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import is_dataclass
 from typing import Any, get_args
 
 import msgspec
@@ -24,8 +25,22 @@ Expect = Iterable[tuple[Path, Any]]
 
 _KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(FromServer)}
 _decode = msgspec.json.Decoder(list[FromServer]).decode
-# The faster encoders turn NaN into null without a word.
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def _model_to_builtins(value: Any) -> Any:
+    """A dataclass or a Pydantic model as an object, in the form that its class reads back."""
+    if not isinstance(value, type):
+        if hasattr(value, "model_dump"):
+            return value.model_dump(mode="json", by_alias=True, round_trip=True)
+        if is_dataclass(value):
+            return msgspec.to_builtins(value, str_keys=True, enc_hook=_model_to_builtins)
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+
+
+# orjson and msgspec are faster, but silently turn NaN into null.
+_to_json = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=_model_to_builtins
+).encode
 
 
 def decode_frame(frame: bytes) -> list[FromServer]:
