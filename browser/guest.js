@@ -1,3 +1,5 @@
+import { claimsOf } from "./core/jwt.js";
+
 const STORED = "sessionwire/1/guest/";
 
 /**
@@ -14,7 +16,7 @@ export function guestToken(url) {
   async function fetchToken() {
     const route = `${new URL(url, document.baseURI).href.replace(/\/+$/, "")}/v1/guests`;
     token = attempt(() => localStorage.getItem(STORED + route)) ?? token;
-    // Being asked again can mean that the server refused this one, so then it gets to decide.
+    // A second call can mean that the server refused the token, so only the first skips renewal.
     const trusted = !asked && token && isFresh(token);
     asked = true;
     if (trusted && token) return token;
@@ -41,8 +43,7 @@ export function guestToken(url) {
 
 /** @param {string} token */
 function isFresh(token) {
-  const claims = token.split(".")[1]?.replaceAll("-", "+").replaceAll("_", "/") ?? "";
-  const { iat, exp } = attempt(() => JSON.parse(atob(claims))) ?? {};
+  const { iat, exp } = claimsOf(token);
   return Date.now() / 1000 < (iat + exp) / 2;
 }
 

@@ -18,10 +18,10 @@ export function useSession(session, select = (state) => /** @type {T} */ (state)
     (/** @type {() => void} */ changed) => session?.subscribe(changed) ?? (() => {}),
     [session],
   );
-  const [now, atFirst] = useMemo(() => {
+  const [now, onServer] = useMemo(() => {
     const empty = emptyState(session?.id ?? "");
     // React needs the same answer until something changes, even from a `select` that builds one.
-    const remembering = (/** @type {() => State} */ read) => {
+    const memoized = (/** @type {() => State} */ read) => {
       /** @type {{state: State, selected: T} | undefined} */
       let last;
       return () => {
@@ -30,9 +30,9 @@ export function useSession(session, select = (state) => /** @type {T} */ (state)
         return last.selected;
       };
     };
-    return [remembering(() => session?.state ?? empty), remembering(() => empty)];
+    return [memoized(() => session?.state ?? empty), memoized(() => empty)];
   }, [session, select]);
-  return useSyncExternalStore(subscribe, now, atFirst);
+  return useSyncExternalStore(subscribe, now, onServer);
 }
 
 /**

@@ -1,5 +1,6 @@
 // The places where a client can keep its unsent ops and its copies of sessions.
 
+import { fromBase64 } from "./core/encode.js";
 import { indexedDbAdapter } from "./core/indexeddb.js";
 
 export { indexedDbAdapter };
@@ -13,7 +14,7 @@ export const localStorageAdapter = () => webStorage(() => localStorage);
 export const sessionStorageAdapter = () => webStorage(() => sessionStorage);
 
 /**
- * @param {() => globalThis.Storage} area A function, since even naming a blocked one throws.
+ * @param {() => globalThis.Storage} area A function, since reading a blocked storage's global throws.
  * @returns {Storage}
  */
 function webStorage(area) {
@@ -53,17 +54,17 @@ export function memoryAdapter() {
  */
 export function hybridAdapter(main = indexedDbAdapter()) {
   const PARKED = "parked:";
-  const quick = localStorageAdapter();
+  const fallback = localStorageAdapter();
   /** @type {Set<[string, string | null][]>} */
   const unfinished = new Set();
   let closing = false;
 
-  /** @param {[string, string | null][]} changes A deletion is parked as empty text. */
+  /** @param {[string, string | null][]} changes Saves them in localStorage, a deletion as empty text. */
   const park = (changes) =>
-    quick.write(changes.map(([key, value]) => [PARKED + key, value ?? ""])).catch(() => {});
+    fallback.write(changes.map(([key, value]) => [PARKED + key, value ?? ""])).catch(() => {});
   /** @param {[string, unknown][]} changes */
   const unpark = (changes) =>
-    quick.write(changes.map(([key]) => [PARKED + key, null])).catch(() => {});
+    fallback.write(changes.map(([key]) => [PARKED + key, null])).catch(() => {});
 
   globalThis.addEventListener?.("pagehide", () => {
     closing = true;
@@ -84,7 +85,7 @@ export function hybridAdapter(main = indexedDbAdapter()) {
   return {
     write,
     async read(prefix) {
-      const parked = await quick.read(PARKED + prefix).catch(() => []);
+      const parked = await fallback.read(PARKED + prefix).catch(() => []);
       if (parked.length) {
         await write(parked.map(([key, value]) => [key.slice(PARKED.length), value || null]));
       }
@@ -102,31 +103,31 @@ export function hybridAdapter(main = indexedDbAdapter()) {
 export function encrypted(storage, key) {
   const utf8 = new TextEncoder();
   /** @type {Promise<unknown>} Encrypting takes time, and must not change the order of writes. */
-  let turn = Promise.resolve();
+  let queue = Promise.resolve();
 
   /** @type {(name: string, iv: Uint8Array<ArrayBuffer>) => AesGcmParams} */
   const cipher = (name, iv) => ({ name: "AES-GCM", iv, additionalData: utf8.encode(name) });
 
   /** @type {(change: [string, string | null]) => Promise<[string, string | null]>} */
-  async function seal([name, text]) {
+  async function encrypt([name, text]) {
     if (text === null) return [name, null];
     if (!crypto.subtle) throw new Error("encryption needs https");
     const iv = crypto.getRandomValues(new Uint8Array(12));
-    const sealed = await crypto.subtle.encrypt(cipher(name, iv), await key, utf8.encode(text));
+    const ciphertext = await crypto.subtle.encrypt(cipher(name, iv), await key, utf8.encode(text));
     return [
       name,
-      `${Number.parseInt(text, 10)} ${toBase64(iv)} ${toBase64(new Uint8Array(sealed))}`,
+      `${Number.parseInt(text, 10)} ${toBase64(iv)} ${toBase64(new Uint8Array(ciphertext))}`,
     ];
   }
 
   /** @type {(entry: [string, string]) => Promise<[string, string]>} */
-  async function unseal([name, text]) {
-    const [time = "", iv = "", sealed = ""] = text.split(" ");
+  async function decrypt([name, text]) {
+    const [time = "", iv = "", ciphertext = ""] = text.split(" ");
     try {
       const plain = await crypto.subtle.decrypt(
         cipher(name, fromBase64(iv)),
         await key,
-        fromBase64(sealed),
+        fromBase64(ciphertext),
       );
       return [name, new TextDecoder().decode(plain)];
     } catch {
@@ -136,12 +137,14 @@ export function encrypted(storage, key) {
 
   return {
     read: async (prefix) => {
-      await turn;
-      return Promise.all((await storage.read(prefix)).map(unseal));
+      await queue;
+      return Promise.all((await storage.read(prefix)).map(decrypt));
     },
     write(changes) {
-      const written = turn.then(async () => storage.write(await Promise.all(changes.map(seal))));
-      turn = written.catch(() => {});
+      const written = queue.then(async () =>
+        storage.write(await Promise.all(changes.map(encrypt))),
+      );
+      queue = written.catch(() => {});
       return written;
     },
   };
@@ -149,6 +152,3 @@ export function encrypted(storage, key) {
 
 /** @param {Uint8Array} bytes */
 const toBase64 = (bytes) => btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
-
-/** @param {string} text */
-const fromBase64 = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));

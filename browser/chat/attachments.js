@@ -5,12 +5,6 @@ import { iconButton } from "./icons.js";
 /** @import { Part } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
 
-/**
- * Stores a file, and says where it is.
- * @typedef {{url: string, mediaType?: string, filename?: string, size?: number}} Uploaded
- * @typedef {(file: File) => Uploaded | Promise<Uploaded>} Upload
- */
-
 /** The files of the message that is being written. */
 export class Attachments {
   element = h("div", { part: "attachments" });
@@ -60,7 +54,7 @@ export class Attachments {
     this.#changed();
   }
 
-  /** @param {Part} part One that was uploaded before a reload. */
+  /** @param {Part} part A file that was uploaded before a reload. */
   restore(part) {
     this.#add(part.filename, part);
   }

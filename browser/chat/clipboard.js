@@ -6,8 +6,8 @@ import { icon, iconButton } from "./icons.js";
 const CONFIRM_MS = 1500;
 
 /** @type {(label: string, text: () => string, context: Context) => HTMLButtonElement} */
-export function copyButton(label, text, { say, announce, complain }) {
-  const button = iconButton("copy", label, () => copy(text()).then(confirm, complain));
+export function copyButton(label, text, { say, announce, showError }) {
+  const button = iconButton("copy", label, () => copy(text()).then(confirm, showError));
 
   /** @param {string} text */
   async function copy(text) {

@@ -38,7 +38,7 @@ function drawForm({ content, session }) {
 
 export class ComponentView {
   element = h("div", { part: "embed" });
-  /** @type {{render?: Renderer, content: string, life: AbortController} | undefined} */
+  /** @type {{render?: Renderer, content: string, lifetime: AbortController} | undefined} */
   #drawn;
   #message;
   #session;
@@ -58,15 +58,15 @@ export class ComponentView {
     this.#message = message;
     const { content } = message;
     const render = renderers.get(content.type);
-    const drawn = { render, content: JSON.stringify(content), life: new AbortController() };
+    const drawn = { render, content: JSON.stringify(content), lifetime: new AbortController() };
     if (this.#drawn?.content === drawn.content && this.#drawn.render === render) return;
-    this.#drawn?.life.abort();
+    this.#drawn?.lifetime.abort();
     this.#drawn = drawn;
     const session = this.#session;
     const component = content.componentId ? session.component(content.componentId) : undefined;
     let node;
     try {
-      node = render?.({ message, content, session, component, signal: drawn.life.signal });
+      node = render?.({ message, content, session, component, signal: drawn.lifetime.signal });
     } catch (error) {
       reportError(error);
     }
@@ -77,6 +77,6 @@ export class ComponentView {
 
   dispose() {
     views.delete(this);
-    this.#drawn?.life.abort();
+    this.#drawn?.lifetime.abort();
   }
 }

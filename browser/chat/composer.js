@@ -1,30 +1,30 @@
 import { Attachments } from "./attachments.js";
 import { h, isSendKey, show } from "./dom.js";
 import { iconButton } from "./icons.js";
-import { memory } from "./memory.js";
+import { storedValue } from "./stored-value.js";
 
 /** @import { Part } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
 
-/** @typedef {{send(text: string, parts: Part[]): void, stop(): void, typed(text: string): void}} Verbs */
+/** @typedef {{send(text: string, parts: Part[]): void, stop(): void, typed(text: string): void}} Actions */
 
-/** Where one writes. Its draft is this tab's and this subject's, and survives a reload. */
+/** The message input. Its draft is kept per tab and subject, and survives a reload. */
 export class Composer {
   #attachments;
   #draft;
   #input;
   #send;
   #stop;
-  #verbs;
+  #actions;
 
   /**
    * @param {Context} context
-   * @param {Verbs} verbs
+   * @param {Actions} actions
    */
-  constructor(context, verbs) {
+  constructor(context, actions) {
     const { say, wire, session, upload, writesAs } = context;
-    this.#verbs = verbs;
-    this.#draft = memory("sessionStorage", wire, "draft", session.id, writesAs);
+    this.#actions = actions;
+    this.#draft = storedValue("sessionStorage", wire, "draft", session.id, writesAs);
     this.#attachments = new Attachments(context, () => this.#changed());
     this.#input = h("textarea", {
       part: "input",
@@ -35,7 +35,7 @@ export class Composer {
       placeholder: say("placeholder"),
       input: () => {
         this.#changed();
-        verbs.typed(this.#input.value);
+        actions.typed(this.#input.value);
       },
       keydown: (event) => {
         if (!isSendKey(event)) return;
@@ -45,7 +45,7 @@ export class Composer {
     });
     this.#send = iconButton("send", say("send"), () => this.#submit(), "send");
     this.#send.disabled = true;
-    this.#stop = iconButton("stop", say("stop"), () => verbs.stop(), "stop");
+    this.#stop = iconButton("stop", say("stop"), () => actions.stop(), "stop");
     const box = h("div", { class: "box" }, this.#input, this.#stop, this.#send);
     this.element = h("div", { part: "composer" }, this.#attachments.element, box);
     if (upload) box.prepend(...this.#acceptFiles(say("attach")));
@@ -107,9 +107,9 @@ export class Composer {
 
   #submit() {
     if (this.#send.disabled) return;
-    this.#verbs.send(this.#input.value.trim().toWellFormed(), this.#attachments.parts);
+    this.#actions.send(this.#input.value.trim().toWellFormed(), this.#attachments.parts);
     this.clear();
     this.focus();
-    this.#verbs.typed("");
+    this.#actions.typed("");
   }
 }

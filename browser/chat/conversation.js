@@ -1,26 +1,26 @@
-import { Activity } from "./activity.js";
-import { authorOf, isOperators } from "./authors.js";
+import { authorOf, isFromOperator } from "./authors.js";
 import { Composer } from "./composer.js";
 import { h, show } from "./dom.js";
-import { Failures } from "./failures.js";
 import { Log } from "./log.js";
-import { wordsOf } from "./markdown.js";
+import { plainText } from "./markdown.js";
 import { Notice } from "./notice.js";
+import { RefusedMessages } from "./refused-messages.js";
 import { isOpen, Transcript, textOf } from "./transcript.js";
+import { TypingIndicator } from "./typing-indicator.js";
 
 /** @import { Session } from "../core/session.js" */
 /** @import { Message, Refusal, SessionEvent } from "../core/types.js" */
 /** @import { Context, Setup } from "./context.js" */
 /** @import { Row } from "./message.js" */
 
-/** One session on show: its messages, its notice and its composer. */
+/** The view of one session: its messages, its notice and its composer. */
 export class Conversation {
   #identified = false;
   #disposed = false;
   #context;
   #transcript;
-  #failures;
-  #activity;
+  #refusedMessages;
+  #typingIndicator;
   #notice;
   #log;
   #composer;
@@ -37,18 +37,18 @@ export class Conversation {
     const context = {
       ...setup,
       session,
-      complain: (error) => this.#notice.flash(say("refused", { reason: error.message })),
+      showError: (error) => this.#notice.flash(say("refused", { reason: error.message })),
       focusInput: () => this.focus(),
     };
     this.#context = context;
     this.#transcript = new Transcript(session);
-    this.#failures = new Failures(context, draw);
-    this.#activity = new Activity(context, draw);
+    this.#refusedMessages = new RefusedMessages(context, draw);
+    this.#typingIndicator = new TypingIndicator(context, draw);
     this.#notice = new Notice(context);
     this.#log = new Log(
       context,
       () => this.#transcript.loadOlder().then(draw),
-      this.#activity.element,
+      this.#typingIndicator.element,
     );
     this.#composer = new Composer(context, {
       send: (text, parts) => {
@@ -59,7 +59,7 @@ export class Conversation {
         this.#log.followEnd();
       },
       stop: () => session.stop(),
-      typed: (text) => this.#activity.setTyping(text !== ""),
+      typed: (text) => this.#typingIndicator.setTyping(text !== ""),
     });
     const views = [this.#log, this.#notice, this.#composer];
     this.element = h("div", { class: "conversation" }, ...views.map((view) => view.element));
@@ -85,7 +85,7 @@ export class Conversation {
   dispose() {
     this.#disposed = true;
     for (const stop of this.#stops) stop();
-    this.#activity.dispose();
+    this.#typingIndicator.dispose();
     this.#log.dispose();
     this.element.remove();
   }
@@ -95,14 +95,14 @@ export class Conversation {
     const { session, wire, say, announce, writesAs } = this.#context;
     const { name, data } = event;
     this.#transcript.follow(event);
-    this.#activity.follow(event);
+    this.#typingIndicator.follow(event);
     if (name !== "message-added" && name !== "message-ended") return;
     const ids = data.messageIds ?? [data.messageId];
     for (const message of session.state.messages.filter(({ id }) => ids.includes(id))) {
       const { type, by, status } = message;
       if (isOpen(message) || (type === writesAs && by === wire.sub)) continue;
       const author = authorOf(message, say);
-      const text = type === "assistant" ? wordsOf(textOf(message)) : textOf(message);
+      const text = type === "assistant" ? plainText(textOf(message)) : textOf(message);
       const broke = status === "cancelled" || status === "failed" || status === "interrupted";
       announce(broke ? say(status) : author ? `${author}: ${text}` : text);
     }
@@ -113,8 +113,8 @@ export class Conversation {
     const { op, args, error } = refusal;
     if (error.code === "closed" || !op.startsWith("message.")) return;
     const own = op === "message.add" && args.messageId && args.type === this.#context.writesAs;
-    if (own) this.#failures.add(refusal);
-    else this.#context.complain(error);
+    if (own) this.#refusedMessages.add(refusal);
+    else this.#context.showError(error);
   }
 
   #draw() {
@@ -123,26 +123,28 @@ export class Conversation {
     if (wire.sub && !this.#identified) {
       this.#identified = true;
       this.#composer.restoreDraft();
-      this.#failures.restore();
+      this.#refusedMessages.restore();
     }
     if (session.error?.code === "gone") {
       this.#composer.clear();
-      this.#failures.clear();
+      this.#refusedMessages.clear();
     }
     const writable = !session.error && wire.role !== "viewer";
     const messages = this.#transcript.messages();
-    const failed = this.#failures.rows.filter(({ message }) => !this.#transcript.has(message.id));
+    const failed = this.#refusedMessages.rows.filter(
+      ({ message }) => !this.#transcript.has(message.id),
+    );
     const rows = writable
-      ? [...this.#withOffers(messages), ...failed]
+      ? [...this.#withActions(messages), ...failed]
       : messages.map((message) => ({ message }));
     this.#log.update(rows, this.#transcript.hasOlder && !session.error);
-    this.#composer.offerStop(this.#activity.update());
+    this.#composer.offerStop(this.#typingIndicator.update());
     this.#notice.update();
     show(this.#composer.element, writable);
   }
 
-  /** @type {(messages: Message[]) => Row[]} Only what is still in the state can be retried. */
-  #withOffers(messages) {
+  /** @type {(messages: Message[]) => Row[]} Archived messages can't be retried. */
+  #withActions(messages) {
     const { session, wire, writesAs } = this.#context;
     const { state } = session;
     const own = state.messages.filter(({ type, by }) => type === writesAs && by === wire.sub);
@@ -152,7 +154,7 @@ export class Conversation {
     const regenerates =
       answer &&
       answer !== asked &&
-      !isOperators(answer) &&
+      !isFromOperator(answer) &&
       !state.metadata.assignee &&
       (answer.replyTo ?? asked?.id) === asked?.id &&
       own.some((message) => message === asked);

@@ -1,11 +1,11 @@
 import { borrowWire } from "../elements/borrow.js";
 import { Panel } from "./panel.js";
 import { styles } from "./styles.js";
-import { speaker } from "./texts.js";
+import { translator } from "./texts.js";
 
 /** @import { Token } from "../core/socket.js" */
 /** @import { Wire } from "../core/wire.js" */
-/** @import { Upload } from "./attachments.js" */
+/** @import { Upload } from "./context.js" */
 /** @import { Texts } from "./texts.js" */
 
 /** On a server there are no elements, and the class only has to exist. */
@@ -26,13 +26,13 @@ export class SessionwireChat extends Base {
   #panel;
   /** What the panel was built from. Frameworks set equal values again on every render. */
   #built = /** @type {unknown[]} */ ([]);
-  #due = false;
+  #buildScheduled = false;
   #root = this.attachShadow({ mode: "open" });
 
   constructor() {
     super();
     this.#root.adoptedStyleSheets = [styles()];
-    // What was set before this class was defined would hide its accessors.
+    // Properties set before this class was defined would hide its accessors.
     for (const name of ["token", "wire", "upload", "texts", "session", "open"]) {
       if (!Object.hasOwn(this, name)) continue;
       const value = Reflect.get(this, name);
@@ -47,7 +47,7 @@ export class SessionwireChat extends Base {
   }
 
   set token(token) {
-    this.#give({ token });
+    this.#update({ token });
   }
 
   /** The connection in use. Set it to share your own, which then stays yours to close. */
@@ -56,7 +56,7 @@ export class SessionwireChat extends Base {
   }
 
   set wire(wire) {
-    this.#give({ wire });
+    this.#update({ wire });
   }
 
   /** With it, files can be attached. */
@@ -65,7 +65,7 @@ export class SessionwireChat extends Base {
   }
 
   set upload(upload) {
-    this.#give({ upload });
+    this.#update({ upload });
   }
 
   /** Replaces any of the texts. */
@@ -74,12 +74,12 @@ export class SessionwireChat extends Base {
   }
 
   set texts(texts) {
-    this.#give({ texts });
+    this.#update({ texts });
   }
 
-  /** The id of the session on show. */
+  /** The id of the session that is shown. */
   get session() {
-    return (!this.#due && this.#panel?.sessionId) || this.getAttribute("session");
+    return (!this.#buildScheduled && this.#panel?.sessionId) || this.getAttribute("session");
   }
 
   set session(id) {
@@ -100,26 +100,26 @@ export class SessionwireChat extends Base {
   }
 
   connectedCallback() {
-    this.#give({});
+    this.#update({});
   }
 
   disconnectedCallback() {
-    this.#give({});
+    this.#update({});
   }
 
   /** @param {string} name */
   attributeChangedCallback(name) {
     if (name === "open") this.#panel?.setOpen(this.open);
-    else this.#give({});
+    else this.#update({});
   }
 
-  /** @param {Partial<SessionwireChat>} changes Those made together take effect together. */
-  #give(changes) {
+  /** @param {Partial<SessionwireChat>} changes Changes in one tick cause one rebuild. */
+  #update(changes) {
     Object.assign(this.#given, changes);
-    if (this.#due) return;
-    this.#due = true;
+    if (this.#buildScheduled) return;
+    this.#buildScheduled = true;
     queueMicrotask(() => {
-      this.#due = false;
+      this.#buildScheduled = false;
       this.#build();
     });
   }
@@ -139,7 +139,7 @@ export class SessionwireChat extends Base {
     this.#panel = new Panel(
       {
         wire,
-        say: speaker(texts),
+        say: translator(texts),
         upload: upload && ((file) => (this.upload ?? upload)(file)),
         writesAs: this.getAttribute("as")?.toLowerCase() === "operator" ? "assistant" : "user",
         remoteImages: this.getAttribute("remote-images"),

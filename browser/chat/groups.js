@@ -3,8 +3,8 @@ import { arrange, h } from "./dom.js";
 const GROUP_SIZE = 40;
 
 /**
- * Like `arrange`, with the elements in groups that the browser lays out and paints as one. A frame
- * then costs by the group and not by the message. An element stays in the group that it has.
+ * Like `arrange`, with the elements in groups that the browser lays out and paints as one, so a
+ * frame's cost grows with the groups, not the messages. An element never changes its group.
  * @param {Element} parent
  * @param {HTMLElement[]} elements
  */

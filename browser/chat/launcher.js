@@ -1,6 +1,6 @@
 import { h, setText, show } from "./dom.js";
 import { icon } from "./icons.js";
-import { memory } from "./memory.js";
+import { storedValue } from "./stored-value.js";
 
 /** @import { Session } from "../core/session.js" */
 /** @import { Setup } from "./context.js" */
@@ -14,7 +14,7 @@ export class Launcher {
   /** @type {{id: string, timestamp: number} | undefined} The last message that was seen. */
   #seen;
   #unsubscribe = () => {};
-  #life = new AbortController();
+  #lifetime = new AbortController();
   #setup;
 
   /**
@@ -25,7 +25,7 @@ export class Launcher {
     this.#setup = setup;
     const attributes = { type: "button", part: "launcher", click };
     this.element = h("button", attributes, icon("chat"), this.#badge);
-    const { signal } = this.#life;
+    const { signal } = this.#lifetime;
     window.addEventListener("storage", () => this.#draw(), { signal });
     document.addEventListener("visibilitychange", () => this.#draw(), { signal });
   }
@@ -48,7 +48,7 @@ export class Launcher {
 
   dispose() {
     this.#unsubscribe();
-    this.#life.abort();
+    this.#lifetime.abort();
   }
 
   #draw() {
@@ -62,7 +62,7 @@ export class Launcher {
   /** @param {Session} session */
   #countUnread(session) {
     const { wire, writesAs } = this.#setup;
-    const stored = memory("localStorage", wire, "seen", session.id, writesAs);
+    const stored = storedValue("localStorage", wire, "seen", session.id, writesAs);
     const messages = session.state.messages.filter(({ type }) => type !== writesAs);
     const last = messages.at(-1);
     if (this.#open && !document.hidden) {

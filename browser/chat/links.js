@@ -13,7 +13,7 @@ function parse(address) {
   }
 }
 
-/** @type {(address: string, ...children: (Node | string)[]) => HTMLElement} Or else only its text. */
+/** @type {(address: string, ...children: (Node | string)[]) => HTMLElement} Plain text if not linkable. */
 export function link(address, ...children) {
   const url = parse(address);
   if (!url || !LINKABLE.includes(url.protocol)) return h("span", {}, ...children);
@@ -21,7 +21,7 @@ export function link(address, ...children) {
 }
 
 /**
- * An image, if it may be loaded. Its address alone could carry the conversation to a stranger.
+ * An image, if its origin is allowed. Loading any other could leak the conversation in its URL.
  * @param {string} address
  * @param {string} alt
  * @param {string | null} allowed Origins, or empty for all of them.

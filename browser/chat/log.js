@@ -9,7 +9,7 @@ import { MessageView } from "./message.js";
 const AT_END_PX = 8;
 const NEAR_START_PX = 300;
 
-/** The scrolling list. It follows the end until one scrolls away, and then it stays put. */
+/** The scrolling list. It stays at the end until the reader scrolls up. */
 export class Log {
   /** @type {Map<string, MessageView>} */
   #views = new Map();
@@ -19,7 +19,7 @@ export class Log {
   #following = true;
   #lastTop = 0;
   #loading = false;
-  #resizes = new ResizeObserver(() => this.#keepUp());
+  #resizes = new ResizeObserver(() => this.#scrollIfFollowing());
   #context;
   #loadOlder;
   #older;
@@ -66,7 +66,7 @@ export class Log {
     const same = elements.length === shown.length && elements.every((e, i) => e === shown[i]);
     show(this.#empty, !rows.length && this.#context.session.status !== "loading");
     if (same && hasOlder !== this.#older.hidden) return;
-    this.#holdingPlace(() => {
+    this.#keepingScrollPosition(() => {
       show(this.#older, hasOlder);
       arrangeInGroups(this.#list, elements);
     });
@@ -80,7 +80,7 @@ export class Log {
 
   followEnd() {
     this.#following = true;
-    this.#keepUp();
+    this.#scrollIfFollowing();
   }
 
   dispose() {
@@ -93,7 +93,7 @@ export class Log {
     this.followEnd();
   }
 
-  #keepUp() {
+  #scrollIfFollowing() {
     if (!this.#following) return;
     this.#scroller.scrollTop = this.#scroller.scrollHeight;
     this.#lastTop = this.#scroller.scrollTop;
@@ -112,15 +112,15 @@ export class Log {
   async #showOlder() {
     if (this.#loading || this.#older.hidden) return;
     this.#loading = true;
-    await this.#loadOlder().catch(this.#context.complain);
+    await this.#loadOlder().catch(this.#context.showError);
     this.#loading = false;
   }
 
   /**
-   * Browsers anchor the scroll position themselves, but not at the very top, and not all of them.
+   * Browsers anchor the scroll position themselves, but not at the very top, and not every browser.
    * @param {() => void} change
    */
-  #holdingPlace(change) {
+  #keepingScrollPosition(change) {
     if (this.#following) return change();
     const top = this.#scroller.getBoundingClientRect().top;
     const anchor = this.#shown.find((element) => element.getBoundingClientRect().bottom > top);

@@ -20,13 +20,13 @@ const ALLOWED = {
   ALLOW_DATA_ATTR: false,
 };
 
-/** @type {(tokens: Token[]) => DocumentFragment} In an inert document, where an image loads nothing. */
+/** @type {(tokens: Token[]) => DocumentFragment} Its document is not the page's, so no image loads. */
 const sanitised = (tokens) =>
   DOMPurify.sanitize(toHtml(tokens), { ...ALLOWED, RETURN_DOM_FRAGMENT: true }) ??
   new DocumentFragment();
 
-/** @type {(source: string) => string} Its words without the markup, for reading aloud. */
-export function wordsOf(source) {
+/** @type {(source: string) => string} The text without its markup, for reading aloud. */
+export function plainText(source) {
   try {
     const fragment = sanitised(lex(source));
     for (const found of fragment.querySelectorAll("img")) found.replaceWith(found.alt);
@@ -117,8 +117,8 @@ export class Markdown {
     for (const found of fragment.querySelectorAll("img")) {
       const address = found.getAttribute("src") ?? "";
       const label = found.alt || address;
-      const standIn = found.closest("a") ? label : link(address, label);
-      found.replaceWith((address && image(address, found.alt, remoteImages)) || standIn);
+      const fallback = found.closest("a") ? label : link(address, label);
+      found.replaceWith((address && image(address, found.alt, remoteImages)) || fallback);
     }
     for (const found of fragment.querySelectorAll("a")) {
       const address = found.getAttribute("href");

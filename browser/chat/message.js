@@ -1,4 +1,4 @@
-import { authorOf, isOperators } from "./authors.js";
+import { authorOf, isFromOperator } from "./authors.js";
 import { copyButton } from "./clipboard.js";
 import { ComponentView } from "./components.js";
 import { arrange, h, isComposing, isSendKey, setText, show, textButton } from "./dom.js";
@@ -49,8 +49,8 @@ export class MessageView {
   update(row) {
     const old = this.#row;
     const { message, editable, question, failure } = row;
-    const sameOffers = old?.editable === editable && old?.question === question;
-    if (old?.message === message && old.failure === failure && sameOffers) return;
+    const sameActions = old?.editable === editable && old?.question === question;
+    if (old?.message === message && old.failure === failure && sameActions) return;
     this.#row = row;
     if (old?.message !== message) {
       this.#drawAuthor(message);
@@ -65,13 +65,13 @@ export class MessageView {
     this.#component?.dispose();
   }
 
-  /** @param {Message} message Only an operator's name is seen. The others are for screen readers. */
+  /** @param {Message} message Only an operator's name is visible. Others are for screen readers. */
   #drawAuthor(message) {
     const { say, wire, writesAs } = this.#context;
     const { type, by } = message;
     const own = type === writesAs && (!by || by === wire.sub);
     const name = own ? say("you") : authorOf(message, say);
-    const seen = isOperators(message);
+    const seen = isFromOperator(message);
     this.element.part.toggle("operator", seen);
     this.#author.part.toggle("author", seen);
     this.#author.classList.toggle("unseen", !seen);

@@ -2,12 +2,12 @@ import { h, setText } from "./dom.js";
 
 /** @import { Context } from "./context.js" */
 
-const PASSING_MS = 6000;
+const FLASH_MS = 6000;
 
 /** The line that says how the connection and the session are doing. */
 export class Notice {
   element = h("div", { part: "notice", role: "status" });
-  #passing = "";
+  #flashed = "";
   #timer = 0;
   #wasOffline = false;
   #wasIdle = false;
@@ -20,9 +20,9 @@ export class Notice {
 
   /** @param {string} text */
   flash(text) {
-    this.#passing = text;
+    this.#flashed = text;
     clearTimeout(this.#timer);
-    if (text) this.#timer = setTimeout(() => this.flash(""), PASSING_MS);
+    if (text) this.#timer = setTimeout(() => this.flash(""), FLASH_MS);
     this.#draw();
   }
 
@@ -42,7 +42,7 @@ export class Notice {
     const { status, metadata } = session.state;
     const text =
       (session.error && say("unavailable", { reason: session.error.message })) ||
-      this.#passing ||
+      this.#flashed ||
       (wire.status === "offline" && say("offline")) ||
       (status === "idle" && say("timedOut")) ||
       (metadata.assignee && writesAs === "user" && say("assigned"));

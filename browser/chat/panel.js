@@ -1,10 +1,10 @@
 import { randomId } from "../core/encode.js";
 import { Conversation } from "./conversation.js";
-import { Directory } from "./directory.js";
+import { ConversationList } from "./conversation-list.js";
 import { h, isComposing, show } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { Launcher } from "./launcher.js";
-import { memory } from "./memory.js";
+import { storedValue } from "./stored-value.js";
 
 /** @import { Setup } from "./context.js" */
 
@@ -12,7 +12,7 @@ import { memory } from "./memory.js";
  * @typedef {object} Layout
  * @property {string | null} session
  * @property {string | null} heading
- * @property {string | null} conversations The prefix of those to list, or empty for one's own.
+ * @property {string | null} conversations The id prefix to list, or empty for the subject's.
  * @property {boolean} launcher
  * @property {(open: boolean) => void} toggle
  * @property {(id: string) => void} switched
@@ -20,14 +20,14 @@ import { memory } from "./memory.js";
 
 const ANNOUNCEMENT_MS = 10_000;
 
-/** The frame around a conversation: the header, the launcher, and which session is on show. */
+/** The frame around a conversation: the header, the launcher, and which session is shown. */
 export class Panel {
   #body = h("div", { class: "body" });
   #announcer = h("div", { class: "unseen", "aria-live": "polite" });
   /** @type {Conversation | undefined} */
   #conversation;
-  /** @type {Directory | undefined} */
-  #directory;
+  /** @type {ConversationList | undefined} */
+  #conversationList;
   /** @type {HTMLButtonElement | undefined} */
   #listButton;
   #launcher;
@@ -46,7 +46,7 @@ export class Panel {
     const { launcher, toggle } = layout;
     this.#setup = { ...given, announce: (/** @type {string} */ text) => this.#announce(text) };
     this.#layout = layout;
-    this.#chosen = memory("sessionStorage", wire, "chosen", layout.session ?? "");
+    this.#chosen = storedValue("sessionStorage", wire, "chosen", layout.session ?? "");
     const heading = layout.heading || say("heading");
     const role = launcher ? "dialog" : "group";
     const attributes = { part: "panel", role, "aria-label": heading, tabindex: "-1" };
@@ -62,7 +62,7 @@ export class Panel {
     this.#stops = [
       wire.on("status", () => this.#begin()),
       wire.on("identified", () => this.#begin()),
-      wire.on("error", (error) => this.#conversation || this.#explain(error)),
+      wire.on("error", (error) => this.#conversation || this.#showError(error)),
     ];
     this.#begin();
   }
@@ -81,14 +81,15 @@ export class Panel {
     if (focused) (open ? this : this.#launcher.element).focus();
   }
 
-  /** A guest has no conversation until the server has answered, so the panel keeps the place. */
+  /** A guest has no conversation until the server has answered, so the panel holds the focus. */
   focus() {
     (this.#conversation ?? this.#panel).focus();
   }
 
   dispose() {
     for (const stop of this.#stops) stop();
-    for (const view of [this.#conversation, this.#directory, this.#launcher]) view?.dispose();
+    for (const view of [this.#conversation, this.#conversationList, this.#launcher])
+      view?.dispose();
     this.element.remove();
   }
 
@@ -100,7 +101,7 @@ export class Panel {
     if (conversations !== null) {
       const start = () => wire.sub && this.#choose(this.#prefix + randomId());
       this.#listButton = iconButton("list", say("conversations"), () =>
-        this.#list(!this.#directory),
+        this.#toggleList(!this.#conversationList),
       );
       this.#listButton.ariaExpanded = "false";
       header.append(this.#listButton, iconButton("plus", say("newConversation"), start));
@@ -114,7 +115,7 @@ export class Panel {
     return this.#layout.conversations || `${this.#setup.wire.sub}:`;
   }
 
-  /** The first session, as soon as it can be named. */
+  /** Opens the first session, as soon as its id is known. */
   #begin() {
     const { wire } = this.#setup;
     const { session, conversations } = this.#layout;
@@ -131,7 +132,7 @@ export class Panel {
     try {
       this.#conversation = new Conversation(this.#setup, this.#setup.wire.session(id));
     } catch (error) {
-      return this.#explain(/** @type {Error} */ (error));
+      return this.#showError(/** @type {Error} */ (error));
     }
     this.#body.replaceChildren(this.#conversation.element);
     this.#launcher?.follow(this.#conversation.session);
@@ -140,30 +141,30 @@ export class Panel {
 
   /** @param {string} id */
   #choose(id) {
-    this.#list(false);
+    this.#toggleList(false);
     this.#chosen.write(id);
     if (id !== this.sessionId) this.#open(id);
     this.focus();
   }
 
   /** @param {boolean} visible */
-  #list(visible) {
-    this.#directory?.dispose();
-    this.#directory = undefined;
+  #toggleList(visible) {
+    this.#conversationList?.dispose();
+    this.#conversationList = undefined;
     if (visible && this.#setup.wire.sub) {
-      this.#directory = new Directory(this.#setup, {
+      this.#conversationList = new ConversationList(this.#setup, {
         prefix: this.#prefix,
         current: this.sessionId,
         choose: (id) => this.#choose(id),
       });
-      this.#body.append(this.#directory.element);
+      this.#body.append(this.#conversationList.element);
     }
-    if (this.#listButton) this.#listButton.ariaExpanded = String(Boolean(this.#directory));
-    this.#conversation?.element.classList.toggle("covered", Boolean(this.#directory));
+    if (this.#listButton) this.#listButton.ariaExpanded = String(Boolean(this.#conversationList));
+    this.#conversation?.element.classList.toggle("covered", Boolean(this.#conversationList));
   }
 
   /** @param {Error} error */
-  #explain({ message }) {
+  #showError({ message }) {
     const text = this.#setup.say("unavailable", { reason: message });
     this.#body.replaceChildren(h("div", { part: "notice", role: "alert" }, text));
   }

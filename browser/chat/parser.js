@@ -8,7 +8,7 @@ const BLANKS = /[ \t]{1000}/;
 
 let deadline = 0;
 
-/** @returns {false} On with marked's own rule. */
+/** @returns {false} Makes marked fall back to its own rule. */
 function checkTime() {
   if (performance.now() > deadline) throw new RangeError("This Markdown takes too long.");
   return false;

@@ -73,7 +73,7 @@ export const TEXTS = {
 /** @typedef {(key: keyof Texts, values?: Record<string, unknown>) => string} Say */
 
 /** @type {(replaced?: Partial<Texts>) => Say} */
-export function speaker(replaced) {
+export function translator(replaced) {
   return (key, values = {}) =>
     (replaced?.[key] ?? TEXTS[key]).replace(/\{(\w+)\}/g, (whole, name) =>
       Object.hasOwn(values, name) ? String(values[name]) : whole,

@@ -16,7 +16,7 @@ export function textOf({ type, content, parts = [] }) {
 }
 
 /**
- * Follow an edit of an archived message. One that the message already has does no lasting harm.
+ * Apply an event's edit to an archived message. Applying it twice does no lasting harm.
  * @param {Map<string, Message>} messages
  * @param {SessionEvent} event
  */
@@ -34,8 +34,8 @@ function edit(messages, { data }) {
 export class Transcript {
   /** @type {Map<string, Message>} Oldest first. */
   #known = new Map();
-  /** @type {Set<SessionEvent[]>} What has happened while each page was on its way. */
-  #meanwhile = new Set();
+  /** @type {Set<SessionEvent[]>} For each page being fetched, the events since it was asked for. */
+  #eventsDuringLoads = new Set();
   #session;
 
   /** @param {Session} session */
@@ -43,7 +43,7 @@ export class Transcript {
     this.#session = session;
   }
 
-  /** Pending ones come last. */
+  /** Pending messages come last. */
   messages() {
     this.#takeState();
     return [...this.#known.values(), ...this.#session.state.messages.filter((m) => m.pending)];
@@ -58,7 +58,7 @@ export class Transcript {
     return this.#known.size < this.#session.state.metadata.messageCount;
   }
 
-  /** After a snapshot, nothing is known of what became of the older ones. */
+  /** For a snapshot, which doesn't say what became of archived messages. */
   reset() {
     this.#known = new Map();
   }
@@ -66,7 +66,7 @@ export class Transcript {
   /** @param {SessionEvent} event */
   follow(event) {
     const { name, data } = event;
-    for (const events of this.#meanwhile) events.push(event);
+    for (const events of this.#eventsDuringLoads) events.push(event);
     const known = this.#known;
     if (name === "message-removed") known.delete(data.messageId);
     if (name === "message-retried") {
@@ -84,14 +84,14 @@ export class Transcript {
 
   async loadOlder() {
     const known = this.#known;
-    // An open message stays in the state while later ones leave, so it marks no place.
+    // An open message stays in the state while later ones leave, so it can't be the cursor.
     const before = [...known.values()].find((message) => !isOpen(message))?.id;
     /** @type {SessionEvent[]} */
     const events = [];
-    this.#meanwhile.add(events);
+    this.#eventsDuringLoads.add(events);
     const { messages } = await this.#session
       .query("history", { before, limit: PAGE })
-      .finally(() => this.#meanwhile.delete(events));
+      .finally(() => this.#eventsDuringLoads.delete(events));
     if (known !== this.#known) return;
     const page = new Map(messages.map((/** @type {Message} */ m) => [m.id, m]));
     for (const event of events) edit(page, event);

@@ -4,7 +4,7 @@
  * @param {(value: T) => void} listener
  * @param {T} value
  */
-export function tell(listener, value) {
+export function callListener(listener, value) {
   try {
     listener(value);
   } catch (error) {
@@ -36,7 +36,7 @@ export class Emitter {
   emit(name, value) {
     const entries = this.#listeners.get(name) ?? new Set();
     const heard = entries.size > 0;
-    for (const entry of [...entries]) if (entries.has(entry)) tell(entry.listener, value);
+    for (const entry of [...entries]) if (entries.has(entry)) callListener(entry.listener, value);
     return heard;
   }
 }

@@ -5,15 +5,18 @@ const utf8 = new TextEncoder();
 /** @param {string} text */
 export const sizeOf = (text) => utf8.encode(text).length;
 
+/** @param {string} text */
+export const fromBase64 = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+
 /** `crypto.randomUUID` is missing on plain http. */
 export const randomId = () =>
   Array.from(crypto.getRandomValues(new Uint8Array(14)), (n) => (n % 36).toString(36)).join("");
 
 /**
- * A message as JSON. Whatever would spoil its whole frame is refused here, where it fails alone.
+ * A message as JSON. Throws for a value that would make the server reject the whole frame.
  * @param {object} message
  * @param {number} maxBytes
- * @param {number} maxDepth Of a value. The server counts exactly; this allows for what is around it.
+ * @param {number} maxDepth Of a value. The server counts exactly; this check allows for the envelope.
  */
 export function encode(message, maxBytes, maxDepth) {
   check("message", message, maxDepth + 3);

@@ -1,4 +1,4 @@
-/** @import { Shelf } from "./shelf.js" */
+/** @import { Store } from "./store.js" */
 /** @import { Data } from "./types.js" */
 
 /**
@@ -19,13 +19,13 @@ export class Leftovers {
   all = new Map();
   /** @type {Map<string, string>} The latest op behind each note that this page has stored. */
   #noted = new Map();
-  /** @type {Shelf | undefined} */
-  #shelf;
+  /** @type {Store | undefined} */
+  #store;
 
-  /** @param {Shelf} shelf */
-  async load(shelf) {
-    this.#shelf = shelf;
-    for (const { name, value } of await shelf.read("left/")) {
+  /** @param {Store} store */
+  async load(store) {
+    this.#store = store;
+    for (const { name, value } of await store.read("left/")) {
       if (value?.args && !this.all.has(name) && !this.#noted.has(name)) this.all.set(name, value);
     }
   }
@@ -35,7 +35,7 @@ export class Leftovers {
     const note = leftoverOf(write, "unstored");
     if (!note) return;
     this.#noted.set(note.key, write.message.id);
-    this.#shelf?.put(note.key, JSON.stringify(note));
+    this.#store?.put(note.key, JSON.stringify(note));
   }
 
   /** @type {(write: Write, code?: string) => void} With no `code`, it was applied. */
@@ -47,7 +47,7 @@ export class Leftovers {
     const leftover = code && leftoverOf(write, code);
     if (!leftover) return;
     this.all.set(leftover.key, leftover);
-    this.#shelf?.put(
+    this.#store?.put(
       leftover.key,
       JSON.stringify(write.storable ? leftover : { ...note, key: leftover.key }),
     );
@@ -63,7 +63,7 @@ export class Leftovers {
   /** @param {string} key */
   drop(key) {
     this.all.delete(key);
-    if (!this.#noted.has(key)) this.#shelf?.put(key, null);
+    if (!this.#noted.has(key)) this.#store?.put(key, null);
   }
 }
 

@@ -1,9 +1,9 @@
 import { sizeOf } from "./encode.js";
 import { SessionwireError } from "./errors.js";
 import { Leftovers } from "./leftovers.js";
-import { DAY_MS } from "./shelf.js";
+import { DAY_MS } from "./store.js";
 
-/** @import { Shelf } from "./shelf.js" */
+/** @import { Store } from "./store.js" */
 
 /**
  * An op or a query that has no answer yet.
@@ -13,9 +13,9 @@ import { DAY_MS } from "./shelf.js";
  * @property {number} queuedAt
  * @property {string} name Sorts in the order of queueing, across tabs.
  * @property {boolean} storable
- * @property {string} [stored]
- * @property {boolean} [shown] Its event has come, so it needs no optimism.
- * @property {{resolve(value: any): void, reject(error: Error): void}} [caller] Only in its own page.
+ * @property {string} [stored] The text to store, which may have masks.
+ * @property {boolean} [shown] Its event has come, so the confirmed state shows it.
+ * @property {{resolve(value: any): void, reject(error: Error): void}} [caller] Only in the page that made it.
  */
 
 const FRAME_BYTES = 2 ** 20 - 2;
@@ -28,13 +28,13 @@ export class Outbox {
   leftovers = new Leftovers();
   /** @type {Map<string, Request>} By session and id, in the order of sending. */
   #requests = new Map();
-  /** @type {Map<Request, number>} Those that went out on this connection, with their sizes. */
+  /** @type {Map<Request, number>} Requests sent on this socket, with their sizes. */
   #sent = new Map();
   #sentBytes = 0;
-  /** @type {Set<string>} Stored ops that a read under way may still list, or that aren't for us. */
+  /** @type {Set<string>} Stored ops to skip: answered during a read, or left for another tab. */
   #ignored = new Set();
-  /** @type {Shelf | undefined} */
-  #shelf;
+  /** @type {Store | undefined} */
+  #store;
   /** After one op could not be stored no later one may be, or another tab would skip it. */
   #storeFailed = false;
   #reads = 0;
@@ -63,7 +63,7 @@ export class Outbox {
     return this.#requests.get(keyOf({ session, id }));
   }
 
-  /** @type {(text: string, stored?: string) => Promise<any>} `stored` is what may be kept of it. */
+  /** @type {(text: string, stored?: string) => Promise<any>} `stored` is the text to store, if any. */
   add(text, stored) {
     const queuedAt = Date.now();
     this.#lastTime = Math.max(this.#lastTime, queuedAt);
@@ -80,22 +80,22 @@ export class Outbox {
         caller: { resolve, reject },
       };
       this.#requests.set(keyOf(message), request);
-      this.#store(request);
+      this.#save(request);
       if (!stored) this.leftovers.note(request);
       if (message.type === "op") this.#listener.changed(message.session);
     });
   }
 
-  /** @param {Shelf} shelf */
-  storeOn(shelf) {
-    this.#shelf = shelf;
-    for (const request of this.#requests.values()) this.#store(request);
+  /** @param {Store} store */
+  attachStore(store) {
+    this.#store = store;
+    for (const request of this.#requests.values()) this.#save(request);
   }
 
-  /** Take up the ops that earlier pages and other tabs have stored. */
-  async adopt() {
+  /** Queue the ops that earlier pages and other tabs have stored. */
+  async loadStoredOps() {
     this.#reads++;
-    const stored = (await this.#shelf?.read("op/")) ?? [];
+    const stored = (await this.#store?.read("op/")) ?? [];
     const count = this.#requests.size;
     const sessions = new Set();
     for (const { name, value: message, savedAt } of stored) {
@@ -131,25 +131,25 @@ export class Outbox {
   *frames(limits) {
     /** @type {string[]} */
     let frame = [];
-    let room = FRAME_BYTES;
+    let bytesLeft = FRAME_BYTES;
     for (const request of this.#requests.values()) {
       if (this.#sent.size >= limits.window / 2 || this.#sentBytes >= limits.windowBytes / 2) break;
       if (this.#sent.has(request)) continue;
       const size = sizeOf(request.text) + 1;
-      if (size > room) {
+      if (size > bytesLeft) {
         yield frame;
         frame = [];
-        room = FRAME_BYTES;
+        bytesLeft = FRAME_BYTES;
       }
       frame.push(request.text);
-      room -= size;
+      bytesLeft -= size;
       this.#sent.set(request, size);
       this.#sentBytes += size;
     }
     if (frame.length) yield frame;
   }
 
-  /** The connection is gone, so everything goes out again on the next. */
+  /** The socket closed, so every request is sent again on the next one. */
   rewind() {
     this.#sent.clear();
     this.#sentBytes = 0;
@@ -176,12 +176,12 @@ export class Outbox {
     this.#sentBytes -= this.#sent.get(request) ?? 0;
     this.#sent.delete(request);
     if (request.storable && (keepStored || this.#reads)) this.#ignored.add(request.name);
-    if (request.storable && !keepStored) this.#shelf?.put(request.name, null);
+    if (request.storable && !keepStored) this.#store?.put(request.name, null);
     if (!this.#requests.size) this.#storeFailed = false;
     if (request.message.type === "op") this.#listener.changed(request.message.session);
   }
 
-  /** @param {SessionwireError} error What is stored stays so, for the next page. */
+  /** @param {SessionwireError} error Stored ops stay in the storage, for the next page. */
   close(error) {
     for (const request of this.#requests.values()) {
       this.remove(request, true);
@@ -190,9 +190,9 @@ export class Outbox {
   }
 
   /** @param {Request} request */
-  async #store(request) {
-    if (!request.stored || !this.#shelf || this.#storeFailed) return;
-    if (await this.#shelf.put(request.name, request.stored)) this.#listener.stored();
+  async #save(request) {
+    if (!request.stored || !this.#store || this.#storeFailed) return;
+    if (await this.#store.put(request.name, request.stored)) this.#listener.stored();
     else this.#storeFailed = true;
   }
 

@@ -1,13 +1,15 @@
 import { Emitter } from "./emitter.js";
-import { withPending } from "./optimism.js";
+import { withPending } from "./optimistic.js";
 import { apply, emptyState } from "./patch.js";
-import { withoutSensitive } from "./sensitive.js";
-import { DAY_MS } from "./shelf.js";
+import { storableState } from "./storable.js";
+import { DAY_MS } from "./store.js";
 
 /** @import { SessionwireError } from "./errors.js" */
-/** @import { Link } from "./link.js" */
-/** @import { Shelf } from "./shelf.js" */
+/** @import { Outbox } from "./outbox.js" */
+/** @import { Store } from "./store.js" */
 /** @import { Member, Position, State } from "./types.js" */
+
+/** @typedef {{outbox: Outbox, sub?: string, store?: Store, sensitivePaths: string[][]}} Connection */
 
 const SAVE_MS = 1000;
 
@@ -18,11 +20,11 @@ export class Replica {
   status = "loading";
   /** @type {SessionwireError | undefined} */
   error;
-  /** @type {Position | undefined} Absent unless the confirmed state is whole. */
+  /** @type {Position | undefined} Where to resume. Absent if the confirmed state is incomplete. */
   position;
   /** @type {Record<string, Member>} */
   presence = {};
-  /** @type {string | undefined} The latest presence message of our own. */
+  /** @type {string | undefined} This tab's latest presence message. */
   ownPresence;
   /** @type {{state?: State, copies: Set<unknown>} | undefined} */
   #snapshot;
@@ -33,27 +35,27 @@ export class Replica {
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #saving;
   #notifying = false;
-  /** As listeners last heard it. */
+  /** The count that listeners were last given. */
   #unsent;
-  #link;
+  #connection;
 
   /**
    * @param {string} id
-   * @param {Link} link
+   * @param {Connection} connection
    */
-  constructor(id, link) {
+  constructor(id, connection) {
     this.id = id;
     this.confirmed = emptyState(id);
-    this.#link = link;
+    this.#connection = connection;
     this.#unsent = this.unsent;
   }
 
   get unsent() {
-    return this.#link.outbox.waiting(this.id).length;
+    return this.#connection.outbox.waiting(this.id).length;
   }
 
   get state() {
-    const { outbox, sub } = this.#link;
+    const { outbox, sub } = this.#connection;
     this.#view ??= withPending(
       this.confirmed,
       outbox.waiting(this.id).filter(({ shown }) => !shown),
@@ -62,7 +64,7 @@ export class Replica {
     return this.#view;
   }
 
-  /** @param {any} message It throws if that doesn't fit, and then resumes no more. */
+  /** @param {any} message Throws if it doesn't apply, and drops the position to get a snapshot. */
   receive(message) {
     const { type, seq, at, patch } = message;
     const { position } = this;
@@ -83,7 +85,9 @@ export class Replica {
     } else if (position && seq === position.seq + 1) {
       this.confirmed = apply(this.confirmed, patch);
       const request =
-        message.id && message.by === this.#link.sub && this.#link.outbox.find(this.id, message.id);
+        message.id &&
+        message.by === this.#connection.sub &&
+        this.#connection.outbox.find(this.id, message.id);
       if (request) request.shown = true;
     } else {
       throw new RangeError("An event came out of turn.");
@@ -100,7 +104,7 @@ export class Replica {
     }
   }
 
-  /** Its own writes show before the next paint, or a controlled input would lose its caret. */
+  /** This tab's writes show before the next paint, or a controlled input would lose its caret. */
   pendingChanged() {
     this.#view = undefined;
     if (this.#notifying) return;
@@ -108,15 +112,15 @@ export class Replica {
     queueMicrotask(() => this.#notify());
   }
 
-  /** Half a snapshot is of no use, and the state from before it stays on show. */
+  /** The socket closed. A partial snapshot is dropped, and the earlier state still shows. */
   interrupt() {
     this.#snapshot = undefined;
     if (Object.keys(this.presence).length) this.#setPresence({});
     if (this.status === "live") this.#setStatus("stored");
   }
 
-  /** Whoever is here may not see this any more. */
-  blank() {
+  /** Empty the copy, which the person at this page may no longer see. */
+  reset() {
     this.confirmed = emptyState(this.id);
     this.position = undefined;
   }
@@ -125,18 +129,18 @@ export class Replica {
   end(error) {
     this.error = error;
     if (["gone", "forbidden"].includes(error.code)) {
-      this.blank();
-      this.#link.shelf?.put(this.#name, null);
-      this.#link.outbox.leftovers.dropAll(this.id);
+      this.reset();
+      this.#connection.store?.put(this.#storageKey, null);
+      this.#connection.outbox.leftovers.dropAll(this.id);
     }
     this.save();
     this.#setStatus("ended");
     this.#changed();
   }
 
-  /** @param {Shelf} shelf */
-  async load(shelf) {
-    const [copy] = await shelf.read(this.#name);
+  /** @param {Store} store */
+  async load(store) {
+    const [copy] = await store.read(this.#storageKey);
     if (!copy || this.status !== "loading" || Date.now() - copy.savedAt > DAY_MS) return;
     const { state, position } = copy.value ?? {};
     if (!Array.isArray(state?.messages) || !state.forms || !state.components) return;
@@ -150,13 +154,13 @@ export class Replica {
     clearTimeout(this.#saving);
     this.#saving = undefined;
     if (!this.position) return;
-    const state = withoutSensitive(this.confirmed, this.#link.sensitivePaths);
-    // Patches would not fit a copy that lacks something, so that one is only for painting.
+    const state = storableState(this.confirmed, this.#connection.sensitivePaths);
+    // Patches would not apply to a copy with values removed, so it is stored with no position.
     const position = state === this.confirmed ? this.position : undefined;
-    this.#link.shelf?.put(this.#name, JSON.stringify({ state, position }));
+    this.#connection.store?.put(this.#storageKey, JSON.stringify({ state, position }));
   }
 
-  get #name() {
+  get #storageKey() {
     return `state/${this.id}/`;
   }
 
@@ -174,7 +178,7 @@ export class Replica {
     this.events.emit("presence", presence);
   }
 
-  /** However many tokens come, listeners hear once a frame. A hidden tab has no frames. */
+  /** Notifies listeners once per animation frame. A hidden tab has no frames, hence the timer. */
   #changed() {
     this.#view = undefined;
     if (this.#cancelFrame) return;

@@ -11,14 +11,14 @@ export const rowIds = (form, name, rows) =>
 /**
  * A field's path in the data, and its two spellings: `field` with numbers and `name` with ids.
  * @param {FormState} form
- * @param {string} either
+ * @param {string} spelling
  * @returns {{path: Path, field: string, name: string} | undefined} Nothing if its row isn't there.
  */
-export function locate(form, either) {
+export function locate(form, spelling) {
   /** @type {Path} */
   const path = [];
   let name = "";
-  for (const key of splitField(either)) {
+  for (const key of splitField(spelling)) {
     const parent = lookup(form.data, path);
     if (Array.isArray(parent) || (!parent && key[0] === "#")) {
       const ids = rowIds(form, name, parent);

@@ -1,16 +1,15 @@
-// What must never be written to the browser's storage.
+// Which parts of a form's data its schema marks as sensitive.
 
-import { apply, join, lookup, splitField } from "./patch.js";
-import { locate } from "./rows.js";
+import { lookup } from "./patch.js";
 
-/** @import { Data, Path, State, Step } from "./types.js" */
+/** @import { Data, Path } from "./types.js" */
 
 const SAME_VALUE = ["allOf", "anyOf", "oneOf", "if", "then", "else", "not"];
 const ANY_ROW = ["items", "prefixItems", "contains", "unevaluatedItems"];
 const ANY_KEY = ["additionalProperties", "unevaluatedProperties"];
 
 /**
- * Whether the value at a path is sensitive, or may hold something that is. In doubt, it is.
+ * Whether the value at a path is sensitive, or may contain a sensitive value. True when unsure.
  * @param {Data} schema
  * @param {string[]} path
  * @param {boolean} [orInside] False asks only about the value as a whole.
@@ -47,10 +46,10 @@ export function isSensitive(schema, path, orInside = true, node = schema, depth 
 }
 
 /**
- * The outermost parts of a value that have to stay out of the storage.
+ * The outermost parts of a value that are sensitive.
  * @type {(schema: Data, value: any, path?: Path) => Path[]}
  */
-function sensitiveParts(schema, value, path = []) {
+export function sensitiveParts(schema, value, path = []) {
   const keys = path.map(String);
   if ((value ?? "") === "" || !isSensitive(schema, keys)) return [];
   const isList = Array.isArray(value);
@@ -65,75 +64,5 @@ function sensitiveParts(schema, value, path = []) {
   );
 }
 
-/** @type {(schema: Data, data: Data) => Data} The same object if it has nothing to hide. */
-export function withMasks(schema, data) {
-  const paths = sensitiveParts(schema, data).filter(
-    (path) => JSON.stringify(lookup(data, path)) !== '{"$secret":true}',
-  );
-  return apply(
-    data,
-    paths.map((path) => ["set", path, { $secret: true }]),
-  );
-}
-
 /** @param {string} key */
 const unescapePointer = (key) => key.replaceAll("~1", "/").replaceAll("~0", "~");
-
-/**
- * A state that is safe to store. It is the same object if nothing had to go.
- * @param {State} state
- * @param {string[][]} paths The server's sensitive paths.
- * @returns {State}
- */
-export function withoutSensitive(state, paths) {
-  /** @type {Step[]} */
-  const patch = [];
-  for (const [id, form] of Object.entries(state.forms)) {
-    if (!isSensitive(form.schema, [])) continue;
-    const parts = sensitiveParts(form.schema, form.data);
-    for (const path of parts) {
-      const isRow = typeof path.at(-1) === "number";
-      patch.push([isRow ? "set" : "del", ["forms", id, "data", ...path], ""]);
-    }
-    const withheld = parts.map((path) => locate(form, path.reduce(join, ""))?.name);
-    if (parts.length) patch.push(["set", ["forms", id, "withheld"], withheld]);
-    // The backend's words may quote a value.
-    if ("result" in form.submission) patch.push(["del", ["forms", id, "submission", "result"]]);
-    if (form.submission.success === false)
-      patch.push(["set", ["forms", id, "validation", "errors"], {}]);
-  }
-  return paths.reduce(
-    (clean, path) => (lookup(clean, path) === undefined ? clean : apply(clean, [["del", path]])),
-    apply(state, patch),
-  );
-}
-
-/**
- * Whether an op has to stay in this page's memory.
- * @param {{op: string, args: Data, expect?: [Path, any][]}} message
- * @param {Data | undefined} schema Of its form, if that is known.
- * @param {string[][]} paths
- * @param {{op: string, args: Data}[]} unstored The waiting ops on its form that are in memory only.
- */
-export function isPrivate({ op, args, expect }, schema, paths, unstored) {
-  const [subject] = op.split(".");
-  if (subject !== "form") {
-    const holds = (/** @type {string[]} */ [root, ...path]) =>
-      root === subject && lookup(args.updates, path) !== undefined;
-    return paths.some(holds) || (subject === "context" && !!expect);
-  }
-  // Another tab would send a stored op without what came before it: a submit without its answers,
-  // or an edit by number to rows that have yet to move.
-  /** @type {(message: {op: string, args: Data}) => boolean} */
-  const passesOthers = ({ op, args }) =>
-    ["form.set", "form.step", "form.choose", "form.keep"].includes(op) ||
-    !!args.rowId ||
-    /\.#[\w-]+$/.test(args.field ?? "");
-  if (unstored.length && ![{ op, args }, ...unstored].every(passesOthers)) return true;
-  const holds = (/** @type {string[]} */ path) => !schema || isSensitive(schema, path);
-  const expectsValue = expect?.some(([, value]) => value !== null);
-  if ((expectsValue || args.data || args.result || args.errors) && holds([])) return true;
-  if (!schema) return "value" in args || !!args.seen;
-  if (op !== "form.insert") return "value" in args && holds(splitField(args.field));
-  return sensitiveParts(schema, args.value, [...splitField(args.field), 0]).length > 0;
-}

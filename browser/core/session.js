@@ -1,13 +1,13 @@
-import { tell } from "./emitter.js";
+import { callListener } from "./emitter.js";
 import { randomId } from "./encode.js";
 import { lookup } from "./patch.js";
 import { locate, rowIds } from "./rows.js";
 
-/** @import { Link } from "./link.js" */
+/** @import { Connection } from "./connection.js" */
 /** @import { Replica } from "./replica.js" */
 /** @import { Ack, ComponentState, Data, FormState, Guard, Member, Message, Part, Refusal, SessionEvent, State, Step } from "./types.js" */
 
-/** @type {(session: Session) => Link} For the package's own elements. */
+/** @type {(session: Session) => Connection} For the package's own elements. */
 export let linkOf;
 
 /**
@@ -16,19 +16,19 @@ export let linkOf;
  */
 export class Session {
   #replica;
-  #link;
+  #connection;
 
   static {
-    linkOf = (session) => session.#link;
+    linkOf = (session) => session.#connection;
   }
 
   /**
    * @param {Replica} replica
-   * @param {Link} link
+   * @param {Connection} connection
    */
-  constructor(replica, link) {
+  constructor(replica, connection) {
     this.#replica = replica;
-    this.#link = link;
+    this.#connection = connection;
   }
 
   get id() {
@@ -45,7 +45,7 @@ export class Session {
     return this.#replica.status;
   }
 
-  /** Why it has `ended`. */
+  /** Why the status is `ended`. */
   get error() {
     return this.#replica.error;
   }
@@ -59,7 +59,7 @@ export class Session {
     return this.#replica.unsent;
   }
 
-  /** By connection. Only those who call `setPresence` see and are seen. */
+  /** By connection. A connection sees and is seen only once it has called `setPresence`. */
   get presence() {
     return this.#replica.presence;
   }
@@ -79,13 +79,13 @@ export class Session {
   }
 
   /**
-   * Get the state now and after changes, at most once a frame for those of others. This is also
+   * Get the state now and after changes, at most once a frame for others' changes. This is also
    * Svelte's store contract.
    * @param {(state: State) => void} listener
    * @returns {() => void} Stops listening.
    */
   subscribe(listener) {
-    tell(listener, this.state);
+    callListener(listener, this.state);
     return this.#replica.events.on("change", () => listener(this.state));
   }
 
@@ -132,7 +132,7 @@ export class Session {
 
   /** @param {any} data */
   setPresence(data) {
-    this.#link.setPresence(this.#replica, data);
+    this.#connection.setPresence(this.#replica, data);
   }
 
   /** @param {string} id */
@@ -147,12 +147,12 @@ export class Session {
 
   /** @type {(name: string, args?: Data, options?: Guard) => Promise<Ack>} */
   op(name, args = {}, { expect, ...more } = {}) {
-    return this.#link.write(this.#replica, name, { ...more, ...args }, { expect });
+    return this.#connection.write(this.#replica, name, { ...more, ...args }, { expect });
   }
 
   /** @type {(name: string, args?: Data) => Promise<any>} */
   query(name, args = {}) {
-    return this.#link.read(this.id, name, args);
+    return this.#connection.read(this.id, name, args);
   }
 
   /**

@@ -61,7 +61,7 @@ export class Socket {
   /** Give up on this socket, and try again after a wait. */
   restart() {
     if (this.#phase === "stopped") return;
-    // Being accepted proves little: a server in trouble may close again at once.
+    // Only a lasting connection resets the backoff: a failing server may accept and close at once.
     if (this.#phase === "open" && performance.now() - this.#openedAt > STABLE_MS)
       this.#failures = 0;
     const ceiling = Math.min(1000 * 2 ** this.#failures++, 30_000);
@@ -87,7 +87,8 @@ export class Socket {
       socket.onopen = () => attempt === this.#attempt && this.send([hello]);
       socket.onerror = socket.onclose = () => attempt === this.#attempt && this.restart();
       socket.onmessage = ({ data }) => {
-        for (const message of JSON.parse(data)) if (attempt === this.#attempt) this.#take(message);
+        for (const message of JSON.parse(data))
+          if (attempt === this.#attempt) this.#receive(message);
         if (attempt === this.#attempt && this.#phase === "open") {
           this.#after(this.#heartbeat, () => this.#ping(PONG_MS));
         }
@@ -106,7 +107,7 @@ export class Socket {
   }
 
   /** @param {any} message */
-  #take(message) {
+  #receive(message) {
     if (message.type === "welcome") {
       if (this.#phase !== "open") this.#openedAt = performance.now();
       this.#phase = "open";
@@ -137,10 +138,10 @@ export class Socket {
     }, wait);
   }
 
-  /** @param {number} patience */
-  #ping(patience) {
+  /** @param {number} timeout */
+  #ping(timeout) {
     this.send(['{"type":"ping"}']);
-    this.#after(patience, () => this.restart());
+    this.#after(timeout, () => this.restart());
   }
 
   /** @type {(ms: number, action: () => void) => void} */

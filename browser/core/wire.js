@@ -1,7 +1,7 @@
+import { Connection } from "./connection.js";
 import { SessionwireError } from "./errors.js";
 import { indexedDbAdapter } from "./indexeddb.js";
-import { Link } from "./link.js";
-import { followPage } from "./page.js";
+import { followLifecycle } from "./lifecycle.js";
 import { Session } from "./session.js";
 
 /** @import { Data, Refusal, Storage, Summary } from "./types.js" */
@@ -28,7 +28,7 @@ export function connect(options = {}) {
 export class Wire {
   /** @type {Map<string, Session>} */
   #sessions = new Map();
-  #link;
+  #connection;
 
   /** @param {Options} options */
   constructor(options) {
@@ -39,33 +39,33 @@ export class Wire {
     const { origin, pathname } = new URL(options.url ?? "/", inPage ? document.baseURI : undefined);
     /** The server's address, with its prefix. */
     this.url = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
-    this.#link = new Link(
+    this.#connection = new Connection(
       this.url,
       options,
       options.storage ?? (inPage ? indexedDbAdapter() : undefined),
     );
-    if (inPage) followPage(this.#link);
-    this.#link.socket.wake();
+    if (inPage) followLifecycle(this.#connection);
+    this.#connection.socket.wake();
   }
 
   /** `connecting` only at first. While `offline` it keeps trying, and writes wait. */
   get status() {
-    return this.#link.status;
+    return this.#connection.status;
   }
 
   /** Who is signed in, once that is known. */
   get sub() {
-    return this.#link.sub;
+    return this.#connection.sub;
   }
 
   /** @returns {string | undefined} */
   get role() {
-    return this.#link.welcome?.role;
+    return this.#connection.welcome?.role;
   }
 
   /** The server's limits, once known. */
   get limits() {
-    return this.#link.welcome?.limits;
+    return this.#connection.welcome?.limits;
   }
 
   /**
@@ -73,7 +73,7 @@ export class Wire {
    * @returns {string | undefined}
    */
   get connectionId() {
-    return this.#link.welcome?.connection;
+    return this.#connection.welcome?.connection;
   }
 
   /**
@@ -102,7 +102,7 @@ export class Wire {
    */
   /** @type {(name: string, listener: (value: any) => void) => () => void} */
   on(name, listener) {
-    return this.#link.events.on(name, listener);
+    return this.#connection.events.on(name, listener);
   }
 
   /**
@@ -111,8 +111,8 @@ export class Wire {
    */
   session(id) {
     let session = this.#sessions.get(id);
-    if (!session || !this.#link.replicas.has(id)) {
-      session = new Session(this.#link.join(id), this.#link);
+    if (!session || !this.#connection.replicas.has(id)) {
+      session = new Session(this.#connection.join(id), this.#connection);
       this.#sessions.set(id, session);
     }
     return session;
@@ -120,12 +120,12 @@ export class Wire {
 
   /** The subject's own session, for preferences that hold in every conversation. */
   async profile() {
-    while (!this.#link.welcome && this.status !== "closed") {
+    while (!this.#connection.welcome && this.status !== "closed") {
       await new Promise((resolve) => {
         const stop = this.on("status", () => resolve(stop()));
       });
     }
-    return this.session(this.#link.welcome?.profile ?? "~");
+    return this.session(this.#connection.welcome?.profile ?? "~");
   }
 
   /**
@@ -133,9 +133,10 @@ export class Wire {
    * @param {string} id
    */
   leave(id) {
-    const replica = this.#link.replicas.get(id);
+    const replica = this.#connection.replicas.get(id);
     this.#sessions.delete(id);
-    if (replica) this.#link.leave(replica, new SessionwireError("closed", "The session was left."));
+    if (replica)
+      this.#connection.leave(replica, new SessionwireError("closed", "The session was left."));
   }
 
   /**
@@ -144,7 +145,7 @@ export class Wire {
    * @returns {Promise<{sessions: Summary[], cursor: string | null}>}
    */
   sessions(options = {}) {
-    return this.#link.read(undefined, "sessions", options);
+    return this.#connection.read(undefined, "sessions", options);
   }
 
   /**
@@ -153,7 +154,7 @@ export class Wire {
    * @returns {Promise<Data>}
    */
   workflows(prefix) {
-    return this.#link.read(undefined, "workflows", { prefix });
+    return this.#connection.read(undefined, "workflows", { prefix });
   }
 
   /**
@@ -164,7 +165,7 @@ export class Wire {
    * @returns {() => void} Stops watching.
    */
   watch(prefix, listener) {
-    return this.#link.watch(prefix, listener);
+    return this.#connection.watch(prefix, listener);
   }
 
   /**
@@ -173,8 +174,8 @@ export class Wire {
    * @param {{forget?: boolean}} [options]
    */
   async close({ forget = false } = {}) {
-    this.#link.close();
-    await this.#link.shelf?.flush();
-    if (forget) await this.#link.shelf?.clear();
+    this.#connection.close();
+    await this.#connection.store?.flush();
+    if (forget) await this.#connection.store?.clear();
   }
 }

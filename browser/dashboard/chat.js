@@ -1,7 +1,7 @@
 // A session's messages: the live ones, or one page of its history.
 
+import { counted, folded, note, reason, status, time } from "./components.js";
 import { button, enable, h, update } from "./dom.js";
-import { counted, folded, note, reason, status, time } from "./pieces.js";
 
 /** @import { Message, Part, Session } from "../index.js" */
 /** @typedef {{messages: Message[], more: boolean}} History */
@@ -15,7 +15,7 @@ const NEAR_THE_END_PX = 60;
  * @param {() => void} changed
  */
 export function chatPanel(session, scroller, changed) {
-  /** @type {string[]} The message that each page of history comes before. The last is on show. */
+  /** @type {string[]} The message that each page of history comes before. The last is shown. */
   let anchors = [];
   /** @type {History | undefined} */
   let page;

@@ -1,19 +1,19 @@
 // One session, live, a tab at a time.
 
 import { chatPanel } from "./chat.js";
+import { counted, reason, status, tag } from "./components.js";
 import { h, throttled, update } from "./dom.js";
 import { eventsPanel } from "./events.js";
 import { Masks } from "./masks.js";
 import { components, context, forms, workflow } from "./panels.js";
-import { counted, reason, status, tag } from "./pieces.js";
-import { linkTo } from "./place.js";
+import { linkTo } from "./route.js";
 
 /** @import { Session, State } from "../index.js" */
 
 const PAINT_MS = 100;
 
 /**
- * @param {import("./access.js").Admin} admin
+ * @param {import("./sign-in.js").Admin} admin
  * @param {string} id
  */
 export function sessionDetail({ wire, sensitivePaths }, id) {
@@ -69,11 +69,11 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
       return;
     }
     const live = session.status === "live";
-    const standing = seq ? state.status : "never written";
+    const activity = seq ? state.status : "never written";
     update(
       facts,
       !!title && h("code", {}, id),
-      status(live ? standing : session.status === "stored" ? "offline" : "loading"),
+      status(live ? activity : session.status === "stored" ? "offline" : "loading"),
       ...labels.map(tag),
       !!assignee && tag(`with ${assignee}`),
       h("span", { class: "note" }, counted(seq, "event")),

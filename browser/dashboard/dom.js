@@ -66,11 +66,11 @@ export function update(parent, ...children) {
   for (const node of old) if (!wanted.has(keyOf(node))) node.remove();
   let next = parent.firstChild;
   for (const node of fresh) {
-    const twin = keyOf(node) === null ? plain.shift() : keyed.get(keyOf(node));
-    const kept = twin?.nodeName === node.nodeName ? match(twin, node) : node;
-    if (twin && twin !== kept) {
-      if (twin === next) next = twin.nextSibling;
-      twin.remove();
+    const existing = keyOf(node) === null ? plain.shift() : keyed.get(keyOf(node));
+    const kept = existing?.nodeName === node.nodeName ? match(existing, node) : node;
+    if (existing && existing !== kept) {
+      if (existing === next) next = existing.nextSibling;
+      existing.remove();
     }
     if (kept === next) next = kept.nextSibling;
     else parent.insertBefore(kept, next);

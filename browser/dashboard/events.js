@@ -1,13 +1,13 @@
 // A session's latest events, from when it was opened.
 
+import { clipped, code, time } from "./components.js";
 import { button, h, update } from "./dom.js";
-import { clipped, code, time } from "./pieces.js";
 
 /** @import { Session, SessionEvent } from "../index.js" */
 /** @import { Masks } from "./masks.js" */
 
-const MOST_EVENTS = 100;
-const MOST_CHARACTERS = 4000;
+const MAX_EVENTS = 100;
+const MAX_CHARACTERS = 4000;
 
 /**
  * @param {Session} session
@@ -27,7 +27,7 @@ export function eventsPanel(session, masks, changed) {
   const list = h("div", { class: "events" });
 
   session.on("*", (event) => {
-    if (events.unshift(event) > MOST_EVENTS) events.pop();
+    if (events.unshift(event) > MAX_EVENTS) events.pop();
   });
 
   function paint() {
@@ -36,7 +36,7 @@ export function eventsPanel(session, masks, changed) {
     update(
       about,
       shown.length
-        ? `Since you opened this session, newest first, ${MOST_EVENTS} at most.`
+        ? `Since you opened this session, newest first, ${MAX_EVENTS} at most.`
         : "Events show here as they happen.",
     );
     update(list, ...shown.map((event) => entry(event, masks)));
@@ -62,6 +62,6 @@ function entry(event, masks) {
       h("bdi", { class: "note" }, event.by),
       time(event.at),
     ),
-    code(clipped([JSON.stringify(data), ...lines].join("\n"), MOST_CHARACTERS)),
+    code(clipped([JSON.stringify(data), ...lines].join("\n"), MAX_CHARACTERS)),
   );
 }

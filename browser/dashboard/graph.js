@@ -1,19 +1,19 @@
 // Hand-overs as a graph: the busiest agents on an ellipse, and an arrow for each direction.
 
+import { counted, note, number } from "./components.js";
 import { svg } from "./dom.js";
-import { counted, note, number } from "./pieces.js";
 
 /** @typedef {{from: string, to: string, count: number}} Handover */
 /** @typedef {{x: number, y: number}} Point */
 
 const [WIDTH, HEIGHT, RADIUS] = [520, 400, 36];
-const MOST_AGENTS = 10;
-const MOST_LETTERS = 9;
+const MAX_AGENTS = 10;
+const MAX_LETTERS = 9;
 
 /** @param {Handover[]} handovers Commonest first. */
 export function graph(handovers) {
   const all = [...new Set(handovers.flatMap(({ from, to }) => [from, to]))];
-  const agents = all.slice(0, MOST_AGENTS);
+  const agents = all.slice(0, MAX_AGENTS);
   const places = new Map(
     agents.map((agent, index) => {
       const angle = Math.PI * (1 + (2 * index) / agents.length);
@@ -43,7 +43,7 @@ export function graph(handovers) {
 function node(agent, { x, y }) {
   const letters = [...agent];
   const name =
-    letters.length > MOST_LETTERS ? `${letters.slice(0, MOST_LETTERS - 1).join("")}…` : agent;
+    letters.length > MAX_LETTERS ? `${letters.slice(0, MAX_LETTERS - 1).join("")}…` : agent;
   return svg(
     "g",
     { class: "agent" },

@@ -1,16 +1,16 @@
 // The searchable list of sessions.
 
+import { counted, status, tag, time } from "./components.js";
 import { button, enable, h, throttled, update } from "./dom.js";
 import { Listing } from "./listing.js";
-import { counted, status, tag, time } from "./pieces.js";
-import { linkTo } from "./place.js";
+import { linkTo } from "./route.js";
 
 /** @import { Summary } from "../index.js" */
 
 const PAINT_MS = 200;
-const MOST_LABELS = 3;
+const MAX_LABELS = 3;
 
-/** @param {import("./access.js").Admin} admin */
+/** @param {import("./sign-in.js").Admin} admin */
 export function sessionList({ wire }) {
   const changed = throttled(PAINT_MS, paint);
   const listing = new Listing(wire, changed, paint);
@@ -22,14 +22,14 @@ export function sessionList({ wire }) {
   const by = h("select", { "aria-label": "Search by" }, ...options);
   const text = h("input", { type: "search", "aria-label": "Search for", maxlength: 128 });
   const form = h("form", { role: "search" }, by, text, h("button", {}, "Search"));
-  const account = h("p", { role: "status" });
+  const caption = h("p", { role: "status" });
   const rows = h("ul", { class: "rows", "aria-label": "Sessions" });
   const newer = button("Newer", () => turn(() => listing.newer()));
   const older = button("Older", () => turn(() => listing.older()));
   const pageNumber = h("span", { class: "note" });
   const pager = h("div", { class: "pager" }, newer, pageNumber, older);
   const heading = h("h1", { tabindex: -1 }, "Sessions");
-  const element = h("div", { class: "list" }, heading, form, account, rows, pager);
+  const element = h("div", { class: "list" }, heading, form, caption, rows, pager);
 
   const search = () => turn(() => listing.search({ by: by.value, text: text.value.trim() }));
   form.onsubmit = (event) => {
@@ -53,9 +53,9 @@ export function sessionList({ wire }) {
     const held = !!(pointed || rows.querySelector(":focus-visible"));
     if (!held) listing.reorder();
     const { page, problem, loading, number } = listing;
-    const said = page.rows.length ? page.account : `${page.account} None found.`;
-    account.className = problem ? "problem" : "note";
-    update(account, loading ? "Searching…" : problem || said);
+    const said = page.rows.length ? page.caption : `${page.caption} None found.`;
+    caption.className = problem ? "problem" : "note";
+    update(caption, loading ? "Searching…" : problem || said);
     update(rows, ...page.rows.map((summary) => row(summary, summary.session === selected)));
     update(pageNumber, `Page ${number}`, held && number === 1 && " · order held");
     enable(newer, !loading && number > 1);
@@ -105,8 +105,8 @@ function row(summary, selected) {
       "span",
       { class: "line" },
       status(summary.streaming ? "streaming" : summary.status),
-      ...labels.slice(0, MOST_LABELS).map(tag),
-      labels.length > MOST_LABELS && tag(`+${labels.length - MOST_LABELS}`),
+      ...labels.slice(0, MAX_LABELS).map(tag),
+      labels.length > MAX_LABELS && tag(`+${labels.length - MAX_LABELS}`),
     ),
   );
   return h("li", { "data-key": session }, link);

@@ -1,6 +1,6 @@
 // One page of summaries, kept up to date. It holds a page's worth, however many sessions change.
 
-import { reason } from "./pieces.js";
+import { reason } from "./components.js";
 import { find, matches, PAGE_ROWS } from "./search.js";
 
 /** @import { Summary, Wire } from "../index.js" */
@@ -8,16 +8,16 @@ import { find, matches, PAGE_ROWS } from "./search.js";
 
 export class Listing {
   /** @type {Page} */
-  page = { rows: [], next: undefined, account: "" };
+  page = { rows: [], next: undefined, caption: "" };
   problem = "";
   /** @type {Search} */
   #search = { by: "id", text: "" };
-  /** @type {Start[]} Of this page, and of those before it. */
+  /** @type {Start[]} Where this page and each earlier one starts. */
   #starts = [{}];
-  /** @type {Map<string, Summary> | undefined} What was heard while a page was on its way. */
-  #meanwhile;
+  /** @type {Map<string, Summary> | undefined} Summaries that came while a page was loading. */
+  #duringLoad;
   /** @type {Map<string, Summary>} Changed sessions that are to go on top, the newest last. */
-  #risen = new Map();
+  #movedUp = new Map();
   /** Rows were pushed off the first page, so its cursor would skip them. */
   #overflowed = false;
   #unwatch = () => {};
@@ -42,7 +42,7 @@ export class Listing {
   }
 
   get loading() {
-    return !!this.#meanwhile;
+    return !!this.#duringLoad;
   }
 
   get hasOlder() {
@@ -55,7 +55,7 @@ export class Listing {
     this.#starts = [{}];
     this.#unwatch();
     const prefix = search.by === "id" ? search.text : "";
-    this.#unwatch = this.#wire.watch(prefix, (summary) => this.#hear(summary));
+    this.#unwatch = this.#wire.watch(prefix, (summary) => this.#receive(summary));
     this.#load();
   }
 
@@ -73,55 +73,55 @@ export class Listing {
 
   /** Move the changed sessions to the top. */
   reorder() {
-    const risen = [...this.#risen.values()].reverse().sort((a, b) => b.at - a.at);
-    const rows = [...risen, ...this.page.rows.filter((row) => !this.#risen.has(row.session))];
+    const movedUp = [...this.#movedUp.values()].reverse().sort((a, b) => b.at - a.at);
+    const rows = [...movedUp, ...this.page.rows.filter((row) => !this.#movedUp.has(row.session))];
     this.#overflowed ||= rows.length > PAGE_ROWS;
     this.page.rows = rows.slice(0, PAGE_ROWS);
-    this.#risen.clear();
+    this.#movedUp.clear();
   }
 
   /** @returns {Promise<boolean>} Whether no later load has taken over. */
   async #load() {
-    const meanwhile = new Map();
-    this.#meanwhile = meanwhile;
+    const duringLoad = new Map();
+    this.#duringLoad = duringLoad;
     this.#changed();
     let problem = "";
     const page = await find(this.#wire, this.#search, this.#starts.at(-1) ?? {}).catch((error) => {
       problem = reason(error);
-      return { rows: [], next: undefined, account: "" };
+      return { rows: [], next: undefined, caption: "" };
     });
-    if (this.#meanwhile !== meanwhile) return false;
+    if (this.#duringLoad !== duringLoad) return false;
     this.page = page;
     this.problem = problem;
-    this.#meanwhile = undefined;
+    this.#duringLoad = undefined;
     this.#overflowed = false;
-    this.#risen.clear();
-    for (const summary of meanwhile.values()) this.#hear(summary);
+    this.#movedUp.clear();
+    for (const summary of duringLoad.values()) this.#receive(summary);
     this.#loaded();
     return true;
   }
 
   /** @param {Summary} summary */
-  #hear(summary) {
+  #receive(summary) {
     const { session, status } = summary;
-    if (this.#meanwhile) {
-      this.#meanwhile.set(session, summary);
+    if (this.#duringLoad) {
+      this.#duringLoad.set(session, summary);
       return;
     }
     const { rows } = this.page;
     const index = rows.findIndex((row) => row.session === session);
     if (status === "gone" || !matches(this.#search, summary)) {
-      this.#risen.delete(session);
+      this.#movedUp.delete(session);
       if (index < 0) return;
       rows.splice(index, 1);
       if (!rows.length && this.hasOlder) this.#load();
     } else if (summary.seq > (rows[index]?.seq ?? -1)) {
       if (index >= 0) rows[index] = summary;
       // A timeout changes a session, but is no activity.
-      const rises = this.#risen.delete(session) || (this.number === 1 && status !== "idle");
-      if (rises) this.#risen.set(session, summary);
-      if (this.#risen.size > PAGE_ROWS) {
-        this.#risen.delete(this.#risen.keys().next().value ?? "");
+      const movesUp = this.#movedUp.delete(session) || (this.number === 1 && status !== "idle");
+      if (movesUp) this.#movedUp.set(session, summary);
+      if (this.#movedUp.size > PAGE_ROWS) {
+        this.#movedUp.delete(this.#movedUp.keys().next().value ?? "");
         this.#overflowed = true;
       }
     }

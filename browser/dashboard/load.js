@@ -1,8 +1,8 @@
-// The server's load over the last minutes. It is sampled in every view, so there is a past to show.
+// The server's load over the last minutes. It is sampled in every view, so that its plots have a history.
 
+import { card, note, number, reason } from "./components.js";
 import { h, svg, update } from "./dom.js";
 import { FIGURES, sample } from "./metrics.js";
-import { card, note, number, reason } from "./pieces.js";
 
 /** @import { Sample } from "./metrics.js" */
 /** @typedef {{at: number, value: number}} Point */
@@ -11,7 +11,7 @@ const EVERY_MS = 2000;
 const [SHORTEST_MS, LONGEST_MS] = [30_000, 300_000];
 const [WIDTH, HEIGHT] = [300, 64];
 
-/** @param {import("./access.js").Admin} admin */
+/** @param {import("./sign-in.js").Admin} admin */
 export function loadView({ get, signal }) {
   const about = note("");
   const problem = h("p", { class: "problem", role: "alert" });

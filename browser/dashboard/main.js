@@ -1,14 +1,14 @@
-// The page: the way in, and then the frame around the three views.
+// The page: signing in, and then the frame around the three views.
 
-import { enter, rememberedToken } from "./access.js";
+import { status } from "./components.js";
 import { button, h, update } from "./dom.js";
 import { loadView } from "./load.js";
-import { status } from "./pieces.js";
-import { here, linkTo } from "./place.js";
+import { currentRoute, linkTo } from "./route.js";
 import { sessionsView } from "./sessions.js";
+import { rememberedToken, signIn } from "./sign-in.js";
 import { workflowsView } from "./workflows.js";
 
-/** @import { Admin } from "./access.js" */
+/** @import { Admin } from "./sign-in.js" */
 
 const brand = () =>
   h(
@@ -19,17 +19,17 @@ const brand = () =>
   );
 
 /** @type {(title: string, ...body: Node[]) => void} */
-function showDoor(title, ...body) {
-  const door = h("main", { class: "door card" }, brand(), h("h1", {}, title), ...body);
-  document.body.replaceChildren(door);
+function showCard(title, ...body) {
+  const card = h("main", { class: "sign-in card" }, brand(), h("h1", {}, title), ...body);
+  document.body.replaceChildren(card);
 }
 
 /** @param {string | undefined} token */
 function start(token) {
   const progress = h("p", { class: "note", role: "status" }, "Connecting…");
-  showDoor("Dashboard", progress);
-  enter(token, {
-    entered: showFrame,
+  showCard("Dashboard", progress);
+  signIn(token, {
+    signedIn: showFrame,
     refused: askForToken,
     waiting: (why) => update(progress, why),
   });
@@ -45,7 +45,7 @@ function askForToken(why) {
     start(input.value.trim());
   };
   const command = h("code", {}, "sessionwire token --sub NAME --role admin");
-  showDoor(
+  showCard(
     "Sign in",
     h("p", { class: "problem", role: "alert" }, why),
     form,
@@ -79,15 +79,15 @@ function showFrame(admin) {
   wire.on("status", (now) => update(connection, status(now)));
 
   function follow() {
-    const place = here();
-    const current = views.find((view) => view.name === place.view) ?? views[0];
+    const route = currentRoute();
+    const current = views.find((view) => view.name === route.view) ?? views[0];
     const links = views.map((view) => {
       view.element.hidden = view !== current;
       const href = linkTo({ view: view.name });
       return h("a", { href, "aria-current": view === current && "page" }, view.title);
     });
     update(nav, ...links);
-    for (const view of views) view.show(view === current ? place : undefined);
+    for (const view of views) view.show(view === current ? route : undefined);
   }
   addEventListener("hashchange", follow, { signal });
   follow();

@@ -1,4 +1,4 @@
-// What must not be on the screen. Every part of a state or an event that can hold it comes here.
+// Hides sensitive values. Every part of a state or event that can hold one is drawn through here.
 
 import { lookup, splitField } from "../core/patch.js";
 import { isSensitive } from "../core/sensitive.js";
@@ -6,7 +6,7 @@ import { isSensitive } from "../core/sensitive.js";
 /** @import { Data, FormState, Path, SessionEvent, State } from "../core/types.js" */
 
 const MASK = "••••••";
-/** No schema names these keys, so they are sensitive only inside a value that is so as a whole. */
+/** No schema names these keys, so they are sensitive only inside a wholly sensitive value. */
 const ANYWHERE_INSIDE = ["00", "00"];
 
 export class Masks {
@@ -20,7 +20,7 @@ export class Masks {
     this.#paths = paths;
   }
 
-  /** @param {State} state Each one, before anything of it is shown. */
+  /** @param {State} state Call with every state, before any of it is shown. */
   learn(state) {
     for (const [id, { schema }] of Object.entries(state.forms)) {
       if (this.#seen.has(schema)) continue;
@@ -52,10 +52,10 @@ export class Masks {
   }
 
   /**
-   * A form's errors or warnings. A backend's own words may quote a value.
+   * A form's errors or warnings. A backend's error text may quote a value.
    * @type {(form: FormState, kind: "errors" | "warnings") => [field: string, text: string][]}
    */
-  remarks({ id, validation, submission }, kind) {
+  messages({ id, validation, submission }, kind) {
     const quoting = this.#schemas.has(id) && submission.success === false;
     return Object.entries(validation[kind]).map(([field, text]) => [
       this.#field(id, field),
@@ -113,14 +113,14 @@ export class Masks {
         rest.length > 0 && (this.#mayHold([...path, ...ANYWHERE_INSIDE]) || path.some(isStrayRow))
       );
     }
-    // These name fields by their whole paths, or hold the backend's words.
-    const telling = {
+    // These name fields by their whole paths, or hold the backend's texts.
+    const revealing = {
       validation: true,
       submission: { result: true },
       progress: { completedFields: true, requiredFields: true },
     };
-    const tells = [3, 4].some((end) => lookup(telling, path.slice(2, end)) === true);
-    return tells && this.#schemas.has(String(path[1]));
+    const reveals = [3, 4].some((end) => lookup(revealing, path.slice(2, end)) === true);
+    return reveals && this.#schemas.has(String(path[1]));
   }
 
   /** @param {Path} path */

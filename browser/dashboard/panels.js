@@ -1,6 +1,5 @@
 // The tabs that only draw the state.
 
-import { h } from "./dom.js";
 import {
   asText,
   bar,
@@ -13,14 +12,15 @@ import {
   table,
   tag,
   time,
-} from "./pieces.js";
+} from "./components.js";
+import { h } from "./dom.js";
 
 /** @import { Data, State } from "../core/types.js" */
 /** @import { Child } from "./dom.js" */
 /** @typedef {(state: State, masks: import("./masks.js").Masks) => Child[]} Panel */
 
-const MOST_CARDS = 100;
-const MOST_ROWS = 200;
+const MAX_CARDS = 100;
+const MAX_ROWS = 200;
 
 /** @param {unknown} value */
 const cell = (value) => h("span", { class: "text", dir: "auto" }, asText(value));
@@ -29,9 +29,9 @@ const cell = (value) => h("span", { class: "text", dir: "auto" }, asText(value))
 const pairTable = (headings, pairs) => [
   table(
     headings,
-    pairs.slice(0, MOST_ROWS).map(([name, value]) => [h("code", {}, name), cell(value)]),
+    pairs.slice(0, MAX_ROWS).map(([name, value]) => [h("code", {}, name), cell(value)]),
   ),
-  pairs.length > MOST_ROWS && note(`And ${pairs.length - MOST_ROWS} more.`),
+  pairs.length > MAX_ROWS && note(`And ${pairs.length - MAX_ROWS} more.`),
 ];
 
 /** @type {Panel} */
@@ -48,8 +48,8 @@ export function forms(state, masks) {
         ["Field", "Value"],
         Object.entries(masks.value(["forms", id, "data"], form.data)),
       ),
-      ...pairTable(["Field", "Error"], masks.remarks(form, "errors")),
-      ...pairTable(["Field", "Warning"], masks.remarks(form, "warnings")),
+      ...pairTable(["Field", "Error"], masks.messages(form, "errors")),
+      ...pairTable(["Field", "Warning"], masks.messages(form, "warnings")),
       folded("Result", masks.value(["forms", id, "submission", "result"], submission.result)),
     );
   });
@@ -61,7 +61,7 @@ export function components(state) {
   /** @param {Data} component */
   const used = (component) => component.lastInteraction ?? component.createdAt;
   const all = Object.values(state.components);
-  const recent = new Set(all.toSorted((a, b) => used(b) - used(a)).slice(0, MOST_CARDS));
+  const recent = new Set(all.toSorted((a, b) => used(b) - used(a)).slice(0, MAX_CARDS));
   const cards = all
     .filter((component) => recent.has(component))
     .map(({ id, type, state, metrics, interactions }) =>
@@ -78,7 +78,7 @@ export function components(state) {
     );
   return [
     !all.length && note("No components."),
-    all.length > MOST_CARDS && note(`The ${MOST_CARDS} most recently used of ${all.length}.`),
+    all.length > MAX_CARDS && note(`The ${MAX_CARDS} most recently used of ${all.length}.`),
     ...cards,
   ];
 }

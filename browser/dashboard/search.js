@@ -1,11 +1,11 @@
-// A page of search results, and an account of what was searched to get it.
+// A page of search results, and a caption that says what was searched.
 
-import { counted, number } from "./pieces.js";
+import { counted, number } from "./components.js";
 
 /** @import { Summary, Wire } from "../index.js" */
 /** @typedef {{by: string, text: string}} Search `by` is `id`, `label` or `title`. */
 /** @typedef {{cursor?: string, after?: string, read?: number}} Start Where a page begins. */
-/** @typedef {{rows: Summary[], next: Start | undefined, account: string}} Page */
+/** @typedef {{rows: Summary[], next: Start | undefined, caption: string}} Page */
 
 export const PAGE_ROWS = 50;
 const TITLES_PER_READ = 1000;
@@ -29,12 +29,12 @@ export async function find(wire, search, start) {
     cursor: start.cursor,
     limit: PAGE_ROWS,
   });
-  let account = "All sessions, most recently active first.";
-  if (text && by === "id") account = `Searched all sessions for ids that start with “${text}”.`;
+  let caption = "All sessions, most recently active first.";
+  if (text && by === "id") caption = `Searched all sessions for ids that start with “${text}”.`;
   else if (text && cursor && sessions.length < PAGE_ROWS) {
-    account = `Searched some of the sessions for the label “${text}”. Older goes on from there.`;
-  } else if (text) account = `Searched all sessions for the label “${text}”.`;
-  return { rows: sessions, next: cursor ? { cursor } : undefined, account };
+    caption = `Searched some of the sessions for the label “${text}”. Older goes on from there.`;
+  } else if (text) caption = `Searched all sessions for the label “${text}”.`;
+  return { rows: sessions, next: cursor ? { cursor } : undefined, caption };
 }
 
 /**
@@ -48,7 +48,7 @@ async function findTitles(wire, search, { cursor, after, read = 0 }) {
   const page = (next) => ({
     rows,
     next: next && { ...next, read },
-    account: next
+    caption: next
       ? `Searched only the ${number(read)} most recent titles for “${search.text}”. Older goes on from there.`
       : `Searched all ${counted(read, "title")} for “${search.text}”.`,
   });

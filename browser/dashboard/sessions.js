@@ -1,11 +1,11 @@
 // The list of sessions, beside the one that is open.
 
+import { note } from "./components.js";
 import { sessionDetail } from "./detail.js";
 import { h } from "./dom.js";
 import { sessionList } from "./list.js";
-import { note } from "./pieces.js";
 
-/** @param {import("./access.js").Admin} admin */
+/** @param {import("./sign-in.js").Admin} admin */
 export function sessionsView(admin) {
   const list = sessionList(admin);
   const side = h("section", { class: "detail", "aria-label": "Session" });
@@ -15,9 +15,9 @@ export function sessionsView(admin) {
   /** @type {ReturnType<typeof sessionDetail> | undefined} */
   let open;
 
-  /** @param {import("./place.js").Place | undefined} place */
-  function show(place) {
-    const id = place?.session || undefined;
+  /** @param {import("./route.js").Route | undefined} route */
+  function show(route) {
+    const id = route?.session || undefined;
     const before = open?.id;
     element.classList.toggle("chosen", !!id);
     list.select(id);
@@ -26,9 +26,9 @@ export function sessionsView(admin) {
       open = id ? sessionDetail(admin, id) : undefined;
       side.replaceChildren(...(open?.elements ?? [hint]));
       if (open) open.focus();
-      else if (place) list.focus(before);
+      else if (route) list.focus(before);
     }
-    open?.show(place?.tab);
+    open?.show(route?.tab);
   }
   return { element, show };
 }

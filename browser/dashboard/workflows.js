@@ -1,12 +1,12 @@
 // What agents do across sessions. The query reads many of them, so it runs only when asked.
 
+import { bar, card, counted, note, number, reason, table } from "./components.js";
 import { h, update } from "./dom.js";
 import { graph } from "./graph.js";
-import { bar, card, counted, note, number, reason, table } from "./pieces.js";
 
 /** @typedef {{agent: string, command: string}} Command */
 /**
- * @typedef {object} Survey
+ * @typedef {object} WorkflowReport
  * @property {number} sessions
  * @property {boolean} more
  * @property {{commands: Command[], count: number}[]} sequences
@@ -14,29 +14,29 @@ import { bar, card, counted, note, number, reason, table } from "./pieces.js";
  * @property {(Command & {count: number, successRate: number})[]} commands
  */
 
-/** @param {import("./access.js").Admin} admin */
+/** @param {import("./sign-in.js").Admin} admin */
 export function workflowsView({ wire }) {
   const prefix = h("input", { type: "search", maxlength: 128 });
   const form = h("form", {}, h("label", {}, "Id prefix", prefix), h("button", {}, "Refresh"));
-  const account = h("p", { role: "status" });
+  const caption = h("p", { role: "status" });
   const body = h("div", { class: "columns" });
   const top = h("div", { class: "pager" }, h("h1", {}, "Workflows"), form);
   let reads = 0;
 
   async function read() {
     const mine = ++reads;
-    account.className = "note";
-    update(account, "Reading…");
+    caption.className = "note";
+    update(caption, "Reading…");
     try {
-      const survey = /** @type {Survey} */ (await wire.workflows(prefix.value.trim()));
+      const report = /** @type {WorkflowReport} */ (await wire.workflows(prefix.value.trim()));
       if (mine !== reads) return;
-      const sessions = counted(survey.sessions, "session");
-      update(account, `From ${sessions}${survey.more ? ", the most recent. There are more" : ""}.`);
-      update(body, ...draw(survey));
+      const sessions = counted(report.sessions, "session");
+      update(caption, `From ${sessions}${report.more ? ", the most recent. There are more" : ""}.`);
+      update(body, ...draw(report));
     } catch (error) {
       if (mine !== reads) return;
-      account.className = "problem";
-      update(account, reason(error));
+      caption.className = "problem";
+      update(caption, reason(error));
       update(body);
     }
   }
@@ -45,15 +45,15 @@ export function workflowsView({ wire }) {
     read();
   };
   return {
-    element: h("div", { class: "view stack" }, top, account, body),
-    show: (/** @type {object | undefined} */ place) => void (place && read()),
+    element: h("div", { class: "view stack" }, top, caption, body),
+    show: (/** @type {object | undefined} */ route) => void (route && read()),
   };
 }
 
 /** Rounded down, so that 100% means no failure. @param {number} rate */
 const percent = (rate) => Math.floor(rate * 100 + 1e-9);
 
-/** @param {Survey} survey */
+/** @param {WorkflowReport} report */
 function draw({ handovers, sequences, commands }) {
   if (!handovers.length && !commands.length) return [note("No agent has recorded a command.")];
   /** @param {Command} step */

@@ -1,5 +1,5 @@
 import { h, setText, show } from "./dom.js";
-import { memory } from "./memory.js";
+import { storedValue } from "./stored-value.js";
 import { isOpen } from "./transcript.js";
 
 /** @import { SessionEvent } from "../core/types.js" */
@@ -7,10 +7,10 @@ import { isOpen } from "./transcript.js";
 
 const TYPING_MS = 4000;
 /** Nothing says whether a bot will answer, so a question counts as awaited for this long. */
-const PATIENCE_MS = 30_000;
+const AWAIT_ANSWER_MS = 30_000;
 
-/** Who is about to say something: a person who types, or a bot before its first token. */
-export class Activity {
+/** Shows while a person types, or a bot has yet to send its first token. */
+export class TypingIndicator {
   #label = h("span", { class: "unseen" });
   element = h("div", { part: "typing" }, h("i"), h("i"), h("i"), this.#label);
   /** @type {{id: string, until: number} | undefined} */
@@ -18,7 +18,7 @@ export class Activity {
   /** @type {boolean | undefined} */
   #typing;
   #typingTimer = 0;
-  #patienceTimer = 0;
+  #awaitTimer = 0;
   #stopped;
   #context;
   #changed;
@@ -30,8 +30,8 @@ export class Activity {
   constructor(context, changed) {
     this.#context = context;
     this.#changed = changed;
-    this.#stopped = memory("sessionStorage", context.wire, "stopped", context.session.id);
-    this.setTyping(false); // Only those who are present see the others.
+    this.#stopped = storedValue("sessionStorage", context.wire, "stopped", context.session.id);
+    this.setTyping(false); // A connection gets presence only once it has sent its own.
   }
 
   /** @param {boolean} typing */
@@ -41,7 +41,7 @@ export class Activity {
     if (typing) this.#typingTimer = setTimeout(() => this.setTyping(false), TYPING_MS);
     if (typing === this.#typing) return;
     this.#typing = typing;
-    // A form on the same connection keeps its own keys there.
+    // A form on the same connection keeps its own keys in the presence data.
     session.setPresence({ ...session.presence[wire.connectionId ?? ""]?.data, typing });
   }
 
@@ -51,7 +51,7 @@ export class Activity {
     if (last?.type !== "user") return;
     if (name === "message-retried" || (name === "message-added" && data.messageId === last.id)) {
       this.#stopped.write(undefined);
-      this.#await(last.id, PATIENCE_MS);
+      this.#await(last.id, AWAIT_ANSWER_MS);
     } else if (name === "message-ended" && data.status === "cancelled") {
       this.#stopped.write(last.id);
       this.#await(last.id, 0);
@@ -65,7 +65,7 @@ export class Activity {
     const last = messages.at(-1);
     const asked = last?.type === "user" && !last.pending && !metadata.assignee;
     if (asked && this.#awaited?.id !== last.id) {
-      const left = Math.min(PATIENCE_MS, last.timestamp + PATIENCE_MS - Date.now());
+      const left = Math.min(AWAIT_ANSWER_MS, last.timestamp + AWAIT_ANSWER_MS - Date.now());
       this.#await(last.id, this.#stopped.read() === last.id ? 0 : left);
     }
     const awaited = asked && writesAs === "user" && Date.now() < (this.#awaited?.until ?? 0);
@@ -79,14 +79,14 @@ export class Activity {
   }
 
   dispose() {
-    clearTimeout(this.#patienceTimer);
+    clearTimeout(this.#awaitTimer);
     this.setTyping(false);
   }
 
   /** @type {(id: string, ms: number) => void} */
   #await(id, ms) {
     this.#awaited = { id, until: Date.now() + ms };
-    clearTimeout(this.#patienceTimer);
-    if (ms > 0) this.#patienceTimer = setTimeout(this.#changed, ms + 50);
+    clearTimeout(this.#awaitTimer);
+    if (ms > 0) this.#awaitTimer = setTimeout(this.#changed, ms + 50);
   }
 }

@@ -1,4 +1,4 @@
-// The small things that several views show.
+// Elements and formatting that several views share.
 
 import { h } from "./dom.js";
 
@@ -32,7 +32,7 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 /** @param {string} text */
 export const tag = (text) => h("bdi", { class: "tag" }, text);
 
-/** @param {string} name One of the server's words for how something stands. */
+/** @param {string} name A status, as the server names it. */
 export const status = (name) => h("span", { class: `tag ${TONES[name] ?? ""}` }, name);
 
 /** @param {string} text */
@@ -46,10 +46,10 @@ export function time(ms) {
   return h("time", { datetime: date.toISOString() }, format.format(date));
 }
 
-/** @type {(text: string, most: number) => string} */
-export function clipped(text, most) {
-  if (text.length <= most) return text;
-  return `${text.slice(0, most).toWellFormed()}… (${counted(text.length - most, "more character")})`;
+/** @type {(text: string, limit: number) => string} */
+export function clipped(text, limit) {
+  if (text.length <= limit) return text;
+  return `${text.slice(0, limit).toWellFormed()}… (${counted(text.length - limit, "more character")})`;
 }
 
 /** @param {unknown} value */

@@ -1,13 +1,13 @@
 /** @import { Wire } from "../core/wire.js" */
 
 /**
- * One small value of one subject's, in the browser's storage. Until the subject is known, or where
+ * A small value in the browser's storage, kept per subject. Until the subject is known, or where
  * storage is blocked or full, there is nothing to read and nothing is kept.
  * @param {"sessionStorage" | "localStorage"} area
  * @param {Wire} wire
  * @param {...string} name
  */
-export function memory(area, wire, ...name) {
+export function storedValue(area, wire, ...name) {
   const key = () => `sessionwire/1/chat/${JSON.stringify([wire.url, wire.sub, ...name])}`;
   return {
     /** @returns {any} */
@@ -24,7 +24,7 @@ export function memory(area, wire, ...name) {
         if (value === undefined) window[area].removeItem(key());
         else if (wire.sub) window[area].setItem(key(), JSON.stringify(value));
       } catch {
-        // The page goes on with what it shows.
+        // Without storage, the value lasts as long as the page.
       }
     },
   };

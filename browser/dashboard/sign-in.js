@@ -1,4 +1,4 @@
-// Getting in as an admin: with no token, or else with one that only this tab remembers.
+// Signing in as an admin: without a token, or with one that only this tab remembers.
 
 import { connect } from "../index.js";
 import { memoryAdapter } from "../storage.js";
@@ -7,14 +7,14 @@ import { memoryAdapter } from "../storage.js";
  * @typedef {object} Admin
  * @property {import("../index.js").Wire} wire
  * @property {() => string[][]} sensitivePaths
- * @property {(path: string) => Promise<Response>} get Rejects with the server's own words.
- * @property {AbortSignal} signal Aborts when this admin is no longer in.
+ * @property {(path: string) => Promise<Response>} get Rejects with the server's error message.
+ * @property {AbortSignal} signal Aborts on signing out.
  * @property {(() => void) | undefined} signOut Absent if no token was needed.
  */
 
 const SERVER = new URL(".", location.href);
 const KEY = `sessionwire-admin ${SERVER.pathname}`;
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 
 export function rememberedToken() {
   try {
@@ -37,21 +37,21 @@ function remember(token) {
 /**
  * @param {string | undefined} token
  * @param {object} on
- * @param {(admin: Admin) => void} on.entered
+ * @param {(admin: Admin) => void} on.signedIn
  * @param {(why: string) => void} on.refused Also later, as when the token expires.
  * @param {(why: string) => void} on.waiting
  */
-export function enter(token, { entered, refused, waiting }) {
+export function signIn(token, { signedIn, refused, waiting }) {
   const wire = connect({ url: SERVER, token, storage: memoryAdapter() });
-  const stay = new AbortController();
-  let isIn = false;
+  const lifetime = new AbortController();
+  let isSignedIn = false;
 
   /** @param {string} why */
   function leave(why) {
-    if (stay.signal.aborted) return;
-    stay.abort();
+    if (lifetime.signal.aborted) return;
+    lifetime.abort();
     remember(undefined);
-    queueMicrotask(() => wire.close()); // The client is still in the middle of what it announced.
+    queueMicrotask(() => wire.close()); // Not from inside the client's own event.
     refused(why);
   }
 
@@ -60,7 +60,7 @@ export function enter(token, { entered, refused, waiting }) {
     const response = await fetch(new URL(path, SERVER), {
       headers: token ? { Authorization: `Bearer ${token}` } : {},
       cache: "no-store",
-      signal: AbortSignal.any([stay.signal, AbortSignal.timeout(PATIENCE_MS)]),
+      signal: AbortSignal.any([lifetime.signal, AbortSignal.timeout(TIMEOUT_MS)]),
     });
     if (response.ok) return response;
     const { message } = await response.json().catch(() => ({}));
@@ -68,21 +68,21 @@ export function enter(token, { entered, refused, waiting }) {
   }
 
   wire.on("error", ({ code, message }) => {
-    if (code === "unauthorized") leave(token || isIn ? message : "");
+    if (code === "unauthorized") leave(token || isSignedIn ? message : "");
     else if (code === "forbidden" && wire.status !== "online") leave(message);
   });
   wire.on("status", (status) => {
-    if (stay.signal.aborted) return;
-    if (status === "offline" && !isIn) waiting("The server can't be reached. Still trying…");
+    if (lifetime.signal.aborted) return;
+    if (status === "offline" && !isSignedIn) waiting("The server can't be reached. Still trying…");
     if (status !== "online") return;
     if (wire.role !== "admin") {
       leave(`The dashboard is for admins. You are ${wire.sub}, with the role ${wire.role}.`);
-    } else if (!isIn) {
-      isIn = true;
+    } else if (!isSignedIn) {
+      isSignedIn = true;
       remember(token);
       const signOut = token ? () => leave("") : undefined;
       const sensitivePaths = () => wire.limits?.sensitivePaths ?? [];
-      entered({ wire, get, signOut, signal: stay.signal, sensitivePaths });
+      signedIn({ wire, get, signOut, signal: lifetime.signal, sensitivePaths });
     }
   });
 }

@@ -5,8 +5,8 @@ import { arrange, h, setText, show, textButton } from "./dom.js";
 
 const PAGE = 30;
 
-/** The list of one's conversations, most recent first. It is live for as long as it exists. */
-export class Directory {
+/** The subject's conversations, most recent first, kept up to date until disposed. */
+export class ConversationList {
   /** @type {Map<string, {summary: Summary, item: HTMLElement, title: Node, time: Node}>} */
   #entries = new Map();
   /** @type {string | undefined} */
@@ -31,7 +31,7 @@ export class Directory {
     const attributes = { part: "conversations", role: "group", "aria-label": say("conversations") };
     this.element = h("div", attributes, this.#list, this.#note, this.#more);
     this.#stops = [
-      wire.watch(options.prefix, (summary) => this.#take([summary])),
+      wire.watch(options.prefix, (summary) => this.#merge([summary])),
       wire.on("status", () => this.#load()),
     ];
     this.#load();
@@ -51,14 +51,14 @@ export class Directory {
       const page = await wire.sessions({ prefix: this.#options.prefix, cursor, limit: PAGE });
       this.#cursor = page.cursor ?? undefined;
       show(this.#more, page.cursor);
-      this.#take(page.sessions);
+      this.#merge(page.sessions);
     } catch (error) {
       setText(this.#note, say("refused", { reason: /** @type {Error} */ (error).message }));
     }
   }
 
   /** @param {Summary[]} summaries */
-  #take(summaries) {
+  #merge(summaries) {
     const { say } = this.#setup;
     const dates = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
     for (const summary of summaries) {

@@ -9,7 +9,7 @@ const VERSION = 1;
 const READ_MS = 3000;
 
 /** One subject's share of the storage, for one server. A failure is reported and never thrown. */
-export class Shelf {
+export class Store {
   /** @type {Map<string, string | null>} */
   #changes = new Map();
   /** @type {Promise<boolean> | undefined} */
@@ -81,8 +81,8 @@ export class Shelf {
     }
   }
 
-  /** Drop everyone's old copies. Old writes stay for a month, so that their owner can hear of them. */
-  async sweep() {
+  /** For every subject. Ops and lost edits stay for a month, so that their owner can be told. */
+  async deleteExpired() {
     for (const [key, text] of await this.#entries(this.#server)) {
       const lifetime = ["op", "left"].includes(key.split("/")[4]) ? 30 * DAY_MS : DAY_MS;
       if (Date.now() - Number.parseInt(text, 10) > lifetime) this.#changes.set(key, null);
@@ -90,7 +90,7 @@ export class Shelf {
     await this.flush();
   }
 
-  /** Forget all of this subject's. */
+  /** Delete all of this subject's entries. */
   async clear() {
     for (const [key] of await this.#entries(this.#prefix)) this.#changes.set(key, null);
     await this.flush();

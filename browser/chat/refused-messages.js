@@ -1,11 +1,11 @@
-import { memory } from "./memory.js";
+import { storedValue } from "./stored-value.js";
 
 /** @import { Data, Refusal } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
 /** @import { Row } from "./message.js" */
 
 /** Messages that were refused. They stay, also through a reload, until retried or discarded. */
-export class Failures {
+export class RefusedMessages {
   /** @type {Map<string, {args: Data, reason: string, row: Row}>} */
   #failed = new Map();
   #context;
@@ -20,7 +20,7 @@ export class Failures {
     const { wire, session, writesAs } = context;
     this.#context = context;
     this.#changed = changed;
-    this.#stored = memory("sessionStorage", wire, "failed", session.id, writesAs);
+    this.#stored = storedValue("sessionStorage", wire, "failed", session.id, writesAs);
   }
 
   get rows() {
@@ -52,7 +52,7 @@ export class Failures {
       this.#context.focusInput();
       this.#save();
     };
-    // With the same id, one that did arrive after all is not doubled.
+    // The same id keeps a message that did arrive from being doubled.
     const retry = () => {
       this.#context.session.op("message.add", args);
       discard();

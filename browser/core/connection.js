@@ -1,18 +1,18 @@
-import { Emitter, tell } from "./emitter.js";
+import { callListener, Emitter } from "./emitter.js";
 import { encode, randomId } from "./encode.js";
 import { SessionwireError } from "./errors.js";
+import { claimsOf } from "./jwt.js";
 import { Outbox } from "./outbox.js";
-import { lookup } from "./patch.js";
 import { Replica } from "./replica.js";
-import { isPrivate, withMasks } from "./sensitive.js";
-import { Shelf } from "./shelf.js";
 import { Socket } from "./socket.js";
+import { storableOp } from "./storable.js";
+import { Store } from "./store.js";
 
 /** @import { Request } from "./outbox.js" */
 /** @import { Token } from "./socket.js" */
 /** @import { Data, Guard, Storage, Summary } from "./types.js" */
 
-/** The server's defaults, for writes that are made before it has said. */
+/** The server's defaults, for writes that are made before its welcome. */
 const LIMITS = {
   opBytes: 2 ** 18,
   presenceBytes: 1024,
@@ -23,7 +23,7 @@ const LIMITS = {
 const PRESENCE_MS = 50;
 
 /** The client's side of the protocol, across any number of sockets. */
-export class Link {
+export class Connection {
   events = new Emitter();
   /** @type {"connecting" | "online" | "offline" | "closed"} */
   status = "connecting";
@@ -31,30 +31,30 @@ export class Link {
   sub;
   /** @type {Data | undefined} */
   welcome;
-  /** By this device's clock. */
+  /** When the welcome came, by this device's clock. */
   welcomedAt = 0;
-  /** @type {Shelf | undefined} */
-  shelf;
+  /** @type {Store | undefined} */
+  store;
   /** @type {Map<string, Replica>} */
   replicas = new Map();
   /** @type {Map<string, {prefix: string, listener: (summary: Summary) => void}>} */
   #watches = new Map();
-  /** @type {Map<string, number>} Until so many are confirmed, a session's messages are stale. */
+  /** @type {Map<string, number>} Unconfirmed unsubscribes. A session's messages are stale till then. */
   #unsubscribes = new Map();
   /** @type {Set<Replica>} */
   #subscribed = new Set();
-  /** @type {Set<Replica>} Those whose stored copy has been looked for. */
+  /** @type {Set<Replica>} Replicas that have read their stored copy, and so can subscribe. */
   #loaded = new Set();
   /** @type {Set<Replica>} */
   #presenceDue = new Set();
-  /** @type {Map<string, number>} */
+  /** @type {Map<string, number>} The last op number, by writer and session. */
   #counts = new Map();
   #page = randomId();
-  /** Counts welcomes and losses. Requests go out while `#adoptedAt` has caught up with it. */
+  /** Counts connects and disconnects. After each, stored ops are read before any op is sent. */
   #epoch = 0;
-  #adoptedAt = -1;
+  #storedOpsEpoch = -1;
   #flushing = false;
-  #reported = "";
+  #lastError = "";
   #url;
   #storage;
 
@@ -69,7 +69,7 @@ export class Link {
     this.outbox = new Outbox(this.#page, {
       changed: (session) => this.replicas.get(session)?.pendingChanged(),
       refused: (request, error) => this.#refused(request, error),
-      stored: () => this.status === "online" || this.events.emit("stranded"),
+      stored: () => this.status === "online" || this.events.emit("storedOffline"),
     });
     this.socket = new Socket(
       `${url.replace(/^http/, "ws")}/v1/ws`,
@@ -77,7 +77,7 @@ export class Link {
       {
         token: (token) => this.sub || this.#identify(subjectOf(token)),
         message: (message) => this.#receive(message),
-        lost: () => this.#lost(),
+        lost: () => this.#disconnected(),
         failed: (error, final) => (final ? this.close(error) : this.#report(error)),
       },
       WebSocket,
@@ -93,8 +93,6 @@ export class Link {
   get sensitivePaths() {
     return this.limits.sensitivePaths ?? [["context", "user", "email"]];
   }
-
-  // What the app asks for
 
   /** @param {string} id */
   join(id) {
@@ -121,15 +119,18 @@ export class Link {
     replica.end(error);
   }
 
-  /** @type {(replica: Replica, op: string, args: Data, guard?: Guard) => Promise<any>} */
-  write(replica, op, args, { expect } = {}) {
+  /** @type {(replica: Replica, op: string, args: Data, guard: Guard) => Promise<any>} */
+  write(replica, op, args, { expect }) {
     const session = replica.id;
     const message = { type: "op", session, op, args, expect };
     let written;
     try {
       if (replica.error) throw replica.error;
-      const stored = this.#toStore(replica, message);
-      // Another tab may send the stored ops, and would leave a gap where any other had its number.
+      const earlier = args.formId
+        ? this.outbox.waiting(session).filter((other) => other.message.args.formId === args.formId)
+        : [];
+      const stored = storableOp(message, replica, earlier, this.sensitivePaths);
+      // Another tab may send only the stored ops. Counting the others apart leaves it no gaps.
       const writer = `#${this.#page}${stored ? "" : "-"}`;
       const count = (this.#counts.get(`${writer} ${session}`) ?? 0) + 1;
       const id = `${writer}:${count}`;
@@ -142,7 +143,7 @@ export class Link {
       written = Promise.reject(error);
       queueMicrotask(() => this.#refused({ message }, /** @type {SessionwireError} */ (error)));
     }
-    written.catch(() => {}); // Nobody has to wait for it: a refusal is also an event.
+    written.catch(() => {}); // The caller needn't await it: a refusal is also an event.
     return written;
   }
 
@@ -159,7 +160,7 @@ export class Link {
     const { presenceBytes, depth } = this.limits;
     const encoded = encode(data ?? null, presenceBytes, depth);
     replica.ownPresence = `{"type":"presence","session":"${replica.id}","data":${encoded}}`;
-    // Only the latest counts, so a fast mover can't use up the connection's rate.
+    // Only the latest value is sent, so frequent updates can't use up the connection's rate limit.
     if (!this.#presenceDue.size) setTimeout(() => this.#sendPresence(), PRESENCE_MS);
     this.#presenceDue.add(replica);
   }
@@ -172,12 +173,12 @@ export class Link {
     return () => void (this.#watches.delete(id) && this.#send({ type: "unwatch", id }));
   }
 
-  /** Take up what other pages have stored, and send it. */
-  async adopt() {
+  /** Queue and send the ops that earlier pages and other tabs have stored. */
+  async loadStoredOps() {
     const epoch = this.#epoch;
-    await this.outbox.adopt();
+    await this.outbox.loadStoredOps();
     if (this.status === "closed") this.outbox.close(closed());
-    this.#adoptedAt = Math.max(this.#adoptedAt, epoch);
+    this.#storedOpsEpoch = Math.max(this.#storedOpsEpoch, epoch);
     this.#flushSoon();
   }
 
@@ -191,8 +192,6 @@ export class Link {
     this.outbox.close(error ?? closed());
   }
 
-  // What the socket brings
-
   /** @param {any} message */
   #receive(message) {
     const { type, session, id } = message;
@@ -200,11 +199,11 @@ export class Link {
     const replica = this.#unsubscribes.get(session) ? undefined : this.replicas.get(session);
     const watch = this.#watches.get(id);
     if (type === "welcome") {
-      this.#welcomed(message);
+      this.#receiveWelcome(message);
     } else if (type === "unsubscribed") {
       this.#unsubscribes.set(session, Math.max(0, (this.#unsubscribes.get(session) ?? 0) - 1));
     } else if (type === "error") {
-      this.#failed(
+      this.#receiveError(
         new SessionwireError(message.code, message.message),
         request,
         id ? undefined : replica,
@@ -212,7 +211,7 @@ export class Link {
     } else if (request && (type === "ack" || type === "result")) {
       this.outbox.succeed(request, type === "ack" ? message : message.value);
     } else if (watch && type === "summary") {
-      tell(watch.listener, message);
+      callListener(watch.listener, message);
     } else if (["event", "snapshot", "ready", "presence"].includes(type)) {
       try {
         replica?.receive(message);
@@ -224,10 +223,10 @@ export class Link {
   }
 
   /** @param {Data} welcome */
-  #welcomed(welcome) {
+  #receiveWelcome(welcome) {
     if (this.sub && welcome.sub !== this.sub) {
       const problem = `This client is ${this.sub}'s, but ${welcome.sub} is signed in. Connect anew.`;
-      for (const replica of this.replicas.values()) replica.blank();
+      for (const replica of this.replicas.values()) replica.reset();
       this.close(new SessionwireError("unauthorized", problem));
       return;
     }
@@ -235,8 +234,8 @@ export class Link {
     this.welcomedAt = Date.now();
     if (this.status === "online") return;
     this.#epoch++;
-    this.#reported = "";
-    if (this.sub) this.adopt();
+    this.#lastError = "";
+    if (this.sub) this.loadStoredOps();
     else this.#identify(welcome.sub);
     this.status = "online";
     for (const replica of this.#loaded) this.#subscribe(replica);
@@ -245,7 +244,7 @@ export class Link {
   }
 
   /** @type {(error: SessionwireError, request: Request | false | undefined, replica?: Replica) => void} */
-  #failed(error, request, replica) {
+  #receiveError(error, request, replica) {
     const session = request ? request.message.session : replica?.id;
     if (request && !request.caller && error.code === "forbidden" && !this.replicas.has(session)) {
       this.outbox.remove(request, true); // The tab that wrote it may have other grants.
@@ -263,7 +262,7 @@ export class Link {
     }
   }
 
-  #lost() {
+  #disconnected() {
     this.#epoch++;
     this.outbox.rewind();
     this.#subscribed.clear();
@@ -272,18 +271,16 @@ export class Link {
     for (const replica of this.replicas.values()) replica.interrupt();
   }
 
-  // The rest
-
-  /** @param {string | undefined} sub Nothing stored is read or written until it is known. */
+  /** @param {string | undefined} sub The storage is not touched until the subject is known. */
   #identify(sub) {
     if (!sub) return;
     this.sub = sub;
     if (this.#storage) {
-      this.shelf = new Shelf(this.#storage, this.#url, sub, (error) => this.#report(error));
-      this.outbox.storeOn(this.shelf);
-      this.outbox.leftovers.load(this.shelf).then(() => this.events.emit("leftovers"));
+      this.store = new Store(this.#storage, this.#url, sub, (error) => this.#report(error));
+      this.outbox.attachStore(this.store);
+      this.outbox.leftovers.load(this.store).then(() => this.events.emit("leftovers"));
     }
-    this.adopt();
+    this.loadStoredOps();
     for (const replica of this.replicas.values()) this.#load(replica);
     this.events.emit("identified");
   }
@@ -291,7 +288,7 @@ export class Link {
   /** @param {Replica} replica */
   async #load(replica) {
     if (!this.sub) return;
-    await (this.shelf && replica.load(this.shelf));
+    await (this.store && replica.load(this.store));
     if (this.replicas.get(replica.id) !== replica) return;
     this.#loaded.add(replica);
     if (this.status === "online") this.#subscribe(replica);
@@ -325,33 +322,11 @@ export class Link {
     this.#flushing = true;
     queueMicrotask(() => {
       this.#flushing = false;
-      const ready = this.#adoptedAt === this.#epoch && this.#subscribed.size === this.replicas.size;
+      const ready =
+        this.#storedOpsEpoch === this.#epoch && this.#subscribed.size === this.replicas.size;
       if (this.status !== "online" || !ready) return;
       for (const frame of this.outbox.frames(this.limits)) this.socket.send(frame);
     });
-  }
-
-  /** @type {(replica: Replica, message: {op: string, args: Data, expect?: any}) => object | undefined} */
-  #toStore(replica, message) {
-    const { formId, schema: given, seen } = message.args;
-    const earlier = formId
-      ? this.outbox.waiting(replica.id).filter((r) => r.message.args.formId === formId)
-      : [];
-    const schemas = [
-      lookup(replica.confirmed.forms, [formId, "schema"]),
-      ...earlier.map((request) => request.message.args.schema),
-      given,
-    ].filter(Boolean);
-    const unstored = earlier
-      .filter((request) => !request.storable)
-      .map((request) => request.message);
-    const mayNot = (/** @type {Data | undefined} */ schema) =>
-      isPrivate(message, schema, this.sensitivePaths, unstored);
-    if ((schemas.length ? schemas : [undefined]).some(mayNot)) return undefined;
-    const masked = seen && schemas.reduce((data, schema) => withMasks(schema, data), seen);
-    if (masked === seen) return message;
-    // The server has the sensitive answers, and can tell whether they have changed since.
-    return { ...message, args: { ...message.args, seen: masked, seenAt: replica.position?.seq } };
   }
 
   /** @type {(request: {message: any}, error: SessionwireError) => void} */
@@ -363,14 +338,14 @@ export class Link {
       console.warn(`sessionwire: ${op}: ${error.message}`);
   }
 
-  /** @param {SessionwireError} error The same trouble is reported once, not at every try. */
+  /** @param {SessionwireError} error A repeated error is reported once, not at every retry. */
   #report(error) {
-    if (error.message === this.#reported) return;
-    this.#reported = error.message;
+    if (error.message === this.#lastError) return;
+    this.#lastError = error.message;
     if (!this.events.emit("error", error)) console.warn(`sessionwire: ${error.message}`);
   }
 
-  /** @param {Link["status"]} status */
+  /** @param {Connection["status"]} status */
   #setStatus(status) {
     if (status === this.status) return;
     this.status = status;
@@ -385,17 +360,10 @@ export class Link {
 const closed = () => new SessionwireError("closed", "This client or session was closed.");
 
 /**
- * Whose a JWT says it is. That only picks the storage: the server has the last word.
+ * The subject that a token claims, which only picks the storage. The server's welcome must agree.
  * @param {string | undefined} token
- * @returns {string | undefined}
  */
 function subjectOf(token) {
-  try {
-    const base64 = token?.split(".")[1]?.replaceAll("-", "+").replaceAll("_", "/") ?? "";
-    const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
-    const { sub, role, sessions } = JSON.parse(new TextDecoder().decode(bytes));
-    return typeof sub === "string" && (role || sessions) ? sub : undefined;
-  } catch {
-    return undefined;
-  }
+  const { sub, role, sessions } = claimsOf(token);
+  return typeof sub === "string" && (role || sessions) ? sub : undefined;
 }

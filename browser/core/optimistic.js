@@ -7,7 +7,7 @@ import { apply, lookup } from "./patch.js";
 /** @import { Message, State } from "./types.js" */
 
 /** @type {WeakMap<Request, Message>} A pending message keeps its identity from state to state. */
-const drafts = new WeakMap();
+const pendingMessages = new WeakMap();
 
 /**
  * @param {State} confirmed
@@ -23,24 +23,24 @@ export function withPending(confirmed, requests, sub) {
     const { op, args } = request.message;
     try {
       if (op === "message.add" && args.messageId && !known.has(args.messageId)) {
-        state = apply(state, [["add", ["messages"], draftOf(request, sub)]], copies);
+        state = apply(state, [["add", ["messages"], pendingMessage(request, sub)]], copies);
       } else if (op?.startsWith("form.") && lookup(state.forms, [args.formId])) {
         const form = predicted(state.forms[args.formId], request.message, request.storable);
         state = apply(state, [["set", ["forms", args.formId], form]], copies);
       }
     } catch {
-      // It doesn't fit what is there, and the server will say so.
+      // The op doesn't apply to this state, so the server will refuse it.
     }
   }
   return state;
 }
 
 /** @type {(request: Request, by: string | undefined) => Message} */
-function draftOf(request, by) {
+function pendingMessage(request, by) {
   const { messageId: id, streaming, content = "", ...rest } = request.message.args;
   const status = streaming ? "streaming" : "done";
   const timestamp = request.queuedAt;
-  const draft = drafts.get(request) ?? {
+  const draft = pendingMessages.get(request) ?? {
     ...rest,
     id,
     content,
@@ -49,6 +49,6 @@ function draftOf(request, by) {
     timestamp,
     pending: true,
   };
-  drafts.set(request, draft);
+  pendingMessages.set(request, draft);
   return draft;
 }

@@ -1,0 +1,83 @@
+/** @import { Connection } from "./connection.js" */
+
+const SCAN_MS = 15_000;
+
+/**
+ * Reacts to the page: the network changing, the page hiding or closing, and other tabs' ops.
+ * @param {Connection} connection
+ */
+export function followLifecycle(connection) {
+  const closed = new AbortController();
+  /** @type {BroadcastChannel | undefined} */
+  let channel;
+  let paused = false;
+  let announcing = false;
+
+  /** @type {(target: EventTarget, name: string, listener: () => void) => void} */
+  const on = (target, name, listener) =>
+    target.addEventListener(name, listener, { signal: closed.signal });
+
+  function openChannel() {
+    channel?.close();
+    channel =
+      connection.store &&
+      globalThis.BroadcastChannel &&
+      new BroadcastChannel(connection.store.name);
+    channel?.addEventListener("message", () => connection.loadStoredOps());
+  }
+
+  function closeChannel() {
+    if (connection.outbox.waiting().length) channel?.postMessage("ops");
+    channel?.close();
+    channel = undefined;
+  }
+
+  function save() {
+    for (const replica of connection.replicas.values()) replica.save();
+    connection.store?.flush();
+  }
+
+  function wake() {
+    if (!paused) connection.socket.wake();
+  }
+
+  connection.events.on("identified", openChannel);
+  openChannel();
+  // Another tab may have a working socket, and can show these ops in any case.
+  connection.events.on("storedOffline", () => {
+    if (announcing) return;
+    announcing = true;
+    setTimeout(() => {
+      announcing = false;
+      channel?.postMessage("ops");
+    }, 100);
+  });
+  // A tab that crashed could not announce its stored ops.
+  const scan = setInterval(() => connection.loadStoredOps(), SCAN_MS);
+  const cleanup = setTimeout(() => connection.store?.deleteExpired(), SCAN_MS);
+
+  on(window, "online", wake);
+  on(window, "offline", wake);
+  on(document, "resume", wake);
+  on(document, "visibilitychange", () => (document.hidden ? save() : wake()));
+  // An open socket or channel would keep the page out of the back-forward cache.
+  on(window, "pagehide", () => {
+    paused = true;
+    save();
+    closeChannel();
+    connection.socket.stop();
+  });
+  on(window, "pageshow", () => {
+    paused = false;
+    openChannel();
+    wake();
+  });
+
+  connection.events.on("status", (status) => {
+    if (status !== "closed") return;
+    closed.abort();
+    clearInterval(scan);
+    clearTimeout(cleanup);
+    closeChannel();
+  });
+}
