@@ -265,13 +265,13 @@ async def test_a_mark_is_the_next_revision_and_is_not_listed(store, revs):
     assert await commit(store, entry("s", revs + 1)) == {"s"}
 
 
-async def test_notes(store):
+async def test_metadata(store):
     assert await store.read_metadata("n") is None
     await store.write_metadata("n", b"old"), await store.write_metadata("n", b"\x00new")
     assert await store.read_metadata("n") == b"\x00new"
 
 
-async def test_a_revision_of_an_earlier_life_is_a_conflict(store):
+async def test_a_revision_of_an_earlier_incarnation_is_a_conflict(store):
     await commit(store, entry("s", 1, incarnation=7))
     await commit(store, Write("s", 1, erase=True, incarnation=7))
     await commit(store, entry("s", 1, incarnation=8))

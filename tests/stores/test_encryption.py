@@ -24,6 +24,7 @@ from harness.storage import (
     of,
     sql,
 )
+from harness.stores import Notified
 from sessionwire.records import Row, RowRange, Write
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.storage import SqliteStore
@@ -207,3 +208,14 @@ async def test_rekey_says_what_is_in_its_way(encrypted, tmp_path):
         await start(encrypted.store, NEW_KEY)
     assert (await attempt()).exit_code == 0
     assert (await command("check", encrypted.store, key=NEW_KEY)).exit_code == 0
+
+
+async def test_a_published_message_is_encrypted_on_its_way(tmp_path):
+    plain = SqliteStore(tmp_path / "store.db")
+    store = with_encryption(plain, OLD_KEY)
+    with_key, without_key = Notified(), Notified()
+    store.notifications.subscribe("with key", with_key)
+    plain.notifications.subscribe("without key", without_key)
+    await store.notifications.publish(b"who is typing", "node")
+    assert with_key.get_nowait() == ("node", b"who is typing")
+    assert b"typing" not in without_key.get_nowait()[1]

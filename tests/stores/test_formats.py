@@ -10,7 +10,7 @@ import pytest
 from harness import ManualClock, Tab
 from harness.frames import op, prefer
 from sessionwire.storage.postgres import schema
-from sessionwire.storage.sqlite.file import FORMAT_VERSION
+from sessionwire.storage.sqlite.schema import FORMAT_VERSION
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

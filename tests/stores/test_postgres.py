@@ -16,7 +16,7 @@ from sessionwire.records import Write
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.storage import StoreFailed
 from sessionwire.storage.postgres import PostgresStore, notifications, store
-from sessionwire.storage.postgres.whole import exclusive
+from sessionwire.storage.postgres.locking import exclusive
 
 KEY = "k" * 32
 

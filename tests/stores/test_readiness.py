@@ -12,7 +12,7 @@ from harness.frames import contents, op
 from harness.process import ServerProcess
 from harness.server import SECRET
 from sessionwire.records import Write
-from sessionwire.storage import StoreFailed, probe
+from sessionwire.storage import StoreFailed, readiness
 from sessionwire.storage.postgres import PostgresStore, pool
 
 WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
@@ -58,7 +58,7 @@ async def test_a_flood_of_probes_makes_one_write_a_second(server, http, monkeypa
     api, commits = http(server.url), []
     with closing(sqlite3.connect(server.store)) as db:
         for second in range(4):
-            monkeypatch.setattr(probe, "monotonic", lambda second=second: second)
+            monkeypatch.setattr(readiness, "monotonic", lambda second=second: second)
             versions = set(db.execute("PRAGMA data_version"))
             for _ in range(8):
                 assert await status(api) == 200
@@ -84,8 +84,8 @@ async def test_a_missing_standby_shows_and_holds_one_connection(
 ):
     api = http((await serve(postgres_url)).url)
     with monkeypatch.context() as hurried:
-        hurried.setattr(probe, "TIMEOUT_SECONDS", 0.3)
-        hurried.setattr(probe, "INTERVAL_SECONDS", 0)
+        hurried.setattr(readiness, "TIMEOUT_SECONDS", 0.3)
+        hurried.setattr(readiness, "INTERVAL_SECONDS", 0)
         standby("nobody")
         for _ in range(3):
             assert await asyncio.gather(*(status(api) for _ in range(5))) == [503] * 5

@@ -12,8 +12,9 @@ from harness.storage import sql
 from sessionwire.records import ANY_REV, Row, Trim, Write
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.storage import SqliteStore
-from sessionwire.storage.sqlite import heads, traces
-from sessionwire.storage.sqlite.reading import Snapshot, read_only
+from sessionwire.storage.sqlite import scrubbing, session_cache
+from sessionwire.storage.sqlite.connection import open_read_only
+from sessionwire.storage.sqlite.snapshot import Snapshot
 
 
 async def start(path):
@@ -72,7 +73,9 @@ async def test_a_reader_only_delays_a_purge(server, tab):
     assert b"ada@example.com" not in server.stored_bytes()
 
 
-async def test_heads_that_only_the_log_knew_are_found_after_a_crash(serve, server, tab, tmp_path):
+async def test_revisions_that_only_the_log_knew_are_found_after_a_crash(
+    serve, server, tab, tmp_path
+):
     await tab.op("session.update", title="first")
     await server.wire.sessions()
     await tab.op("session.update", title="second")
@@ -84,9 +87,9 @@ async def test_heads_that_only_the_log_knew_are_found_after_a_crash(serve, serve
     assert (await restarted.wire.sessions())["sessions"][0]["title"] == "second"
 
 
-async def test_a_crash_finds_the_heads_of_busy_and_quiet_sessions(tmp_path, monkeypatch):
-    monkeypatch.setattr(heads, "MOST_ENTRIES_TO_RECOVER", 12)
-    monkeypatch.setattr(heads, "HEADS_AT_ONCE", 4)
+async def test_a_crash_finds_the_revisions_of_busy_and_quiet_sessions(tmp_path, monkeypatch):
+    monkeypatch.setattr(session_cache, "MAX_ENTRIES_TO_RECOVER", 12)
+    monkeypatch.setattr(session_cache, "FLUSH_BATCH_ROWS", 4)
     store, rng, revs = SqliteStore(tmp_path / "s.db"), random.Random(5), Counter()
     await store.open()
     for turn in range(60):
@@ -96,7 +99,7 @@ async def test_a_crash_finds_the_heads_of_busy_and_quiet_sessions(tmp_path, monk
         crashed = tmp_path / f"crashed{turn}.db"
         with closing(sqlite3.connect(tmp_path / "s.db")) as db:
             db.execute("VACUUM INTO ?", (str(crashed),))
-        with read_only(crashed) as db:
+        with open_read_only(crashed) as db:
             recovered = Snapshot(db)
             assert {id: (await recovered.load(id)).rev for id in revs} == revs
             [(to_recover,)] = db.execute("SELECT count(*) FROM log, progress WHERE id > entry")
@@ -104,7 +107,7 @@ async def test_a_crash_finds_the_heads_of_busy_and_quiet_sessions(tmp_path, monk
     await store.close()
 
 
-async def test_a_commit_goes_between_the_slices_of_a_long_list(tmp_path):
+async def test_a_commit_goes_between_the_batches_of_a_long_list(tmp_path):
     store, ids = SqliteStore(tmp_path / "s.db"), [f"s{n}" for n in range(2000)]
     await store.open()
     await store.commit([Write(id, 0, b"entry", 1, 1, b"", 1) for id in ids], "node")
@@ -141,7 +144,7 @@ async def test_no_byte_of_an_erased_session_is_left_in_a_busy_file(
     tmp_path, monkeypatch, pragmas, reserved
 ):
     """SQLite moves rows between pages as others come and go, and leaves stale copies."""
-    monkeypatch.setattr(traces, "SLICE_BYTES", 65536)
+    monkeypatch.setattr(scrubbing, "SLICE_BYTES", 65536)
     lay_out(tmp_path / "s.db", *pragmas, reserved=reserved)
     store, rng, revs, last = SqliteStore(tmp_path / "s.db"), random.Random(3), Counter(), {}
     sessions = [f"{rng.choice(['doomed', 'kept'])}{n}" for n in range(300)]

@@ -130,10 +130,11 @@ def _findings(location: Path | str) -> "Findings":
 
     from sessionwire.records import StoreDamaged
     from sessionwire.server import checking
-    from sessionwire.storage.sqlite.reading import Snapshot, read_only
+    from sessionwire.storage.sqlite.connection import open_read_only
+    from sessionwire.storage.sqlite.snapshot import Snapshot
 
     async def in_postgres(url: str) -> "Findings":
-        from sessionwire.storage.postgres.reading import snapshot
+        from sessionwire.storage.postgres.snapshot import snapshot
 
         with progress("Checking") as report:
             async with snapshot(url) as view:
@@ -142,7 +143,11 @@ def _findings(location: Path | str) -> "Findings":
     try:
         if isinstance(location, str):
             return asyncio.run(in_postgres(location))
-        with read_only(location) as db, progress("Checking") as report, asyncio.Runner() as runner:
+        with (
+            open_read_only(location) as db,
+            progress("Checking") as report,
+            asyncio.Runner() as runner,
+        ):
             # The check never yields, so it needs the KeyboardInterrupt that `run` would hold back.
             return runner.get_loop().run_until_complete(
                 checking.check(Snapshot(db), _keys(), report)

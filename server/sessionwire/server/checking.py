@@ -11,8 +11,8 @@ from sessionwire.kernel.session import Session
 from sessionwire.records import Entry, Kind, Lookup, Row, RowRange, Stored, StoreDamaged
 from sessionwire.runtime.tombstones import is_tombstone
 from sessionwire.settings import Settings
-from sessionwire.storage.key_note import NOTE, check_keys
-from sessionwire.storage.keys import Keys, place
+from sessionwire.storage.key_ids import KEY_IDS, check_keys
+from sessionwire.storage.keys import Keys
 
 PAGE_BYTES = 16 * 2**20
 
@@ -49,7 +49,7 @@ class Findings(Struct):
 async def check(view: View, keys: Keys | None, report: Callable[[int, int], None]) -> Findings:
     findings = Findings()
     try:
-        check_keys(await view.read_metadata(NOTE), keys)
+        check_keys(await view.read_metadata(KEY_IDS), keys)
         findings.faults += await view.faults()
         ids = await view.session_ids()
     except StoreDamaged as damage:
@@ -76,22 +76,22 @@ class _Checker:
     async def check(self, id: str) -> None:
         await self._replay(id)
         for summary in await self._view.read_summaries(id):
-            orjson.loads(decode_record(self._decrypt(place(id, "summary"), summary)))
+            orjson.loads(decode_record(self._decrypt((id, "summary", ""), summary)))
         rev = 0  # The log behind the checkpoint is still read, by clients that resume.
         while entries := await self._view.read_log(id, 0, rev, PAGE_BYTES):
             for entry in entries:
-                decode_record(self._decrypt(place(id, "log"), entry.body))
+                decode_record(self._decrypt((id, "log", ""), entry.body))
             rev = entries[-1].rev
         for kind in get_args(Kind):
             span = RowRange(kind, max_bytes=PAGE_BYTES)
             while rows := await self._view.read_archive(id, span):
                 for row in rows:
-                    orjson.loads(decode_record(self._decrypt(place(id, kind, row.key), row.body)))
+                    orjson.loads(decode_record(self._decrypt((id, kind, row.key), row.body)))
                 span = span._replace(before=rows[-1].rank)
 
     async def _replay(self, id: str) -> None:
         def decrypted(part: str, entry: Entry) -> Entry:
-            return Entry(entry.rev, self._decrypt(place(id, part), entry.body))
+            return Entry(entry.rev, self._decrypt((id, part, ""), entry.body))
 
         rev, wake, checkpoint, tail, _ = await self._view.load(id)
         checkpoint = checkpoint and decrypted("checkpoint", checkpoint)

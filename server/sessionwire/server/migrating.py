@@ -1,64 +1,58 @@
-"""Copying a stopped store between SQLite and PostgreSQL. Its records pass as they are."""
+"""Copying a stopped store between SQLite and PostgreSQL. Records are copied unchanged."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from sessionwire.kernel.session import Session
-from sessionwire.records import Entry, StoreDamaged
+from sessionwire.records import StoreDamaged
 from sessionwire.runtime.tombstones import is_tombstone
 from sessionwire.settings import Settings
-from sessionwire.storage.keys import Keys, place
-from sessionwire.storage.postgres import whole as postgres
-from sessionwire.storage.postgres.reading import Snapshot, snapshot
-from sessionwire.storage.sqlite import whole as sqlite
-from sessionwire.storage.tables import TABLES
-
-Report = Callable[[int, int], None]
+from sessionwire.storage import Sessions
+from sessionwire.storage.bulk import TABLES, Insert, Report
+from sessionwire.storage.encryption import EncryptedSessions
+from sessionwire.storage.keys import Keys
+from sessionwire.storage.postgres import bulk as postgres
+from sessionwire.storage.postgres.locking import exclusive, fence
+from sessionwire.storage.postgres.snapshot import Snapshot, snapshot
+from sessionwire.storage.sqlite import bulk as sqlite
 
 
 async def to_postgres(path: Path, url: str, report: Report) -> int:
     """Returns the number of sessions."""
-    with sqlite.stopped(path) as source:
-        async with postgres.filling(url) as target:
-            return await _copy(source, target, report)
+    with sqlite.dumping(path) as source:
+        async with postgres.loading(url) as insert:
+            return await _copy(source, insert, report)
 
 
 async def to_sqlite(url: str, path: Path, keys: Keys | None, report: Report) -> int:
     """Returns the number of sessions. With `keys`, an encrypted store takes less room."""
-    async with postgres.exclusive(url) as holder, snapshot(url) as source:
-        with sqlite.filling(path, partial(_is_sensitive, source, keys, Settings())) as target:
-            count = await _copy(source, target, report)
-            await postgres.fence(url)
-            await holder.execute("SELECT")  # Had the lock been lost, a server might have written.
+    async with exclusive(url) as lock_holder, snapshot(url) as source:
+        sessions = EncryptedSessions(source, keys) if keys else source
+        with sqlite.loading(path, partial(_is_sensitive, sessions, Settings())) as insert:
+            count = await _copy(source, insert, report)
+            await fence(url)
+            # This raises if the lock was lost, in which case a server may have written meanwhile.
+            await lock_holder.execute("SELECT")
             return count
 
 
-async def _copy(
-    source: sqlite.Stopped | Snapshot, target: sqlite.Filling | postgres.Filling, report: Report
-) -> int:
-    counts = {table: await source.count(table) for table in TABLES}
+async def _copy(source: sqlite.Dump | Snapshot, insert: Insert, report: Report) -> int:
+    total = sum([await source.count(table) for table in TABLES])
     done = sessions = 0
     for table in TABLES:
         async for rows in source.batches(table):
-            await target.add(table, rows)
-            report(done := done + len(rows), sum(counts.values()))
+            await insert(table, rows)
+            report(done := done + len(rows), total)
             if table == "sessions":
                 sessions += sum(not is_tombstone(row[0]) for row in rows)
     return sessions
 
 
-async def _is_sensitive(source: Snapshot, keys: Keys | None, settings: Settings, id: str) -> bool:
-    """SQLite lays out such a session so that it can be scrubbed. An unreadable one might be one."""
-
-    def opened(part: str, entry: Entry) -> Entry:
-        return Entry(entry.rev, keys.decrypt(place(id, part), entry.body)) if keys else entry
-
-    stored, session = await source.load(id), Session(id, settings)
+async def _is_sensitive(sessions: Sessions, settings: Settings, id: str) -> bool:
+    """SQLite pads the rows of such a session. An unreadable session is padded too, to be safe."""
+    session = Session(id, settings)
     try:
-        checkpoint = stored.checkpoint and opened("checkpoint", stored.checkpoint)
-        tail = [opened("log", entry) for entry in stored.tail]
-        session.restore(stored._replace(checkpoint=checkpoint, tail=tail))
+        session.restore(await sessions.load(id))
         return bool(session.internal["sensitive"])
     except (StoreDamaged, LookupError, TypeError, ValueError):
         return True

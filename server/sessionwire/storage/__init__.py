@@ -1,4 +1,4 @@
-"""Where sessions are kept. A store holds opaque bytes, and knows no rule."""
+"""Where sessions are kept. A store holds opaque bytes, and knows nothing of what they mean."""
 
 from .interface import Sessions, Store, StoreFailed
 from .notifications import Listener, Notifications

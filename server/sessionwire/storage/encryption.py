@@ -1,4 +1,4 @@
-"""Encryption at rest, as a wrapper around any store."""
+"""Encryption at rest, as a wrapper around any store and its notifications."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -9,30 +9,30 @@ from msgspec.structs import replace
 from sessionwire.records import Entry, Lookup, Row, RowKey, Stored, StoreDamaged, SummaryRow, Write
 
 from .interface import Sessions, Store
-from .key_note import NOTE, admit
-from .keys import OVERHEAD_BYTES, Encrypt, Keys, place
+from .key_ids import KEY_IDS, add_first_key
+from .keys import OVERHEAD_BYTES, Encrypt, Keys
 from .notifications import Listener, Notifications
 
 Record = TypeVar("Record", Entry, Row)
 
 
 def with_encryption(store: Store, keys: str | None) -> Store:
-    """The store, encrypted under these comma-separated keys. It opens only if they fit it."""
-    return _Plain(store) if keys is None else _Encrypted(store, Keys(keys))
+    """`keys` are separated by commas. The store opens only with the keys that its records need."""
+    return _PlainStore(store) if keys is None else _EncryptedStore(store, Keys(keys))
 
 
 async def _open(store: Store, keys: Keys | None) -> None:
     await store.open()
     try:
-        if note := admit(await store.read_metadata(NOTE), keys):
-            await store.write_metadata(NOTE, note)
+        if ids := add_first_key(await store.read_metadata(KEY_IDS), keys):
+            await store.write_metadata(KEY_IDS, ids)
     except BaseException:
         await store.close()
         raise
 
 
-class _Plain:
-    """It won't open an encrypted store. Every other call is the store's own method."""
+class _PlainStore:
+    """Refuses to open an encrypted store, and adds no cost to any other call."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -46,30 +46,25 @@ class _Plain:
 
 class EncryptedSessions:
     def __init__(self, sessions: Sessions, keys: Keys) -> None:
-        self._sessions = sessions
-        self._keys = keys
+        self._sessions, self._keys = sessions, keys
 
     async def load(self, session: str, known_rev: int = 0) -> Stored:
-        rev, wake, checkpoint, tail, incarnation = await self._sessions.load(session, known_rev)
-        checkpoint = checkpoint and self._entry(place(session, "checkpoint"), checkpoint)
-        log = place(session, "log")
-        return Stored(
-            rev, wake, checkpoint, [self._entry(log, entry) for entry in tail], incarnation
+        stored = await self._sessions.load(session, known_rev)
+        return stored._replace(
+            checkpoint=stored.checkpoint and self._entry(session, "checkpoint", stored.checkpoint),
+            tail=[self._entry(session, "log", entry) for entry in stored.tail],
         )
 
     async def read_log(self, session: str, seq: int, after_rev: int, max_bytes: int) -> list[Entry]:
-        log = place(session, "log")
         return await _page(
             lambda budget: self._sessions.read_log(session, seq, after_rev, budget),
-            lambda entry: self._entry(log, entry),
+            lambda entry: self._entry(session, "log", entry),
             max_bytes,
         )
 
     async def read_archive(self, session: str, lookup: Lookup) -> list[Row]:
         def decrypted(row: Row) -> Row:
-            return replace(
-                row, body=self._keys.decrypt(place(session, row.kind, row.key), row.body)
-            )
+            return replace(row, body=self._keys.decrypt((session, row.kind, row.key), row.body))
 
         if isinstance(lookup, RowKey):
             return [decrypted(row) for row in await self._sessions.read_archive(session, lookup)]
@@ -80,66 +75,45 @@ class EncryptedSessions:
         )
 
     async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
-        encrypt = self._keys.batch()
+        encrypt = self._keys.encryptor()
         return await self._sessions.commit([_encrypted(w, encrypt) for w in writes], node)
 
-    def _entry(self, place: bytes, entry: Entry) -> Entry:
-        return Entry(entry.rev, self._keys.decrypt(place, entry.body))
+    def _entry(self, session: str, kind: str, entry: Entry) -> Entry:
+        return Entry(entry.rev, self._keys.decrypt((session, kind, ""), entry.body))
 
 
-class _Encrypted(EncryptedSessions):
-    """No method is passed on wholesale, so that a new one can't let content by in the clear."""
-
+class _EncryptedStore(EncryptedSessions):
     def __init__(self, store: Store, keys: Keys) -> None:
         super().__init__(store, keys)
         self._store = store
         self.notifications = _EncryptedNotifications(store.notifications, keys)
+        # These carry no content. With `__getattr__`, a method added later could leak plain text.
+        self.close, self.ping, self.scrub = store.close, store.ping, store.scrub
+        self.claim_due = store.claim_due
+        self.revoke, self.revoked_at = store.revoke, store.revoked_at
+        self.read_metadata, self.write_metadata = store.read_metadata, store.write_metadata
 
     async def open(self) -> None:
         await _open(self._store, self._keys)
-
-    async def close(self) -> None:
-        await self._store.close()
 
     @asynccontextmanager
     async def lock(self, session: str) -> AsyncIterator[Sessions]:
         async with self._store.lock(session) as locked:
             yield EncryptedSessions(locked, self._keys)
 
-    async def claim_due(self, now: int, until: int, limit: int) -> list[str]:
-        return await self._store.claim_due(now, until, limit)
-
     async def list_sessions(
         self, prefix: str, before: tuple[int, str] | None, limit: int
     ) -> list[SummaryRow]:
-        return [self._listed(row) for row in await self._store.list_sessions(prefix, before, limit)]
+        return list(map(self._summary, await self._store.list_sessions(prefix, before, limit)))
 
     async def find_sessions(self, sessions: Collection[str]) -> list[SummaryRow]:
-        return [self._listed(row) for row in await self._store.find_sessions(sessions)]
+        return list(map(self._summary, await self._store.find_sessions(sessions)))
 
-    async def revoke(self, sub: str, at: int, node: str) -> None:
-        await self._store.revoke(sub, at, node)
-
-    async def revoked_at(self, sub: str) -> int | None:
-        return await self._store.revoked_at(sub)
-
-    async def scrub(self) -> None:
-        await self._store.scrub()
-
-    async def read_metadata(self, name: str) -> bytes | None:
-        return await self._store.read_metadata(name)
-
-    async def write_metadata(self, name: str, value: bytes) -> None:
-        await self._store.write_metadata(name, value)
-
-    async def ping(self) -> None:
-        await self._store.ping()
-
-    def _listed(self, row: SummaryRow) -> SummaryRow:
+    def _summary(self, row: SummaryRow) -> SummaryRow:
         try:
-            summary = self._keys.decrypt(place(row.session, "summary"), row.summary)
+            summary = self._keys.decrypt((row.session, "summary", ""), row.summary)
         except StoreDamaged:
-            summary = b""  # The engine lists this one as damaged, and the others as they are.
+            summary = b""  # The runtime lists this session as damaged, and the listing goes on.
         return row._replace(summary=summary)
 
 
@@ -154,7 +128,7 @@ class _EncryptedNotifications:
         self._notifications.unsubscribe(node)
 
     async def publish(self, message: bytes, node: str) -> None:
-        await self._notifications.publish(self._keys.batch()(place(node, "told"), message), node)
+        await self._notifications.publish(self._keys.encryptor()((node, "told", ""), message), node)
 
 
 class _DecryptingListener:
@@ -162,28 +136,22 @@ class _DecryptingListener:
         self._listener, self._keys = listener, keys
 
     def on_message(self, node: str, message: bytes) -> None:
-        with suppress(StoreDamaged):  # That node has a key that this one has yet to get.
-            self._listener.on_message(node, self._keys.decrypt(place(node, "told"), message))
+        with suppress(StoreDamaged):  # During a change of keys, the sender may be a key ahead.
+            self._listener.on_message(node, self._keys.decrypt((node, "told", ""), message))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._listener, name)
 
 
 def _encrypted(write: Write, encrypt: Encrypt) -> Write:
-    session, entry, summary, checkpoint = (
-        write.session,
-        write.entry,
-        write.summary,
-        write.checkpoint,
-    )
+    id = write.session
     return replace(
         write,
-        entry=entry and encrypt(place(session, "log"), entry),
-        summary=summary and encrypt(place(session, "summary"), summary),
-        checkpoint=checkpoint and encrypt(place(session, "checkpoint"), checkpoint),
+        entry=write.entry and encrypt((id, "log", ""), write.entry),
+        summary=write.summary and encrypt((id, "summary", ""), write.summary),
+        checkpoint=write.checkpoint and encrypt((id, "checkpoint", ""), write.checkpoint),
         put_rows=[
-            replace(row, body=encrypt(place(session, row.kind, row.key), row.body))
-            for row in write.put_rows
+            replace(row, body=encrypt((id, row.kind, row.key), row.body)) for row in write.put_rows
         ],
     )
 
@@ -193,7 +161,7 @@ async def _page(
     decrypted: Callable[[Record], Record],
     max_bytes: int,
 ) -> list[Record]:
-    """Callers take a short page for the last one, so the envelopes must not count towards it."""
+    """Fill `max_bytes` with decrypted records, since callers take a short page for the last."""
     budget = max_bytes + max_bytes // 4 + OVERHEAD_BYTES
     while True:
         records, page, room = await read(budget), [], max_bytes

@@ -1,4 +1,4 @@
-"""What the runtime asks of a store. `tests/stores` holds every store to it."""
+"""What the runtime asks of a store. `tests/stores/test_conformance.py` checks each store."""
 
 from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -8,8 +8,8 @@ from sessionwire.records import Entry, Lookup, Row, Stored, SummaryRow, Write
 
 from .notifications import Notifications
 
-FEW_ENOUGH_TO_SORT = 5000
-"""A list finds fewer matches by id and sorts them. More are met soon enough by their activity."""
+MAX_ROWS_TO_SORT = 5000
+"""If fewer ids have its prefix, a listing sorts them. Otherwise it scans the index of activity."""
 
 
 class StoreFailed(Exception):
@@ -17,8 +17,10 @@ class StoreFailed(Exception):
 
 
 class Sessions(Protocol):
+    """The part of a store that is also available under a session's lock."""
+
     async def load(self, session: str, known_rev: int = 0) -> Stored:
-        """In one view: the checkpoint if it is past `known_rev`, and the entries after both."""
+        """A consistent read of the checkpoint, if it is past `known_rev`, and the later entries."""
 
     async def read_log(self, session: str, seq: int, after_rev: int, max_bytes: int) -> list[Entry]:
         """The entries past `after_rev` that end at `seq` or later, oldest first.
@@ -29,9 +31,9 @@ class Sessions(Protocol):
     async def read_archive(self, session: str, lookup: Lookup) -> list[Row]: ...
 
     async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
-        """Make the writes durable, and return the sessions that had another revision.
+        """Make the writes durable, and return the sessions whose write was refused.
 
-        One that another node has locked may be returned too.
+        A write is refused if its revision is stale, and may be if another node has the lock.
         """
 
 
@@ -47,26 +49,26 @@ class Store(Sessions, Protocol):
         """Keep other commits off the session, until the block ends or has committed once."""
 
     async def claim_due(self, now: int, until: int, limit: int) -> list[str]:
-        """The sessions whose wake time has come. It moves to `until`, in case the caller dies."""
+        """The sessions whose wake time has come. They wake again at `until`, in case of a crash."""
 
     async def list_sessions(
         self, prefix: str, before: tuple[int, str] | None, limit: int
     ) -> list[SummaryRow]:
-        """Those that were ever active, by `(active, session)` from just under `before` down."""
+        """Sessions that were ever active, in descending `(active, session)` below `before`."""
 
     async def find_sessions(self, sessions: Collection[str]) -> list[SummaryRow]:
-        """Those of these that were ever active, in any order."""
+        """The given sessions that were ever active, in any order."""
 
     async def revoke(self, sub: str, at: int, node: str) -> None: ...
 
     async def revoked_at(self, sub: str) -> int | None:
-        """The latest time that was given for this subject."""
+        """The latest `at` of the subject's revocations."""
 
     async def scrub(self) -> None:
-        """What was erased leaves the disk some time. This waits for it, as far as it can."""
+        """Wait until erased data has left the disk, as far as the database allows."""
 
     async def read_metadata(self, name: str) -> bytes | None:
-        """A small value about the store as a whole."""
+        """A small value that belongs to no session. It is never encrypted."""
 
     async def write_metadata(self, name: str, value: bytes) -> None: ...
 

@@ -24,53 +24,50 @@ from sessionwire.settings import ConfigurationError
 SETTING = "SESSIONWIRE_ENCRYPTION_KEY"
 MIN_KEY_CHARACTERS = 32
 
-FORMAT = b"\xe1"  # The engine's own formats count up from 1.
+FORMAT = b"\xe1"  # Plain records count their formats up from 1.
 _ID, _SALT, _NONCE = slice(1, 9), slice(9, 25), slice(17, 29)
 _HEADER_BYTES, _TAG_BYTES = 29, 16
 OVERHEAD_BYTES = _HEADER_BYTES + _TAG_BYTES
 
-Encrypt = Callable[[bytes, bytes], bytes]
-"""Takes a record's place and its content."""
+Place = tuple[str, str, str]
+"""A record's session, its kind, and its archive key or "". It decrypts only in that place."""
 
-
-def place(session: str, part: str, key: str = "") -> bytes:
-    """Where a record belongs. Moved anywhere else, it no longer decrypts."""
-    return f"{session}\0{part}\0{key}".encode()
+Encrypt = Callable[[Place, bytes], bytes]
 
 
 class Keys:
-    """The first key writes, and all of them read."""
+    """The first key encrypts, and any of them decrypts."""
 
     def __init__(self, setting: str) -> None:
         self._by_id = dict(map(_derive, _split(setting)))
         self._first = next(iter(self._by_id))
-        self._reader = lru_cache(256)(self._cipher)
+        self._cached_cipher = lru_cache(256)(self._cipher)
         self.ids = [id.hex() for id in self._by_id]
 
-    def batch(self) -> Encrypt:
+    def encryptor(self) -> Encrypt:
+        """For one batch of records."""
         salt = os.urandom(16)
-        cipher, start, counts = (
-            self._cipher(self._first, salt),
-            FORMAT + self._first + salt,
-            count(),
-        )
+        cipher, start = self._cipher(self._first, salt), FORMAT + self._first + salt
+        counts = count()
 
-        def encrypt(place: bytes, content: bytes) -> bytes:
+        def encrypt(place: Place, content: bytes) -> bytes:
             header = start + next(counts).to_bytes(4)
-            return header + cipher.encrypt(header[_NONCE], content, header + place)
+            return header + cipher.encrypt(header[_NONCE], content, _associated(header, place))
 
         return encrypt
 
-    def decrypt(self, place: bytes, record: bytes) -> bytes:
+    def decrypt(self, place: Place, record: bytes) -> bytes:
         """A record from before encryption was turned on comes back as it is."""
         if record[:1] != FORMAT:
             return record
         header = record[:_HEADER_BYTES]
         if len(record) < OVERHEAD_BYTES or header[_ID] not in self._by_id:
             raise StoreDamaged("a record is cut short, or names an unknown encryption key")
-        cipher = self._reader(header[_ID], header[_SALT])
+        cipher = self._cached_cipher(header[_ID], header[_SALT])
         try:
-            return cipher.decrypt(header[_NONCE], record[_HEADER_BYTES:], header + place)
+            return cipher.decrypt(
+                header[_NONCE], record[_HEADER_BYTES:], _associated(header, place)
+            )
         except InvalidTag:
             raise StoreDamaged("a record doesn't decrypt: it was changed or moved") from None
 
@@ -79,6 +76,11 @@ class Keys:
 
     def _cipher(self, id: bytes, salt: bytes) -> AESGCM:
         return AESGCM(hmac.digest(self._by_id[id], salt, "sha256"))
+
+
+def _associated(header: bytes, place: Place) -> bytes:
+    session, kind, key = place
+    return header + f"{session}\0{kind}\0{key}".encode()
 
 
 def _split(setting: str) -> list[str]:
@@ -95,7 +97,7 @@ def _split(setting: str) -> list[str]:
 
 
 def _derive(key: str) -> tuple[bytes, bytes]:
-    """An id that may be shown, and the secret behind it."""
+    """The key's id, which is safe to show, and its secret."""
     text = key.encode(errors="surrogatepass")
     derived = HKDF(SHA256(), 40, None, b"sessionwire store 1").derive(text)
     return derived[:8], derived[8:]

@@ -1,4 +1,4 @@
-"""From what `--store` says to a store."""
+"""The store that a path or a URL names."""
 
 import os
 import re
@@ -16,11 +16,11 @@ def default_location() -> str:
 
 
 def postgres_url(location: str) -> str | None:
-    """The URL as the driver takes it, or None for a file. No error may repeat its password."""
+    """The URL as the driver takes it, or None for a file. Errors must not quote a password."""
     scheme, is_url, rest = location.strip().partition("://")
     if not is_url:
         return None
-    if not re.fullmatch(r"postgres(ql)?(\+\w+)?", scheme.lower()):  # SQLAlchemy's name a driver.
+    if not re.fullmatch(r"postgres(ql)?(\+\w+)?", scheme.lower()):  # SQLAlchemy adds a +driver.
         raise ConfigurationError(
             f"There is no {quote(scheme)} store. Give the path of a SQLite file, or a URL that "
             "starts with postgresql://."

@@ -15,7 +15,7 @@ import uvloop
 from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
-from sessionwire.storage.sqlite.rows import for_rows
+from sessionwire.storage.sqlite.rows import execute_values
 from sessionwire.transport.framing import FrameSplitter
 
 _TABLE = """
@@ -63,7 +63,7 @@ class Client(asyncio.Protocol):
 
 def commit(db: sqlite3.Connection, batch: list[tuple[Client, bytes]]) -> None:
     with db:
-        for_rows(db, "INSERT INTO log VALUES {}", [(op,) for _, op in batch])
+        execute_values(db, "INSERT INTO log VALUES {}", [(op,) for _, op in batch])
 
 
 async def main(store: str) -> None:

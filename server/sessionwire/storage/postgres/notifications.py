@@ -16,7 +16,7 @@ from sessionwire.records import StoreDamaged
 
 from ..interface import StoreFailed
 from ..notifications import LocalNotifications
-from . import in_use
+from . import locking
 from .pool import Connection, Pool, connect, store_errors
 
 logger = logging.getLogger("sessionwire")
@@ -99,8 +99,8 @@ class PostgresNotifications(LocalNotifications):
         try:
             with store_errors():
                 async with asyncio.timeout(TIMEOUT_SECONDS):
-                    if not await db.fetchval(f"SELECT {in_use.WHILE_LISTENING}", self._channel):
-                        raise StoreFailed(in_use.TAKEN)
+                    if not await db.fetchval(f"SELECT {locking.TAKE_SHARED}", self._channel):
+                        raise StoreFailed(locking.TAKEN)
                     await db.add_listener(self._channel, self._receive)
                     [row] = await db.fetch(_NOW)
         except BaseException:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
@@ -19,10 +19,13 @@ else:
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 20
 
+# Timeouts that suit a server would cut off a command that goes through a whole store.
+NO_TIMEOUTS = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
+
 
 @contextmanager
 def store_errors() -> Iterator[None]:
-    """An error's detail can quote a row, so only its first line goes on."""
+    """An error's detail can quote a row, so only its first line is kept."""
     try:
         yield
     except (asyncpg.DataCorruptedError, asyncpg.IndexCorruptedError) as error:
@@ -36,7 +39,7 @@ def store_errors() -> Iterator[None]:
         OSError,
     ) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
-        # asyncpg says this between PostgreSQL's farewell and the end of the connection.
+        # asyncpg says this after PostgreSQL's last message, until the socket closes.
         if reason.startswith("cannot switch to state"):
             reason = "PostgreSQL closed the connection"
         raise StoreFailed(reason) from None
@@ -48,39 +51,52 @@ async def connect(url: str) -> Connection:
             db: Connection = await asyncpg.connect(
                 url, timeout=CONNECT_SECONDS, server_settings={"application_name": "sessionwire"}
             )
-        except (ValueError, OverflowError):  # Its message can hold a piece of the password.
+        except (ValueError, OverflowError):  # The message can quote part of the password.
             raise StoreFailed(
                 "its URL can't be read. Percent-encode such characters as @ / # in the password"
             ) from None
     return db
 
 
+@asynccontextmanager
+async def connected(url: str) -> AsyncIterator[Connection]:
+    """A command's own connection. Leaving the block rolls back what was not committed."""
+    db = await connect(url)
+    try:
+        with store_errors():
+            yield db
+        with suppress(StoreFailed), store_errors():
+            await db.close(timeout=5)
+    finally:
+        db.terminate()
+
+
 class Pool:
     """A connection that failed or was interrupted is dropped, and never asked to recover.
 
     asyncpg's pool waits for such a connection to cancel its statement, which a dead server never
-    lets it do. And a commit that is cancelled while it waits for a standby becomes visible.
+    confirms. And cancelling a commit that waits for a standby would make it visible too early.
     """
 
     def __init__(
         self, url: str, size: int, set_up: Callable[[Connection], Awaitable[None]] | None = None
     ) -> None:
         self._url, self._set_up = url, set_up
-        self._room = asyncio.Semaphore(size)
+        self._slots = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._closed = False
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         with store_errors():
-            async with asyncio.timeout(STATEMENT_SECONDS), self._room:
+            async with asyncio.timeout(STATEMENT_SECONDS), self._slots:
                 while self._idle and self._idle[-1].is_closed():
                     self._idle.pop()
                 is_new = not self._idle
                 db = await connect(self._url) if is_new else self._idle.pop()
                 try:
                     if is_new:
-                        # While it waits for a lock, PostgreSQL doesn't notice that we have left.
+                        # A backend that waits for a lock doesn't notice that its client has gone.
                         await db.execute(f"SET lock_timeout = '{STATEMENT_SECONDS}s'")
                         if self._set_up:
                             await self._set_up(db)

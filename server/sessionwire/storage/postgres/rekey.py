@@ -1,69 +1,50 @@
-"""Rewriting every record of a stopped store under the first key.
+"""Rewriting every record of a stopped PostgreSQL store under the first key."""
 
-As on SQLite, the note names the old keys until the very end, and each batch is a transaction.
-"""
-
-from collections.abc import Callable
 from typing import Any
 
-from sessionwire.records import StoreDamaged
-from sessionwire.settings import ConfigurationError
-
-from ..key_note import NOTE, admit, note_of
-from ..keys import Keys, place
-from ..tables import TABLES
-from .reading import connected, snapshot
-from .sessions import WRITE_NOTE
-from .whole import exclusive, fence
+from ..bulk import TABLES, Report
+from ..key_ids import KEY_IDS, add_first_key, encode_key_ids
+from ..keys import Keys, Place
+from ..rekey import Reencryptor
+from .locking import exclusive, fence
+from .pool import connected
+from .sessions import WRITE_METADATA
+from .snapshot import snapshot
 
 _PRIMARY_KEYS = {"sessions": 1, "log": 2, "checkpoints": 1, "archive": 3}
-"""How many of each table's first columns name a row."""
-_PARTS = {"sessions": "summary", "log": "log", "checkpoints": "checkpoint"}
+"""How many of each table's first columns are its primary key."""
+_KINDS = {"sessions": "summary", "log": "log", "checkpoints": "checkpoint"}
 
 
-async def rekey(url: str, keys: Keys, report: Callable[[int, int], None]) -> int:
-    """Returns how many records it rewrote. Afterwards only the first key is needed."""
-    done = rewritten = 0
-    damaged: set[str] = set()
-    async with exclusive(url) as holder, connected(url) as db:
-        await db.execute("SET statement_timeout = 0")  # VACUUM can't be in a patient transaction.
+async def rekey(url: str, keys: Keys, report: Report) -> int:
+    """Returns how many records were rewritten. Afterwards only the first key is needed."""
+    async with exclusive(url) as lock_holder, connected(url) as db:
+        await db.execute("SET statement_timeout = 0")  # Not LOCAL: VACUUM allows no transaction.
         async with snapshot(url) as old:
-            if widened := admit(await old.read_metadata(NOTE), keys):
-                await db.execute(WRITE_NOTE, NOTE, widened)
+            if ids := add_first_key(await old.read_metadata(KEY_IDS), keys):
+                await db.execute(WRITE_METADATA, KEY_IDS, ids)
             await fence(url)
             total = sum([await old.count(table) for table in _PRIMARY_KEYS])
+            reencryptor = Reencryptor(keys, total, report)
             for table, width in _PRIMARY_KEYS.items():
                 async for rows in old.batches(table):
-                    encrypt, changes = keys.batch(), []
-                    for *row, record in rows:
-                        if record is None:
-                            continue
-                        where = _place(table, row)
-                        try:
-                            content = keys.decrypt(where, record)
-                        except StoreDamaged:
-                            damaged.add(row[0])
-                            continue
-                        if not keys.is_current(record):
-                            changes.append((encrypt(where, content), *row[:width]))
+                    changes = reencryptor.changes(
+                        (_place(table, row), row[-1], row[:width])
+                        for row in rows
+                        if row[-1] is not None
+                    )
                     await db.executemany(_update(table), changes)
-                    rewritten += len(changes)
-                    report(done := done + len(rows), total)
-        if damaged:
-            raise ConfigurationError(
-                "The old keys are still needed, because these sessions are damaged: "
-                f"{', '.join(sorted(damaged)[:10])}. Delete them, and run this again."
-            )
-        for table in _PRIMARY_KEYS:  # The old records are dead rows until then.
+                    reencryptor.advance(len(rows))
+        rewritten = reencryptor.finish()
+        for table in _PRIMARY_KEYS:  # The old records are still on the disk, as dead rows.
             await db.execute(f"VACUUM FULL sessionwire_{table}")
-        await holder.execute(WRITE_NOTE, NOTE, note_of(keys.ids[:1]))  # Only if the lock has held.
+        # On this connection, so that the old keys are retired only if the lock was never lost.
+        await lock_holder.execute(WRITE_METADATA, KEY_IDS, encode_key_ids(keys.ids[:1]))
     return rewritten
 
 
-def _place(table: str, row: list[Any]) -> bytes:
-    if table == "archive":
-        return place(row[0], row[1], row[2].decode())
-    return place(row[0], _PARTS[table])
+def _place(table: str, row: tuple[Any, ...]) -> Place:
+    return (row[0], row[1], row[2].decode()) if table == "archive" else (row[0], _KINDS[table], "")
 
 
 def _update(table: str) -> str:

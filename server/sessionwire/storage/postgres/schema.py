@@ -55,8 +55,8 @@ CREATE TABLE sessionwire_revocations (
 CREATE TABLE sessionwire_notes (name text PRIMARY KEY, value bytea NOT NULL);
 """
 
-# One call is one round trip, so a node that freezes holds no lock. It waits for none either: a row
-# that is locked counts as a conflict, and that session then waits for it alone.
+# A commit is one round trip, so a node that freezes holds no lock. It waits for no lock either: a
+# locked row counts as a conflict, and only that session then waits, in `PostgresStore.lock`.
 _COMMIT = """
 CREATE TYPE sessionwire_write AS (
     id text COLLATE "C", rev bigint, life bigint, changes boolean, erase boolean,
@@ -164,12 +164,12 @@ _SPARE_RECEIPTS = (
 )
 
 MIGRATIONS = [_TABLES + _COMMIT, _SPARE_RECEIPTS]
-"""Each leads from the version that is its index to the next. A released one never changes."""
+"""`MIGRATIONS[n]` leads from version n to n + 1. A migration never changes once released."""
 FORMAT_VERSION = len(MIGRATIONS)
 
 
 async def stored_version(db: Connection) -> int:
-    # Not to_regclass, whose cache can predate the tables of a node that held the lock first.
+    # Not to_regclass, whose cache can miss the tables that another node has just created.
     exists = await db.fetchval(
         "SELECT count(*) FROM pg_tables"
         " WHERE schemaname = current_schema() AND tablename = 'sessionwire_format'"

@@ -1,4 +1,4 @@
-"""Reading and committing sessions, on whichever connection is handed over."""
+"""Reading and committing sessions, for a pool, a locked connection or a snapshot."""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -7,7 +7,7 @@ from typing import Any
 from sessionwire.records import Entry, Lookup, Row, RowKey, Stored, Write
 
 from ..interface import StoreFailed
-from . import in_use
+from . import locking
 from .pool import Connection
 
 _LOAD = """
@@ -18,7 +18,7 @@ SELECT s.rev, s.life, s.wake, c.rev, c.body, ARRAY(
 FROM sessionwire_sessions s LEFT JOIN sessionwire_checkpoints c ON c.session = id AND c.rev > $2
 WHERE id = $1
 """
-# The start is found from the newest entry back, so the cost is that of what was missed.
+# The start is searched from the newest entry back, so the cost grows only with what was missed.
 _READ_LOG = """
 SELECT rev, body FROM (
     SELECT rev, body, sum(length(body)) OVER (ORDER BY rev) - length(body) AS bytes_before
@@ -28,10 +28,10 @@ SELECT rev, body FROM (
     ), $3)
 ) entries WHERE bytes_before <= $4 ORDER BY rev
 """
-_READ_NAMED = """
+_READ_ROW = """
 SELECT key, rank, body FROM sessionwire_archive WHERE session = $1 AND kind = $2 AND key = $3
 """
-_READ_SPAN = """
+_READ_RANGE = """
 SELECT key, rank, body FROM (
     SELECT key, rank, body,
         sum(length(body)) OVER (ORDER BY rank DESC) - length(body) AS bytes_before
@@ -39,19 +39,19 @@ SELECT key, rank, body FROM (
     ORDER BY rank DESC LIMIT $5
 ) rows WHERE bytes_before <= $6 ORDER BY rank DESC
 """
-WRITE_NOTE = """
+WRITE_METADATA = """
 INSERT INTO sessionwire_notes VALUES ($1, $2)
 ON CONFLICT (name) DO UPDATE SET value = excluded.value
 """
 
-Lend = Callable[[], AbstractAsyncContextManager[Connection]]
+Acquire = Callable[[], AbstractAsyncContextManager[Connection]]
 
 
 class PostgresSessions:
     def __init__(
-        self, reading: Lend, writing: Lend, channel: str = "", may_write: str = "false"
+        self, reading: Acquire, writing: Acquire, channel: str = "", may_write: str = "false"
     ) -> None:
-        """`may_write` is an SQL condition, in which `$1` is the channel."""
+        """`may_write` is an SQL condition from `locking.write_condition`."""
         self._reading, self._writing = reading, writing
         self._channel, self._may_write = channel, may_write
 
@@ -69,9 +69,9 @@ class PostgresSessions:
 
     async def read_archive(self, session: str, lookup: Lookup) -> list[Row]:
         if isinstance(lookup, RowKey):
-            rows = await self._fetch(_READ_NAMED, session, lookup.kind, lookup.key.encode())
+            rows = await self._fetch(_READ_ROW, session, lookup.kind, lookup.key.encode())
         else:
-            rows = await self._fetch(_READ_SPAN, session, *lookup)
+            rows = await self._fetch(_READ_RANGE, session, *lookup)
         return [Row(lookup.kind, key.decode(), rank, body) for key, rank, body in rows]
 
     async def read_metadata(self, name: str) -> bytes | None:
@@ -79,22 +79,22 @@ class PostgresSessions:
         return rows[0][0] if rows else None
 
     async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
-        filings: list[tuple[Any, ...]] = []
+        rows: list[tuple[Any, ...]] = []
         for write in writes:
             if write.checkpoint:
                 id = write.session
-                filings += [(id, r.kind, r.key.encode(), r.rank, r.body) for r in write.put_rows]
-                filings += [(id, kind, key.encode(), None, None) for kind, key in write.delete_rows]
+                rows += [(id, r.kind, r.key.encode(), r.rank, r.body) for r in write.put_rows]
+                rows += [(id, kind, key.encode(), None, None) for kind, key in write.delete_rows]
         async with self._writing() as db:
             conflicts = await db.fetchval(
                 f"SELECT sessionwire_commit($2, $3, $1, $4) WHERE {self._may_write}",
                 self._channel,
                 [_fields(write) for write in writes],
-                filings,
+                rows,
                 node,
             )
         if conflicts is None:
-            raise StoreFailed(in_use.FENCED)
+            raise StoreFailed(locking.FENCED)
         return set(conflicts)
 
     async def _fetch(self, sql: str, *arguments: object) -> list[Any]:
@@ -105,6 +105,6 @@ class PostgresSessions:
 def _fields(w: Write) -> tuple[Any, ...]:
     """As in the type `sessionwire_write`."""
     changes = bool(w.entry or w.checkpoint or w.erase or w.wake is not None)
-    head = (w.entry, w.seq, w.at, w.summary, w.active, w.wake)
-    whole = (w.checkpoint, *(w.trim or (None, None, None)), w.wipe_archive)
-    return (w.session, w.rev, w.incarnation, changes, w.erase, *head, *whole)
+    entry = (w.entry, w.seq, w.at, w.summary, w.active, w.wake)
+    checkpoint = (w.checkpoint, *(w.trim or (None, None, None)), w.wipe_archive)
+    return (w.session, w.rev, w.incarnation, changes, w.erase, *entry, *checkpoint)

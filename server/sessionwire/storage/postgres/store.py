@@ -7,16 +7,16 @@ from contextlib import asynccontextmanager, nullcontext
 from sessionwire.records import Row, SummaryRow, Write
 from sessionwire.settings import ConfigurationError
 
-from ..interface import FEW_ENOUGH_TO_SORT, Sessions, StoreFailed
-from ..probe import Probe
-from . import in_use
+from ..interface import MAX_ROWS_TO_SORT, Sessions, StoreFailed
+from ..readiness import ReadinessCheck
+from . import locking
 from .notifications import NOTIFY, PostgresNotifications, payloads
 from .pool import Connection, Pool, store_errors
 from .schema import prepare
-from .sessions import WRITE_NOTE, PostgresSessions
+from .sessions import WRITE_METADATA, PostgresSessions
 
 FROZEN_AFTER_MS = 3000
-PROBE_BYTES = 7000  # Most of a page, so that a table with no room left has to grow.
+TEST_WRITE_BYTES = 7000  # Most of a page, so that a table with no room left has to grow.
 
 _LISTED = "SELECT id, seq, at, active, summary FROM sessionwire_sessions"
 _REVOKE = f"""
@@ -25,8 +25,8 @@ WITH noted AS (
     ON CONFLICT (sub) DO UPDATE SET at = greatest(r.at, excluded.at), noted = now() RETURNING sub
 ) {NOTIFY} WHERE EXISTS (TABLE noted)
 """
-# All nodes write one row. While a standby is missing, one of them waits and the others give up.
-_CONFIRM = """
+# All nodes write the same row, so while a standby is missing, one waits and the others time out.
+_WAIT_FOR_STANDBY = """
 INSERT INTO sessionwire_notes SELECT 'probe', ''
 WHERE {} AND set_config('lock_timeout', '1500', true) <> ''
 ON CONFLICT (name) DO UPDATE SET value = excluded.value RETURNING true
@@ -41,19 +41,22 @@ class PostgresStore(PostgresSessions):
         self.notifications = PostgresNotifications(listen_url or url)
 
     async def open(self) -> None:
-        # Each has its own, so that neither slow reads nor waits for a lock hold up the commits.
-        commits, locks = Pool(self._url, 2, self._confirm), Pool(self._url, 3, self._confirm)
+        # Separate pools, so that neither slow reads nor waits for a lock hold up the commits.
+        commits, locks = (
+            Pool(self._url, 2, self._wait_for_standby),
+            Pool(self._url, 3, self._wait_for_standby),
+        )
         self._pools = commits, (reads := Pool(self._url, 4)), locks
-        self._probe = Probe(self._try_writing)
+        self._readiness = ReadinessCheck(self._test_write)
         try:
             async with reads.connection() as db:
                 await prepare(db)
                 channel, epoch = (
-                    await in_use.channel_of(db),
-                    await db.fetchval(f"SELECT {in_use.EPOCH}"),
+                    await locking.channel_of(db),
+                    await db.fetchval(f"SELECT {locking.EPOCH}"),
                 )
             super().__init__(
-                reads.connection, commits.connection, channel, in_use.while_writing(epoch)
+                reads.connection, commits.connection, channel, locking.write_condition(epoch)
             )
             await self.notifications.start(channel, reads, commits, locks)
         except BaseException as error:
@@ -65,7 +68,7 @@ class PostgresStore(PostgresSessions):
             raise
 
     async def close(self) -> None:
-        await self._probe.finished()
+        await self._readiness.finished()
         await self.notifications.stop()
         for pool in self._pools:
             pool.close()
@@ -74,7 +77,7 @@ class PostgresStore(PostgresSessions):
         try:
             return await super().commit(writes, node)
         except StoreFailed:
-            self._probe.note_failure(writes)
+            self._readiness.record_failure(writes)
             raise
 
     @asynccontextmanager
@@ -98,7 +101,8 @@ class PostgresStore(PostgresSessions):
                 yield PostgresSessions(held, released_after, self._channel, self._may_write)
 
     async def claim_due(self, now: int, until: int, limit: int) -> list[str]:
-        rows = await self._fetch(  # A claim that is lost is made again, so it waits for no standby.
+        # A lost claim is simply made again, so this commit needn't be durable.
+        rows = await self._fetch(
             "UPDATE sessionwire_sessions SET wake = $2 WHERE id = ANY(ARRAY("
             " SELECT id FROM sessionwire_sessions WHERE wake <= $1"
             " ORDER BY wake LIMIT $3 FOR UPDATE SKIP LOCKED))"
@@ -115,9 +119,10 @@ class PostgresStore(PostgresSessions):
         ids, within = (prefix, prefix + "\x7f"), "id >= $1 AND id < $2"
         [(count,)] = await self._fetch(
             f"SELECT count(*) FROM (SELECT FROM sessionwire_sessions WHERE {within} LIMIT $3) few",
-            *(*ids, FEW_ENOUGH_TO_SORT),
+            *(*ids, MAX_ROWS_TO_SORT),
         )
-        if count < FEW_ENOUGH_TO_SORT:
+        # `OFFSET 0` makes the planner go by the ids, and `id || ''` keeps it from doing so.
+        if count < MAX_ROWS_TO_SORT:
             source = f"SELECT * FROM ({_LISTED} WHERE {within} OFFSET 0) few WHERE"
         else:
             source = f"{_LISTED} WHERE id || '' BETWEEN $1 AND $2 AND"
@@ -129,17 +134,17 @@ class PostgresStore(PostgresSessions):
         return [SummaryRow(*row) for row in rows]
 
     async def find_sessions(self, sessions: Collection[str]) -> list[SummaryRow]:
-        # A grant can be any text.
+        # These ids come from grants, which can hold any text.
         ids = [id for id in sessions if id.isascii() and id.isprintable()]
         rows = await self._fetch(f"{_LISTED} WHERE id = ANY($1) AND active > 0", ids)
         return [SummaryRow(*row) for row in rows]
 
     async def revoke(self, sub: str, at: int, node: str) -> None:
-        announcement = payloads(node, "revoked", sub.encode())
+        chunks = payloads(node, "revoked", sub.encode())
         async with self._writing() as db:
             sql = _REVOKE.format(self._may_write)
-            if not await db.fetch(sql, self._channel, announcement, sub.encode(), at):
-                raise StoreFailed(in_use.FENCED)
+            if not await db.fetch(sql, self._channel, chunks, sub.encode(), at):
+                raise StoreFailed(locking.FENCED)
 
     async def revoked_at(self, sub: str) -> int | None:
         sql = "SELECT at FROM sessionwire_revocations WHERE sub = $1"
@@ -150,38 +155,38 @@ class PostgresStore(PostgresSessions):
         """Dead rows stay until PostgreSQL reuses their space, and no client can hurry that."""
 
     async def write_metadata(self, name: str, value: bytes) -> None:
-        await self._fetch(WRITE_NOTE, name, value)
+        await self._fetch(WRITE_METADATA, name, value)
 
     async def ping(self) -> None:
-        await self._probe.check()
+        await self._readiness.check()
 
-    async def _try_writing(self, more_bytes: int) -> None:
-        """A commit that is rolled back needs the privileges and the room, and tells nobody."""
-        id, page = f"probe-{secrets.token_hex(16)}", bytes(PROBE_BYTES)
-        row = Row("message", "probe", 0, secrets.token_bytes(PROBE_BYTES))
-        large = page + bytes(more_bytes)
+    async def _test_write(self, extra_bytes: int) -> None:
+        """A rolled-back commit still needs privileges and disk space, and notifies no one."""
+        id, page = f"probe-{secrets.token_hex(16)}", bytes(TEST_WRITE_BYTES)
+        row = Row("message", "probe", 0, secrets.token_bytes(TEST_WRITE_BYTES))
+        large = page + bytes(extra_bytes)
         write = Write(id, 0, entry=large, checkpoint=page, put_rows=[row])
         async with self._writing() as db:
             await _begin(db)
-            trial = PostgresSessions(
+            uncommitted = PostgresSessions(
                 self._reading, lambda: nullcontext(db), self._channel, self._may_write
             )
-            await trial.commit([write], id)
+            await uncommitted.commit([write], id)
             await db.execute("ROLLBACK")
-            await self._confirm(db)
+            await self._wait_for_standby(db)
 
-    async def _confirm(self, db: Connection) -> None:
-        """Commit a write, which waits until the standby has all earlier ones too.
+    async def _wait_for_standby(self, db: Connection) -> None:
+        """Commit a small write, which waits until the standby has all earlier commits too.
 
         A restart of PostgreSQL makes visible the commits that were still waiting. So a new
         connection does this first, or it could acknowledge a resent op that a failover loses.
         """
-        if not await db.fetchval(_CONFIRM.format(self._may_write), self._channel):
-            raise StoreFailed(in_use.FENCED)
+        if not await db.fetchval(_WAIT_FOR_STANDBY.format(self._may_write), self._channel):
+            raise StoreFailed(locking.FENCED)
 
 
 async def _begin(db: Connection) -> None:
-    """If this node freezes, PostgreSQL ends its transaction and the others go on."""
+    """If this node freezes, PostgreSQL ends the transaction, which frees its locks."""
     await db.execute(
         "BEGIN ISOLATION LEVEL READ COMMITTED;"
         f"SET LOCAL idle_in_transaction_session_timeout = {FROZEN_AFTER_MS}"

@@ -2,22 +2,21 @@
 
 import os
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from sessionwire.settings import ConfigurationError
 
-from .file import File
-from .reading import read_only
+from ..bulk import Report
+from .connection import Connection, open_read_only
 
 STEPS_PER_REPORT = 20_000
-_COMPANIONS = ("-wal", "-shm", "-journal")
+_SIDECARS = ("-wal", "-shm", "-journal")
 
 
-def back_up(store: Path, target: Path, report: Callable[[int, int], None]) -> None:
+def back_up(store: Path, target: Path, report: Report) -> None:
     """The copy gets its name only once all of it is on the disk."""
-    with read_only(store) as db:
+    with open_read_only(store) as db:
         _check_free(target)
         handle, name = tempfile.mkstemp(".partial", f"{target.name}.", target.parent)
         partial = Path(name)
@@ -27,21 +26,21 @@ def back_up(store: Path, target: Path, report: Callable[[int, int], None]) -> No
             _publish(partial, target)
         finally:
             os.close(handle)
-            for ending in ("", *_COMPANIONS):
+            for ending in ("", *_SIDECARS):
                 Path(f"{partial}{ending}").unlink(missing_ok=True)
 
 
 def _check_free(target: Path) -> None:
     if not target.parent.is_dir():
         raise ConfigurationError(f"There is no folder {target.parent}.")
-    if target.name.endswith(_COMPANIONS):
+    if target.name.endswith(_SIDECARS):
         raise ConfigurationError(f"SQLite uses names like {target.name} itself. Choose another.")
-    for ending in ("", *_COMPANIONS):  # SQLite would apply a leftover log to the copy.
+    for ending in ("", *_SIDECARS):  # SQLite would apply a leftover log to the copy.
         if os.path.lexists(taken := f"{target}{ending}"):
             raise ConfigurationError(f"{taken} exists already. Name a new file, or remove it.")
 
 
-def _copy(db: File, partial: Path, report: Callable[[int, int], None]) -> None:
+def _copy(db: Connection, partial: Path, report: Report) -> None:
     (pages,) = db.execute(
         "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
     ).fetchone()
@@ -56,7 +55,7 @@ def _copy(db: File, partial: Path, report: Callable[[int, int], None]) -> None:
 
     db.set_progress_handler(on_progress, STEPS_PER_REPORT)
     try:
-        # It copies rows and not pages, so no trace of anything erased comes along.
+        # VACUUM copies rows and not pages, so no erased bytes come along.
         db.execute("VACUUM INTO ?", (str(partial),))
     finally:
         if interruptions:

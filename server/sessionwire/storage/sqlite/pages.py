@@ -1,7 +1,7 @@
 """Zeroing the unused gaps of b-tree pages in the database file itself.
 
 The layout is that of https://www.sqlite.org/fileformat.html#b_tree_pages. Nothing in a page says
-that it is a b-tree page, so one counts as such only if a root in `sqlite_master` leads to it.
+that it is a b-tree page, so a page counts as one only if a root in `sqlite_master` leads to it.
 """
 
 import os
@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from struct import unpack_from
 
-from .file import File
+from .connection import Connection
 
 _INTERIOR, _LEAF = 12, 8  # The sizes of their headers.
 _HEADERS = {2: _INTERIOR, 5: _INTERIOR, 10: _LEAF, 13: _LEAF}  # By the page's first byte.
@@ -22,9 +22,9 @@ class Sweep:
     So it is enough to visit again what was written.
     """
 
-    def __init__(self, db: File) -> None:
+    def __init__(self, db: Connection) -> None:
         self._db = db
-        self._clean = bytearray()  # By page number: it and all below it are done.
+        self._clean = bytearray()  # By page number: the page and its descendants are done.
         self._revisits = 0
 
     def revisit(self, numbers: Collection[int]) -> None:
@@ -34,21 +34,21 @@ class Sweep:
                 self._clean[number] = False
 
     def advance(self, pages: int) -> bool:
-        """Return whether it has ended. It needs the write lock, and an empty write-ahead log."""
+        """Returns whether the pass has ended. Needs the write lock and an empty write-ahead log."""
         db = self._db
         (last,) = db.execute("PRAGMA page_count").fetchone()
         self._clean += bytes(max(last + 1 - len(self._clean), 0))
         del self._clean[last + 1 :]  # With auto_vacuum the file shrinks.
         roots = [root for (root,) in db.execute("SELECT rootpage FROM sqlite_master") if root]
         db.execute("PRAGMA shrink_memory")  # A cached page would bring its gap back.
-        pages, self._revisits = pages + self._revisits, 0  # Or commits could outrun it.
+        pages, self._revisits = pages + self._revisits, 0  # Or commits could outrun the sweep.
         changed = list(islice(self._visit(roots, ()), pages))
         if any(changed):
             os.fsync(db.raw.fileno())
         return len(changed) < pages
 
     def _visit(self, numbers: list[int], ancestors: tuple[int, ...]) -> Iterator[bool]:
-        """Yields whether it changed each page. What is damaged is left as it is."""
+        """Yields for each page whether it was changed. Damaged pages are left as they are."""
         raw, size = self._db.raw, self._db.page_bytes
         for number in numbers:
             if not 1 < number < len(self._clean) or self._clean[number] or number in ancestors:
@@ -65,7 +65,7 @@ class Sweep:
 
 
 def _parse(page: bytes) -> tuple[list[int], int, int]:
-    """Its children, where its gap starts, and the gap's size unless it is all zeros."""
+    """The page's children, the offset of its gap, and the gap's size, or 0 if it is all zeros."""
     header = _HEADERS.get(page[0])
     count, end = unpack_from(">HH", page, 3)
     end = end or 65536

@@ -1,34 +1,27 @@
-"""Rewriting every record of a stopped store under the first key.
+"""Rewriting every record of a stopped SQLite store under the first key."""
 
-The note names the old keys and the new one until the very end, and each batch is a transaction.
-So wherever this is cut off, the store opens with the same setting, and a second run finishes.
-"""
-
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sessionwire.records import StoreDamaged
 from sessionwire.settings import ConfigurationError
 
-from ..key_note import NOTE, admit, note_of
-from ..keys import Keys, place
-from .errors import store_errors
-from .file import File, open_file
-from .reading import read_only
+from ..bulk import BATCH_ROWS, Report, Rows
+from ..key_ids import KEY_IDS, add_first_key, encode_key_ids
+from ..keys import Keys
+from ..rekey import Reencryptor
+from .connection import Connection, open_stopped
 from .rows import up_to
 
-BATCH_ROWS = 2000
 BATCH_BYTES = 8 * 2**20
 
 
 class _Column(NamedTuple):
     table: str
     name: str
-    part: str
+    kind: str
     key: str = "''"
-    """`part` and `key` are SQL for the record's place."""
+    """`kind` and `key` are SQL for the record's `Place`."""
     owner: str = "session"
 
 
@@ -41,66 +34,42 @@ _COLUMNS = [
 ]
 
 
-def rekey(store: Path, keys: Keys, report: Callable[[int, int], None]) -> int:
-    """Returns how many records it rewrote. Afterwards only the first key is needed."""
-    with read_only(store):
-        pass  # `open_file` would make a store where there is none.
-    with store_errors(), open_file(store.resolve()) as db:
-        note = db.execute("SELECT value FROM notes WHERE name = ?", (NOTE,)).fetchone()
-        if widened := admit(note and note[0], keys):
-            _write_note(db, widened)
-        rewriter = _Rewriter(db, keys)
-        total = sum(
-            db.execute(f"SELECT count(*) FROM {column.table}").fetchone()[0] for column in _COLUMNS
-        )
-        done = 0
+def rekey(store: Path, keys: Keys, report: Report) -> int:
+    """Returns how many records were rewritten. Afterwards only the first key is needed."""
+    with open_stopped(store) as db:
+        if ids := add_first_key(db.read_metadata(KEY_IDS), keys):
+            db.write_metadata(KEY_IDS, ids)
+        total = sum(db.execute(f"SELECT count(*) FROM {c.table}").fetchone()[0] for c in _COLUMNS)
+        reencryptor = Reencryptor(keys, total, report)
         for column in _COLUMNS:
-            for rows in rewriter.rewrite(column):
-                report(done := done + rows, total)
-        if rewriter.damaged:
-            raise ConfigurationError(
-                f"The old keys are still needed, because these sessions are damaged: "
-                f"{', '.join(sorted(rewriter.damaged)[:10])}. Delete them, and run this again."
-            )
+            update = f"UPDATE {column.table} SET {column.name} = ? WHERE rowid = ?"
+            for rows in _batches(db, column):
+                changes = reencryptor.changes((row[1:4], row[4], row[:1]) for row in rows)
+                db.execute("BEGIN IMMEDIATE")
+                with db:
+                    db.executemany(update, changes)
+                reencryptor.advance(len(rows))
+        rewritten = reencryptor.finish()
         _drop_old_bytes(db)
-        _write_note(db, note_of(keys.ids[:1]))
-        return rewriter.rewritten
+        db.write_metadata(KEY_IDS, encode_key_ids(keys.ids[:1]))
+        return rewritten
 
 
-class _Rewriter:
-    def __init__(self, db: File, keys: Keys) -> None:
-        self._db, self._keys = db, keys
-        self.rewritten = 0
-        self.damaged: set[str] = set()
-
-    def rewrite(self, column: _Column) -> Iterator[int]:
-        """Yields the number of rows in each batch, once it is committed."""
-        table, name, part, key, owner = column
-        select = (
-            f"SELECT r.rowid, s.id, {part}, {key}, CAST(r.{name} AS BLOB) FROM {table} r"
-            f" CROSS JOIN sessions s ON s.key = r.{owner}"
-            f" WHERE r.rowid > ? AND r.{name} IS NOT NULL ORDER BY r.rowid LIMIT {BATCH_ROWS}"
-        )
-        after = 0
-        while rows := list(up_to(BATCH_BYTES, self._db.execute(select, (after,)))):
-            encrypt, changes = self._keys.batch(), []
-            for rowid, session, *rest, record in rows:
-                where = place(session, *rest)
-                try:
-                    content = self._keys.decrypt(where, record)
-                except StoreDamaged:
-                    self.damaged.add(session)
-                    continue
-                if not self._keys.is_current(record):
-                    changes.append((encrypt(where, content), rowid))
-            with _transaction(self._db):
-                self._db.executemany(f"UPDATE {table} SET {name} = ? WHERE rowid = ?", changes)
-            self.rewritten += len(changes)
-            after = rows[-1][0]
-            yield len(rows)
+def _batches(db: Connection, column: _Column) -> Iterator[Rows]:
+    """A row is `(rowid, *place, record)`."""
+    table, name, kind, key, owner = column
+    select = (
+        f"SELECT r.rowid, s.id, {kind}, {key}, CAST(r.{name} AS BLOB) FROM {table} r"
+        f" CROSS JOIN sessions s ON s.key = r.{owner}"
+        f" WHERE r.rowid > ? AND r.{name} IS NOT NULL ORDER BY r.rowid LIMIT {BATCH_ROWS}"
+    )
+    after = 0
+    while rows := list(up_to(BATCH_BYTES, db.execute(select, (after,)))):
+        yield rows
+        after = rows[-1][0]
 
 
-def _drop_old_bytes(db: File) -> None:
+def _drop_old_bytes(db: Connection) -> None:
     """Old records linger in the gaps of pages, and in the write-ahead log."""
     db.execute("PRAGMA temp_store = FILE")  # The copy can outgrow memory, and is all encrypted.
     db.execute("VACUUM")
@@ -110,14 +79,3 @@ def _drop_old_bytes(db: File) -> None:
             "Another program is reading the store, so its old bytes can't be removed. "
             "Run this again when that has finished."
         )
-
-
-def _write_note(db: File, note: bytes) -> None:
-    db.execute("REPLACE INTO notes VALUES (?, ?)", (NOTE, note))
-
-
-@contextmanager
-def _transaction(db: File) -> Iterator[None]:
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        yield

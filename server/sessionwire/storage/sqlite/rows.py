@@ -9,8 +9,8 @@ from typing import Any
 ROWS_PER_STATEMENT = 128
 
 
-def for_rows(db: sqlite3.Connection, sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Like `executemany`, which would fight the event loop for the GIL once per row."""
+def execute_values(db: sqlite3.Connection, sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Fill `VALUES {}` with rows. `executemany` would contend for the GIL once for each row."""
     done = 0
     while left := len(rows) - done:
         # Powers of two keep the prepared statements few.

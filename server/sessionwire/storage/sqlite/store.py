@@ -1,4 +1,4 @@
-"""The database behind the async interface: its thread, its errors and its listeners."""
+"""The async `Store`, which runs each of the database's blocking calls on its thread."""
 
 import asyncio
 import sqlite3
@@ -12,11 +12,10 @@ from sessionwire.records import Entry, Lookup, Row, Stored, SummaryRow, Write
 
 from ..interface import Sessions, StoreFailed
 from ..notifications import LocalNotifications
-from ..probe import Probe
+from ..readiness import ReadinessCheck
+from .connection import open_exclusive, store_error
 from .database import Database
-from .errors import translated
-from .file import open_file
-from .heads import HEADS_AT_ONCE, MOST_ENTRIES_TO_RECOVER
+from .session_cache import FLUSH_BATCH_ROWS, MAX_ENTRIES_TO_RECOVER
 from .thread import StoreThread
 
 T = TypeVar("T")
@@ -24,12 +23,12 @@ Args = TypeVarTuple("Args")
 
 
 class SqliteStore:
-    """Several engines in one event loop can share one of these, as nodes share PostgreSQL."""
+    """Nodes in one event loop can share an instance. The last to close it closes the file."""
 
     _thread: StoreThread
     _database: Database
     _writing: asyncio.Lock
-    _probe: Probe
+    _readiness: ReadinessCheck
 
     def __init__(self, path: str | Path) -> None:
         self._path = Path(path).expanduser().resolve()
@@ -43,20 +42,22 @@ class SqliteStore:
             self._writing = asyncio.Lock()
             try:
                 self._database = await self._run(
-                    lambda: Database(self._file.enter_context(open_file(self._path)))
+                    lambda: Database(self._file.enter_context(open_exclusive(self._path)))
                 )
             except BaseException:
-                await self._let_go()
+                await self._release()
                 raise
-            self._probe = Probe(lambda size: self._run(self._database.probe, size))
+            self._readiness = ReadinessCheck(
+                lambda size: self._run(self._database.test_write, size)
+            )
         self._times_opened += 1
 
     async def close(self) -> None:
         self._times_opened -= 1
         if not self._times_opened:
-            await self._probe.finished()
+            await self._readiness.finished()
             await self._run(self._database.close)
-            await self._let_go()
+            await self._release()
 
     async def load(self, session: str, known_rev: int = 0) -> Stored:
         return await self._run(self._database.load, session, known_rev)
@@ -72,7 +73,7 @@ class SqliteStore:
             try:
                 conflicts = await self._run(self._database.commit, writes)
             except StoreFailed:
-                self._probe.note_failure(writes)
+                self._readiness.record_failure(writes)
                 raise
         for other in self.notifications.listeners(excluding=node):
             done = [write for write in writes if write.session not in conflicts]
@@ -86,7 +87,7 @@ class SqliteStore:
     async def lock(self, session: str) -> AsyncIterator[Sessions]:
         async with self._writing:
             holder = copy(self)
-            holder._writing = asyncio.Lock()  # Its commit doesn't wait for the one held here.
+            holder._writing = asyncio.Lock()  # So that its commit skips the lock held here.
             yield holder
 
     async def claim_due(self, now: int, until: int, limit: int) -> list[str]:
@@ -95,9 +96,9 @@ class SqliteStore:
     async def list_sessions(
         self, prefix: str, before: tuple[int, str] | None, limit: int
     ) -> list[SummaryRow]:
-        # Commits go between the slices. They can add heads as fast, hence the bound.
-        for _ in range(MOST_ENTRIES_TO_RECOVER // HEADS_AT_ONCE):
-            if not await self._run(self._database.save_a_slice_of_heads):
+        # Commits run between the batches, and could dirty rows forever, so the loop is bounded.
+        for _ in range(MAX_ENTRIES_TO_RECOVER // FLUSH_BATCH_ROWS):
+            if not await self._run(self._database.flush_batch):
                 break
         return await self._run(self._database.list_sessions, prefix, before, limit)
 
@@ -113,21 +114,21 @@ class SqliteStore:
         return await self._run(self._database.revoked_at, sub)
 
     async def scrub(self) -> None:
-        traces = self._database.traces
-        wanted = traces.erasures
-        while traces.swept < wanted and await self._run(traces.sweep_slice):
+        scrubber = self._database.scrubber
+        wanted = scrubber.requested
+        while scrubber.completed < wanted and await self._run(scrubber.sweep_slice):
             pass
 
     async def read_metadata(self, name: str) -> bytes | None:
-        return await self._run(self._database.read_metadata, name)
+        return await self._run(self._database.db.read_metadata, name)
 
     async def write_metadata(self, name: str, value: bytes) -> None:
-        await self._run(self._database.write_metadata, name, value)
+        await self._run(self._database.db.write_metadata, name, value)
 
     async def ping(self) -> None:
-        await self._probe.check()
+        await self._readiness.check()
 
-    async def _let_go(self) -> None:
+    async def _release(self) -> None:
         await self._run(self._file.close)
         self._thread.stop()
 
@@ -135,4 +136,4 @@ class SqliteStore:
         try:
             return await self._thread.run(work, *args)
         except (sqlite3.Error, OSError) as error:
-            raise translated(error) from error
+            raise store_error(error) from error

@@ -1,7 +1,8 @@
 """The one thread that uses the connection.
 
-An executor would do, but it wakes the loop once for every call, and takes several locks. That
-shows when thousands of clients return at once.
+`ThreadPoolExecutor` takes several locks and a second future for each call. Measured through the
+server, that costs 15% more CPU for an op that has a commit to itself (465 against 404 µs), and 17%
+more for a client that connects and subscribes. Only large batches hide it.
 """
 
 import asyncio
@@ -52,7 +53,7 @@ class StoreThread:
                     self._loop.call_soon_threadsafe(self._deliver)
 
     def _deliver(self) -> None:
-        self._has_woken_loop = False  # First, or an outcome could slip in unnoticed.
+        self._has_woken_loop = False  # Reset first, or an outcome added meanwhile would wait.
         while self._outcomes:
             future, result, error = self._outcomes.popleft()
             if future.cancelled():

@@ -1,39 +1,22 @@
 """Reading a store from outside its servers, which may be running."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from sessionwire.settings import ConfigurationError
 
-from ..interface import StoreFailed
-from ..tables import BATCH_BYTES, BATCH_ROWS, TABLES, Rows
-from .pool import Connection, connect, store_errors
+from ..bulk import BATCH_BYTES, BATCH_ROWS, TABLES, Rows
+from .pool import NO_TIMEOUTS, Connection, connected, store_errors
 from .schema import stored_version
 from .sessions import PostgresSessions
-
-# Limits that suit a server would cut off a command that goes through a whole store.
-PATIENT = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
 
 _ORDER = {"log": "ORDER BY session, rev"}
 
 
 @asynccontextmanager
-async def connected(url: str) -> AsyncIterator[Connection]:
-    """Closing it rolls back what was not committed."""
-    db = await connect(url)
-    try:
-        with store_errors():
-            yield db
-        with suppress(StoreFailed), store_errors():
-            await db.close(timeout=5)
-    finally:
-        db.terminate()
-
-
-@asynccontextmanager
 async def snapshot(url: str) -> AsyncIterator["Snapshot"]:
     async with connected(url) as db, db.transaction(isolation="repeatable_read", readonly=True):
-        await db.execute(PATIENT)
+        await db.execute(NO_TIMEOUTS)
         if not await stored_version(db):
             raise ConfigurationError("There is no store in that PostgreSQL database and schema.")
         yield Snapshot(db)
@@ -46,10 +29,10 @@ class Snapshot(PostgresSessions):
         @asynccontextmanager
         async def connection() -> AsyncIterator[Connection]:
             with store_errors():
-                async with db.transaction():  # One unreadable row mustn't end the snapshot.
+                async with db.transaction():  # A savepoint, so that a bad row doesn't end it.
                     yield db
 
-        super().__init__(connection, connection, "")
+        super().__init__(connection, connection)
         self._db = db
 
     async def faults(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Reading all rows of a stopped store, and filling an empty one. The calls block."""
+"""Reading all rows of a stopped store, and loading them into an empty one. The calls block."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -8,12 +8,10 @@ from pathlib import Path
 
 from sessionwire.settings import ConfigurationError
 
-from ..tables import BATCH_BYTES, BATCH_ROWS, Rows
-from .database import MARK_EVERY
-from .errors import store_errors
-from .file import File, open_file
-from .heads import Heads
-from .reading import read_only
+from ..bulk import BATCH_BYTES, BATCH_ROWS, Insert, Rows
+from .connection import Connection, command_errors, open_exclusive, open_stopped
+from .schema import MARK_EVERY
+from .session_cache import SessionCache
 
 _OWNED = "r CROSS JOIN sessions s ON s.key = r.session"
 _SELECTS = {
@@ -37,17 +35,15 @@ IsSensitive = Callable[[str], Awaitable[bool]]
 
 
 @contextmanager
-def stopped(path: Path) -> Iterator["Stopped"]:
-    with read_only(path):
-        pass  # `open_file` would make a store where there is none.
-    with store_errors(), open_file(path.resolve()) as db:
-        db.execute("BEGIN")  # Closing rolls it back, so the store stays as it was.
-        Heads(db).save_all()
-        yield Stopped(db)
+def dumping(path: Path) -> Iterator["Dump"]:
+    with open_stopped(path) as db:
+        db.execute("BEGIN")  # Closing rolls the flush back, so the store stays as it was.
+        SessionCache(db).flush_all()
+        yield Dump(db)
 
 
-class Stopped:
-    def __init__(self, db: File) -> None:
+class Dump:
+    def __init__(self, db: Connection) -> None:
         self._db = db
 
     async def count(self, table: str) -> int:
@@ -67,26 +63,26 @@ class Stopped:
 
 
 @contextmanager
-def filling(path: Path, is_sensitive: IsSensitive) -> Iterator["Filling"]:
-    """All of it is one transaction."""
-    with store_errors(), open_file(path.resolve()) as db:
+def loading(path: Path, is_sensitive: IsSensitive) -> Iterator[Insert]:
+    """The whole load is one transaction."""
+    with command_errors(), open_exclusive(path.resolve()) as db:
         db.execute("BEGIN IMMEDIATE")
         if db.execute("SELECT 1 FROM sessions UNION ALL SELECT 1 FROM revocations").fetchone():
             raise ConfigurationError(f"{path} is not empty. Name a new file.")
         db.execute("DELETE FROM notes")
-        yield Filling(db, is_sensitive)
+        yield _Loader(db, is_sensitive).insert
         db.execute("UPDATE progress SET entry = (SELECT coalesce(max(id), 0) FROM log)")
         db.execute("COMMIT")
 
 
-class Filling:
-    """It takes the sessions first, and each one's log oldest first."""
+class _Loader:
+    """The sessions have to come first, and each session's log oldest first."""
 
-    def __init__(self, db: File, is_sensitive: IsSensitive) -> None:
+    def __init__(self, db: Connection, is_sensitive: IsSensitive) -> None:
         self._db, self._is_sensitive = db, is_sensitive
         self._sensitive: set[str] = set()
 
-    async def add(self, table: str, rows: Rows) -> None:
+    async def insert(self, table: str, rows: Rows) -> None:
         if table == "sessions":
             self._sensitive.update([id for id, *_ in rows if await self._is_sensitive(id)])
         if table not in ("log", "checkpoints", "archive"):
@@ -98,15 +94,15 @@ class Filling:
                 continue  # Nothing could read these rows.
             pad = self._db.padding if session in self._sensitive else 0
             if table == "log":
-                self._chain(found[0], pad, list(group))
+                self._append_to_log(found[0], pad, list(group))
             else:
                 owned = [(found[0], pad, *row[1:]) for row in group]
                 self._db.executemany(f"INSERT INTO {_INSERTS[table]}", owned)
 
-    def _chain(self, key: int, pad: bytes | int, entries: Rows) -> None:
+    def _append_to_log(self, key: int, pad: bytes | int, entries: Rows) -> None:
         db = self._db
-        head = db.execute("SELECT tail, active, summary FROM sessions WHERE key = ?", (key,))
-        tail, active, summary = head.fetchone()
+        session = db.execute("SELECT tail, active, summary FROM sessions WHERE key = ?", (key,))
+        tail, active, summary = session.fetchone()
         for _, rev, seq, at, body in entries:
             # Only the newest entry's summary is ever used, so all get the session's.
             tail = db.execute(

@@ -1,4 +1,4 @@
-"""A store's note of the keys that its records may be under. A plain store has none."""
+"""The ids of the keys that a store's records need. They are in its metadata, if it has any."""
 
 from collections.abc import Collection, Sequence
 
@@ -8,21 +8,22 @@ from sessionwire.settings import ConfigurationError
 
 from .keys import SETTING, Keys
 
-NOTE = "encryption"
+KEY_IDS = "encryption"
+"""Their name in the metadata."""
 
 
-class _Note(Struct):
+class _KeyIds(Struct):
     version: int
     keys: list[str]
 
 
-def note_of(ids: Sequence[str]) -> bytes:
-    return json.encode(_Note(1, list(ids)))
+def encode_key_ids(ids: Sequence[str]) -> bytes:
+    return json.encode(_KeyIds(1, list(ids)))
 
 
-def check_keys(note: bytes | None, keys: Keys | None) -> list[str]:
-    """Refuse keys that can't read all of the store. Returns the ids of those that it needs."""
-    needed = _read(note) if note is not None else []
+def check_keys(stored: bytes | None, keys: Keys | None) -> list[str]:
+    """Raise unless `keys` can read the whole store. Returns the ids that the store needs."""
+    needed = _decode(stored) if stored is not None else []
     if needed and not keys:
         raise ConfigurationError(f"The store is encrypted. Set {SETTING} to its key.")
     if keys and (missing := [id for id in needed if id not in keys.ids]):
@@ -39,15 +40,17 @@ def check_keys(note: bytes | None, keys: Keys | None) -> list[str]:
     return needed
 
 
-def admit(note: bytes | None, keys: Keys | None) -> bytes | None:
-    """Check the keys. Returns a new note, if one must be stored before the first key writes."""
-    needed = check_keys(note, keys)
-    return note_of([*needed, keys.ids[0]]) if keys and keys.ids[0] not in needed else None
+def add_first_key(stored: bytes | None, keys: Keys | None) -> bytes | None:
+    """Check the keys. If the first is new, return the ids to store before it encrypts anything."""
+    needed = check_keys(stored, keys)
+    if keys and keys.ids[0] not in needed:
+        return encode_key_ids([*needed, keys.ids[0]])
+    return None
 
 
-def _read(note: bytes) -> list[str]:
+def _decode(stored: bytes) -> list[str]:
     try:
-        read = json.decode(note, type=_Note)
+        read = json.decode(stored, type=_KeyIds)
     except (DecodeError, UnicodeError):
         read = None
     if read is None or read.version != 1:

@@ -1,4 +1,4 @@
-"""Finding out whether a store takes writes, at a cost that no number of callers can raise."""
+"""Whether a store accepts writes. Anyone can ask, so the test writes are rate limited."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -11,46 +11,46 @@ from .interface import StoreFailed
 TIMEOUT_SECONDS = 2
 INTERVAL_SECONDS = 1
 BURST = 3
-MOST_BYTES = 2 * 2**20
+MAX_EXTRA_BYTES = 2 * 2**20
 
 
-class Probe:
-    """Callers share the trial write that is under way, or past its rate the outcome of the last.
+class ReadinessCheck:
+    """Callers share a test write that is under way. Past the rate limit they get the last result.
 
-    `write` gets the size of a commit that has failed, if any. A full disk that had no room for it
-    may still take a smaller one.
+    `write` is given the size of the largest commit that has failed, and writes that much more. A
+    full disk that refused that commit could still accept a small test write.
     """
 
     def __init__(self, write: Callable[[int], Awaitable[None]]) -> None:
         self._write = write
-        self._trial: asyncio.Task[str | None] | None = None
-        self._due = 0.0  # When the next trial would start, had there been no bursts.
+        self._attempt: asyncio.Task[str | None] | None = None
+        self._due = 0.0  # When the next attempt could start if no burst were allowed.
         self._failed_bytes = 0
 
-    def note_failure(self, writes: Sequence[Write]) -> None:
+    def record_failure(self, writes: Sequence[Write]) -> None:
         size = sum(
             len(w.entry or b"")
             + len(w.checkpoint or b"")
             + sum(len(row.body) for row in w.put_rows)
             for w in writes
         )
-        self._failed_bytes = min(max(size, self._failed_bytes), MOST_BYTES)
+        self._failed_bytes = min(max(size, self._failed_bytes), MAX_EXTRA_BYTES)
 
     async def check(self) -> None:
         now = monotonic()
         is_allowed = now >= self._due - (BURST - 1) * INTERVAL_SECONDS
-        if not self._trial or (self._trial.done() and is_allowed):
+        if not self._attempt or (self._attempt.done() and is_allowed):
             self._due = max(self._due, now) + INTERVAL_SECONDS
-            self._trial = asyncio.create_task(self._try())
-        await asyncio.wait([trial := self._trial])  # A caller that leaves doesn't cancel it.
-        if (failure := trial.result()) is not None:
+            self._attempt = asyncio.create_task(self._failure())
+        await asyncio.wait([attempt := self._attempt])  # A cancelled caller doesn't cancel it.
+        if (failure := attempt.result()) is not None:
             raise StoreFailed(failure)
 
     async def finished(self) -> None:
-        if self._trial:
-            await asyncio.wait([self._trial])
+        if self._attempt:
+            await asyncio.wait([self._attempt])
 
-    async def _try(self) -> str | None:
+    async def _failure(self) -> str | None:
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 await self._write(self._failed_bytes)

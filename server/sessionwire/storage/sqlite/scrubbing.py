@@ -1,4 +1,4 @@
-"""Getting what was deleted out of the files.
+"""Overwriting deleted data, so that none of it stays in the files.
 
 Old pages stay in the write-ahead log until it is truncated. And when SQLite rebalances a page, it
 leaves stale rows in the gap between the page's cell pointers and its cells, where `secure_delete`
@@ -11,77 +11,76 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 
-from .file import AUTOCHECKPOINT_PAGES, BUSY_TIMEOUT_MS, File
+from .connection import AUTOCHECKPOINT_PAGES, BUSY_TIMEOUT_MS, Connection
 from .pages import Sweep
 
 SLICE_BYTES = 4 * 2**20
 PAUSE_BETWEEN_SWEEPS_MS = 60_000
 
-_OWED = "sweep"  # The note that is there from an erase until its sweep has ended.
+_PENDING = "sweep"  # In the metadata until the sweep has ended, so that it survives a crash.
 _WAL_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
 
 
-class Traces:
-    def __init__(self, db: File) -> None:
+class Scrubber:
+    def __init__(self, db: Connection) -> None:
         self._db, self._wal = db, db.wal
-        self.in_wal = True  # A crash may have come between a commit and its truncation.
-        self._owed = bool(
-            self._db.execute("SELECT 1 FROM notes WHERE name = ?", (_OWED,)).fetchall()
-        )
+        self._wal_is_dirty = True  # A crash may have come between a commit and its truncation.
+        self._is_pending = db.read_metadata(_PENDING) is not None
         self._sweep: Sweep | None = None
         self._paused_until = 0
-        self.erasures = self.swept = 0  # The second counts those of the first that are done.
-        self._sweeping = 0
+        # Counts of `request_sweep` calls: all, those served, and those that this sweep will serve.
+        self.requested = self.completed = self._sweeping = 0
 
-    def owe_sweep(self) -> None:
+    def request_sweep(self) -> None:
         """Call it inside the transaction that erases or purges."""
-        self._db.execute("REPLACE INTO notes VALUES (?, x'')", (_OWED,))
-        self._owed = self.in_wal = True
-        self.erasures += 1
+        self._db.write_metadata(_PENDING, b"")
+        self._is_pending = self._wal_is_dirty = True
+        self.requested += 1
 
     def truncate_wal(self) -> None:
-        """A reader in another program only puts it off."""
-        if not self.in_wal:
+        """If another program is reading the file, a later call does the truncation."""
+        if not self._wal_is_dirty:
             return
         if self._sweep:
             self._sweep.revisit(set(self._pages_in_wal()))
         self._db.execute("PRAGMA busy_timeout = 0")
         with suppress(sqlite3.OperationalError):
-            self.in_wal = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            self._wal_is_dirty = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
         self._db.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_MS}")
 
     def tick(self, now: int) -> None:
-        """Nobody waits for these sweeps, and retention would keep them running without a pause."""
+        """Advance a background sweep. Without the pause, retention would keep one running."""
         self.truncate_wal()
-        if self._sweep or (self._owed and now >= self._paused_until):
+        if self._sweep or (self._is_pending and now >= self._paused_until):
             self._paused_until = now + PAUSE_BETWEEN_SWEEPS_MS
             self.sweep_slice()
 
     def sweep_slice(self) -> bool:
-        """Return False if a reader is in the way."""
-        self.in_wal = True
+        """Returns False if another program is reading the file."""
+        self._wal_is_dirty = True
         self.truncate_wal()
-        if self.in_wal:
+        if self._wal_is_dirty:
             return False
         if not self._sweep:
             self._sweep = Sweep(self._db)
-            self._sweeping, self._owed = self.erasures, False
-            self._db.execute("PRAGMA wal_autocheckpoint = 0")  # It would hide what was rewritten.
+            self._sweeping, self._is_pending = self.requested, False
+            # The write-ahead log has to keep showing which pages were written since the last slice.
+            self._db.execute("PRAGMA wal_autocheckpoint = 0")
         self._db.execute("BEGIN IMMEDIATE")  # No other program may move a page meanwhile.
         try:
-            is_current = not self._wal.stat().st_size  # One may have written since the truncation.
+            is_current = not self._wal.stat().st_size  # Unless another program just wrote.
             has_ended = is_current and self._sweep.advance(SLICE_BYTES // self._db.page_bytes)
         except OSError:
-            self._owed = True
+            self._is_pending = True
             self._stop_sweeping()
             raise
         finally:
             self._db.rollback()
         if has_ended:
             self._stop_sweeping()
-            self.swept = self._sweeping
-            if not self._owed:
-                self._db.execute("DELETE FROM notes WHERE name = ?", (_OWED,))
+            self.completed = self._sweeping
+            if not self._is_pending:
+                self._db.delete_metadata(_PENDING)
         return True
 
     def _stop_sweeping(self) -> None:

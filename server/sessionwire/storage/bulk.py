@@ -1,11 +1,16 @@
-"""A whole store as rows, in the shape in which it passes from one database to another."""
+"""A store's tables in the form that the commands read and write, whichever the database."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 BATCH_ROWS = 2000
 BATCH_BYTES = 16 * 2**20
 
 Rows = list[tuple[Any, ...]]
+Insert = Callable[[str, Rows], Awaitable[None]]
+"""Adds a batch to the named table."""
+Report = Callable[[int, int], None]
+"""Takes the work that is done, and the total."""
 
 TABLES = {
     "sessions": ("id", "life", "rev", "seq", "at", "active", "wake", "summary"),
@@ -15,7 +20,7 @@ TABLES = {
     "revocations": ("at", "sub"),
     "notes": ("name", "value"),
 }
-"""In the order of copying. The last column is the one that can be large.
+"""In the order of copying. Only a table's last column can be large.
 
 An archive's `key` and a revocation's `sub` are UTF-8 bytes.
 """
