@@ -57,7 +57,7 @@ async def texts(cli, session):
 
 
 async def test_list_filters_and_pages(server, cli, monkeypatch):
-    monkeypatch.setattr("sessionwire.cli.sessions._PAGE", 2)
+    monkeypatch.setattr("sessionwire.cli.sessions._PAGE_SIZE", 2)
     assert (await cli("list")).stdout == "No sessions.\n"
     for name in "a1", "a2", "a3", "b1", "b2":
         await server.clock.advance(1)
@@ -75,7 +75,7 @@ async def test_list_filters_and_pages(server, cli, monkeypatch):
     assert "There are more" in result.stderr
 
 
-async def test_show_has_every_part_and_keeps_text_inert(cli, trip):
+async def test_show_has_every_part_and_escapes_control_characters(cli, trip):
     await trip.add_message("user", UNRULY)
     await trip.add_message("component", {"type": "map"})
     await trip.update(title=UNRULY, labels=[UNRULY])
@@ -92,7 +92,7 @@ async def test_show_has_every_part_and_keeps_text_inert(cli, trip):
     assert parsed(as_json)["state"] == trip.state
 
 
-async def test_greet_activates_and_keeps_text_inert(cli, trip):
+async def test_greet_activates_and_escapes_control_characters(cli, trip):
     await trip.update_context({"projectStatus": UNRULY})
     text = (await cli("greet", "qa", "--session", "trip")).stdout
     assert ESCAPED.replace(r"\n", "\n") in text

@@ -29,6 +29,12 @@ async def serving(*arguments, **options):
         await process.communicate()
 
 
+def workers_of(parent):
+    """Without multiprocessing's resource tracker."""
+    children = psutil.Process(parent.pid).children()
+    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+
+
 async def test_dead_workers_are_replaced_and_none_outlives_the_parent(postgres_url, monkeypatch):
     monkeypatch.setenv("SESSIONWIRE_WORKERS", "2")
     async with serving("--store", postgres_url) as parent:
@@ -36,7 +42,7 @@ async def test_dead_workers_are_replaced_and_none_outlives_the_parent(postgres_u
         tab = await tab_at(url)
         await tab.subscribe()
         await tab.op("message.add", type="user", content="Hello")
-        first, second = psutil.Process(parent.pid).children()
+        first, second = workers_of(parent)
         first.kill()
         second.kill()
 
@@ -52,15 +58,26 @@ async def test_dead_workers_are_replaced_and_none_outlives_the_parent(postgres_u
     )
 
 
-async def test_a_signal_ends_the_workers_of_an_app(postgres_url, tmp_path):
+async def test_the_workers_of_an_app_outlast_a_failed_replacement_and_end_on_a_signal(
+    postgres_url, tmp_path
+):
     (tmp_path / "app.py").write_text(
         f"from sessionwire.server import Sessionwire\nwire = Sessionwire({postgres_url!r})"
     )
     async with serving("app:wire", "--demo", "--workers", "2", cwd=tmp_path) as parent:
         assert b"in two tabs" in await parent.stdout.readline()
-        workers = psutil.Process(parent.pid).children()
+        workers = workers_of(parent)
+
+        # A replacement that can't start leaves the healthy worker running.
+        (tmp_path / "app.py").write_text("{}['key']")
+        workers[0].kill()
+        assert b"Starting another" in await parent.stderr.readline()
+        assert b"tried again: A worker can't start. KeyError" in await parent.stderr.readline()
+        assert workers[1].is_running()
         parent.send_signal(signal.SIGTERM)
-        assert await finish(parent) == (0, "", "")
+        code, out, err = await finish(parent)
+    assert (code, out) == (0, "")
+    assert all("tried again" in line for line in err.splitlines())
     assert [worker.is_running() for worker in workers] == [False, False]
 
 

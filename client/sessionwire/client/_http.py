@@ -1,4 +1,9 @@
-"""The HTTP API for short-lived programs. It starts quickly, and never follows a redirect."""
+"""The HTTP API for short-lived programs. It uses no proxy and follows no redirect.
+
+This is on `http.client` and signs its own token, because `sessionwire run` pays for every import
+before each command. That takes 68 ms of CPU, against a target of 150. PyJWT would add 59 ms,
+urllib3 45 ms, and an httpx client 154 ms.
+"""
 
 import base64
 import hmac
@@ -47,7 +52,7 @@ def with_query(path: str, **arguments: object) -> str:
 
 
 class Api:
-    """What isn't given comes from `SESSIONWIRE_` variables. `role` is that of a minted token."""
+    """`url` and `token` default to `SESSIONWIRE_` variables. `role` is for a token minted here."""
 
     def __init__(self, url: str | None, token: str | None, role: str, timeout: float) -> None:
         self._url = (url or "").strip() or variable("URL") or DEFAULT_URL
@@ -62,10 +67,10 @@ class Api:
         scheme, host, path, *_ = urlsplit(self._url)
         return f"{scheme}://{host.rpartition('@')[2]}{path}"
 
-    def call(self, method: str, path: str, body: object = None, *, having: str = "") -> Any:
+    def call(self, method: str, path: str, body: object = None, *, keys: str = "") -> Any:
         content = None if body is None else json.dumps(body).encode()
         with self.open(method, path, content) as response:
-            return self.read_json(response, having=having)
+            return self.read_json(response, keys=keys)
 
     @contextmanager
     def open(
@@ -79,7 +84,7 @@ class Api:
         connection, prefix = self._connection()
         sent = {"Content-Type": "application/json", **(headers or {})}
         with closing(connection):
-            with self._reaching():
+            with self._network_errors():
                 connection.connect()
                 sent |= self._authorization(connection.sock)
                 # A server that refuses an upload may hang up early, after saying why.
@@ -91,33 +96,33 @@ class Api:
                     raise self._refusal(response)
                 yield response
 
-    def read_json(self, response: HTTPResponse, *, having: str = "") -> Any:
-        """`having` names the keys by which this answer is told from another server's."""
-        if response.status == 204 and not having:
+    def read_json(self, response: HTTPResponse, *, keys: str = "") -> Any:
+        """An answer that lacks one of the space-separated `keys` is from some other server."""
+        if response.status == 204 and not keys:
             return None
         self.expect_type(response, "application/json")
         try:
             value = json.loads(b"".join(self.chunks(response)))
         except (ValueError, RecursionError):
-            raise self.stranger(response) from None
-        if not all(type(value) is dict and key in value for key in having.split()):
-            raise self.stranger(response)
+            raise self.unexpected_answer(response) from None
+        if not all(type(value) is dict and key in value for key in keys.split()):
+            raise self.unexpected_answer(response)
         return value
 
     def expect_type(self, response: HTTPResponse, media_type: str) -> None:
         if response.headers.get_content_type() != media_type:
-            raise self.stranger(response)
+            raise self.unexpected_answer(response)
 
     def chunks(self, response: HTTPResponse) -> Iterator[bytes]:
-        with self._reaching():
+        with self._network_errors():
             while chunk := response.read(_CHUNK_BYTES):
                 yield chunk
             if response.length:
                 raise ConnectionError("the answer was cut short")
 
     def lines(self, response: HTTPResponse) -> Iterator[bytes]:
-        """Whole lines only, as they arrive."""
-        with self._reaching():
+        """Complete lines only, as they arrive."""
+        with self._network_errors():
             while (line := response.readline()).endswith(b"\n"):
                 yield line
 
@@ -134,7 +139,7 @@ class Api:
 
     def _authorization(self, connected: socket) -> dict[str, str]:
         secret = self._secret
-        if not (self._token or secret) and _stays_on_this_machine(connected):
+        if not (self._token or secret) and _is_local(connected):
             with suppress(_stored_secret.StoredSecretError):  # An open server does without it.
                 secret = _stored_secret.read()
         token = self._token or (secret and _mint(secret, self._role))
@@ -143,7 +148,7 @@ class Api:
         return {"Authorization": f"Bearer {token}"} if token else {}
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _network_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, HTTPException, UnicodeError) as error:
@@ -160,17 +165,17 @@ class Api:
                 return RequestFailed("unauthorized", _why_no_token())
             case {"code": str(code), "message": str(message)}:
                 return RequestFailed(code, message)
-        return self.stranger(response)
+        return self.unexpected_answer(response)
 
-    def stranger(self, response: HTTPResponse) -> RequestFailed:
+    def unexpected_answer(self, response: HTTPResponse) -> RequestFailed:
         return RequestFailed(
             "unavailable",
             f"The answer from {self.address} (HTTP {response.status}) is not sessionwire's.",
         )
 
 
-def _stays_on_this_machine(connected: socket) -> bool:
-    """By the addresses in use, since the name in a URL can lead anywhere."""
+def _is_local(connected: socket) -> bool:
+    """Judged by the socket's addresses, since a host name can resolve to any machine."""
     peer = connected.getpeername()[0]
     return bool(peer == connected.getsockname()[0]) or ip_address(peer).is_loopback
 
@@ -185,7 +190,7 @@ def _why_no_token() -> str:
 
 
 def _mint(secret: str, role: str) -> str:
-    """An HS256 token. Importing PyJWT would take most of the time that `sessionwire run` has."""
+    """An HS256 token."""
 
     def encode(part: bytes) -> bytes:
         return base64.urlsafe_b64encode(part).rstrip(b"=")

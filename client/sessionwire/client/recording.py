@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 from ._http import Api, RequestFailed, session_path, with_query
-from ._inert import inert
+from ._printable import printable
 from ._project import project_sessions
 
 __all__ = ["Command", "Recorder"]
@@ -107,7 +107,7 @@ class Recorder:
         warned, self._warned = self._warned, True
         if not warned:
             logger = logging.getLogger("sessionwire.client")
-            logger.warning("sessionwire: going on without recording. %s", inert(reason))
+            logger.warning("sessionwire: going on without recording. %s", printable(reason))
 
 
 class Command:

@@ -2,11 +2,9 @@
 
 import sys
 
-__all__ = ["main"]
-
 
 def main() -> None:
-    # `run` stands before every command that it records, and Typer is slow to import.
+    # `run` delays every program that it records, and Typer is slow to import.
     if sys.argv[1:2] == ["run"]:
         from .run import run
 

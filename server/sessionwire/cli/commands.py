@@ -1,4 +1,4 @@
-"""The table of commands. Those that need the server import it when they run, as it is slow to."""
+"""The list of commands. The server is slow to import, so only commands that need it import it."""
 
 from contextlib import suppress
 from typing import Annotated, Any, cast
@@ -8,10 +8,10 @@ import typer
 from sessionwire.client import _stored_secret
 from sessionwire.client._environment import variable
 
-from . import follow, run, sessions, storage, whole_sessions
+from . import copying, follow, run, sessions, storage
 from .output import one_line_errors
 
-_HOW_TO_GET_IN = """\
+_TOKEN_HELP = """\
 Clients need a token. The secret is kept in {path}, where your other commands find it.
   For a user's token:  sessionwire token --sub ada
   For the dashboard:   sessionwire token --sub ops --role admin, then open /admin at this address:\
@@ -55,24 +55,24 @@ def serve(
     """Run the server. Its other settings are SESSIONWIRE_ variables."""
     from sessionwire.server import ConfigurationError, serving
 
-    from .node import Node, start_logging
-    from .workers import serve as serve_on_workers
+    from .server_options import ServerOptions, start_logging
+    from .supervisor import supervise
 
     def greet(port: int, is_open: bool) -> None:
         if is_open:
             typer.echo("Open mode: no token is needed, and everyone on this machine is an admin.")
-        elif node.uses_stored_secret:
-            typer.echo(_HOW_TO_GET_IN.format(path=_stored_secret.location()))
+        elif options.uses_stored_secret:
+            typer.echo(_TOKEN_HELP.format(path=_stored_secret.location()))
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         typer.echo(f"Open {url} in two tabs." if demo else f"sessionwire is listening on {url}")
 
     with one_line_errors(ConfigurationError), suppress(KeyboardInterrupt):
         start_logging()
-        node = Node(target, store, demo, open)
+        options = ServerOptions(target, store, demo, open)
         if workers > 1:
-            serve_on_workers(node, workers, host, port, greet)
+            supervise(options, workers, host, port, greet)
         else:
-            wire, demo_app = node.build()
+            wire, demo_app = options.build()
             serving.serve(wire, demo_app, host, port, lambda port: greet(port, wire._is_open))
 
 
@@ -116,7 +116,7 @@ def token(
     },
 )
 def _run(context: typer.Context) -> None:
-    run.run(context.args)  # Here for the list of commands: `main` takes a shorter way.
+    run.run(context.args)  # Only for --help's list: `main` calls `run` without Typer.
 
 
 app.command()(sessions.greet)
@@ -124,10 +124,10 @@ app.command("list")(sessions.list_sessions)
 app.command()(sessions.show)
 app.command()(follow.follow)
 app.command()(sessions.send)
-app.command()(whole_sessions.export)
-app.command("import")(whole_sessions.import_session)
-app.command()(whole_sessions.fork)
-app.command()(whole_sessions.delete)
+app.command()(copying.export)
+app.command("import")(copying.import_session)
+app.command()(copying.fork)
+app.command()(sessions.delete)
 app.command()(storage.backup)
 app.command()(storage.check)
 app.command()(storage.rekey)

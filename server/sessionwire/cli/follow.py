@@ -10,18 +10,18 @@ import typer
 from sessionwire.client._http import Api, RequestFailed, session_path
 
 from . import views
-from .options import AsJson, SessionId, Token, Url, talking_to
+from .options import AsJson, SessionId, Token, Url, open_api
 from .output import note, print_json
 
 _RETRY_SECONDS = 1.0
-_PASSING = "unavailable", "rate_limited"
+_TRANSIENT_ERRORS = "unavailable", "rate_limited"
 
 
 def follow(
     session: SessionId, as_json: AsJson = False, url: Url = None, token: Token = None
 ) -> None:
     """Print a session's events as they happen, until Ctrl-C."""
-    with talking_to(url, token) as api:
+    with open_api(url, token) as api:
         for event in _events(api, session):
             if as_json:
                 print_json(event)
@@ -44,7 +44,7 @@ def _events(api: Api, session: str) -> Iterator[dict[str, Any]]:
                     note(f"Following {session} from seq {message['seq']}.")
                 position = f"{message['seq']}:{message['at']}"
         except RequestFailed as error:
-            if position is None or error.code not in _PASSING:
+            if position is None or error.code not in _TRANSIENT_ERRORS:
                 raise
         if was_ready:
             note("The connection ended. Trying again.")
@@ -63,13 +63,13 @@ def _subscription(api: Api, session: str, position: str | None) -> Iterator[dict
                 case {"type": "ready" | "event", "seq": _, "at": _} as message:
                     yield dict(message)
                 case {"type": "error", "code": str(code), "message": str(text)}:
-                    # After an expiry the next request mints a new token, or is refused.
+                    # On an expired token, reconnect: that mints a new one, or is refused.
                     if code != "unauthorized":
                         raise RequestFailed(code, text)
                 case {"type": str()}:
                     pass
                 case _:
-                    raise api.stranger(response)
+                    raise api.unexpected_answer(response)
 
 
 def _parsed(text: bytes) -> Any:

@@ -24,7 +24,7 @@ Token = Annotated[
 
 
 @contextmanager
-def talking_to(url: str | None, token: str | None, role: str = "service") -> Iterator[Api]:
+def open_api(url: str | None, token: str | None, role: str = "service") -> Iterator[Api]:
     with one_line_errors(RequestFailed, OSError):
         yield Api(url, token, role, _TIMEOUT_SECONDS)
 

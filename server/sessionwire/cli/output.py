@@ -1,4 +1,4 @@
-"""How commands speak: JSON, remarks, progress, and one line on failure."""
+"""The commands' output: results, remarks, progress bars and errors."""
 
 import json
 import sys
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
-from sessionwire.client._inert import inert
+from sessionwire.client._printable import printable
 
 
 def print_json(value: object) -> None:
@@ -15,9 +15,16 @@ def print_json(value: object) -> None:
     typer.echo(json.dumps(value))
 
 
+def print_result(as_json: bool, result: object, sentence: str) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        typer.echo(printable(sentence))
+
+
 def note(text: str) -> None:
-    """A remark for the person, which a script's pipe doesn't get."""
-    typer.echo(inert(text), err=True)
+    """Print a remark on stderr, so that it stays out of a script's pipe."""
+    typer.echo(printable(text), err=True)
 
 
 @contextmanager
@@ -51,5 +58,5 @@ def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
         transient=True,
         redirect_stdout=False,
     ) as bar:
-        task = bar.add_task(inert(label), total=None)
+        task = bar.add_task(printable(label), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -5,7 +5,7 @@ import sys
 from argparse import ArgumentParser
 from typing import NoReturn
 
-from sessionwire.client._inert import inert
+from sessionwire.client._printable import printable
 from sessionwire.client.recording import Recorder
 
 from . import child
@@ -29,7 +29,7 @@ def run(arguments: list[str]) -> NoReturn:
     options, extra = parser.parse_known_args(arguments[:split])
     program = arguments[split + 1 :]
     if extra:
-        parser.error(f"{inert(extra[0])} is not an option. The program goes after --")
+        parser.error(f"{printable(extra[0])} is not an option. The program goes after --")
     if not program or not program[0]:
         parser.error("name the program after --")
 
@@ -41,9 +41,9 @@ def run(arguments: list[str]) -> NoReturn:
         missing = isinstance(refusal, FileNotFoundError)
         status, error = (127, "command not found") if missing else (126, "could not be started")
         reason = error if missing else refusal.strerror
-        print(f"sessionwire: {inert(program[0])}: {reason}", file=sys.stderr)
+        print(f"sessionwire: {printable(program[0])}: {reason}", file=sys.stderr)
     recorder.record(options.agent, options.name, error=error)
-    child.end_like(status)
+    child.exit_with(status)
 
 
 def _failure(status: int) -> str | None:

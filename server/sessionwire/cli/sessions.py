@@ -1,4 +1,4 @@
-"""The commands that look at sessions and write to them."""
+"""The commands that list, read, write and erase sessions."""
 
 import json
 import sys
@@ -6,15 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from sessionwire.client._http import RequestFailed, session_path, with_query
-from sessionwire.client._inert import inert
+from sessionwire.client._http import Api, RequestFailed, session_path, with_query
+from sessionwire.client._printable import printable
 from sessionwire.client.recording import Recorder
 
 from . import views
-from .options import AsJson, SessionId, Token, Url, no_such_session, talking_to
-from .output import note, print_json, progress
+from .options import AsJson, SessionId, Token, Url, no_such_session, open_api
+from .output import note, print_json, print_result, progress
 
-_PAGE = 1000
+_PAGE_SIZE = 1000
 
 
 def list_sessions(
@@ -28,11 +28,11 @@ def list_sessions(
     """List sessions, most recently active first."""
     found: list[dict[str, Any]] = []
     cursor = None
-    with talking_to(url, token) as api, progress("Listing") as report:
+    with open_api(url, token) as api, progress("Listing") as report:
         while True:
-            size = min(_PAGE, limit - len(found)) if limit else _PAGE
+            size = min(_PAGE_SIZE, limit - len(found)) if limit else _PAGE_SIZE
             path = with_query("/v1/sessions", prefix=prefix, label=label, cursor=cursor, limit=size)
-            page = api.call("GET", path, having="sessions cursor")
+            page = api.call("GET", path, keys="sessions cursor")
             found += page["sessions"]
             report(len(found), limit or None)
             if not (cursor := page["cursor"]) or 0 < limit <= len(found):
@@ -47,8 +47,8 @@ def list_sessions(
 
 def show(session: SessionId, as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
     """Show a session's messages, forms, components and commands."""
-    with talking_to(url, token) as api:
-        stored = api.call("GET", session_path(session), having="session seq at state")
+    with open_api(url, token) as api:
+        stored = api.call("GET", session_path(session), keys="session seq at state")
         if not stored["seq"]:
             raise no_such_session(session)
     if as_json:
@@ -69,7 +69,7 @@ def send(
     token: Token = None,
 ) -> None:
     """Add a message to a session, or send it any op."""
-    with talking_to(url, token) as api:
+    with open_api(url, token) as api:
         try:
             text = sys.stdin.buffer.read().decode().removesuffix("\n") if text == "-" else text
             args = json.loads(text) if op else {"type": kind, "content": text}
@@ -77,11 +77,44 @@ def send(
             expected = "JSON" if op else "UTF-8"
             raise RequestFailed("invalid", f"The text is not {expected}: {error}") from None
         body = {"op": op or "message.add", "args": args}
-        ack = api.call("POST", session_path(session, "/ops"), body, having="session seq")
-    if as_json:
-        print_json(ack)
-    else:
-        typer.echo(inert(f"Stored in {session} at seq {ack['seq']}."))
+        ack = api.call("POST", session_path(session, "/ops"), body, keys="session seq")
+    print_result(as_json, ack, f"Stored in {session} at seq {ack['seq']}.")
+
+
+def delete(
+    session: SessionId,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Erase a session for good."""
+    with open_api(url, token, "admin") as api:
+        # The server would mark a mistyped id as gone, and the real session would live on.
+        if not _exists(api, session):
+            raise no_such_session(session)
+        if not (yes or _confirmed(f"Erase {session} on {api.address} for good?")):
+            raise RequestFailed("invalid", "Nothing was erased. Answer y, or give --yes.")
+        with progress("Erasing"):
+            api.call("DELETE", session_path(session))
+    print_result(as_json, {"session": session, "status": "gone"}, f"Erased {session}.")
+
+
+def _exists(api: Api, session: str) -> bool:
+    try:
+        return bool(api.call("GET", session_path(session), keys="session seq")["seq"])
+    except RequestFailed as error:
+        if error.code != "damaged":
+            raise
+        return True
+
+
+def _confirmed(question: str) -> bool:
+    typer.echo(f"{printable(question)} [y/N] ", err=True, nl=False)
+    answer = sys.stdin.buffer.readline()
+    if not sys.stdin.isatty():
+        typer.echo(err=True)
+    return answer.strip().lower() in (b"y", b"yes")
 
 
 def greet(
@@ -98,4 +131,4 @@ def greet(
     if as_json:
         print_json(greeting)
     else:
-        typer.echo("\n".join(map(inert, greeting["text"].split("\n"))))
+        typer.echo("\n".join(map(printable, greeting["text"].split("\n"))))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sessionwire.client._inert import inert
+from sessionwire.client._printable import printable
 
 from .output import one_line_errors, progress
 
@@ -41,7 +41,7 @@ def backup(
                 "This command takes a SQLite file, and not a postgresql URL. Use pg_dump."
             )
         back_up(source, file.expanduser(), report)
-    typer.echo(inert(f"Copied {source} to {file}."))
+    typer.echo(printable(f"Copied {source} to {file}."))
 
 
 def check(
@@ -69,11 +69,13 @@ def check(
     else:
         whole = "file" if isinstance(location, Path) else "database"
         for fault in found.faults:
-            typer.echo(inert(f"The {whole} is damaged: {fault}"))
+            typer.echo(printable(f"The {whole} is damaged: {fault}"))
         for id, reason in found.damaged.items():
-            typer.echo(inert(f"Session {id} is damaged: {reason}"))
+            typer.echo(printable(f"Session {id} is damaged: {reason}"))
         counts = f"Sessions read: {found.sessions:,}, damaged: {len(found.damaged):,}"
-        typer.echo(inert(f"{_name(location, 'The')} is {'sound' if ok else 'damaged'}. {counts}."))
+        typer.echo(
+            printable(f"{_name(location, 'The')} is {'sound' if ok else 'damaged'}. {counts}.")
+        )
     raise typer.Exit(0 if ok else 1)
 
 
@@ -122,7 +124,7 @@ def migrate(
             count = asyncio.run(migrating.to_postgres(old, str(new), report))
         else:
             count = asyncio.run(migrating.to_sqlite(old, Path(new), _keys(), report))
-    typer.echo(inert(f"Copied {_name(old)} to {_name(new)}. Sessions: {count:,}."))
+    typer.echo(printable(f"Copied {_name(old)} to {_name(new)}. Sessions: {count:,}."))
 
 
 def _findings(location: Path | str) -> "Findings":

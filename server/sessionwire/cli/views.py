@@ -1,4 +1,4 @@
-"""Sessions as text for people. Whatever came from the server passes through `inert`."""
+"""Sessions as text for people. All text from the server passes through `printable`."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from sessionwire.client._inert import inert
+from sessionwire.client._printable import printable
 
 _Json = dict[str, Any]
 _CELL_CHARACTERS = 160  # Room for the longest session id.
@@ -107,7 +107,7 @@ def _time(milliseconds: int) -> str:
 
 def _cell(value: object) -> str:
     text = str(value)
-    return inert(text[:_CELL_CHARACTERS]) + ("..." if len(text) > _CELL_CHARACTERS else "")
+    return printable(text[:_CELL_CHARACTERS]) + ("..." if len(text) > _CELL_CHARACTERS else "")
 
 
 def _table(rows: Iterable[Sequence[object]]) -> str:

@@ -1,4 +1,4 @@
-"""The commands that copy or erase a whole session."""
+"""The commands that copy a session: export, import and fork."""
 
 import os
 import re
@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Annotated
 
 import typer
 
-from sessionwire.client._http import Api, RequestFailed, session_path
-from sessionwire.client._inert import inert
+from sessionwire.client._http import Api, session_path
 
-from .options import AsJson, SessionId, Token, Url, no_such_session, talking_to
-from .output import print_json, progress
+from .options import AsJson, SessionId, Token, Url, open_api
+from .output import print_json, print_result, progress
 
 _CHUNK_BYTES = 2**16
 _EXPORT_START = re.compile(rb'\s*{\s*"format"\s*:\s*"sessionwire"')
@@ -30,14 +29,14 @@ def export(
     token: Token = None,
 ) -> None:
     """Write a session, with its whole history, as one JSON document."""
-    with talking_to(url, token) as api:
+    with open_api(url, token) as api:
         if file != "-":
             with _replacing(Path(file)) as target:
                 size = _download(api, session, target)
             written = {"session": session, "file": file, "bytes": size}
-            _done(as_json, written, f"Exported {session} to {file} ({size:,} bytes).")
-        elif sys.stdout.isatty():  # JSON can hold characters that a terminal obeys.
-            print_json(api.call("GET", session_path(session, "/export"), having="format state"))
+            print_result(as_json, written, f"Exported {session} to {file} ({size:,} bytes).")
+        elif sys.stdout.isatty():  # JSON can hold control characters.
+            print_json(api.call("GET", session_path(session, "/export"), keys="format state"))
         else:
             _download(api, session, sys.stdout.buffer)
 
@@ -50,16 +49,16 @@ def import_session(
     token: Token = None,
 ) -> None:
     """Make a session from an export or an AIOX session file."""
-    with talking_to(url, token, "admin") as api:
-        with _naming("read", file):
+    with open_api(url, token, "admin") as api:
+        with _file_errors("read", file):
             content = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
         path, headers = session_path(session, "/import"), {"Content-Length": str(len(content))}
         with (
             progress("Importing") as report,
             api.open("PUT", path, _in_chunks(content, report), headers) as response,
         ):
-            made = api.read_json(response, having="session seq at")
-    _done(as_json, made, f"Imported {session}.")
+            made = api.read_json(response, keys="session seq at")
+    print_result(as_json, made, f"Imported {session}.")
 
 
 def fork(
@@ -74,52 +73,9 @@ def fork(
 ) -> None:
     """Copy a session, with its history."""
     given = {name: value for name, value in {"to": to, "upTo": up_to}.items() if value is not None}
-    with talking_to(url, token) as api, progress("Copying"):
-        made = api.call("POST", session_path(session, "/fork"), given, having="session seq at")
-    _done(as_json, made, f"Forked {session} into {made['session']}.")
-
-
-def delete(
-    session: SessionId,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")] = False,
-    as_json: AsJson = False,
-    url: Url = None,
-    token: Token = None,
-) -> None:
-    """Erase a session for good."""
-    with talking_to(url, token, "admin") as api:
-        # The server would mark a mistyped id as gone, and the real session would live on.
-        if not _exists(api, session):
-            raise no_such_session(session)
-        if not (yes or _confirmed(f"Erase {session} on {api.address} for good?")):
-            raise RequestFailed("invalid", "Nothing was erased. Answer y, or give --yes.")
-        with progress("Erasing"):
-            api.call("DELETE", session_path(session))
-    _done(as_json, {"session": session, "status": "gone"}, f"Erased {session}.")
-
-
-def _done(as_json: bool, result: dict[str, Any], sentence: str) -> None:
-    if as_json:
-        print_json(result)
-    else:
-        typer.echo(inert(sentence))
-
-
-def _exists(api: Api, session: str) -> bool:
-    try:
-        return bool(api.call("GET", session_path(session), having="session seq")["seq"])
-    except RequestFailed as error:
-        if error.code != "damaged":
-            raise
-        return True
-
-
-def _confirmed(question: str) -> bool:
-    typer.echo(f"{inert(question)} [y/N] ", err=True, nl=False)
-    answer = sys.stdin.buffer.readline()
-    if not sys.stdin.isatty():
-        typer.echo(err=True)
-    return answer.strip().lower() in (b"y", b"yes")
+    with open_api(url, token) as api, progress("Copying"):
+        made = api.call("POST", session_path(session, "/fork"), given, keys="session seq at")
+    print_result(as_json, made, f"Forked {session} into {made['session']}.")
 
 
 def _download(api: Api, session: str, target: IO[bytes]) -> int:
@@ -131,7 +87,7 @@ def _download(api: Api, session: str, target: IO[bytes]) -> int:
         api.expect_type(response, "application/json")
         total, chunks = response.length, api.chunks(response)
         if not _EXPORT_START.match(first := next(chunks, b"")):
-            raise api.stranger(response)
+            raise api.unexpected_answer(response)
         for chunk in chain([first], chunks):
             target.write(chunk)
             size += len(chunk)
@@ -149,24 +105,24 @@ def _in_chunks(content: bytes, report: Callable[[int, int | None], None]) -> Ite
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file for its owner alone, which takes the path's place only once it is whole."""
-    with _naming("write", path):
+    """A private temporary file, which replaces `path` only if the block succeeds."""
+    with _file_errors("write", path):
         if path.exists() and not path.is_file():
             raise OSError("it is not a regular file")
         target = Path(os.path.realpath(path))
-        descriptor, draft = tempfile.mkstemp(prefix=".sessionwire-", dir=target.parent)
+        descriptor, temporary = tempfile.mkstemp(prefix=".sessionwire-", dir=target.parent)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 yield file
                 file.flush()
                 os.fsync(descriptor)
-            Path(draft).replace(target)
+            Path(temporary).replace(target)
         finally:
-            Path(draft).unlink(missing_ok=True)
+            Path(temporary).unlink(missing_ok=True)
 
 
 @contextmanager
-def _naming(verb: str, file: object) -> Iterator[None]:
+def _file_errors(verb: str, file: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,18 +1,19 @@
-"""One server process, from what `sessionwire serve` was given."""
+"""Building a server from the options of `sessionwire serve`."""
 
 import logging
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from starlette.types import ASGIApp
+from uvicorn.importer import ImportFromStringError, import_from_string
 
 from sessionwire.client import _stored_secret
 from sessionwire.client._environment import variable
 from sessionwire.server import ConfigurationError, Sessionwire
 
-from .target import load_server
 
-
-class Node(NamedTuple):
+class ServerOptions(NamedTuple):
     target: str | None
     store: str | None
     demo: bool
@@ -29,11 +30,11 @@ class Node(NamedTuple):
         if self.open and (name := _token_variable()):
             raise ConfigurationError(f"--open asks for no tokens, but {name} is set. Choose one.")
         if self.target:
-            wire = load_server(self.target)
+            wire = _import_server(self.target)
             if self.open and not wire._is_open:
                 raise ConfigurationError(f"{self.target} has its own way in, so leave out --open.")
         elif self.uses_stored_secret:
-            wire = Sessionwire(self.store, secret=_own_secret())
+            wire = Sessionwire(self.store, secret=_read_or_create_secret())
         else:
             wire = Sessionwire(self.store, open=not _token_variable())
         if not self.demo:
@@ -43,11 +44,25 @@ class Node(NamedTuple):
         return wire, create_app(wire)
 
 
+def _import_server(target: str) -> Sessionwire:
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        found = import_from_string(target)
+    except ImportFromStringError as error:
+        raise ConfigurationError(f"{error} An example: sessionwire serve app:wire") from None
+    if not isinstance(found, Sessionwire):
+        raise ConfigurationError(
+            f"{target} is a {type(found).__name__}, not a Sessionwire. Name that instead, or run "
+            "the whole app with uvicorn."
+        )
+    return found
+
+
 def _token_variable() -> str | None:
     return next((f"SESSIONWIRE_{name}" for name in ("SECRET", "JWKS_URL") if variable(name)), None)
 
 
-def _own_secret() -> str:
+def _read_or_create_secret() -> str:
     try:
         return _stored_secret.read_or_create()
     except _stored_secret.StoredSecretError as error:
