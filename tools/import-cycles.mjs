@@ -3,7 +3,7 @@
 
 import { execSync } from "node:child_process";
 
-const UNCHECKED = /node_modules\/|^browser\/forms\//;
+const UNCHECKED = /node_modules\//;
 
 /** @type {Map<string, Set<string>>} For each file, the files that import it. */
 const importers = new Map();

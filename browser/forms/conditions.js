@@ -1,14 +1,14 @@
 // Reading a schema's references, unions and conditions.
 
 import { lookup } from "../core/patch.js";
-import { isGroup, isMask, same } from "./fields.js";
+import { isMask, isRecord, same } from "./fields.js";
 
 /** @import { Data } from "../core/types.js" */
 
 /** @typedef {{value: any, title?: string}} Choice */
 
-/** Left to the server. Here, a pattern from someone else's schema could run for ever. */
-const UNREAD =
+/** Keywords that only the server checks. In a browser, a schema's pattern could run for ever. */
+const UNCHECKED =
   /^(pattern|format|multipleOf|unique|dependent|if$|prefix|unevaluated|propertyNames|additional|m..(Contains|Properties))/;
 
 /** @type {(node: Data) => Data[]} */
@@ -17,7 +17,7 @@ export const branchesOf = (node) =>
     (branch) => typeof branch === "object" && branch.type !== "null",
   );
 
-/** @type {(root: Data, node: any) => Choice[]} None, unless it lists all it allows. */
+/** @type {(root: Data, node: any) => Choice[]} Empty unless the schema lists every allowed value. */
 export function choicesOf(root, node) {
   if (!node || typeof node !== "object") return [];
   if ("const" in node) return [{ value: node.const }];
@@ -28,17 +28,17 @@ export function choicesOf(root, node) {
     const choices = choicesOf(root, branch);
     return choices.length === 1 ? [{ title: branch.title, ...choices[0] }] : choices;
   });
-  if (!lists.length) return choicesOf(root, target(root, node));
+  if (!lists.length) return choicesOf(root, refTarget(root, node));
   return lists.every((list) => list.length) ? lists.flat() : [];
 }
 
 /**
- * The field whose answer picks a branch of a union, and its schema in each.
+ * A union's tag: the key whose value picks the branch, and that key's schema in each branch.
  * @type {(root: Data, branches: Data[]) => {key: string, nodes: Data[]} | undefined}
  */
 export function tagOf(root, branches) {
   if (branches.length < 2) return undefined;
-  const objects = branches.map((branch) => target(root, branch) ?? branch);
+  const objects = branches.map((branch) => resolve(root, branch));
   for (const key of Object.keys(objects[0].properties ?? {})) {
     const nodes = objects.map((object) => lookup(object, ["properties", key]));
     if (nodes.every((node) => choicesOf(root, node).length)) {
@@ -48,43 +48,43 @@ export function tagOf(root, branches) {
   return undefined;
 }
 
-/** @type {(root: Data, node: Data) => Data | undefined} What its `$ref` points to. */
-export function target(root, { $ref }) {
+/** @type {(root: Data, node: Data) => Data | undefined} */
+export function refTarget(root, { $ref }) {
   if (typeof $ref !== "string") return undefined;
   const [anchor, ...keys] = decodeURIComponent($ref.slice($ref.indexOf("#") + 1)).split("/");
-  if (anchor) return anchored(root, anchor);
-  return lookup(
-    root,
-    keys.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~")),
+  if (anchor) return findAnchor(root, anchor);
+  const path = keys.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return lookup(root, path);
+}
+
+/** @type {(root: Data, node: Data) => Data} */
+export const resolve = (root, node) => refTarget(root, node) ?? node;
+
+/** @type {(node: any, anchor: string) => Data | undefined} */
+function findAnchor(node, anchor) {
+  if (!node || typeof node !== "object") return undefined;
+  if (node.$anchor === anchor) return node;
+  return Object.values(node).reduce(
+    (found, child) => found ?? findAnchor(child, anchor),
+    undefined,
   );
 }
 
-/** @type {(node: any, anchor: string) => Data | undefined} */
-function anchored(node, anchor) {
-  if (!node || typeof node !== "object") return undefined;
-  if (node.$anchor === anchor) return node;
-  return Object.values(node).reduce((found, child) => found ?? anchored(child, anchor), undefined);
-}
-
-/** @type {(types: string[], value: any) => boolean} No types allow any. */
+/** @type {(types: string[], value: any) => boolean} An empty list allows any type. */
 export const fitsType = (types, value) =>
   !types.length ||
   types.includes(Array.isArray(value) ? "array" : typeof value) ||
   (types.includes("integer") && Number.isInteger(value));
 
 /**
- * Whether a value meets a condition.
- * @param {Data} root
- * @param {any} node
- * @param {any} value
- * @param {() => void} doubt Is called where only the server can tell.
- * @returns {boolean}
+ * Whether a value meets a condition. Calls `onUnsure` if only the server can tell.
+ * @type {(root: Data, node: any, value: any, onUnsure: () => void) => boolean}
  */
-export function fits(root, node, value, doubt) {
+export function fits(root, node, value, onUnsure) {
   if (typeof node !== "object") return node !== false;
-  if (isMask(value) || Object.keys(node).some((word) => UNREAD.test(word))) doubt();
+  if (isMask(value) || Object.keys(node).some((keyword) => UNCHECKED.test(keyword))) onUnsure();
   /** @type {(part: any, item?: any) => boolean} */
-  const holds = (part, item = value) => fits(root, part, item, doubt);
+  const holds = (part, item = value) => fits(root, part, item, onUnsure);
   const has = (/** @type {string} */ key) => lookup(value, [key]) !== undefined;
   const rows = Array.isArray(value) ? value : undefined;
   const number = typeof value === "number" ? value : Number.NaN;
@@ -92,18 +92,18 @@ export function fits(root, node, value, doubt) {
   return (
     fitsType([node.type ?? []].flat(), value) &&
     (!("const" in node) || same(node.const, value)) &&
-    (node.enum?.some((/** @type {any} */ one) => same(one, value)) ?? true) &&
+    (node.enum?.some((/** @type {any} */ each) => same(each, value)) ?? true) &&
     !(number < node.minimum || number <= node.exclusiveMinimum) &&
     !(number > node.maximum || number >= node.exclusiveMaximum) &&
     !(length < node.minLength || length > node.maxLength) &&
     !(rows && (rows.length < node.minItems || rows.length > node.maxItems)) &&
     (rows?.every((row) => holds(node.items, row)) ?? true) &&
     (!node.contains || (rows?.some((row) => holds(node.contains, row)) ?? true)) &&
-    (!isGroup(value) || (node.required ?? []).every(has)) &&
+    (!isRecord(value) || (node.required ?? []).every(has)) &&
     Object.entries(node.properties ?? {}).every(
       ([key, part]) => !has(key) || holds(part, value[key]),
     ) &&
-    [target(root, node), ...(node.allOf ?? [])].every((part) => holds(part)) &&
+    [refTarget(root, node), ...(node.allOf ?? [])].every((part) => holds(part)) &&
     (node.anyOf?.some((/** @type {any} */ part) => holds(part)) ?? true) &&
     (!node.oneOf || node.oneOf.filter((/** @type {any} */ part) => holds(part)).length === 1) &&
     !(node.not && holds(node.not))

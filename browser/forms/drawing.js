@@ -1,66 +1,59 @@
-// The markup for a schema, in the conventions that `bindForm` reads.
-
+import { arrange, h, setText } from "../chat/dom.js";
 import { join, splitField } from "../core/patch.js";
-import { locate } from "../core/rows.js";
-import { keypadFor, textOf } from "./controls.js";
-import { answered, isGroup, isMask, isWithin, parentOf, titleOf, valueAt } from "./fields.js";
-import { kindOf } from "./kinds.js";
-import { all, h, setText } from "./marks.js";
+import { all } from "./dom.js";
+import { hasAnswer, isMask, isRecord, isWithin, nameOf, parentOf, valueAt } from "./fields.js";
+import { textOf, titleOf } from "./formats.js";
 import { takesKeys } from "./schema.js";
+import { drawField, drawFrame, drawKeyInput, kindOf, labelFrame } from "./templates.js";
 
 /** @import { FormState } from "../core/types.js" */
+/** @import { Choice } from "./conditions.js" */
 /** @import { Shape, Shapes } from "./schema.js" */
 /** @import { Texts } from "./texts.js" */
 
-const MOST_RADIOS = 4;
-
-/** @type {(parent: Element, children: Element[]) => void} Those that stay aren't moved, and keep focus. */
-function arrange(parent, children) {
-  const wanted = new Set(children);
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  let next = parent.firstElementChild;
-  for (const child of children) {
-    if (child === next) next = child.nextElementSibling;
-    else parent.insertBefore(child, next);
-  }
-}
-
-/** Draws a form's fields, and keeps every element that can stay from one state to the next. */
+/** Draws a schema's steps, groups and rows as markup that `bind` can read, and reuses elements. */
 export class Drawing {
+  /** @type {Map<string, HTMLElement>} The elements of the last draw, by key. */
+  #previous = new Map();
   /** @type {Map<string, HTMLElement>} */
-  #kept = new Map();
-  /** @type {Map<string, HTMLElement>} */
-  #drawn = new Map();
-  /** @type {Map<string, string>} The kind of each field's control. */
+  #current = new Map();
+  /** @type {Map<string, string>} The last kind of each field's control. */
   #kinds = new Map();
   /** @type {Map<string, string[]>} By object, the keys that were added here and have no value yet. */
   #newKeys = new Map();
-  #redraw = () => {};
-  #ids = 0;
+  #state = /** @type {FormState} */ ({});
+  #shapes = /** @type {Shapes} */ ({});
+  #focusedField = "";
+  #parent;
   #texts;
   #readonly;
 
   /**
+   * @param {Element} parent
    * @param {Texts} texts
    * @param {boolean} readonly
    */
-  constructor(texts, readonly) {
+  constructor(parent, texts, readonly) {
+    this.#parent = parent;
     this.#texts = texts;
     this.#readonly = readonly;
   }
 
-  /** @type {(parent: Element, form: FormState, shapes: Shapes) => void} */
-  draw(parent, form, shapes) {
-    [this.#kept, this.#drawn] = [this.#drawn, new Map()];
-    this.#redraw = () => this.draw(parent, form, shapes);
-    const focused = parent.querySelector(":focus")?.getAttribute("name") ?? "";
-    const isOpen = !this.#readonly && form.status === "open" && !form.queued;
+  get #isEditable() {
+    return !this.#readonly && this.#state.status === "open" && !this.#state.queued;
+  }
+
+  /** @type {(state: FormState, shapes: Shapes) => void} */
+  draw(state, shapes) {
+    this.#state = state;
+    this.#shapes = shapes;
+    this.#focusedField = this.#parent.querySelector(":focus")?.getAttribute("name") ?? "";
+    [this.#previous, this.#current] = [this.#current, new Map()];
     const root = /** @type {Shape} */ (shapes.of(""));
-    const title = textOf(root.title ?? titleOf(form.formType));
-    const fields = this.#children({ form, shapes, focused, isOpen }, "", root, title);
+    const fields = this.#properties("", root, textOf(root.title ?? titleOf(state.formType)));
     /** @type {string[][]} */
-    const steps = form.schema?.["x-steps"]?.length ? form.schema["x-steps"] : [[]];
-    const sections = steps.map((names) =>
+    const steps = state.schema?.["x-steps"]?.length ? state.schema["x-steps"] : [[]];
+    const byStep = steps.map((names) =>
       names.flatMap((name) => {
         const key = fields.has(name) ? name : splitField(name)[0];
         const element = fields.get(key) ?? [];
@@ -68,92 +61,68 @@ export class Drawing {
         return element;
       }),
     );
-    sections.at(-1)?.push(...fields.values());
-    arrange(
-      parent,
-      sections.map((children, index) => {
-        // Someone who only watches sees every step at once.
-        const step = this.#readonly ? undefined : index + 1;
-        const section = this.#keep([index], () => h("div", { part: "step", "data-step": step }));
-        arrange(section, children);
-        return section;
-      }),
-    );
+    byStep.at(-1)?.push(...fields.values());
+    const sections = byStep.map((children, index) => {
+      const step = this.#readonly ? undefined : `${index + 1}`; // A viewer sees all steps at once.
+      const section = this.#reuse("", [index], () => h("div", { part: "step", "data-step": step }));
+      arrange(section, children);
+      return section;
+    });
+    arrange(this.#parent, sections);
   }
 
-  /** @typedef {{form: FormState, shapes: Shapes, focused: string, isOpen: boolean}} Scene */
-
-  /** @type {(scene: Scene, field: string, shape: Shape, title: string) => Map<string, HTMLElement>} */
-  #children(scene, field, outer, title) {
-    const named = new Set([...outer.properties.keys(), ...outer.dormant.keys()]);
+  /** @type {(field: string, shape: Shape, title: string) => Map<string | symbol, HTMLElement>} */
+  #properties(field, shape, title) {
+    const named = new Set([...shape.properties.keys(), ...shape.inactive.keys()]);
     const children = new Map();
-    for (const key of new Set([...named, ...this.#keys(scene, field)])) {
+    for (const key of new Set([...named, ...this.#keysInUse(field)])) {
       const child = join(field, key);
-      const shape = key ? scene.shapes.of(child) : undefined;
-      if (!shape?.applies) continue;
-      const name = named.has(key) ? textOf(shape.title ?? titleOf(key)) : key;
-      const element = this.#field(scene, child, shape, name);
-      children.set(key, named.has(key) ? element : this.#row(scene, child, element, "clear", name));
+      const childShape = key ? this.#shapes.of(child) : undefined;
+      if (!childShape?.applies) continue;
+      const label = named.has(key) ? textOf(childShape.title ?? titleOf(key)) : key;
+      const element = this.#field(child, childShape, label);
+      children.set(key, named.has(key) ? element : this.#row(child, element, "clear", label));
     }
-    if (outer.alternatives)
-      children.set(Symbol(), this.#alternatives(scene, field, outer.alternatives));
-    if (takesKeys(outer) && scene.isOpen && !outer.readOnly)
-      children.set(Symbol(), this.#keyInput(scene, field, title));
+    if (shape.alternatives) children.set(Symbol(), this.#alternatives(field, shape.alternatives));
+    const canAddKey = takesKeys(shape) && this.#isEditable && !shape.readOnly;
+    if (canAddKey) children.set(Symbol(), this.#keyInput(field, title));
     return children;
   }
 
-  /** @type {(scene: Scene, field: string, branches: string[][]) => HTMLElement} Says which go together. */
-  #alternatives(scene, field, branches) {
+  /** @type {(field: string, branches: string[][]) => HTMLElement} Says which keys go together. */
+  #alternatives(field, branches) {
     const title = (/** @type {string} */ key) =>
-      scene.shapes.of(join(field, key))?.title ?? titleOf(key);
+      this.#shapes.of(join(field, key))?.title ?? titleOf(key);
     const text = this.#texts.either(branches.map((keys) => `(${keys.map(title).join(", ")})`));
-    return this.#keep([nameOf(scene, field), "either", text], () =>
-      h("p", { part: "description" }, text),
-    );
+    return this.#reuse(field, ["either", text], () => h("p", { part: "description" }, text));
   }
 
-  /** @type {(scene: Scene, field: string) => string[]} A key stays while its value is retyped. */
-  #keys(scene, field) {
-    const value = field ? valueAt(scene.form.data, field) : scene.form.data;
-    const stored = isGroup(value) ? Object.keys(value) : [];
-    const name = nameOf(scene, field);
+  /** @param {string} field The focused key is included, so that it stays while its value is retyped. */
+  #keysInUse(field) {
+    const value = field ? valueAt(this.#state.data, field) : this.#state.data;
+    const stored = isRecord(value) ? Object.keys(value) : [];
+    const name = nameOf(this.#state, field);
     const added = this.#newKeys.get(name)?.filter((key) => !stored.includes(key));
     if (added) this.#newKeys.set(name, added);
-    const inside = !field || isWithin(scene.focused, field) ? splitField(scene.focused) : [];
-    const focused = inside[field ? splitField(field).length : 0] ?? [];
+    const path =
+      !field || isWithin(this.#focusedField, field) ? splitField(this.#focusedField) : [];
+    const focused = path[field ? splitField(field).length : 0] ?? [];
     return stored.concat(added ?? [], focused).sort();
   }
 
-  /** @type {(scene: Scene, field: string, title: string) => HTMLElement} Asks for a new key. */
-  #keyInput(scene, field, title) {
-    const name = nameOf(scene, field);
-    const element = this.#keep([name, "key"], () => {
-      const input = /** @type {HTMLInputElement} */ (h("input", { part: "input", type: "text" }));
-      const row = h(
-        "div",
-        { part: "row" },
-        h("label", { part: "label" }, h("span", {}), input),
-        h("button", { type: "button", part: "button add" }, "+"),
-      );
-      const add = (/** @type {Event} */ event) => {
-        event.preventDefault();
-        const key = input.value.trim();
-        if (!key) return input.focus();
-        input.value = "";
-        this.#newKeys.set(name, [...(this.#newKeys.get(name) ?? []), key]);
-        this.#redraw();
-        const child = join(row.dataset.object ?? "", key);
-        all(row.parentElement ?? row, "[name]")
-          .find((control) => isWithin(control.getAttribute("name") ?? "", child))
-          ?.focus();
-      };
-      row.lastElementChild?.addEventListener("click", add);
-      input.addEventListener(
-        "keydown",
-        (event) => event.key === "Enter" && !event.isComposing && add(event),
-      );
-      return row;
-    });
+  /** @type {(field: string, title: string) => HTMLElement} */
+  #keyInput(field, title) {
+    const name = nameOf(this.#state, field);
+    /** @type {(key: string, row: HTMLElement) => void} */
+    const add = (key, row) => {
+      this.#newKeys.set(name, [...(this.#newKeys.get(name) ?? []), key]);
+      this.draw(this.#state, this.#shapes);
+      const child = join(row.dataset.object ?? "", key); // `field` is stale if the object has moved.
+      all(row.parentElement ?? row, "[name]")
+        .find((control) => isWithin(control.getAttribute("name") ?? "", child))
+        ?.focus();
+    };
+    const element = this.#reuse(field, ["key"], () => drawKeyInput(add));
     element.dataset.object = field;
     const [caption, button] = all(element, "span, button");
     setText(caption, this.#texts.add(title));
@@ -161,239 +130,105 @@ export class Drawing {
     return element;
   }
 
-  /** @type {(scene: Scene, field: string, shape: Shape, title: string) => HTMLElement} */
-  #field(scene, field, shape, title) {
-    const { description, format, default: preset, prefixItems } = shape.words;
-    const value = valueAt(scene.form.data, field);
-    const name = nameOf(scene, field);
-    let kind = kindOf(shape, value, this.#kinds.get(`${name} ${format}`));
-    this.#kinds.set(`${name} ${format}`, kind);
-    const row = kind === "list" && !prefixItems ? scene.shapes.of(`${field}.0`) : undefined;
-    if (row?.choices.length) kind = shape.secret ? "password" : "boxes";
-    // An element stays with its row, so that typing in it goes on when the rows above change.
-    const facts = [name, kind, description, format, preset];
+  /** @type {(field: string, shape: Shape, title: string) => HTMLElement} */
+  #field(field, shape, title) {
+    const { description, format, default: preset, prefixItems } = shape.keywords;
+    const value = valueAt(this.#state.data, field);
+    const kindKey = `${nameOf(this.#state, field)} ${format}`;
+    let kind = kindOf(shape, value, this.#kinds.get(kindKey));
+    this.#kinds.set(kindKey, kind);
+    const item = kind === "list" && !prefixItems ? this.#shapes.of(`${field}.0`) : undefined;
+    if (item?.choices.length) kind = shape.secret ? "password" : "checkboxes";
+    const key = [kind, description, format, preset];
     let element;
     if (kind === "list" || kind === "object") {
-      element = this.#keep(facts, () =>
-        this.#frame("fieldset", "group", shape, h("div", { class: "inside" })),
+      element = this.#reuse(field, key, () =>
+        drawFrame("fieldset", "group", shape, h("div", { class: "inside" })),
       );
       const children =
-        kind === "list"
-          ? this.#rows(scene, field, shape, title)
-          : [
-              ...this.#children(scene, field, shape, title).values(),
-              ...(isOptionalGroup(scene.shapes, field)
-                ? this.#button(scene, "clear", field, this.#texts.clear)
-                : []),
-            ];
-      arrange(/** @type {Element} */ (element.querySelector(".inside")), children);
+        kind === "list" ? this.#rows(field, shape, title) : this.#group(field, shape, title);
+      arrange(all(element, ".inside")[0], children);
     } else {
-      const choices = withStrays((row ?? shape).choices, row ? [value].flat() : [value]);
-      element = this.#keep([...facts, shape.types, choices], () =>
-        this.#control(kind, shape, choices),
+      const choices = withUnlisted((item ?? shape).choices, item ? [value].flat() : [value]);
+      element = this.#reuse(field, [...key, shape.types, choices], () =>
+        drawField(kind, shape, choices, this.#texts, this.#readonly),
       );
       const picker = element.querySelector("[type=file]");
-      picker?.toggleAttribute("hidden", !scene.isOpen || !!shape.readOnly);
+      picker?.toggleAttribute("hidden", !this.#isEditable || !!shape.readOnly);
       picker?.setAttribute("aria-label", title);
     }
-    element.classList.toggle("required", scene.form.progress.requiredFields.includes(field));
-    label(element, field, title);
+    element.classList.toggle("required", this.#state.progress.requiredFields.includes(field));
+    labelFrame(element, field, title);
     return element;
   }
 
-  /** @type {(scene: Scene, list: string, shape: Shape, title: string) => HTMLElement[]} */
-  #rows(scene, list, { words, readOnly }, title) {
-    const value = valueAt(scene.form.data, list);
-    const stored = Array.isArray(value) ? value.length : 0;
-    // A tuple's places are always there, and removing one would move the others out of theirs.
-    const fixed = words.prefixItems?.length ?? 0;
-    const rows = Array.from({ length: Math.max(stored, fixed) }, (_, index) => {
-      const field = join(list, index);
-      const shape = /** @type {Shape} */ (scene.shapes.of(field));
-      const numbered = this.#texts.row(textOf(shape.words.title ?? title), index + 1);
-      const name = index < fixed ? textOf(shape.title ?? numbered) : numbered;
-      const element = this.#field(scene, field, shape, name);
-      return readOnly || index < fixed ? element : this.#row(scene, field, element, "remove", name);
-    });
-    const isFull = readOnly || stored < fixed || stored >= words.maxItems || words.items === false;
-    return [
-      ...rows,
-      ...(isFull ? [] : this.#button(scene, "add", list, this.#texts.add(title))),
-      ...(fixed && !/\.\d+$/.test(list)
-        ? this.#button(scene, "clear", list, this.#texts.clear)
-        : []),
-    ];
+  /** @type {(field: string, shape: Shape, title: string) => HTMLElement[]} */
+  #group(field, shape, title) {
+    const outer = this.#shapes.of(parentOf(field));
+    const key = splitField(field).at(-1) ?? "";
+    const isOptional =
+      outer?.properties.has(key) && (shape.nullable || !outer.keywords.required?.includes(key));
+    // Once begun, an optional group demands its required fields. Clear is the way out.
+    const canClear = isOptional && shape.keywords.required?.length > 0;
+    const children = [...this.#properties(field, shape, title).values()];
+    return children.concat(canClear ? this.#button("clear", field, this.#texts.clear) : []);
   }
 
-  /** @type {(scene: Scene, field: string, body: HTMLElement, action: string, title: string) => HTMLElement} */
-  #row(scene, field, body, action, title) {
-    const row = this.#keep([nameOf(scene, field), "row"], () => h("div", { part: "row" }));
-    arrange(row, [body, ...this.#button(scene, action, field, this.#texts.remove(title))]);
+  /** @type {(list: string, shape: Shape, title: string) => HTMLElement[]} */
+  #rows(list, { keywords, readOnly }, title) {
+    const value = valueAt(this.#state.data, list);
+    const stored = Array.isArray(value) ? value.length : 0;
+    // A tuple's items are always drawn and can't be removed, which would shift the later items.
+    const fixed = keywords.prefixItems?.length ?? 0;
+    const rows = Array.from({ length: Math.max(stored, fixed) }, (_, index) => {
+      const field = join(list, index);
+      const shape = /** @type {Shape} */ (this.#shapes.of(field));
+      const numbered = this.#texts.row(textOf(shape.keywords.title ?? title), index + 1);
+      const label = index < fixed ? textOf(shape.title ?? numbered) : numbered;
+      const element = this.#field(field, shape, label);
+      return readOnly || index < fixed ? element : this.#row(field, element, "remove", label);
+    });
+    const isFull = stored >= keywords.maxItems || keywords.items === false;
+    const canAdd = !readOnly && stored >= fixed && !isFull;
+    if (canAdd) rows.push(...this.#button("add", list, this.#texts.add(title)));
+    if (fixed && !/\.\d+$/.test(list)) rows.push(...this.#button("clear", list, this.#texts.clear));
+    return rows;
+  }
+
+  /** @type {(field: string, body: HTMLElement, action: string, title: string) => HTMLElement} */
+  #row(field, body, action, title) {
+    const row = this.#reuse(field, ["row"], () => h("div", { part: "row" }));
+    arrange(row, [body, ...this.#button(action, field, this.#texts.remove(title))]);
     return row;
   }
 
-  /** @type {(scene: Scene, action: string, field: string, text: string) => HTMLElement[]} */
-  #button(scene, action, field, text) {
+  /** @type {(action: string, field: string, text: string) => HTMLElement[]} None if read-only. */
+  #button(action, field, text) {
     if (this.#readonly) return [];
-    const attributes = { part: `button ${action}`, "data-action": action };
-    const button = this.#keep([nameOf(scene, field), action], () =>
-      h("button", { type: "button", ...attributes }),
-    );
+    const attributes = { type: "button", part: `button ${action}`, "data-action": action };
+    const button = this.#reuse(field, [action], () => h("button", attributes));
     button.dataset.field = field;
     setText(button, text);
     return [button];
   }
 
-  /** @type {(kind: string, shape: Shape, choices: Shape["choices"]) => HTMLElement} */
-  #control(kind, shape, choices) {
-    const { words } = shape;
-    const labelOf = (/** @type {Shape["choices"][0]} */ { value, title }) => {
-      if (typeof value === "boolean") return title ?? (value ? this.#texts.yes : this.#texts.no);
-      if (typeof value === "object")
-        return textOf(title ?? Object.values(value).map(textOf).join(", "));
-      return textOf(title ?? (typeof value === "string" ? titleOf(value) : value));
-    };
-    /** @type {(tag: string, attributes: Record<string, any>, ...children: Node[]) => HTMLElement} */
-    const input = (tag, attributes, ...children) =>
-      h(tag, { part: "input", ...attributes }, ...children);
-    const attributes = { type: "button", part: "button clear", "data-action": "clear" };
-    const clear = this.#readonly ? [] : [h("button", attributes, this.#texts.clear)];
-
-    if (kind === "note") return this.#frame("fieldset", "field", shape, h("div", {}));
-    if (kind === "checkbox") {
-      return this.#frame("div", "field switch", shape, input("input", { type: "checkbox" }));
-    }
-    if (kind === "password") {
-      const control = input("input", { type: "password", autocomplete: "off" });
-      return this.#frame("div", "field", shape, control, ...clear);
-    }
-    if (
-      kind === "boxes" ||
-      (kind === "choice" && choices.length <= MOST_RADIOS && words.default !== null)
-    ) {
-      const type = kind === "boxes" ? "checkbox" : "radio";
-      const boxes = choices.map((choice) =>
-        h(
-          "label",
-          { part: "choice" },
-          input("input", { type, value: textOf(choice.value) }),
-          labelOf(choice),
-        ),
-      );
-      const body = h("div", { class: "choices" }, ...boxes, ...(kind === "boxes" ? [] : clear));
-      return this.#frame("fieldset", "field", shape, body);
-    }
-    const placeholder = textOf(words.examples?.[0]) || undefined;
-    let control;
-    if (kind === "choice") {
-      const options = choices.map((each) =>
-        h("option", { value: textOf(each.value) }, labelOf(each)),
-      );
-      control = input("select", {}, h("option", { value: "" }, this.#texts.choose), ...options);
-    } else if (kind === "number") {
-      control = input("input", { type: "text", inputmode: keypadFor(shape), placeholder });
-    } else if (kind === "textarea" || kind === "json") {
-      const isJson = kind === "json";
-      control = input("textarea", {
-        rows: isJson ? 2 : 4,
-        "data-json": isJson ? "" : undefined,
-        placeholder,
-      });
-    } else if (words.format === "email") {
-      // An email input rewrites a domain that isn't ASCII, and not always to the same one.
-      const hints = { inputmode: "email", autocapitalize: "off", spellcheck: "false" };
-      control = input("input", { type: "text", ...hints, placeholder });
-    } else {
-      control = input("input", { type: kind, placeholder });
-    }
-    const picker = words.format === "data-url" ? [filePicker(control)] : [];
-    return this.#frame("div", "field", shape, control, ...picker);
-  }
-
   /**
-   * A label, a description and places for messages, around a control or a group.
-   * @type {(tag: string, part: string, shape: Shape, body: HTMLElement, ...more: HTMLElement[]) => HTMLElement}
+   * The last draw's element, or a new one. Keyed by row id, so typing goes on when a row moves.
+   * @type {(field: string, key: unknown[], create: () => HTMLElement) => HTMLElement}
    */
-  #frame(tag, part, { words }, body, ...more) {
-    const id = `field-${++this.#ids}`;
-    const isSet = tag === "fieldset";
-    const hints = words.description
-      ? [h("p", { part: "description", id: `${id}-hint` }, textOf(words.description))]
-      : [];
-    const frame = h(
-      tag,
-      { part },
-      h(isSet ? "legend" : "label", { part: "label", for: isSet ? undefined : id }),
-      ...hints,
-      body,
-      h("span", { part: "presence", "data-presence-for": "" }),
-      ...more,
-      h("p", { part: "error", "data-error-for": "", "aria-live": "polite" }),
-      h("p", { part: "warning", "data-warning-for": "", "aria-live": "polite" }),
-      h("p", { "data-notice-for": "", "aria-live": "polite" }),
-    );
-    body.id = id;
-    if (hints.length) (isSet ? frame : body).setAttribute("aria-describedby", `${id}-hint`);
-    return frame;
-  }
-
-  /** @type {(facts: unknown[], make: () => HTMLElement) => HTMLElement} */
-  #keep(facts, make) {
-    const key = JSON.stringify(facts);
-    const element = this.#kept.get(key) ?? make();
-    this.#drawn.set(key, element);
+  #reuse(field, key, create) {
+    const fullKey = JSON.stringify([nameOf(this.#state, field), ...key]);
+    const element = this.#previous.get(fullKey) ?? create();
+    this.#current.set(fullKey, element);
     return element;
   }
 }
 
-/** @type {(choices: Shape["choices"], values: any[]) => Shape["choices"]} A wrong answer shows too. */
-function withStrays(choices, values) {
-  const strays = (choices.length ? values : []).filter(
-    (value) =>
-      answered(value) !== undefined &&
-      !isMask(value) &&
-      !choices.some((choice) => textOf(choice.value) === textOf(value)),
-  );
-  return [...choices, ...strays.map((value) => ({ value }))];
-}
-
-/** @type {(control: HTMLElement) => HTMLElement} Writes a file into the control, as a data URL. */
-function filePicker(control) {
-  const picker = /** @type {HTMLInputElement} */ (h("input", { type: "file" }));
-  picker.addEventListener("change", () => {
-    const reader = new FileReader();
-    reader.onload = () => {
-      Object.assign(control, { value: reader.result });
-      control.dispatchEvent(new Event("input", { bubbles: true }));
-    };
-    for (const file of picker.files ?? []) reader.readAsDataURL(file);
-    picker.value = "";
-  });
-  return picker;
-}
-
-/** @type {(scene: {form: FormState}, field: string) => string} With ids for its rows. */
-const nameOf = ({ form }, field) => locate(form, field)?.name ?? field;
-
-/** @type {(frame: HTMLElement, field: string, title: string) => void} Both change with a row's number. */
-function label(frame, field, title) {
-  setText(/** @type {Element} */ (frame.firstElementChild), title);
-  if (frame.dataset.for === field) return;
-  frame.dataset.for = field;
-  for (const kind of ["presence", "error", "warning", "notice"]) {
-    frame.querySelector(`:scope > [data-${kind}-for]`)?.setAttribute(`data-${kind}-for`, field);
-  }
-  if (frame.part.contains("group")) return;
-  for (const control of all(frame, "[part=input]")) control.setAttribute("name", field);
-  for (const button of all(frame, "[data-action]")) button.dataset.field = field;
-}
-
-/** @type {(shapes: Shapes, field: string) => boolean} Once begun it asks for more, until it is cleared. */
-function isOptionalGroup(shapes, field) {
-  const outer = shapes.of(parentOf(field));
-  const { words, nullable } = shapes.of(field) ?? {};
-  const key = splitField(field).at(-1) ?? "";
-  const isOptional =
-    outer?.properties.has(key) && (nullable || !outer.words.required?.includes(key));
-  return !!isOptional && words?.required?.length > 0;
+/** @type {(choices: Choice[], values: any[]) => Choice[]} An answer that is no choice must show too. */
+function withUnlisted(choices, values) {
+  if (!choices.length) return choices;
+  const unlisted = values
+    .filter((value) => hasAnswer(value) && !isMask(value))
+    .filter((value) => !choices.some((choice) => textOf(choice.value) === textOf(value)));
+  return [...choices, ...unlisted.map((value) => ({ value }))];
 }

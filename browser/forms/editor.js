@@ -2,25 +2,36 @@ import { randomId } from "../core/encode.js";
 import { join, lookup, splitField } from "../core/patch.js";
 import { locate, rowIds } from "../core/rows.js";
 import { linkOf } from "../core/session.js";
-import { answered, isMask, isWithin, same, valueAt } from "./fields.js";
-import { isList, isObject, Shapes } from "./schema.js";
+import {
+  hasAnswer,
+  isMask,
+  isWithin,
+  mapDefined,
+  nameOf,
+  pruned,
+  same,
+  sameAnswer,
+  valueAt,
+  valueByName,
+} from "./fields.js";
+import { isList, isObject, isPrivate, Shapes } from "./schema.js";
 
 /** @import { SessionwireError } from "../core/errors.js" */
 /** @import { Request } from "../core/outbox.js" */
 /** @import { Form } from "../core/session.js" */
 /** @import { Ack, Data, FormState, SessionEvent } from "../core/types.js" */
 
-const MOST_ROWS = 1000;
+const MAX_ROWS = 1000;
 
-/** Sends a person's edits, and notices when one is lost. Its `name`s have ids for their rows. */
+/** Sends the person's edits, and detects those that someone else overwrites. Touches no markup. */
 export class Editor {
   /** @type {SessionwireError | undefined} Why the last write was refused. */
   refusal;
-  /** @type {Map<string, any>} The person's answers that someone else has replaced or removed. */
+  /** @type {Map<string, any>} By name, the person's answers that someone else has replaced or removed. */
   lost = new Map();
-  /** @type {Map<string, any>} Those that still stand. */
+  /** @type {Map<string, any>} By name, the person's answers that still stand. */
   own = new Map();
-  /** @type {Map<string, Promise<unknown>>} The latest edit to each field, until it is answered. */
+  /** @type {Map<string, Promise<unknown>>} The latest edit to each field, until its ack. */
   #sending = new Map();
   #inherited = new WeakSet();
   #createdAt = Date.now();
@@ -49,24 +60,24 @@ export class Editor {
   set(name, value) {
     this.own.set(name, value);
     this.#track(name, this.#form.set(name, value), ({ seq, duplicate }) => {
-      // A duplicate's `seq` is the latest one, which may be that of someone else's edit.
-      if (!duplicate && seq === this.#form.session.seq) this.#takeStored(name, value);
+      // A duplicate's `seq` is the session's latest, which may be that of someone else's edit.
+      if (!duplicate && seq === this.#form.session.seq) this.#adoptStored(name, value);
     });
   }
 
-  /** @type {(name: string, sent: any) => void} A hook may have tidied it. It is still the person's. */
-  #takeStored(name, sent) {
+  /** @type {(name: string, sent: any) => void} A value that a server hook has rewritten is not lost. */
+  #adoptStored(name, sent) {
     const { session, id } = this.#form;
     const form = lookup(linkOf(session).replicas.get(session.id)?.confirmed.forms, [id]);
     if (!form || !this.own.has(name) || !same(this.own.get(name), sent)) return;
-    const stored = valueNamed(form, name);
+    const stored = valueByName(form, name);
     if (!isMask(stored)) this.own.set(name, stored);
   }
 
-  /** @type {(name: string, old: any[], now: any[]) => void} Others' ticks in the list stay. */
+  /** @type {(name: string, old: any[], now: any[]) => void} Sends each tick by itself, so that others' ticks stay. */
   choose(name, old, now) {
-    const lacks = (/** @type {any[]} */ values, /** @type {any} */ one) =>
-      !values.some((value) => same(value, one));
+    /** @type {(values: any[], value: any) => boolean} */
+    const lacks = (values, value) => !values.some((each) => same(each, value));
     for (const value of old) {
       if (lacks(now, value)) this.#track(name, this.#form.choose(name, value, false));
     }
@@ -89,11 +100,11 @@ export class Editor {
   }
 
   /**
-   * Answer a field only if nobody else has meanwhile. With null, that just brings out its error.
+   * Set a field, unless someone else changes it first.
    * @type {(field: string, value: any) => Promise<void>}
    */
-  async fill(field, value) {
-    const place = this.reach(field);
+  async setIfUnchanged(field, value) {
+    const place = this.locateAddingRows(field);
     const { current, id } = this.#form;
     if (!place || !current) return;
     /** @type {[any[], any][]} */
@@ -103,24 +114,29 @@ export class Editor {
     await this.#form.set(place.name, value, { expect }).catch(() => {});
   }
 
-  /** @param {string} either A field by numbers or by ids. The rows that it lacks are added. */
-  reach(either) {
+  /** @param {string} fieldOrName Like `locate`, but first adds the rows that the data lacks. */
+  locateAddingRows(fieldOrName) {
     let outer = "";
-    for (const key of splitField(either)) {
+    for (const key of splitField(fieldOrName)) {
       const { current } = this.#form;
       const list = current && outer && locate(current, outer);
       const shape = list && /^(#|\d+$)/.test(key) && new Shapes(current).of(list.field);
       if (list && shape && isList(shape)) {
         const ids = rowIds(current, list.name, lookup(current.data, list.path));
         if (key[0] === "#" && !ids.includes(key.slice(1))) this.addRow(list.name, key.slice(1));
-        // Two tabs that fill the same row of the markup make one row.
-        for (let n = ids.length; n <= Math.min(Number(key), MOST_ROWS); n++) {
+        // The id comes from the number, so two tabs that type in the same new row add it once.
+        for (let n = ids.length; n <= Math.min(Number(key), MAX_ROWS); n++) {
           this.addRow(list.name, ids.includes(`row${n}`) ? randomId() : `row${n}`);
         }
       }
       outer = join(outer, key);
     }
-    return this.#form.current && locate(this.#form.current, either);
+    return this.#form.current && locate(this.#form.current, fieldOrName);
+  }
+
+  /** @param {string} fieldOrName */
+  nameAddingRows(fieldOrName) {
+    return this.locateAddingRows(fieldOrName)?.name ?? fieldOrName;
   }
 
   /** @type {(list: string, rowId?: string) => string} The new row's name. */
@@ -139,7 +155,16 @@ export class Editor {
     this.attempt(this.#form.remove(row));
   }
 
-  /** @param {Data} seen Once the server has taken just these answers, no earlier loss matters. */
+  /** @type {(verb: string, args: Data) => void} Make a lost edit again. */
+  redo(verb, { field, value, chosen = true, rowId }) {
+    if (verb === "remove") return this.removeRow(field);
+    const name = this.nameAddingRows(field);
+    if (verb === "set") this.set(name, value);
+    else if (verb === "insert") this.attempt(this.#form.insert(name, value, { rowId }));
+    else this.choose(name, chosen ? [] : [value], chosen ? [value] : []);
+  }
+
+  /** @param {Data} seen Once the server has accepted exactly these answers, no earlier loss matters. */
   async submit(seen) {
     if (!(await this.attempt(this.#form.submit({ seen })))) return;
     const { current, session, id } = this.#form;
@@ -149,18 +174,14 @@ export class Editor {
     this.#changed();
   }
 
-  /** @param {string} [outer] The person has given up these answers, or all. */
+  /** @param {string} [outer] Stop tracking the answers within this name, or all answers. */
   forget(outer) {
     for (const answers of [this.own, this.lost]) {
       for (const name of answers.keys()) if (!outer || isWithin(name, outer)) answers.delete(name);
     }
   }
 
-  /**
-   * @template T
-   * @param {Promise<T>} write
-   * @returns {Promise<T | undefined>} Nothing if it was refused, and then `refusal` says why.
-   */
+  /** @type {(write: Promise<Ack>) => Promise<Ack | undefined>} If there is no ack, `refusal` says why. */
   async attempt(write) {
     this.refusal = undefined;
     try {
@@ -172,36 +193,38 @@ export class Editor {
     }
   }
 
-  /** @param {FormState} form Find the person's answers that this state no longer has. */
-  compare(form) {
+  /** @param {FormState} form Move answers between `own` and `lost`, by what this state holds. */
+  findLost(form) {
     const waiting = this.#waiting();
     this.#inherit(form, waiting);
     const cleared = Object.keys(form.review ?? {}).filter((at) => form.review?.[at] === "cleared");
     for (const [name, value] of this.own) {
       const field = locate(form, name)?.field;
-      const now = valueNamed(form, name);
-      if (isMask(now) ? value !== null : includes(now, value)) continue;
-      const writes = waiting.filter(({ message }) => isWithin(name, nameIn(form, message.args)));
+      const now = valueByName(form, name);
+      if (isMask(now) ? value !== null : stillHolds(now, value)) continue;
+      const writes = waiting.filter(({ message }) =>
+        isWithin(name, nameOf(form, message.args.field)),
+      );
       const isWaiting = writes.some(({ message }) => same(message.args.value, value));
-      // The server's answer will tell. But another tab's edit can cover one that is still waiting.
+      // Wait for the ack, unless another tab's later edit already covers the waiting edit.
       if (isWaiting ? !field || form.status !== "open" : this.#sending.has(name)) continue;
       this.own.delete(name);
       const last = writes.at(-1);
-      const isOwnCode = last?.caller && !same(last.message.args.value, value);
-      // A submit leaves out what doesn't apply, and a timeout says what it cleared.
+      const isByOwnScript = last?.caller && !same(last.message.args.value, value);
+      // No loss to report if a submit left the answer out, or if another notice covers it.
       const isDropped = form.status !== "open" && now === undefined && mayBeLeftOut(form, name);
       const isCleared = field && cleared.some((other) => !other || isWithin(field, other));
-      const isTold = isOwnCode || isDropped || isCleared || this.#wasRefused(name, value);
-      if (!isTold && answered(value) !== undefined) this.lost.set(name, value);
+      const isExplained = isByOwnScript || isDropped || isCleared || this.#wasRefused(name, value);
+      if (!isExplained && hasAnswer(value)) this.lost.set(name, value);
     }
     for (const [name, value] of this.lost) {
-      if (!includes(valueNamed(form, name), value)) continue;
+      if (!stillHolds(valueByName(form, name), value)) continue;
       this.lost.delete(name);
       if (!this.own.has(name)) this.own.set(name, value);
     }
   }
 
-  /** The form's `form.set`s that have no answer yet. Those of other pages have no `caller`. */
+  /** The form's `form.set` requests without an ack. Requests from other tabs have no `caller`. */
   #waiting() {
     const { session, id } = this.#form;
     return linkOf(session)
@@ -216,7 +239,7 @@ export class Editor {
       const isEarlier = !request.caller && request.queuedAt < this.#createdAt;
       if (!isEarlier || expect || this.#inherited.has(request)) continue;
       this.#inherited.add(request);
-      const name = nameIn(form, args);
+      const name = nameOf(form, args.field);
       if (!this.#sending.has(name)) this.own.set(name, args.value);
     }
   }
@@ -227,65 +250,51 @@ export class Editor {
     return leftovers.some(({ args }) => args.field === name && same(args.value, value));
   }
 
-  /** @param {SessionEvent} event A mask looks the same after its secret was replaced. */
-  hear({ name: happened, data, patch, id: opId }) {
+  /** @param {SessionEvent} event Only an event shows that a secret was replaced: its mask stays equal. */
+  onEvent({ name: eventName, data, patch, id: opId }) {
     const { current, id } = this.#form;
-    if (happened === "session-cleared") this.forget();
-    if (happened === "session-timeout" && current) this.#forgetMarked(current);
+    if (eventName === "session-cleared") this.forget();
+    if (eventName === "session-timeout" && current) this.#forgetPrivate(current);
     if (!current || data.formId !== id || !data.field) return;
     const sent = this.#waiting().find(({ shown, message }) => shown && message.id === opId);
-    if (sent) this.#takeStored(nameIn(current, sent.message.args), sent.message.args.value);
+    if (sent) this.#adoptStored(nameOf(current, sent.message.args.field), sent.message.args.value);
     const movesRows = patch.some(
       ([kind, at]) => at[2] === "rows" || (kind === "add" && at[2] === "data"),
     );
     const written = !movesRows && locate(current, data.field)?.name;
     for (const [name, value] of this.own) {
       if (!written || !isWithin(name, written) || this.#sending.has(name)) continue;
-      if (!isMask(valueNamed(current, name))) continue;
+      if (!isMask(valueByName(current, name))) continue;
       this.own.delete(name);
       if (value !== null) this.lost.set(name, value);
     }
   }
 
-  /** @param {FormState} form The timeout takes sensitive answers off the page too. */
-  #forgetMarked(form) {
+  /** @param {FormState} form The idle timeout also removes sensitive answers from the notices. */
+  #forgetPrivate(form) {
     const shapes = new Shapes(form);
-    for (const name of this.lost.keys()) {
-      const shape = shapes.of(name);
-      if (shape?.secret || shape?.sensitive) this.lost.delete(name);
-    }
+    for (const name of this.lost.keys()) if (isPrivate(shapes.of(name))) this.lost.delete(name);
   }
 }
-
-/** @type {(form: FormState, name: string) => any} */
-export function valueNamed(form, name) {
-  const field = locate(form, name)?.field;
-  return field === undefined ? undefined : valueAt(form.data, field);
-}
-
-/** @type {(form: FormState, args: Data) => string} */
-const nameIn = (form, { field }) => locate(form, field)?.name ?? field;
 
 /** @type {(form: FormState, name: string) => boolean} */
 function mayBeLeftOut(form, name) {
   const shape = new Shapes(form).of(name);
-  return !shape?.applies || !!(shape.sensitive || shape.secret);
+  return !shape?.applies || isPrivate(shape);
 }
 
 /** @type {(now: any, value: any) => boolean} Text that someone has added to still stands. */
-const includes = (now, value) =>
-  same(answered(now), answered(value)) ||
+const stillHolds = (now, value) =>
+  sameAnswer(now, value) ||
   (typeof value === "string" && typeof now === "string" && now.includes(value));
 
-/** @type {(shapes: Shapes, field: string) => any} With the defaults that the server would add. */
+/** @type {(shapes: Shapes, field: string) => any} A new row, with the defaults that the server would add. */
 function newValue(shapes, field) {
   const shape = shapes.of(field);
   if (!shape || shape.readOnly) return undefined;
-  if (answered(shape.words.default) !== undefined || !isObject(shape))
-    return answered(shape.words.default);
-  const defaults = Object.keys(shape.words.properties ?? {}).map((key) => [
-    key,
-    answered(shapes.of(join(field, key))?.words.default),
-  ]);
-  return Object.fromEntries(defaults.filter(([, value]) => value !== undefined));
+  const preset = pruned(shape.keywords.default);
+  if (preset !== undefined || !isObject(shape)) return preset;
+  /** @type {(node: unknown, key: string) => any} */
+  const defaultOf = (_, key) => pruned(shapes.of(join(field, key))?.keywords.default);
+  return mapDefined(shape.keywords.properties ?? {}, defaultOf) ?? {};
 }

@@ -1,6 +1,9 @@
-// Fields as dotted names, and their values in a form's data.
+// Fields, and their values in a form's data.
+//
+// Throughout this folder, a `field` has numbers for its rows, as controls do: `drivers.1.age`.
+// A `name` has row ids, and so stays the same when rows move: `drivers.#a7.age`.
+// A mask is what the state holds in place of a secret.
 
-import { written } from "../core/drafts.js";
 import { join, lookup, splitField } from "../core/patch.js";
 import { locate } from "../core/rows.js";
 
@@ -9,37 +12,56 @@ import { locate } from "../core/rows.js";
 /** @type {(field: string, outer: string) => boolean} */
 export const isWithin = (field, outer) => field === outer || field.startsWith(`${outer}.`);
 
-/** @type {(field: string) => string} The field one level up. */
+/** @type {(field: string) => string} */
 export const parentOf = (field) => splitField(field).slice(0, -1).reduce(join, "");
 
-/** @type {(a: unknown, b: unknown) => boolean} No value and null are the same. */
+/** @type {(form: FormState, field: string) => string} */
+export const nameOf = (form, field) => locate(form, field)?.name ?? field;
+
+/** @type {(a: unknown, b: unknown) => boolean} Undefined equals null. */
 export const same = (a, b) => a === b || JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
 
-/** @type {(value: unknown) => boolean} What the state shows in place of a secret. */
+/** @type {(value: unknown) => boolean} */
 export const isMask = (value) => lookup(value, ["$secret"]) === true;
 
-/** @type {(data: Data, field: string) => any} A mask stands for all that is inside it. */
+/** @type {(value: any) => boolean} */
+export const isRecord = (value) =>
+  !!value && typeof value === "object" && !Array.isArray(value) && !isMask(value);
+
+/** @type {(data: Data, field: string) => any} Every field inside a mask has that mask as its value. */
 export const valueAt = (data, field) =>
   splitField(field).reduce((value, key) => (isMask(value) ? value : lookup(value, [key])), data);
 
-/** @type {(value: any) => any} A value without its empty parts. Rows keep their places. */
-export function answered(value) {
-  if (typeof value === "string") return value.trim() ? value : undefined;
-  if (Array.isArray(value)) {
-    return value.length ? value.map((row) => answered(row) ?? (isGroup(row) ? {} : "")) : undefined;
-  }
-  if (!isGroup(value)) return value ?? undefined;
-  const entries = Object.entries(value).map(([key, item]) => [key, answered(item)]);
-  const kept = entries.filter(([, item]) => item !== undefined);
+/** @type {(form: FormState, name: string) => any} */
+export function valueByName(form, name) {
+  const place = locate(form, name);
+  return place && valueAt(form.data, place.field);
+}
+
+/** @type {(record: Data, map: (value: any, key: string) => any) => Data | undefined} Drops what is undefined. */
+export function mapDefined(record, map) {
+  const entries = Object.entries(record).map(([key, value]) => [key, map(value, key)]);
+  const kept = entries.filter(([, value]) => value !== undefined);
   return kept.length ? Object.fromEntries(kept) : undefined;
 }
 
-/** @type {(value: any) => boolean} */
-export const isGroup = (value) =>
-  !!value && typeof value === "object" && !Array.isArray(value) && !isMask(value);
+/** @type {(value: any) => any} The value without its empty parts. Empty rows keep their places. */
+export function pruned(value) {
+  if (typeof value === "string") return value.trim() ? value : undefined;
+  if (Array.isArray(value)) {
+    return value.length ? value.map((row) => pruned(row) ?? (isRecord(row) ? {} : "")) : undefined;
+  }
+  return isRecord(value) ? mapDefined(value, pruned) : (value ?? undefined);
+}
+
+/** @type {(value: unknown) => boolean} */
+export const hasAnswer = (value) => pruned(value) !== undefined;
+
+/** @type {(a: unknown, b: unknown) => boolean} */
+export const sameAnswer = (a, b) => same(pruned(a), pruned(b));
 
 /**
- * Whether a secret field has an answer. An object's mask doesn't say which of its fields do.
+ * Whether a field has an answer, even a masked one. An object's mask hides which of its fields do.
  * @type {(form: FormState, field: string) => boolean}
  */
 export function isSaved({ data, progress }, field) {
@@ -47,17 +69,3 @@ export function isSaved({ data, progress }, field) {
   if (outer && isMask(valueAt(data, outer))) return progress.completedFields.includes(field);
   return (valueAt(data, field) ?? "") !== "";
 }
-
-/** @type {(form: FormState) => FormState} What a stored copy lacks is shown as secrets are. */
-export const maskWithheld = (form) =>
-  (form.withheld ?? []).reduce((masked, name) => {
-    const place = locate(masked, name);
-    return place ? written(masked, place.path, { $secret: true }) : masked;
-  }, form);
-
-/** @param {string} key As in "first_name" or "firstName". */
-export const titleOf = (key) =>
-  key
-    .replace(/(?<=\p{Ll})\p{Lu}(?=\p{Ll})/gu, (letter) => ` ${letter.toLowerCase()}`)
-    .replace(/(?<=[^_])_(?=[^_])/g, " ")
-    .replace(/^\p{Ll}/u, (letter) => letter.toUpperCase());

@@ -4,47 +4,37 @@ import { linkOf } from "../core/session.js";
 
 const WARNING_MS = 120_000;
 
-/** Knows when the idle timeout is near, which clears a form's sensitive answers. */
-export class IdleWatch {
-  /** When the session last had an op, by this device's clock. */
-  #activeAt = 0;
-  /** @type {ReturnType<typeof setTimeout> | undefined} */
-  #timer;
-  #form;
-  #changed;
-  #stop;
+/**
+ * Watch for the idle timeout, which clears a form's sensitive answers.
+ * @param {Form} form
+ * @param {() => void} changed Called when the result of `isNear` may have changed.
+ */
+export function watchIdle(form, changed) {
+  const { session } = form;
+  let lastOpAt = 0;
+  let timer = 0;
 
-  /**
-   * @param {Form} form
-   * @param {() => void} changed
-   */
-  constructor(form, changed) {
-    this.#form = form;
-    this.#changed = changed;
-    this.#stop = form.session.on("*", ({ id }) => {
-      if (!id || form.session.status !== "live") return;
-      const wasNear = this.isNear();
-      this.#activeAt = Date.now();
-      if (wasNear) changed();
-    });
-  }
-
-  stop() {
-    this.#stop();
-    clearTimeout(this.#timer);
-  }
-
-  /** If it isn't, `changed` is called once it is. */
-  isNear() {
-    const { session, current } = this.#form;
+  function isNear() {
     const { welcome, welcomedAt } = linkOf(session);
-    clearTimeout(this.#timer);
-    if (!welcome || !current || session.state.status !== "active") return false;
-    const known = Math.max(current.lastUpdatedAt, session.state.metadata.lastActiveAt ?? 0);
-    const activeAt = Math.max(this.#activeAt, known - welcome.now + welcomedAt);
+    clearTimeout(timer);
+    if (!welcome || !form.current || session.state.status !== "active") return false;
+    const onServer = Math.max(form.current.lastUpdatedAt, session.state.metadata.lastActiveAt ?? 0);
+    const activeAt = Math.max(lastOpAt, onServer - welcome.now + welcomedAt); // By this device's clock.
     const { idleTimeout } = welcome.limits;
     const wait = activeAt + idleTimeout - Math.min(WARNING_MS, idleTimeout / 2) - Date.now();
-    if (wait > 0) this.#timer = setTimeout(this.#changed, Math.min(wait, WARNING_MS));
+    if (wait > 0) timer = setTimeout(changed, Math.min(wait, WARNING_MS));
     return wait <= 0;
   }
+
+  const stopListening = session.on("*", ({ id }) => {
+    if (!id || session.status !== "live") return;
+    const wasNear = isNear();
+    lastOpAt = Date.now();
+    if (wasNear) changed();
+  });
+  const stop = () => {
+    stopListening();
+    clearTimeout(timer);
+  };
+  return { isNear, stop };
 }

@@ -1,217 +1,260 @@
-// What the person has to be told about answers that were lost, cleared or changed.
-
 import { join, splitField } from "../core/patch.js";
 import { locate } from "../core/rows.js";
 import { linkOf } from "../core/session.js";
-import { textOf } from "./controls.js";
-import { valueNamed } from "./editor.js";
-import { answered, isMask, isSaved, same, titleOf, valueAt } from "./fields.js";
-import { all } from "./marks.js";
+import { hasAnswer, isMask, isSaved, same, sameAnswer, valueAt, valueByName } from "./fields.js";
+import { textOf, titleOf } from "./formats.js";
+import { isPrivate } from "./schema.js";
 
 /** @import { Leftover } from "../core/leftovers.js" */
 /** @import { FormState } from "../core/types.js" */
-/** @import { Binding } from "./binding.js" */
+/** @import { Editor } from "./editor.js" */
+/** @import { Page } from "./page.js" */
+/** @import { Values } from "./values.js" */
+
+/** @typedef {[label: string, handler: () => void]} Button */
 
 /**
  * @typedef {object} Notice
- * @property {string} field Where it belongs, or "" for the whole form.
+ * @property {string} field "" for the whole form.
  * @property {string} text
- * @property {[label: string, run: () => void][]} [buttons]
- * @property {string} [stop] With this key, Submit leads to the notice once before it goes on.
- * @property {boolean} [waits] It is shown only from then on.
+ * @property {Button[]} [buttons]
+ * @property {string} [blockKey] If set, the notice blocks Submit once. Identifies it across renders.
+ * @property {boolean} [isDeferred] The notice is hidden until it has blocked Submit.
  */
 
 const HAS_PLACEHOLDER =
   "textarea, input:is(:not([type]), [type=text], [type=password], [type=email], [type=tel], [type=url], [type=search], [type=hidden])";
 
-/** @type {(page: Binding, state: FormState) => Notice[]} */
-export function noticesOf(page, state) {
-  return [
-    ...lostAnswers(page, state),
-    ...leftovers(page, state),
-    ...reviews(page, state),
-    ...warnings(page, state),
-    ...maskedAnswers(page, state),
-    ...undrawnRows(page, state),
-  ];
-}
+/** Works out what to tell the person about answers that were lost, cleared, changed or not shown. */
+export class Notices {
+  /** @type {Notice[]} */
+  #all = [];
+  /** @type {Set<string | undefined>} The keys of the notices that have blocked already. */
+  #blocked = new Set();
+  #page;
+  #editor;
+  #values;
+  #isTimeoutNear;
 
-/** @type {(page: Binding, state: FormState) => Notice[]} */
-function lostAnswers(page, state) {
-  const { editor, texts } = page;
-  return [...editor.lost].map(([name, value]) => {
-    const words = locate(state, name) ? texts.replaced : texts.rowRemoved;
-    return offer(page, state, name, words(labelOf(page, state, name), quoted(page, name, value)), {
-      restore: () => page.restore("set", { field: name, value }),
-      dismiss: () => editor.lost.delete(name),
+  /**
+   * @param {Page} page
+   * @param {Editor} editor
+   * @param {Values} values
+   * @param {() => boolean} isTimeoutNear
+   */
+  constructor(page, editor, values, isTimeoutNear) {
+    this.#page = page;
+    this.#editor = editor;
+    this.#values = values;
+    this.#isTimeoutNear = isTimeoutNear;
+  }
+
+  get #state() {
+    return /** @type {FormState} */ (this.#page.state);
+  }
+
+  /** @returns {Notice[]} The notices to show now. */
+  update() {
+    if (this.#page.readonly) return this.#queuedSubmit();
+    this.#all = [
+      ...this.#lostAnswers(),
+      ...this.#failedEdits(),
+      ...this.#reviews(),
+      ...this.#unstoredEdits(),
+      ...this.#idleWarning(),
+      ...this.#maskedAnswers(),
+      ...this.#undrawnRows(),
+    ];
+    const keys = this.#all.map(({ blockKey }) => blockKey);
+    this.#blocked = new Set(keys.filter((key) => this.#blocked.has(key)));
+    const due = this.#all.filter((each) => !each.isDeferred || this.#blocked.has(each.blockKey));
+    return [...due, ...this.#queuedSubmit()];
+  }
+
+  /** @type {(isDue: (field: string) => boolean) => string[]} The fields whose notices block this time. */
+  takeBlocking(isDue) {
+    const blocking = this.#all.filter(
+      ({ field, blockKey }) => blockKey && !this.#blocked.has(blockKey) && isDue(field),
+    );
+    for (const { blockKey } of blocking) this.#blocked.add(blockKey);
+    return blocking.map(({ field }) => field);
+  }
+
+  #lostAnswers() {
+    const { texts } = this.#page;
+    const editor = this.#editor;
+    return [...editor.lost].map(([name, value]) => {
+      const describe = locate(this.#state, name) ? texts.replaced : texts.rowRemoved;
+      const text = describe(this.#label(name), this.#quote(name, value));
+      const restore = () => editor.redo("set", { field: name, value });
+      return this.#dismissible(name, text, () => editor.lost.delete(name), restore);
     });
-  });
-}
+  }
 
-/** @type {(page: Binding, state: FormState) => Notice[]} */
-function leftovers(page, state) {
-  const { form, texts, editor } = page;
-  const store = linkOf(form.session).outbox.leftovers;
-  const mine = [...store.all.values()]
-    .filter(({ session, args }) => session === form.session.id && args.formId === form.id)
-    .sort((a, b) => (a.order < b.order ? -1 : 1));
-  /** @type {(leftover: Leftover) => boolean} Only its answer was lost, or it was made good. */
-  const isMoot = ({ verb, args, code }) => {
+  /** Edits and submits that the server refused, that expired, or that ended with their tab. */
+  #failedEdits() {
+    const { form, texts } = this.#page;
+    const store = linkOf(form.session).outbox.leftovers;
+    const ofForm = [...store.all.values()]
+      .filter(({ session, args }) => session === form.session.id && args.formId === form.id)
+      .sort((a, b) => (a.order < b.order ? -1 : 1));
+    for (const { key } of ofForm.filter((write) => this.#isObsolete(write))) store.drop(key);
+    const failed = ofForm.filter(({ key }) => store.all.has(key));
+    /** @type {(name: string, text: string, writes: Leftover[]) => Notice} */
+    const offer = (name, text, writes) => {
+      const edits = writes.filter(({ verb, code }) => verb !== "submit" && code !== "unstored");
+      const dismiss = () => writes.map(({ key }) => store.drop(key));
+      const restore = () => edits.map(({ verb, args }) => this.#editor.redo(verb, args));
+      return this.#dismissible(name, text, dismiss, edits.length ? restore : undefined);
+    };
+
+    const notices = [];
+    const expired = failed.filter(({ code }) => code === "expired");
+    const answers = expired.flatMap(({ verb, args: { field, value } }) => {
+      const answer = verb !== "submit" && this.#quote(field, value);
+      return answer ? `${this.#label(field)}: ${answer}` : [];
+    });
+    if (expired.length) notices.push(offer("", texts.expired(answers), expired));
+    for (const write of failed.filter(({ code }) => code !== "expired")) {
+      const { verb, code, key } = write;
+      const { field = "", value } = write.args;
+      let text;
+      if (verb === "submit")
+        text = code === "conflict" ? texts.submittedElsewhere : texts.notSubmitted;
+      else if (code === "unstored") text = texts.notKept(this.#label(field));
+      else text = texts.notSaved(this.#label(field), this.#quote(field, value));
+      const blockKey = field && code === "unstored" ? key : undefined;
+      notices.push({ ...offer(field, text, [write]), blockKey });
+    }
+    return notices;
+  }
+
+  /** @param {Leftover} write Obsolete if only its ack was lost, or if the person has made it again. */
+  #isObsolete({ verb, args, code }) {
+    const state = this.#state;
     if (verb === "submit")
       return !!state.queued || (state.status !== "open" && code !== "conflict");
-    if (code === "unstored") return editor.isSending(args.field);
-    const isStored = form.session.status === "live" && !editor.isSending(args.field);
-    return (
-      verb === "set" &&
-      isStored &&
-      same(answered(valueNamed(state, args.field)), answered(args.value))
-    );
-  };
-  for (const leftover of mine.filter(isMoot)) store.drop(leftover.key);
-  const left = mine.filter(({ key }) => store.all.has(key));
-  /** @type {(some: Leftover[], restores: boolean) => {restore?: () => void, dismiss: () => void}} */
-  const choices = (some, restores) => ({
-    restore: restores ? () => some.map(({ verb, args }) => page.restore(verb, args)) : undefined,
-    dismiss: () => some.map(({ key }) => store.drop(key)),
-  });
-  /** @type {(leftover: Leftover) => string} */
-  const answer = ({ args }) => quoted(page, args.field, args.value);
-
-  const notices = [];
-  const expired = left.filter(({ code }) => code === "expired");
-  if (expired.length) {
-    const edits = expired.filter(({ verb }) => verb !== "submit");
-    const answers = edits
-      .filter(answer)
-      .map((one) => `${labelOf(page, state, one.args.field)}: ${answer(one)}`);
-    const { restore } = choices(edits, edits.length > 0);
-    notices.push(
-      offer(page, state, "", texts.expired(answers), { ...choices(expired, false), restore }),
-    );
+    const isSending = this.#editor.isSending(args.field);
+    if (code === "unstored") return isSending;
+    const isConfirmed = verb === "set" && this.#page.isLive && !isSending;
+    return isConfirmed && sameAnswer(valueByName(state, args.field), args.value);
   }
-  for (const leftover of left.filter(({ code }) => code !== "expired")) {
-    const { verb, args, code } = leftover;
-    const label = verb === "submit" ? "" : labelOf(page, state, args.field);
-    let text = code === "unstored" ? texts.notKept(label) : texts.notSaved(label, answer(leftover));
-    if (verb === "submit")
-      text = code === "conflict" ? texts.submittedElsewhere : texts.notSubmitted;
-    const restores = verb !== "submit" && code !== "unstored";
-    const notice = offer(page, state, args.field ?? "", text, choices([leftover], restores));
-    notices.push({ ...notice, stop: args.field && code === "unstored" ? leftover.key : undefined });
+
+  #reviews() {
+    const { review, pending } = this.#state;
+    return Object.entries(review ?? {})
+      .filter(([field]) => !pending?.includes(field))
+      .map(([field, reason]) => ({
+        field,
+        text: this.#page.texts[reason](this.#label(field)),
+        blockKey: reason === "cleared" ? `cleared ${field}` : undefined,
+      }));
   }
-  return notices;
-}
 
-/** @type {(page: Binding, state: FormState) => Notice[]} */
-function reviews(page, state) {
-  const { texts } = page;
-  const open = Object.entries(state.review ?? {}).filter(
-    ([field]) => !state.pending?.includes(field),
-  );
-  /** @type {Notice[]} */
-  const notices = open.map(([field, reason]) => ({
-    field,
-    text: texts[reason](labelOf(page, state, field)),
-    stop: reason === "cleared" ? `cleared ${field}` : undefined,
-  }));
-  return notices;
-}
-
-/** @type {(page: Binding, state: FormState) => Notice[]} */
-function warnings(page, state) {
-  const { texts, form, shapes } = page;
-  /** @type {Notice[]} */
-  const notices = [];
-  if (state.unstored && form.session.status !== "live") {
-    const labels = state.unstored.filter(Boolean).map((field) => labelOf(page, state, field));
-    notices.push({ field: "", text: texts.keepOpen(labels) });
+  #unstoredEdits() {
+    const { unstored } = this.#state;
+    if (!unstored || this.#page.isLive) return [];
+    const labels = unstored.filter(Boolean).map((field) => this.#label(field));
+    return [{ field: "", text: this.#page.texts.keepOpen(labels) }];
   }
-  /** @type {(field: string, value: any) => boolean} */
-  const isMarked = (field, value) => {
-    const shape = shapes.of(field);
-    if (shape?.secret || shape?.sensitive) return answered(value) !== undefined;
-    const keys = value && typeof value === "object" ? Object.keys(value) : [];
-    return keys.some((key) => key && isMarked(join(field, key), value[key]));
-  };
-  if (!page.locked && page.idle.isNear() && isMarked("", state.data)) {
-    const keep = () => page.editor.attempt(form.keep());
-    notices.push({ field: "", text: texts.idle, buttons: [[texts.keep, keep]] });
+
+  #queuedSubmit() {
+    const { queued, unstored } = this.#state;
+    if (!queued || this.#page.isLive || this.#page.hasOwnTextFor("queued")) return [];
+    return [{ field: "", text: this.#page.texts[unstored ? "queuedUnstored" : "queued"] }];
   }
-  return notices;
-}
 
-/** @type {(page: Binding, state: FormState) => Notice[]} Where no placeholder can say "Saved". */
-function maskedAnswers(page, state) {
-  const { groups, editor, texts, actions } = page;
-  const withheld = (state.withheld ?? []).flatMap((name) => locate(state, name)?.field ?? []);
-  return [...new Set([...groups.keys(), ...withheld])]
-    .filter((field) => isMask(valueAt(state.data, field)) && isSaved(state, field))
-    .filter((field) => !groups.get(field)?.[0].matches(HAS_PLACEHOLDER))
-    .filter((field) => state.status === "open" && !editor.own.has(locate(state, field)?.name ?? ""))
-    .map((field) => ({
-      field,
-      text: texts.masked(labelOf(page, state, field)),
-      buttons: page.locked ? [] : [[texts.clear, () => actions.act("clear", field)]],
-    }));
-}
-
-/** @type {(page: Binding, state: FormState) => Notice[]} In a list whose other rows the page draws. */
-function undrawnRows(page, state) {
-  const { groups, element, editor, texts } = page;
-  if (page.view || page.locked) return [];
-  const drawn = new Set(
-    [...groups.keys()].flatMap((field) =>
-      [...field.matchAll(/\.\d+(?=\.|$)/g)].map((row) => field.slice(0, row.index + row[0].length)),
-    ),
-  );
-  const adders = all(element, "[data-action=add]").map(({ dataset }) => dataset.field ?? "");
-  const lists = new Set([...adders, ...[...drawn].map((row) => row.replace(/\.\d+$/, ""))]);
-  return [...lists].flatMap((list) => {
-    const rows = valueAt(page.shapes.answers, list);
-    return (Array.isArray(rows) ? rows : []).flatMap((row, number) => {
-      const place = locate(state, join(list, number));
-      if (!place || drawn.has(place.field) || answered(row) === undefined) return [];
-      const label = texts.row(labelOf(page, state, list), number + 1);
-      /** @type {Notice["buttons"]} */
-      const buttons = [[texts.remove(label), () => editor.removeRow(place.name)]];
-      return { field: "", text: texts.undrawn(label), buttons, stop: place.name, waits: true };
-    });
-  });
-}
-
-/** @type {(page: Binding, state: FormState, name: string, text: string, choices: {restore?: () => void, dismiss: () => void}) => Notice} */
-function offer(page, state, name, text, { restore, dismiss }) {
-  /** @type {Notice["buttons"]} */
-  const buttons = [[page.texts.dismiss, dismiss]];
-  if (restore && !page.locked) {
-    const restoreAndDismiss = () => {
-      dismiss();
-      restore();
+  /** @returns {Notice[]} */
+  #idleWarning() {
+    const { texts, form, shapes, locked } = this.#page;
+    /** @type {(field: string, value: any) => boolean} */
+    const hasPrivateAnswer = (field, value) => {
+      if (isPrivate(shapes.of(field))) return hasAnswer(value);
+      const keys = value && typeof value === "object" ? Object.keys(value) : [];
+      return keys.some((key) => key && hasPrivateAnswer(join(field, key), value[key]));
     };
-    buttons.unshift([page.texts.restore, restoreAndDismiss]);
+    if (locked || !this.#isTimeoutNear() || !hasPrivateAnswer("", this.#state.data)) return [];
+    const keep = () => this.#editor.attempt(form.keep());
+    return [{ field: "", text: texts.idle, buttons: [[texts.keep, keep]] }];
   }
-  return { field: (name && locate(state, name)?.field) || "", text, buttons };
-}
 
-/** @type {(page: Binding, name: string, value: any) => string} An answer in words. Nothing for a secret. */
-function quoted({ shapes, texts }, name, value) {
-  const shape = shapes.of(name);
-  if (shape?.secret || isMask(value) || (value && typeof value === "object")) return "";
-  if (typeof value === "boolean") return value ? texts.yes : texts.no;
-  return shape?.choices.find((choice) => same(choice.value, value))?.title ?? textOf(value);
-}
+  /** @returns {Notice[]} For the controls that have no placeholder to say "Saved". */
+  #maskedAnswers() {
+    const { controls, texts, locked } = this.#page;
+    const state = this.#state;
+    if (state.status !== "open") return [];
+    const withheld = (state.withheld ?? []).flatMap((name) => locate(state, name)?.field ?? []);
+    return [...new Set([...controls.keys(), ...withheld])]
+      .filter((field) => isMask(valueAt(state.data, field)) && isSaved(state, field))
+      .filter((field) => !controls.get(field)?.[0].matches(HAS_PLACEHOLDER))
+      .filter((field) => !this.#editor.own.has(locate(state, field)?.name ?? ""))
+      .map((field) => ({
+        field,
+        text: texts.masked(this.#label(field)),
+        buttons: locked ? [] : [[texts.clear, () => this.#values.clear(field)]],
+      }));
+  }
 
-/** @type {(page: Binding, state: FormState, name: string) => string} What the page calls a field. */
-function labelOf(page, state, name) {
-  const field = name && (locate(state, name)?.field ?? name);
-  const group = page.groups.get(field) ?? [];
-  const label =
-    group.length > 1
-      ? group[0].closest("fieldset")?.querySelector("legend")
-      : group[0]?.labels?.[0];
-  const words = [...(label?.childNodes ?? [])]
-    .filter((node) => !node.contains(group[0]))
-    .map((node) => node.textContent);
-  const key = splitField(field).findLast((one) => !/^(#|\d+$)/.test(one)) ?? "";
-  return words.join("").trim() || textOf(page.shapes.of(field)?.title) || titleOf(key);
+  /** @returns {Notice[]} For rows that the app's markup lacks, in a list that the markup draws. */
+  #undrawnRows() {
+    const page = this.#page;
+    const { texts } = page;
+    if (page.view || page.locked) return [];
+    const drawn = new Set(
+      [...page.controls.keys()].flatMap((field) =>
+        [...field.matchAll(/\.\d+(?=\.|$)/g)].map((row) => field.slice(0, row.index) + row[0]),
+      ),
+    );
+    const addable = page.all("[data-action=add]").map(({ dataset }) => dataset.field ?? "");
+    const lists = new Set([...addable, ...[...drawn].map((row) => row.replace(/\.\d+$/, ""))]);
+    return [...lists].flatMap((list) => {
+      const rows = valueAt(page.shapes.answers, list);
+      return (Array.isArray(rows) ? rows : []).flatMap((row, number) => {
+        const place = locate(this.#state, join(list, number));
+        if (!place || drawn.has(place.field) || !hasAnswer(row)) return [];
+        const label = texts.row(this.#label(list), number + 1);
+        /** @type {Button[]} */
+        const buttons = [[texts.remove(label), () => this.#editor.removeRow(place.name)]];
+        const text = texts.undrawn(label);
+        return { field: "", text, buttons, blockKey: place.name, isDeferred: true };
+      });
+    });
+  }
+
+  /** @type {(name: string, text: string, dismiss: () => void, restore?: () => void) => Notice} */
+  #dismissible(name, text, dismiss, restore) {
+    const { texts, locked } = this.#page;
+    const dismissAndRestore = () => {
+      dismiss();
+      restore?.();
+    };
+    /** @type {Button[]} */
+    const buttons = [[texts.dismiss, dismiss]];
+    if (restore && !locked) buttons.unshift([texts.restore, dismissAndRestore]);
+    return { field: (name && locate(this.#state, name)?.field) || "", text, buttons };
+  }
+
+  /** @type {(name: string, value: any) => string} An answer in words, or "" for a secret or an object. */
+  #quote(name, value) {
+    const { shapes, texts } = this.#page;
+    const shape = shapes.of(name);
+    if (shape?.secret || (value && typeof value === "object")) return "";
+    if (typeof value === "boolean") return value ? texts.yes : texts.no;
+    return shape?.choices.find((choice) => same(choice.value, value))?.title ?? textOf(value);
+  }
+
+  /** @param {string} name The field's label in the markup, or else its title in the schema. */
+  #label(name) {
+    const { controls, shapes } = this.#page;
+    const field = name && (locate(this.#state, name)?.field ?? name);
+    const [control, second] = controls.get(field) ?? [];
+    const label = second
+      ? control.closest("fieldset")?.querySelector("legend")
+      : control?.labels?.[0];
+    const words = [...(label?.childNodes ?? [])]
+      .filter((node) => !node.contains(control))
+      .map((node) => node.textContent);
+    const key = splitField(field).findLast((each) => !/^(#|\d+$)/.test(each)) ?? "";
+    return words.join("").trim() || textOf(shapes.of(field)?.title) || titleOf(key);
+  }
 }

@@ -3,36 +3,37 @@
 import { randomId } from "../core/encode.js";
 
 /** @import { Form, Session } from "../core/session.js" */
+/** @import { Member } from "../core/types.js" */
 /** @import { Texts } from "./texts.js" */
 
-/** @type {WeakMap<Session, string>} How each session's own entry is told from the others. */
-const tabs = new WeakMap();
+/** @type {WeakMap<Session, string>} An id in this tab's presence entry, to find that entry among the others. */
+const tabIds = new WeakMap();
 
-/** @type {(session: Session) => import("../core/types.js").Member | undefined} */
+/** @type {(session: Session) => Member | undefined} */
 const ownEntry = (session) =>
   Object.values(session.presence).find(
-    ({ data }) => tabs.has(session) && data?.form?.tab === tabs.get(session),
+    ({ data }) => tabIds.has(session) && data?.form?.tab === tabIds.get(session),
   );
 
-/** @param {Form} form Only those who announce themselves hear of others. */
-export function arrive(form) {
-  if (!tabs.has(form.session)) announce(form);
+/** @param {Form} form A tab sees the presence of others only once it has set its own. */
+export function joinPresence(form) {
+  if (!tabIds.has(form.session)) announce(form);
 }
 
 /** @type {(form: Form, field?: string) => void} */
 export function announce({ session, id }, field) {
-  if (!tabs.has(session)) tabs.set(session, randomId());
-  const others = ownEntry(session)?.data;
-  const tab = tabs.get(session);
+  if (!tabIds.has(session)) tabIds.set(session, randomId());
+  const appData = ownEntry(session)?.data;
+  const tab = tabIds.get(session);
   try {
-    session.setPresence({ ...others, form: { tab, id, field } });
+    session.setPresence({ ...appData, form: { tab, id, field } });
   } catch {
     session.setPresence({ form: { tab } }); // The field's name is too long for presence.
   }
 }
 
-/** @type {(form: Form, texts: Texts) => Map<string, string>} Words for who else is there, by field. */
-export function whoIsWhere({ session, id }, texts) {
+/** @type {(form: Form, texts: Texts) => Map<string, string>} By field, a text that says who else is in the field. */
+export function othersByField({ session, id }, texts) {
   const own = ownEntry(session);
   /** @type {Map<string, Set<string>>} */
   const found = new Map();

@@ -1,27 +1,27 @@
 // What a JSON Schema says about a field: enough to draw it and type its value. The server validates.
 
 import { join, lookup, splitField } from "../core/patch.js";
-import { branchesOf, choicesOf, fits, tagOf, target } from "./conditions.js";
-import { answered, isGroup, isWithin, parentOf, same } from "./fields.js";
+import { branchesOf, choicesOf, fits, refTarget, resolve, tagOf } from "./conditions.js";
+import { isRecord, isWithin, mapDefined, parentOf, pruned, same } from "./fields.js";
 
 /** @import { Data, FormState } from "../core/types.js" */
 /** @import { Choice } from "./conditions.js" */
 
 /**
- * @typedef {object} Shape One value's subschemas, merged.
- * @property {Data} words Their keywords. The outermost wins.
- * @property {string} [title] The field's own. One behind a `$ref` names a type that fields share.
+ * @typedef {object} Shape All the subschemas of one field, merged.
+ * @property {Data} keywords The outermost subschema wins.
+ * @property {string} [title] Not taken from behind a `$ref`, where a title names a shared type.
  * @property {string[]} types Without `null`.
  * @property {Choice[]} choices
- * @property {Map<string, Data[]>} properties Those that apply, given the answers.
- * @property {Map<string, Data[]>} dormant Those of the other branches.
+ * @property {Map<string, Data[]>} properties The properties that apply, given the answers.
+ * @property {Map<string, Data[]>} inactive The properties of the branches that don't apply.
  * @property {Set<string>} tested The keys that an `if` looks at.
- * @property {boolean} [isMixed] It takes several types, and the text alone doesn't say which.
- * @property {boolean} [isUnknown] Only the server can tell which pattern's schema is its own.
  * @property {string[][]} [alternatives] The keys of each branch of a union that has no tag.
- * @property {boolean} [hasKeys] Its value is an object.
- * @property {boolean} [isUnsure] Only the server can tell whether some of those apply.
- * @property {boolean} [isNamed] It isn't just any key of an object that takes any.
+ * @property {boolean} [isMixed] The field takes several types, and text alone doesn't say which.
+ * @property {boolean} [isUnknown] Only the server can tell which pattern property matches the key.
+ * @property {boolean} [isUnsure] Only the server can tell whether some of the properties apply.
+ * @property {boolean} [isNamed] The schema describes the field, and doesn't merely allow any key.
+ * @property {boolean} [holdsRecord] The current value is an object.
  * @property {boolean} [applies]
  * @property {boolean} [nullable]
  * @property {boolean} [secret]
@@ -29,92 +29,89 @@ import { answered, isGroup, isWithin, parentOf, same } from "./fields.js";
  * @property {boolean} [readOnly]
  */
 
-const MOST_PASSES = 500;
+const MAX_PASSES = 500;
 
 /** @type {(root: Data, nodes: any[], value: any, outer?: Shape) => Shape} */
 function merge(root, nodes, value, outer) {
   /** @type {Shape} */
   const shape = {
-    words: {},
+    keywords: {},
     title: nodes.find((node) => node?.title)?.title,
     types: [],
     choices: [],
     properties: new Map(),
-    dormant: new Map(),
+    inactive: new Map(),
     tested: new Set(),
-    hasKeys: isGroup(value),
+    holdsRecord: isRecord(value),
     secret: outer?.secret,
     sensitive: outer?.sensitive,
     readOnly: outer?.readOnly,
   };
-  const doubt = () => {
+  const onUnsure = () => {
     shape.isUnsure = true;
   };
-  /** @type {string[][]} The lists of types that all have to be met. */
+  /** @type {string[][]} A type has to be in every one of these lists. */
   const limits = [];
   let isDecimal = false;
   /** @type {(node: any, applies: boolean, isBranch?: boolean) => void} */
-  const take = (node, applies, isBranch = false) => {
+  const add = (node, applies, isBranch = false) => {
     if (!node || typeof node !== "object") return;
     shape.secret ||= !!node["x-secret"];
     shape.sensitive ||= !!node["x-sensitive"];
-    const into = applies ? shape.properties : shape.dormant;
-    for (const [key, child] of Object.entries(node.properties ?? {})) {
-      into.set(key, [...(into.get(key) ?? []), child]);
-    }
+    const into = applies ? shape.properties : shape.inactive;
+    /** @type {(key: string, ...children: any[]) => void} */
+    const addProperty = (key, ...children) =>
+      into.set(key, [...(into.get(key) ?? []), ...children]);
+    for (const [key, child] of Object.entries(node.properties ?? {})) addProperty(key, child);
     const needed = [...(node.required ?? []), ...Object.entries(node.dependentRequired ?? {})];
-    for (const key of needed.flat(2)) if (!into.has(key)) into.set(key, []);
+    for (const key of needed.flat(2)) addProperty(key);
     for (const key of Object.keys(node.if?.properties ?? {})) shape.tested.add(key);
     if (applies) {
-      shape.words = { ...node, ...shape.words };
+      shape.keywords = { ...node, ...shape.keywords };
       shape.readOnly ||= node.readOnly === true;
       shape.nullable ||= [node, ...(node.anyOf ?? node.oneOf ?? [])].some(({ type }) =>
         [type].flat().includes("null"),
       );
       shape.types.push(...[node.type ?? []].flat().filter((type) => type !== "null"));
       if (node.type && !isBranch) limits.push([node.type].flat());
-      const open = [node, ...branchesOf(node)].filter((one) => !one.enum && !("const" in one));
+      const open = [node, ...branchesOf(node)].filter((each) => !each.enum && !("const" in each));
       const types = open.flatMap(({ type }) => type);
       isDecimal ||= types.includes("number") && types.includes("string");
       if (!shape.choices.length)
         shape.choices = choicesOf(root, node).filter((choice) => choice.value !== null);
     }
-    for (const part of [target(root, node), ...(node.allOf ?? [])]) take(part, applies, isBranch);
-    const holds = node.if !== undefined && fits(root, node.if, value ?? {}, doubt);
-    take(node.then, applies && holds, isBranch);
-    take(node.else, applies && !holds, isBranch);
+    for (const part of [refTarget(root, node), ...(node.allOf ?? [])]) add(part, applies, isBranch);
+    const holds = node.if !== undefined && fits(root, node.if, value ?? {}, onUnsure);
+    add(node.then, applies && holds, isBranch);
+    add(node.else, applies && !holds, isBranch);
     for (const [key, part] of Object.entries(node.dependentSchemas ?? {})) {
-      take(part, applies && lookup(value, [key]) !== undefined);
+      add(part, applies && lookup(value, [key]) !== undefined);
     }
     const branches = branchesOf(node);
     const tag = tagOf(root, branches);
-    if (tag && applies) into.set(tag.key, [...(into.get(tag.key) ?? []), { anyOf: tag.nodes }]);
+    if (tag && applies) addProperty(tag.key, { anyOf: tag.nodes });
     if (!tag && applies && branches.length > 1) {
-      const objects = branches.map((branch) => target(root, branch) ?? branch);
-      const keys = objects.map((one) =>
-        Object.keys(one.properties ?? {}).concat(one.required ?? []),
+      const objects = branches.map((branch) => resolve(root, branch));
+      const keys = objects.map((each) =>
+        Object.keys(each.properties ?? {}).concat(each.required ?? []),
       );
       const rows = objects.flatMap(({ items }) => items ?? []);
-      if (rows.length > 1) shape.words.items ??= { anyOf: rows };
-      const isChoice = node.oneOf || objects.every((one) => one.required);
+      if (rows.length > 1) shape.keywords.items ??= { anyOf: rows };
+      const isChoice = node.oneOf || objects.every((each) => each.required);
       if (isChoice && keys.every((some) => some.length))
         shape.alternatives = keys.map((some) => [...new Set(some)]);
     }
     branches.forEach((branch, index) => {
-      const chosen = !tag || fits(root, tag.nodes[index], lookup(value, [tag.key]), doubt);
+      const chosen = !tag || fits(root, tag.nodes[index], lookup(value, [tag.key]), onUnsure);
       // A choice's title names that choice, and not the field.
       const isChoice = branches.length > 1 && choicesOf(root, branch).length > 0;
-      take(
-        isChoice ? { type: (target(root, branch) ?? branch).type } : branch,
-        applies && chosen,
-        true,
-      );
+      add(isChoice ? { type: resolve(root, branch).type } : branch, applies && chosen, true);
     });
   };
-  for (const node of nodes) take(node, true);
+  for (const node of nodes) add(node, true);
   const types = [...new Set(shape.types)];
   const allowed = types.filter((type) =>
-    limits.every((one) => one.includes(type) || (type === "integer" && one.includes("number"))),
+    limits.every((each) => each.includes(type) || (type === "integer" && each.includes("number"))),
   );
   // The branches of a union without a tag can each give a field another type.
   shape.types = allowed.length ? allowed : types;
@@ -123,38 +120,38 @@ function merge(root, nodes, value, outer) {
   return shape;
 }
 
-/** The shapes of one form's fields, for one state of it. */
+/** The shapes of a form's fields, for one state of the form. */
 export class Shapes {
   /** @type {Map<string, Shape | undefined>} */
-  #known = new Map();
+  #cache = new Map();
   #schema;
-  #disputed;
-  #called;
+  #changed;
+  #reported;
 
   /** @param {Pick<FormState, "data"> & Partial<FormState>} form */
   constructor({ schema = {}, data, review = {}, validation, progress }) {
     this.#schema = schema;
-    this.#disputed = Object.keys(review).filter((field) => review[field] === "changed");
-    this.#called = [...(progress?.requiredFields ?? []), ...Object.keys(validation?.errors ?? {})];
-    const given = answered(data) ?? {};
-    /** @type {Data} The data that counts: without what is empty, or doesn't apply. */
+    this.#changed = Object.keys(review).filter((field) => review[field] === "changed");
+    this.#reported = [
+      ...(progress?.requiredFields ?? []),
+      ...Object.keys(validation?.errors ?? {}),
+    ];
+    const given = pruned(data) ?? {};
+    /** @type {Data} The data, without what is empty or doesn't apply. */
     this.answers = given;
     // Leaving an answer out can switch further branches.
-    for (let pass = 0; pass < MOST_PASSES; pass++) {
-      const answers = this.#applying("", given) ?? {};
+    for (let pass = 0; pass < MAX_PASSES; pass++) {
+      const answers = this.#withoutInactive("", given) ?? {};
       if (same(answers, this.answers)) break;
       this.answers = answers;
-      this.#known.clear();
+      this.#cache.clear();
     }
   }
 
-  /**
-   * @param {string} field
-   * @returns {Shape | undefined} Nothing, if the schema has no such field.
-   */
+  /** @type {(field: string) => Shape | undefined} Undefined if the schema has no such field. */
   of(field) {
-    if (!this.#known.has(field)) this.#known.set(field, this.#find(field));
-    return this.#known.get(field);
+    if (!this.#cache.has(field)) this.#cache.set(field, this.#find(field));
+    return this.#cache.get(field);
   }
 
   /** @type {(field: string) => Shape | undefined} */
@@ -165,63 +162,68 @@ export class Shapes {
     const outer = this.of(parentOf(field));
     const nodes = outer && childNodes(outer, key);
     if (!nodes) return undefined;
-    const isDormant = outer.dormant.has(key) && !outer.properties.has(key);
-    const asked = () => [...this.#disputed, ...(outer.isUnsure ? this.#called : [])];
+    const isInactive = outer.inactive.has(key) && !outer.properties.has(key);
+    // An inactive field is shown all the same if the server asks the person to look at it.
+    const asked = () => [...this.#changed, ...(outer.isUnsure ? this.#reported : [])];
     return {
       ...merge(this.#schema, nodes, lookup(this.answers, keys), outer),
-      isUnknown: !outer.properties.has(key) && !isDormant && freeSchemas(outer.words).length > 1,
+      isUnknown:
+        !outer.properties.has(key) && !isInactive && freeSchemas(outer.keywords).length > 1,
       isNamed: nodes.length > 0 || outer.properties.has(key),
-      applies: outer.applies && (!isDormant || asked().some((other) => isWithin(other, field))),
+      applies: outer.applies && (!isInactive || asked().some((other) => isWithin(other, field))),
     };
   }
 
   /** @type {(field: string, value: any) => any} */
-  #applying(field, value) {
+  #withoutInactive(field, value) {
     if (this.of(field)?.applies === false) return undefined;
     if (Array.isArray(value))
-      return value.map((row, n) => this.#applying(join(field, n), row) ?? {});
-    if (!isGroup(value)) return value;
-    const entries = Object.keys(value).map((key) => [
-      key,
-      key ? this.#applying(join(field, key), value[key]) : value[key],
-    ]);
-    const kept = entries.filter(([, item]) => item !== undefined);
-    return kept.length ? Object.fromEntries(kept) : undefined;
+      return value.map((row, n) => this.#withoutInactive(join(field, n), row) ?? {});
+    if (!isRecord(value)) return value;
+    return mapDefined(value, (item, key) =>
+      key ? this.#withoutInactive(join(field, key), item) : item,
+    );
   }
 }
 
+/** @type {(shape?: Shape) => boolean} */
+export const isPrivate = (shape) => !!(shape?.secret || shape?.sensitive);
+
+/** @type {(shape?: Shape) => boolean} */
+export const hasDefault = (shape) => (shape?.keywords.default ?? null) !== null;
+
 /** @type {(shape: Shape) => boolean} */
-export const isList = ({ types, words, choices, hasKeys }) =>
-  (types.includes("array") || !!(words.items ?? words.prefixItems)) &&
+export const isList = ({ types, keywords, choices, holdsRecord }) =>
+  (types.includes("array") || !!(keywords.items ?? keywords.prefixItems)) &&
   !choices.length &&
-  !(hasKeys && types.includes("object"));
+  !(holdsRecord && types.includes("object"));
 
 /** @type {(shape: Shape) => boolean} */
-export const isObject = ({ types, words, properties, dormant }) =>
-  types.includes("object") || properties.size + dormant.size + freeSchemas(words).length > 0;
+export const isObject = ({ types, keywords, properties, inactive }) =>
+  types.includes("object") || properties.size + inactive.size + freeSchemas(keywords).length > 0;
 
-/** @type {(words: Data) => Data[]} Those for the keys that an object doesn't name. */
+/** @type {(keywords: Data) => Data[]} The schemas for keys that an object doesn't name. */
 const freeSchemas = ({ patternProperties = {}, additionalProperties, unevaluatedProperties }) =>
   [...Object.values(patternProperties), additionalProperties ?? unevaluatedProperties].filter(
     (node) => typeof node === "object",
   );
 
-/** @type {(shape: Shape) => boolean} Whether a person may make up keys for it. */
-export const takesKeys = ({ words, properties, dormant }) =>
-  freeSchemas(words).some((node) => Object.keys(node).length) ||
+/** @type {(shape: Shape) => boolean} Whether a person may add keys to the object. */
+export const takesKeys = ({ keywords, properties, inactive }) =>
+  freeSchemas(keywords).some((node) => Object.keys(node).length) ||
   !(
-    properties.size + dormant.size ||
-    (words.additionalProperties === false && !words.patternProperties)
+    properties.size + inactive.size ||
+    (keywords.additionalProperties === false && !keywords.patternProperties)
   );
 
 /** @type {(shape: Shape, key: string) => any[] | undefined} */
 function childNodes(shape, key) {
-  const { words, properties, dormant } = shape;
-  if (isList(shape)) return [lookup(words.prefixItems, [key]) ?? words.items];
-  const named = properties.get(key) ?? dormant.get(key);
+  const { keywords, properties, inactive } = shape;
+  if (isList(shape)) return [lookup(keywords.prefixItems, [key]) ?? keywords.items];
+  const named = properties.get(key) ?? inactive.get(key);
   if (named) return named;
-  // Which pattern matches is left to the server, whose patterns can't take for ever.
-  const free = freeSchemas(words);
+  // Patterns aren't run here, since in a browser a pattern could run for ever.
+  const free = freeSchemas(keywords);
   if (free.length) return free.length > 1 ? [{ anyOf: free }] : free;
-  return shape.tested.has(key) || !(properties.size + dormant.size) ? [] : undefined;
+  return shape.tested.has(key) || !(properties.size + inactive.size) ? [] : undefined;
 }

@@ -85,7 +85,7 @@ textarea { resize: vertical; }
 
 [part~=error], [part~=warning] { margin-top: 0.3em; color: var(--danger); font-size: 0.875em; }
 [part~=warning] { color: light-dark(#854d0e, #fcd34d); }
-/* It sits in the gap below its field, so it covers no label and moves nothing. */
+/* In the gap below the field, so that no label is covered and nothing moves. */
 [part~=presence] {
   position: absolute;
   top: 100%;
@@ -130,7 +130,7 @@ button {
 
 [part~=status] { padding: 0.8em 1em; border-radius: calc(var(--radius) * 0.66); background: var(--surface); outline: 0; }
 form:not([hidden]) + [part~=status] { margin-top: 1em; }
-/* A finished form stays in sight while it has something to tell. */
+/* A completed form stays visible while it has a notice. */
 form[data-status=completed]:not([part~=readonly], :has([part~=notice])) {
   display: none;
   & + [part~=status] { margin-top: 0; }
