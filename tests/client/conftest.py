@@ -85,23 +85,23 @@ async def session(client):
 class InThread:
     """A blocking object in the shape of its async namesake. One thread makes its calls in order."""
 
-    def __init__(self, twin, thread):
-        self._twin, self._thread = twin, thread
+    def __init__(self, proxied, thread):
+        self._proxied, self._thread = proxied, thread
 
     def __getattr__(self, name):
-        twin = self._twin
+        proxied = self._proxied
         if name in ("form", "component"):
-            return lambda id: InThread(getattr(twin, name)(id), self._thread)
+            return lambda id: InThread(getattr(proxied, name)(id), self._thread)
         if name in ("stream", "events", "presence_updates"):
             return partial(self._make, name)
-        if callable(getattr(type(twin), name, None)):
-            return lambda *args, **kwargs: self._run(getattr(twin, name), *args, **kwargs)
+        if callable(getattr(type(proxied), name, None)):
+            return lambda *args, **kwargs: self._run(getattr(proxied, name), *args, **kwargs)
         # In process, the test itself is on the one thread that can't block on this.
-        on_its_loop = twin._loop is asyncio.get_running_loop()
-        return getattr(twin._target if on_its_loop or name.startswith("_") else twin, name)
+        on_its_loop = proxied._loop is asyncio.get_running_loop()
+        return getattr(proxied._target if on_its_loop or name.startswith("_") else proxied, name)
 
     def _make(self, name, **kwargs):
-        making = self._run(getattr(self._twin, name), **kwargs)
+        making = self._run(getattr(self._proxied, name), **kwargs)
         return InThreadLater(making, self._thread)
 
     def _run(self, function, /, *args, **kwargs):
@@ -115,12 +115,12 @@ class InThreadLater(InThread):
         self._making, self._thread = making, thread
 
     async def __aenter__(self):
-        self._twin = await self._making
-        await self._run(self._twin.__enter__)
+        self._proxied = await self._making
+        await self._run(self._proxied.__enter__)
         return self
 
     async def __aexit__(self, *error):
-        return await self._run(self._twin.__exit__, *error)
+        return await self._run(self._proxied.__exit__, *error)
 
     def __aiter__(self):
         return self

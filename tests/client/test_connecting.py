@@ -18,7 +18,7 @@ from harness import ManualClock, make_token
 from harness.proxy import Proxy
 from harness.stranger import stranger
 from sessionwire.client import SessionwireError, blocking, connect
-from sessionwire.client._address import socket_url
+from sessionwire.client._connection import socket_url
 from sessionwire.server import Identity
 
 
@@ -130,7 +130,7 @@ async def test_closing_ends_everything_and_leaves_nothing_running(script):
     await script.peer.socket.wait_closed()
     assert script.peer.socket.close_code == 1000
     assert not script.client.clock.calls
-    assert not [task for task in asyncio.all_tasks() if "Driver" in repr(task)]
+    assert not [task for task in asyncio.all_tasks() if "Connection." in repr(task)]
 
 
 async def test_a_quiet_connection_is_kept_alive(script):

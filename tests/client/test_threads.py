@@ -18,12 +18,12 @@ async def session(request, server, client):
 
 
 async def test_many_threads_write_at_once(session):
-    twin = blocking.Session(session)
+    proxied = blocking.Session(session)
 
     def write(name):
         for number in range(5):
-            twin.add_message("system", f"{name}{number}")
-        return [m["content"] for m in twin.state["messages"] if m["content"].startswith(name)]
+            proxied.add_message("system", f"{name}{number}")
+        return [m["content"] for m in proxied.state["messages"] if m["content"].startswith(name)]
 
     written = await asyncio.gather(*(asyncio.to_thread(write, name) for name in "abcd"))
     assert written == [[f"{name}{number}" for number in range(5)] for name in "abcd"]
@@ -40,8 +40,8 @@ async def test_a_subclass_has_its_say(session):
         async def history(self, **_):
             return ["overridden"]
 
-    twin = blocking.Session(Brief(session._replica, session._backend))
-    assert await asyncio.to_thread(twin.history) == ["overridden"]
+    proxied = blocking.Session(Brief(session._replica, session._backend))
+    assert await asyncio.to_thread(proxied.history) == ["overridden"]
 
 
 async def test_blocking_on_the_sessions_own_loop_is_an_error(session):

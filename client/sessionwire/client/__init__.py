@@ -12,7 +12,6 @@ __all__ = [
     "Session",
     "SessionPage",
     "SessionwireError",
-    "Status",
     "Stream",
     "connect",
 ]
@@ -25,11 +24,10 @@ if TYPE_CHECKING:
     from sessionwire.session.stream import Stream
 
     from ._client import Client, connect
-    from ._link import Status
     from ._watch import SessionPage
 else:
     # Loaded on first use: `recording` needs none of it, and must start quickly.
-    _HOMES = {
+    _MODULES = {
         "Client": "._client",
         "ComponentHandle": "sessionwire.session.handles",
         "Event": "sessionwire.protocol",
@@ -38,15 +36,14 @@ else:
         "Session": "sessionwire.session.session",
         "SessionPage": "._watch",
         "SessionwireError": "sessionwire.protocol",
-        "Status": "._link",
         "Stream": "sessionwire.session.stream",
         "connect": "._client",
     }
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name], __name__), name)
+        return getattr(import_module(_MODULES[name], __name__), name)
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]

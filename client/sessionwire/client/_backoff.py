@@ -2,22 +2,22 @@
 
 from random import Random
 
-FIRST_CEILING = 1.0
-LAST_CEILING = 30.0
-STEADY_AFTER = 10.0
+MIN_CEILING = 1.0
+MAX_CEILING = 30.0
+STABLE_SECONDS = 10.0
 
 
 class Backoff:
-    """A random wait below a ceiling that doubles, so that clients who left together spread out."""
+    """A random wait below a ceiling that doubles, so that dropped clients don't return at once."""
 
     def __init__(self, random: Random) -> None:
         self._random = random
-        self._ceiling = FIRST_CEILING
+        self._ceiling = MIN_CEILING
 
     def next_delay(self, connected_for: float) -> float:
-        # Getting in isn't enough: a server in trouble may accept everyone and drop them at once.
-        if connected_for >= STEADY_AFTER:
-            self._ceiling = FIRST_CEILING
+        # Connecting isn't enough: an overloaded server may accept everyone and drop them at once.
+        if connected_for >= STABLE_SECONDS:
+            self._ceiling = MIN_CEILING
         delay = self._random.uniform(0, self._ceiling)
-        self._ceiling = min(2 * self._ceiling, LAST_CEILING)
+        self._ceiling = min(2 * self._ceiling, MAX_CEILING)
         return delay

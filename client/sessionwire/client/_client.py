@@ -1,4 +1,4 @@
-"""The way in: `connect`, and the client that it gives."""
+"""`connect`, and the `Client` that it gives."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -14,75 +14,76 @@ from sessionwire.session.backend import Pending, start
 from sessionwire.session.session import Session
 from sessionwire.session.threads import require_current
 
-from ._address import Address
-from ._driver import Driver
-from ._link import Link, Status
+from ._connection import Address, Connection
+from ._protocol import ClientProtocol, Status
 from ._tokens import Token
-from ._watch import SessionPage, Summaries
+from ._watch import SessionPage, SummaryIterator
 
 
 class Client:
-    """One subject's connection to a server, from `connect`. It mends itself when it breaks."""
+    """One subject's connection to a server, from `connect`. It reconnects by itself."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, protocol: ClientProtocol) -> None:
+        self._protocol = protocol
 
     def __repr__(self) -> str:
         return f"<Client {self.sub!r}, {self.status}>"
 
     @property
     def sub(self) -> str:
-        """Who the server takes this client for."""
-        return self._link.welcomed().sub
+        """The subject that the server authenticated."""
+        return self._protocol.welcomed().sub
 
     @property
     def role(self) -> str:
-        return self._link.welcomed().role
+        return self._protocol.welcomed().role
 
     @property
     def connection_id(self) -> str:
         """This client's key in `Session.presence`. Reconnecting changes it."""
-        return self._link.welcomed().connection
+        return self._protocol.welcomed().connection
 
     @property
     def status(self) -> Status:
-        return self._link.status.value
+        return self._protocol.status.value
 
     def status_updates(self) -> AsyncIterator[Status]:
         """`status` now and after changes, up to `closed`. A slow consumer skips to the newest."""
-        require_current(self._link.loop, "status_updates()")
-        return self._link.status.updates()
+        require_current(self._protocol.loop, "status_updates()")
+        return self._protocol.status.updates()
 
     async def session(self, session_id: str) -> Session:
         """Follow a session, and wait for its state. Until `leave`, an id gives the same object."""
-        return await start(self._link.loop, lambda: self._link.join(session_id).joined())
+        return await start(self._protocol.loop, lambda: self._protocol.join(session_id).joined())
 
     async def profile(self) -> Session:
         """The subject's own session, for preferences that hold in every conversation."""
-        return await self.session(self._link.welcomed().profile)
+        return await self.session(self._protocol.welcomed().profile)
 
     def leave(self, session_id: str) -> None:
         """Stop following a session. Writes that were already called still go through."""
-        require_current(self._link.loop, "leave()")
-        self._link.leave(session_id)
+        require_current(self._protocol.loop, "leave()")
+        self._protocol.leave(session_id)
 
     def sessions(
         self, prefix: str = "", label: str | None = None, cursor: str | None = None, limit: int = 50
     ) -> Pending[SessionPage]:
         """A page of the summaries of the granted sessions, the most recently active first."""
         query = SessionsQuery(prefix, label, cursor, limit)
-        return start(self._link.loop, self._link.query_across_sessions, query)
+        return start(self._protocol.loop, self._protocol.query_across_sessions, query)
 
     def workflows(self, prefix: str = "") -> Pending[Object]:
         """The commonest command sequences and hand-overs, and each command's success rate."""
-        return start(self._link.loop, self._link.query_across_sessions, WorkflowsQuery(prefix))
+        return start(
+            self._protocol.loop, self._protocol.query_across_sessions, WorkflowsQuery(prefix)
+        )
 
     def watch(self, prefix: str = "") -> AsyncIterator[Summary]:
         """Summaries as they change, from this call on. A slow consumer gets each one's newest."""
-        link = self._link
-        require_current(link.loop, "watch()")
-        watch = link.watch(prefix)
-        return Summaries(watch, link.loop, lambda: link.unwatch(watch.id))
+        protocol = self._protocol
+        require_current(protocol.loop, "watch()")
+        watch = protocol.watch(prefix)
+        return SummaryIterator(watch, protocol.loop, lambda: protocol.unwatch(watch.id))
 
 
 @asynccontextmanager
@@ -104,15 +105,15 @@ async def connect(
     Raises `SessionwireError` if the first attempt fails. Later failures are retried.
     """
     clock = clock or SystemClock()
-    link = Link(clock)
-    driver = Driver(link, Address(url, headers, ssl), token, clock, random or Random())
+    protocol = ClientProtocol(clock)
+    connection = Connection(protocol, Address(url, headers, ssl), token, clock, random or Random())
     welcomed = asyncio.get_running_loop().create_future()
-    driving = asyncio.create_task(driver.run(welcomed), name="sessionwire client")
+    running = asyncio.create_task(connection.run(welcomed), name="sessionwire client")
     try:
         await welcomed
-        yield Client(link)
+        yield Client(protocol)
     finally:
         reason = "The client is closed. A write that was under way may or may not be stored."
-        link.close(SessionwireError("unavailable", reason), wanted=True)
-        driving.cancel()
-        await asyncio.wait([driving])
+        protocol.close(SessionwireError("unavailable", reason), requested=True)
+        running.cancel()
+        await asyncio.wait([running])

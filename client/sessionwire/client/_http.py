@@ -51,6 +51,12 @@ def with_query(path: str, **arguments: object) -> str:
     return f"{path}?{urlencode(given, errors='replace')}"
 
 
+def without_secrets(url: str) -> str:
+    """The URL as errors and logs may show it."""
+    scheme, host, path, *_ = urlsplit(url)
+    return f"{scheme}://{host.rpartition('@')[2]}{path}"
+
+
 class Api:
     """`url` and `token` default to `SESSIONWIRE_` variables. `role` is for a token minted here."""
 
@@ -63,9 +69,7 @@ class Api:
 
     @property
     def address(self) -> str:
-        """The URL without the parts that may be secret."""
-        scheme, host, path, *_ = urlsplit(self._url)
-        return f"{scheme}://{host.rpartition('@')[2]}{path}"
+        return without_secrets(self._url)
 
     def call(self, method: str, path: str, body: object = None, *, keys: str = "") -> Any:
         content = None if body is None else json.dumps(body).encode()

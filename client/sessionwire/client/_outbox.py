@@ -1,4 +1,4 @@
-"""Requests from when they are made until they are answered. Nothing here does I/O."""
+"""The queue of requests that have no answer yet. Nothing here does I/O."""
 
 from asyncio import Future
 from collections import deque
@@ -22,11 +22,11 @@ class Owner(Protocol):
 @dataclass(slots=True, eq=False)
 class Request:
     key: Hashable
-    """What its answer will be known by."""
+    """Matches the server's answer to this request."""
     encoded: bytes
     owner: Owner | None
     answer: Future[Any] | None = None
-    """Ops and queries have one. The rest mean nothing to the next connection."""
+    """Only ops and queries have an answer, and only they are resent after a reconnect."""
 
     def is_about(self, session: str) -> bool:
         return self.owner is not None and self.owner.id == session
@@ -42,7 +42,7 @@ class Request:
 
 
 class Outbox:
-    """Keeps requests in order, and lets out as many as the server has room for."""
+    """Keeps requests in order, and sends as many as the server's window allows."""
 
     def __init__(self) -> None:
         self.changed = Signal()
@@ -50,8 +50,8 @@ class Outbox:
         self._waiting: deque[Request] = deque()
         self._sent: dict[Hashable, Request] = {}
         self._sent_bytes = 0
-        self._limits: Limits | None = None  # None holds back all that isn't urgent.
-        self._join_up_to = MAX_FRAME_BYTES
+        self._limits: Limits | None = None  # Until the welcome, only urgent messages go out.
+        self._max_batch_bytes = MAX_FRAME_BYTES
         self._largest_frame = 0
 
     def add(self, request: Request) -> None:
@@ -59,7 +59,7 @@ class Outbox:
         self.changed.notify()
 
     def add_urgent(self, encoded: bytes) -> None:
-        """Send a hello or a ping ahead of the line, on this connection only."""
+        """Send a hello or a ping ahead of the queue, on this connection only."""
         self._urgent.append(encoded)
         self.changed.notify()
 
@@ -79,7 +79,7 @@ class Outbox:
                 continue
             if self._sent and not self._has_room(length, limits):
                 break
-            if messages and size + length + 1 > min(limits.frame_bytes, self._join_up_to):
+            if messages and size + length + 1 > min(limits.frame_bytes, self._max_batch_bytes):
                 break
             messages.append(request.encoded)
             size += length + 1
@@ -98,14 +98,14 @@ class Outbox:
         )
 
     def settle(self, key: Hashable) -> Request | None:
-        """Take out the request that an answer belongs to, if it was sent on this connection."""
+        """Remove the request that an answer belongs to, if it was sent on this connection."""
         if request := self._sent.pop(key, None):
             self._sent_bytes -= len(request.encoded)
             self.changed.notify()
         return request
 
     def discard(self, unwanted: Callable[[Request], bool]) -> list[Request]:
-        """Take these out, sent or not."""
+        """Remove the matching requests, sent or not."""
         sent = [request for request in self._sent.values() if unwanted(request)]
         waiting = [request for request in self._waiting if unwanted(request)]
         for request in sent:
@@ -115,13 +115,13 @@ class Outbox:
         return sent + waiting
 
     def shrink_frames(self) -> None:
-        """Something on the way takes less than the server said: don't send it the same again."""
-        self._join_up_to = self._largest_frame // 2
+        """A proxy refused a frame that the server's limit allows, so send smaller ones."""
+        self._max_batch_bytes = self._largest_frame // 2
         for request in self.discard(lambda r: len(r.encoded) + 2 >= self._largest_frame > 0):
             request.fail(_too_large(request))
 
     def rewind(self) -> None:
-        """The connection is lost: what it didn't answer goes out again, in the same order."""
+        """After a lost connection, queue the unanswered requests again, in the same order."""
         unanswered = [*self._sent.values(), *self._waiting]
         self._waiting = deque(request for request in unanswered if request.answer)
         self._sent.clear()

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-_SHORTEST = 32
+_MIN_LENGTH = 32
 
 
 class StoredSecretError(ValueError):
@@ -33,9 +33,9 @@ def read() -> str:
             f"Other users can reach the secret in {path}. Delete the file to get a new one from "
             "`sessionwire serve`, or keep it with chmod 600."
         )
-    if len(content) < _SHORTEST or not content.isascii():
+    if len(content) < _MIN_LENGTH or not content.isascii():
         raise StoredSecretError(
-            f"{path} holds no secret of {_SHORTEST} ASCII characters or more. Delete the file to "
+            f"{path} holds no secret of {_MIN_LENGTH} ASCII characters or more. Delete the file to "
             "get a new one from `sessionwire serve`."
         )
     return content.decode()
@@ -61,9 +61,9 @@ def _create(path: Path) -> None:
     from tempfile import NamedTemporaryFile
 
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with NamedTemporaryFile("w", dir=path.parent) as draft:  # Its mode is 0600.
-        print(secrets.token_urlsafe(32), file=draft, flush=True)
-        os.fsync(draft.fileno())
-        # The file appears whole, and of servers that start together the first one wins.
+    with NamedTemporaryFile("w", dir=path.parent) as temporary:  # Its mode is 0600.
+        print(secrets.token_urlsafe(32), file=temporary, flush=True)
+        os.fsync(temporary.fileno())
+        # Linking is atomic: nobody reads half a secret, and the first of racing servers wins.
         with suppress(FileExistsError):
-            path.hardlink_to(draft.name)
+            path.hardlink_to(temporary.name)

@@ -15,7 +15,7 @@ from sessionwire.protocol.encoding import (
     check_size,
     encode_args,
     encode_expect,
-    encode_value,
+    encode_presence,
 )
 from sessionwire.protocol.frames import Limits, Subscribe
 from sessionwire.session.replica import Replica
@@ -25,8 +25,8 @@ from sessionwire.session.signals import Signal
 from ._outbox import Outbox, Request
 
 
-class Writer:
-    """Counts the ids of one session's ops, so that the server applies each at most once."""
+class RequestIds:
+    """Numbers one session's requests, so that the server applies each op at most once."""
 
     def __init__(self) -> None:
         self._name = secrets.token_urlsafe(9)
@@ -42,7 +42,7 @@ class Writer:
 
 class Subscription:
     def __init__(
-        self, session: str, writer: Writer, outbox: Outbox, limits: Limits, clock: Clock
+        self, session: str, ids: RequestIds, outbox: Outbox, limits: Limits, clock: Clock
     ) -> None:
         self.id = session
         self.loop = asyncio.get_running_loop()
@@ -51,31 +51,30 @@ class Subscription:
         self.session = Session(self.replica, self)
         self.limits = limits
         self.ready = False
-        """Whether the server has confirmed it on this connection."""
-        self._writer = writer
+        """Whether the server has confirmed the subscription on this connection."""
+        self._ids = ids
         self._outbox = outbox
         self._changed = Signal()
-        self._ending: SessionwireError | None = None
+        self._close_reason: SessionwireError | None = None
         self._presence: bytes | None = None
         self._presence_sent: bytes | None = None
         self._presence_in_flight = False
 
-    # What a Session calls
+    # Called by the Session
 
     def op(self, name: str, args: Args, expect: Expect | None) -> asyncio.Future[Ack]:
         message = self._message("op", name, args)
         if expect is not None:
             message["expect"] = encode_expect(expect, self.limits.depth)
-        return self._request(self._writer.op_id(), message)
+        return self._request(self._ids.op_id(), message)
 
     def query(self, name: str, args: Args) -> asyncio.Future[Any]:
         message = self._message("query", name, args)
-        return self._request(self._writer.query_id(), message)
+        return self._request(self._ids.query_id(), message)
 
     def set_presence(self, data: Any) -> None:
         self._check_open()
-        encoded = encode_value("data", data, self.limits.depth)
-        check_size("The presence data", len(encoded), self.limits.presence_bytes)
+        encoded = encode_presence(data, self.limits)
         message = {"type": "presence", "session": self.id, "data": encoded}
         self._presence = msgspec.json.encode(message)
         self._send_presence()
@@ -93,20 +92,20 @@ class Subscription:
         return answer
 
     def _check_open(self) -> None:
-        if self._ending:
-            raise SessionwireError(self._ending.code, self._ending.message)
+        if self._close_reason:
+            raise SessionwireError(self._close_reason.code, self._close_reason.message)
 
     def _send_presence(self) -> None:
-        # One at a time, so that a fast mover skips stale values instead of queueing them.
-        wanted = self._presence
-        if wanted and wanted != self._presence_sent and self.ready and not self._presence_in_flight:
-            self._presence_sent, self._presence_in_flight = wanted, True
-            self._outbox.add(Request(("presence", self.id), wanted, self))
+        # One update is in flight at a time, so quick changes skip stale values and don't queue.
+        latest = self._presence
+        if latest and latest != self._presence_sent and self.ready and not self._presence_in_flight:
+            self._presence_sent, self._presence_in_flight = latest, True
+            self._outbox.add(Request(("presence", self.id), latest, self))
 
-    # What the connection calls
+    # Called by the protocol
 
     async def joined(self) -> Session:
-        while not self._ending and self.replica.position is None:
+        while not self._close_reason and self.replica.position is None:
             await self._changed.wait()
         self._check_open()
         return self.session
@@ -131,8 +130,8 @@ class Subscription:
         self._presence_sent = None
         self.replica.interrupt()
 
-    def end(self, reason: SessionwireError, *, wanted: bool) -> None:
+    def end(self, reason: SessionwireError, *, requested: bool) -> None:
         """Later calls raise `reason`. So does `events()`, unless the app asked for this end."""
-        self._ending = reason
-        self.replica.end(None if wanted else reason)
+        self._close_reason = reason
+        self.replica.end(None if requested else reason)
         self._changed.notify()

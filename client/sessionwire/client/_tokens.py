@@ -12,10 +12,10 @@ logger = logging.getLogger("sessionwire.client")
 Token = str | Callable[[], str | Awaitable[str]]
 
 RENEW_AHEAD = 60.0
-SHORTEST_WAIT = 1.0
+MIN_WAIT = 1.0
 
 
-class Tokens:
+class TokenSource:
     def __init__(self, source: Token | None, clock: Clock) -> None:
         self.renewable = callable(source)
         self._source = source
@@ -24,7 +24,7 @@ class Tokens:
         self._renewal: Cancellable | None = None
 
     async def current(self) -> str | None:
-        """The same token until it is refused, so that an outage doesn't flood its issuer too."""
+        """The same token until it is refused, so that reconnects don't flood its issuer."""
         if self._token is None:
             self._token = await self._fetch()
         return self._token
@@ -38,7 +38,7 @@ class Tokens:
         if expires_at is None or not self.renewable:
             return
         remaining = (expires_at - self._clock.now()) / 1000
-        wait = max(remaining - RENEW_AHEAD, remaining / 2, SHORTEST_WAIT)
+        wait = max(remaining - RENEW_AHEAD, remaining / 2, MIN_WAIT)
 
         def begin() -> None:
             self._renewal = asyncio.create_task(renew())
@@ -56,7 +56,7 @@ class Tokens:
                 self._token = token
                 swap(token)
 
-        # Too late, or our clock is wrong: the server will close the socket when it is time.
+        # Otherwise it is too late, or our clock is wrong. The server closes the socket at expiry.
         if wait < remaining:
             self._renewal = self._clock.call_later(wait, begin)
 

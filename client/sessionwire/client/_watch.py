@@ -16,7 +16,7 @@ from sessionwire.session.threads import require_current
 from ._outbox import Request
 
 CATCH_UP_SESSIONS = 100
-"""The server replays nothing to a watch, so after a reconnect it lists this many instead."""
+"""The server replays nothing to a watch, so a reconnect lists this many sessions instead."""
 
 
 class SessionPage(TypedDict):
@@ -31,7 +31,7 @@ class Watch:
         self.id, self.prefix = id, prefix
         self._unread: OrderedDict[str, Summary] = OrderedDict()
         self._changed = Signal()
-        self._ending: Exception | None = None
+        self._close_reason: Exception | None = None
         self._listing: Future[SessionPage] | None = None
         self._newer_than_listing: set[str] = set()
 
@@ -50,13 +50,13 @@ class Watch:
         listing.add_done_callback(self._listed)
 
     def end(self, error: SessionwireError | None) -> None:
-        self._ending = error or StopAsyncIteration()
+        self._close_reason = error or StopAsyncIteration()
         self._changed.notify()
 
     async def take(self) -> Summary:
         while not self._unread:
-            if self._ending:
-                raise self._ending
+            if self._close_reason:
+                raise self._close_reason
             await self._changed.wait()
         return self._unread.popitem(last=False)[1]
 
@@ -74,8 +74,8 @@ class Watch:
         self._changed.notify()
 
 
-class Summaries:
-    """The app's end of a watch. Dropping it calls `unwatch`, since `break` tells nobody."""
+class SummaryIterator:
+    """Calls `unwatch` when it is collected, since an iterator isn't told of a `break`."""
 
     def __init__(self, watch: Watch, loop: AbstractEventLoop, unwatch: Callable[[], None]) -> None:
         self._watch, self._loop = watch, loop

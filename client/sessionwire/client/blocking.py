@@ -18,7 +18,7 @@ from sessionwire.session.proxy import Proxy, awaited, called, iterated
 from sessionwire.session.threads import call
 
 from . import _client
-from ._link import Status
+from ._protocol import Status
 
 __all__ = ["Client", "ComponentHandle", "FormHandle", "Session", "Stream", "connect"]
 
@@ -69,11 +69,11 @@ def connect(
 ) -> Iterator[Client]:
     """Stay connected for the length of a `with` block, on an event loop in a thread of its own.
 
-    A `token` function may block: it runs in yet another thread.
+    A `token` function may block: it runs in a separate thread.
     """
     source = (lambda: asyncio.to_thread(token)) if callable(token) else token
     connecting = _client.connect(
         url, token=source, headers=headers, ssl=ssl, clock=clock, random=random
     )
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(connecting) as client:
-        yield Client(client, client._link.loop)
+        yield Client(client, client._protocol.loop)

@@ -1,28 +1,31 @@
-"""Record what agents do, and greet them with what came before. It never breaks their work."""
+"""Recording agents' commands and greeting agents. A failing server never stops their work."""
 
 import functools
+import hashlib
+import os
+import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 from ._http import Api, RequestFailed, session_path, with_query
 from ._printable import printable
-from ._project import project_sessions
 
-__all__ = ["Command", "Recorder"]
+__all__ = ["Recorder"]
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
-_REST_TIMEOUTS = 30
+_SKIP_TIMEOUTS = 30
 
 
 class Recorder:
     """Records into `session`, or by default into that of the working directory's project.
 
-    No call raises for the server's sake, or waits for it longer than `timeout` seconds.
+    No call raises because of the server, or waits for it longer than `timeout` seconds.
     """
 
     def __init__(
@@ -33,19 +36,19 @@ class Recorder:
         session: str | None = None,
         timeout: float = 1.0,
     ) -> None:
-        # The socket's own timeout only ends a thread that nobody waits for any more.
+        # The socket's timeout only ends the thread of a call that has timed out already.
         self._api = Api(url, token, "service", 2 * timeout)
         self._session = session
         self._timeout = timeout
         self._directory: Path | None = None
         with suppress(OSError):
             self._directory = Path.cwd()
-        self._resting_until = 0.0
+        self._skip_until = 0.0
         self._warned = False
 
-    def command(self, agent: str, command: str) -> "Command":
+    def command(self, agent: str, command: str) -> "_Command":
         """A context manager and a decorator, which records the command when it ends."""
-        return Command(self, agent, command)
+        return _Command(self, agent, command)
 
     def record(self, agent: str, command: str, *, error: str | None = None) -> None:
         """Record a command that has ended: with an `error`, as one that failed."""
@@ -61,7 +64,7 @@ class Recorder:
             greeting = self._api.call("GET", path)
             return {"session": session, "text": greeting["text"], **greeting}
 
-        return self._attempt(ask) or _first_greeting(agent)
+        return self._attempt(ask) or _default_greeting(agent)
 
     def _apply(self, op: str, args: dict[str, str]) -> str:
         """Returns the session that took the op."""
@@ -74,7 +77,7 @@ class Recorder:
             return post(self._session)
         if self._directory is None:
             raise RequestFailed("invalid", "The working directory is gone, so name a session.")
-        sessions = project_sessions(self._api, self._directory)
+        sessions = _project_sessions(self._api, self._directory)
         deadline = time.monotonic() + self._timeout
         while True:
             try:
@@ -84,13 +87,13 @@ class Recorder:
                     raise
 
     def _attempt(self, work: Callable[[], _T]) -> _T | None:
-        if time.monotonic() < self._resting_until:
+        if time.monotonic() < self._skip_until:
             return None
         try:
-            result = _within(self._timeout, work)
+            result = _call_with_timeout(self._timeout, work)
         except TimeoutError:
-            # Or a loop of short commands would wait anew for each.
-            self._resting_until = time.monotonic() + _REST_TIMEOUTS * self._timeout
+            # Otherwise each command of a loop would wait for the timeout again.
+            self._skip_until = time.monotonic() + _SKIP_TIMEOUTS * self._timeout
             self._warn(f"No answer from {self._api.address} in {self._timeout:g} s.")
         except RequestFailed as error:
             self._warn(str(error))
@@ -110,7 +113,7 @@ class Recorder:
             logger.warning("sessionwire: going on without recording. %s", printable(reason))
 
 
-class Command:
+class _Command:
     """For `with`, `async with`, or above a plain or async function. It can be used many times."""
 
     def __init__(self, recorder: Recorder, agent: str, command: str) -> None:
@@ -149,6 +152,22 @@ class Command:
         return cast(Callable[_P, _T], functools.wraps(function)(wrapper))
 
 
+def _project_sessions(api: Api, directory: Path) -> Iterator[str]:
+    """The project's current session, then its successors in case it was erased.
+
+    The id derives from the path, so every terminal finds the same one without a file.
+    """
+    root = next((d for d in (directory, *directory.parents) if (d / ".git").exists()), directory)
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", root.name)[:40]
+    first = f"project:{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
+
+    # Start at the newest: an erased id becomes free again, and must not be used a second time.
+    listed = api.call("GET", with_query("/v1/sessions", prefix=first))["sessions"]
+    successors = (re.fullmatch(rf"{first}\.(\d+)", summary["session"]) for summary in listed)
+    for number in count(max((int(found[1]) for found in successors if found), default=1)):
+        yield first if number == 1 else f"{first}.{number}"
+
+
 def _failure(error: BaseException | None) -> str | None:
     """Only an exception's type is recorded, since its message may hold a secret."""
     if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
@@ -156,7 +175,7 @@ def _failure(error: BaseException | None) -> str | None:
     return type(error).__name__
 
 
-def _first_greeting(agent: str) -> dict[str, Any]:
+def _default_greeting(agent: str) -> dict[str, Any]:
     from sessionwire.protocol import SessionwireError
     from sessionwire.protocol.agents import new_greeting
 
@@ -166,7 +185,7 @@ def _first_greeting(agent: str) -> dict[str, Any]:
         return dict(new_greeting("agent"))
 
 
-def _within(seconds: float, work: Callable[[], _T]) -> _T:
+def _call_with_timeout(seconds: float, work: Callable[[], _T]) -> _T:
     """A socket's timeout covers neither a name lookup nor an answer that trickles in."""
     results: list[_T] = []
     errors: list[Exception] = []

@@ -1,4 +1,4 @@
-"""What a `Session` needs from whatever carries its requests, and how it calls that."""
+"""The interface that carries a `Session`'s requests, and the functions that start them."""
 
 import secrets
 from asyncio import AbstractEventLoop, Future
@@ -27,7 +27,7 @@ _fields = cache(fields)
 
 
 class Backend(Protocol):
-    """One session's way to the server.
+    """Carries one session's requests: over a socket, or directly in the server's process.
 
     Requests apply in the order of the calls. A call copies its arguments before it returns, and
     raises `SessionwireError` for a request that it can't start. Every call is made on `loop`.
@@ -46,10 +46,10 @@ class Backend(Protocol):
 
 
 def start(loop: AbstractEventLoop, request: Callable[..., Awaitable[T]], *args: Any) -> Pending[T]:
-    """Make a request now, so that it keeps its place however late its answer is awaited.
+    """Make a request now, so that requests keep their order however late they are awaited.
 
-    A request that can't start raises when awaited, like any other refusal, so it doesn't take
-    the other members of a `gather` down with it.
+    A request that can't start raises when awaited, like any other refusal, so that it doesn't
+    abort the building of a `gather`'s other members.
     """
     try:
         if is_current(loop):
@@ -61,7 +61,7 @@ def start(loop: AbstractEventLoop, request: Callable[..., Awaitable[T]], *args: 
 
 
 def _copy(args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The caller's thread goes on, and may change these before the loop has read them."""
+    """The calling thread may change the arguments before the loop has read them."""
     try:
         return deepcopy(args)
     except (TypeError, RecursionError) as error:
@@ -85,7 +85,7 @@ def new_id() -> str:
 
 
 def listed(expect: Expect | None) -> Expect | None:
-    """A generator couldn't be copied for another thread."""
+    """`expect` may be a generator, which can't be copied for another thread."""
     return None if expect is None else list(expect)
 
 
@@ -94,7 +94,7 @@ def read(backend: Backend, query: Query) -> Pending[Any]:
 
 
 def arguments(request: Op | Query) -> Args:
-    # Defaults stay home: a server refuses arguments that are newer than it is.
+    # Defaults are left out, since an older server refuses arguments that it doesn't know.
     return {
         field.encode_name: value
         for field in _fields(type(request))

@@ -1,4 +1,4 @@
-"""A stream for a thread. A task on the loop stands inside the async block on its behalf."""
+"""A stream for a thread. A task on the loop holds the async stream's block open for it."""
 
 import asyncio
 from collections.abc import Callable
@@ -19,11 +19,11 @@ class _Stopped(BaseException):
 
 
 class _BodyFailed(Exception):
-    """Stands in for the thread's exception, which is raised in the thread only."""
+    """Fails the async block. The real exception is raised in the thread only."""
 
 
 class Stream(Proxy[AsyncStream]):
-    """From `Session.stream`, for a `with` block. Once it is stopped, the next call leaves that."""
+    """From `Session.stream`, for a `with` block. After a Stop, the next call leaves the block."""
 
     append = awaited(AsyncStream.append)
     reason = awaited(AsyncStream.reason)
@@ -77,7 +77,7 @@ class Stream(Proxy[AsyncStream]):
         try:
             return call(self._loop, function)
         except RuntimeError:
-            # The async verbs were cancelled, or found their block over.
+            # A halted async stream cancels the call, or says that its block has ended.
             if self._inside and self._target._halted:
                 raise self._stopped from None
             raise
@@ -85,13 +85,13 @@ class Stream(Proxy[AsyncStream]):
     async def _enter(self) -> None:
         entered, failed = self._loop.create_future(), self._loop.create_future()
 
-        async def stand_in() -> None:
+        async def hold_block_open() -> None:
             async with self._target:
                 entered.set_result(None)
                 if await failed:
                     raise _BodyFailed
 
-        task = asyncio.create_task(stand_in(), name="sessionwire stream")
+        task = asyncio.create_task(hold_block_open(), name="sessionwire stream")
         try:
             await asyncio.wait([entered, task], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:

@@ -26,27 +26,27 @@ class EventFeed:
         self.changed = Signal()
         self.ended = False
         self.error: SessionwireError | None = None
-        # Weak, since a loop that is left with `break` never says so.
-        self._streams: WeakSet[EventStream] = WeakSet()
+        # Weak, since an iterator isn't told when its loop is left with `break`.
+        self._iterators: WeakSet[EventIterator] = WeakSet()
 
-    def listen(self, source: object) -> "EventStream":
-        """The iterator keeps `source` alive, since whoever feeds that may hold it weakly."""
-        stream = EventStream(self, source)
-        self._streams.add(stream)
-        return stream
+    def listen(self, source: object) -> "EventIterator":
+        """The iterator keeps `source` alive, since a backend may hold its replica weakly."""
+        iterator = EventIterator(self, source)
+        self._iterators.add(iterator)
+        return iterator
 
     def publish(self, event: Event) -> None:
-        if self._streams:
-            # A patch's values become part of the state, where later events change them. Bytes
-            # stay as they were, and have a size.
+        if self._iterators:
+            # A patch's values become part of the state, where later events change them. So
+            # the buffers hold bytes, which are also easy to count.
             encoded = msgspec.json.encode(event)
-            for stream in self._streams:
-                stream._add(encoded)
+            for iterator in self._iterators:
+                iterator._add(encoded)
             self.changed.notify()
 
     def publish_gap(self, reason: str) -> None:
-        for stream in self._streams:
-            stream._add_gap(reason)
+        for iterator in self._iterators:
+            iterator._add_gap(reason)
         self.changed.notify()
 
     def end(self, error: SessionwireError | None) -> None:
@@ -54,8 +54,8 @@ class EventFeed:
         self.changed.notify()
 
 
-class EventStream:
-    """One consumer's place. Unlike a generator, it listens at once and survives raising."""
+class EventIterator:
+    """One consumer's buffer. Unlike a generator, it listens at once and goes on after raising."""
 
     def __init__(self, feed: EventFeed, source: object) -> None:
         self._feed, self._source = feed, source

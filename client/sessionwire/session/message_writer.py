@@ -1,4 +1,4 @@
-"""Sends one open message's writes in order, one op at a time, joining the text that piles up.
+"""Sends an open message's writes in order, one op at a time, joining the text queued meanwhile.
 
 Every token comes through here, so it runs on callbacks: a token costs no task and no timer.
 """
@@ -15,8 +15,8 @@ from sessionwire.protocol.ops import Object
 from .backend import Backend
 
 ENVELOPE_BYTES = 512
-"""What an append takes beside its text."""
-WIDEST_CHARACTER = len(r"\u0000")
+"""The size of an append without its text."""
+MAX_CHARACTER_BYTES = len(r"\u0000")
 RENEWALS_PER_TIMEOUT = 4
 
 
@@ -30,7 +30,7 @@ class _Text:
 class PartWrite:
     part: Object
     awaited: bool
-    """Whether a caller is there to take its refusal."""
+    """Whether a caller awaits this write, and so can be given its refusal."""
     answered: bool = False
     refusal: SessionwireError | None = None
 
@@ -41,15 +41,15 @@ class MessageWriter:
         backend: Backend,
         message_id: str,
         *,
-        progressed: Callable[[], None],
-        refused: Callable[[SessionwireError], None],
+        on_progress: Callable[[], None],
+        on_refusal: Callable[[SessionwireError], None],
     ) -> None:
         self.paused = False
-        """Whether the message may be `waiting` because this pump said so."""
+        """Whether the message may be `waiting` because this writer paused it."""
         self._backend = backend
         self._message_id = message_id
-        self._progressed, self._refused = progressed, refused
-        self._op_length = max(1, (backend.limits.op_bytes - ENVELOPE_BYTES) // WIDEST_CHARACTER)
+        self._on_progress, self._on_refusal = on_progress, on_refusal
+        self._op_length = max(1, (backend.limits.op_bytes - ENVELOPE_BYTES) // MAX_CHARACTER_BYTES)
         self._queue: deque[_Text | PartWrite] = deque()
         self._queued_length = 0
         self._holds = 0
@@ -98,8 +98,8 @@ class MessageWriter:
         self._closed = True
         self._renewal.cancel()
 
-    def hand_over(self) -> None:
-        """Close, and give the backend all that is queued, for a caller who can't wait."""
+    def flush_and_close(self) -> None:
+        """Send all that is queued without waiting for answers, for a cancelled caller."""
         if self._closed:
             return
         self.close()
@@ -157,9 +157,9 @@ class MessageWriter:
         elif sent == "message.resume":
             self.paused = False
         if refusal:
-            self._refused(refusal)
+            self._on_refusal(refusal)
         self._advance()
-        self._progressed()
+        self._on_progress()
 
     def _schedule_renewal(self) -> None:
         seconds = self._backend.limits.stream_timeout / 1000 / RENEWALS_PER_TIMEOUT

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Proxy(Generic[A]):
-    """Holds an async object, and touches it only on its loop."""
+    """Wraps an async object, and calls it only on that object's loop."""
 
     def __init__(self, target: A, loop: AbstractEventLoop) -> None:
         self._target, self._loop = target, loop
@@ -29,20 +29,20 @@ class Proxy(Generic[A]):
 def awaited(
     method: Callable[Concatenate[Any, P], Awaitable[T]],
 ) -> Callable[Concatenate[Proxy[Any], P], T]:
-    """The twin of a method whose result is awaited."""
+    """The blocking version of a method whose result is awaited."""
     return _blocking(method, lambda _, result: result)
 
 
 def called(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Proxy[Any], P], T]:
-    """The twin of a plain method."""
+    """The blocking version of a plain method."""
     return _blocking(method, lambda _, result: result)
 
 
 def iterated(
     method: Callable[Concatenate[Any, P], AsyncIterator[T]],
 ) -> Callable[Concatenate[Proxy[Any], P], Iterator[T]]:
-    """The twin of a method that gives an async iterator."""
-    return _blocking(method, lambda twin, result: _Iterator(result, twin._loop))
+    """The blocking version of a method that gives an async iterator."""
+    return _blocking(method, lambda proxy, result: _Iterator(result, proxy._loop))
 
 
 def _blocking(
@@ -50,7 +50,7 @@ def _blocking(
 ) -> Callable[..., Any]:
     @wraps(method, assigned=("__name__", "__qualname__", "__doc__"))
     def blocking(self: Proxy[Any], /, *args: Any, **kwargs: Any) -> Any:
-        # By name, so that a subclass of the original has its say.
+        # Looked up by name, so that a subclass's override is called.
         bound = getattr(self._target, method.__name__)
         return convert(self, self._call(lambda: bound(*args, **kwargs)))
 
@@ -60,12 +60,12 @@ def _blocking(
 class _Iterator(Iterator[T]):
     def __init__(self, target: AsyncIterator[T], loop: AbstractEventLoop) -> None:
         self._target, self._loop = target, loop
-        self._turn = Lock()  # An async generator takes one consumer at a time.
+        self._lock = Lock()  # An async generator takes one consumer at a time.
 
     def __next__(self) -> T:
         refuse_current(self._loop)
         try:
-            with self._turn:
+            with self._lock:
                 return call(self._loop, self._target.__anext__)
         except StopAsyncIteration:
             raise StopIteration from None

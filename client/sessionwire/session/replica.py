@@ -29,7 +29,9 @@ class Replica:
         self._at: int | None = None  # None until there is a state that is safe to resume from.
         self._live = False
         self._snapshot: Any = None
-        self._held: list[tuple[int, int, Callable[[], None]]] = []  # A heap, by seq and arrival.
+        self._callbacks: list[
+            tuple[int, int, Callable[[], None]]
+        ] = []  # A heap, by seq and arrival.
         self._arrivals = count()
 
     @property
@@ -41,47 +43,47 @@ class Replica:
             case Event():
                 self._apply(message)
                 if message.name != "message-appended":
-                    self._tell_observers()
+                    self._notify_observers()
             case Snapshot():
                 self._live = False
                 self._snapshot = self._patched(self._snapshot, message.patch)
             case Ready():
                 self._go_live(message)
-                self._tell_observers()
+                self._notify_observers()
             case Presence():
                 members = {**self.presence.value, **message.set}
                 for connection in message.left:
                     members.pop(connection, None)
                 self.presence.set(members)
-        self._release()
+        self._run_callbacks()
 
-    def once_shown(self, seq: int, callback: Callable[[], None]) -> None:
+    def when_applied(self, seq: int, callback: Callable[[], None]) -> None:
         """Call back when the state includes the event `seq`, or never will."""
-        heappush(self._held, (seq, next(self._arrivals), callback))
-        self._release()
+        heappush(self._callbacks, (seq, next(self._arrivals), callback))
+        self._run_callbacks()
 
     def interrupt(self) -> None:
-        """The messages stopped. The state stays on show until the next `ready`."""
+        """The connection is lost. The old state stays readable until the next `ready`."""
         self._live = False
         self._snapshot = None
         self.presence.set({})
         # The next `ready` covers all that was acknowledged. Its seq may even be lower, if the
         # server went back to a backup.
-        self._held = [(0, *held[1:]) for held in self._held]
-        self._held.sort()
+        self._callbacks = [(0, *entry[1:]) for entry in self._callbacks]
+        self._callbacks.sort()
 
     def end(self, error: SessionwireError | None = None) -> None:
-        """No more messages will come: because of an error, or else because nobody wants them."""
+        """No more messages will come. With no error, the app has asked for that."""
         if error and error.code == "gone":
             self.state, self.seq = empty_state(self.session), 0
         self._live = False
         self._snapshot = None
         self.presence.set({}, final=True)
         self.events.end(error)
-        self._tell_observers()
-        self._release()
+        self._notify_observers()
+        self._run_callbacks()
 
-    def _tell_observers(self) -> None:
+    def _notify_observers(self) -> None:
         for observer in self.observers:
             observer()
 
@@ -89,7 +91,7 @@ class Replica:
         if self._at is None or event.seq != self.seq + 1:
             self._at = None
             raise OutOfStep(f"event {event.seq} of {self.session} came after {self.seq}")
-        # First, while the patch is as it came. No consumer runs before the state has it too.
+        # Publish first, since applying may change the patch. No consumer runs in between.
         self.events.publish(event)
         self.state = self._patched(self.state, event.patch)
         self.seq, self._at = event.seq, event.at
@@ -111,6 +113,8 @@ class Replica:
         self.seq, self._at = ready.seq, ready.at
         self._live = True
 
-    def _release(self) -> None:
-        while self._held and (self.events.ended or (self._live and self._held[0][0] <= self.seq)):
-            heappop(self._held)[-1]()
+    def _run_callbacks(self) -> None:
+        while self._callbacks and (
+            self.events.ended or (self._live and self._callbacks[0][0] <= self.seq)
+        ):
+            heappop(self._callbacks)[-1]()

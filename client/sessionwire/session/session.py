@@ -24,8 +24,8 @@ T = TypeVar("T")
 class Session:
     """A live copy of one session, from `Client.session`.
 
-    A write takes its place in line when it is called. Awaiting it means that it is durable and
-    that `state` shows it; a refusal raises `SessionwireError`. Its `expect` is a list of
+    Writes apply in the order of the calls. Once a write is awaited, it is durable and `state`
+    shows it; a refusal raises `SessionwireError`. A write's `expect` is a list of
     `(path, value)` that must all hold, or it is refused as a `conflict`.
     """
 
@@ -87,16 +87,16 @@ class Session:
         expect: Expect | None = None,
     ) -> Pending[str]:
         """Add a message, and give back its id."""
-        # The id is ours to choose: the ack of a resent op doesn't say which one the server took.
+        # The client makes the id, since the ack of a resent op wouldn't name one the server made.
         chosen = new_id() if message_id is None else message_id
         op = ops.MessageAdd(type, content, chosen, parts, reply_to, metadata, streaming)
         added = write(self._backend, op, expect)
 
-        async def its_id() -> str:
+        async def message_id_when_added() -> str:
             await added
             return chosen
 
-        return its_id()
+        return message_id_when_added()
 
     def append_text(
         self,

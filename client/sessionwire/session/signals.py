@@ -1,4 +1,4 @@
-"""Ways for tasks to wait for code that never waits itself."""
+"""Lets tasks wait for changes that synchronous code makes."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -25,7 +25,7 @@ CANCEL_TIMEOUT = 1.0
 
 
 class Stream:
-    """From `Session.stream`. The message ends with the block, and the block with the message."""
+    """From `Session.stream`. Ending either the block or the message ends the other."""
 
     id: str
     """The message's id, from when the block is entered."""
@@ -57,13 +57,13 @@ class Stream:
         self._phase: Literal["new", "open", "ending", "over"] = "new"
         self._changed = Signal()
         self._halted = False
-        """Whether the message was taken from us, or can't go on because of `_refusal`."""
+        """Whether someone else ended the message, or `_refusal` keeps it from going on."""
         self._refusal: SessionwireError | None = None
         self._cancelled_body = False
-        # The last thing in the message, if text can join it: its type, and its id if it is a part.
+        # Where the next text can be appended: that content's type, and its id if it is a part.
         self._tail_type: str | None = "text"
         self._tail_id: str | None = None
-        self._halves: dict[str, str] = {}
+        self._high_surrogates: dict[str, str] = {}
         self._approvals: set[str] = set()
         self._inherited = list(inherited_parts)
         self._describe_failure = describe_failure
@@ -94,13 +94,13 @@ class Stream:
         """Show a tool call, and give back its part's id. With `approval` it asks a person."""
         state = "awaiting" if approval else "running"
         call = {"id": id, "type": "tool", "name": name, "input": input, "state": state}
-        return await self.part(_present(call))
+        return await self.part(_without_nones(call))
 
     async def tool_result(self, id: str, output: Any = None, *, error: str | None = None) -> None:
         """Finish a tool call: as `done`, or with an `error` as `failed`."""
         self._check_open()
         result = {"state": "done" if error is None else "failed", "output": output, "error": error}
-        await self.part(_present({**self._part(id), **result}))
+        await self.part(_without_nones({**self._part(id), **result}))
 
     async def part(self, part: Object) -> str:
         """Add any part, or replace the one with its id. Gives back the id, made up if need be."""
@@ -142,8 +142,8 @@ class Stream:
         self._check_open()
         if not isinstance(text, str):
             raise TypeError(f"A stream takes text, not {text.__class__.__name__}")
-        if self._halves or not text.isascii():
-            text = self._whole_characters(type, text)
+        if self._high_surrogates or not text.isascii():
+            text = self._join_surrogates(type, text)
         if text:
             if type != self._tail_type:
                 self._tail_type, self._tail_id = type, new_id()
@@ -152,11 +152,11 @@ class Stream:
             self._writer.add_text(self._tail_id, text)
         return self._writer.has_room()
 
-    def _whole_characters(self, type: str, text: str) -> str:
+    def _join_surrogates(self, type: str, text: str) -> str:
         """A model's tokens may split an emoji into its UTF-16 halves, which JSON can't carry."""
-        text = self._halves.pop(type, "") + text
+        text = self._high_surrogates.pop(type, "") + text
         if "\ud800" <= text[-1:] <= "\udbff":
-            text, self._halves[type] = text[:-1], text[-1]
+            text, self._high_surrogates[type] = text[:-1], text[-1]
         return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
     def _check_open(self) -> None:
@@ -189,14 +189,14 @@ class Stream:
                 return part
         raise SessionwireError("not_found", f"This stream has no part {quote(part_id)}.")
 
-    def _shown_status(self) -> StreamStatus:
+    def _replica_status(self) -> StreamStatus:
         message = self._message()
         return message["status"] if message else "removed"
 
     def _observe(self) -> None:
         if self._halted:
             return
-        self._status = self._shown_status()
+        self._status = self._replica_status()
         feed = self._replica.events
         if self._status != "streaming" and not (self._status == "waiting" and self._writer.paused):
             self._halt(None)
@@ -223,7 +223,7 @@ class Stream:
         self.id = self._resume or self._message_id or new_id()
         began = await self._begin()
         self._writer = MessageWriter(
-            self._backend, self.id, progressed=self._changed.notify, refused=self._halt
+            self._backend, self.id, on_progress=self._changed.notify, on_refusal=self._halt
         )
         self._phase = "open"
         self._replica.observers.append(self._observe)
@@ -236,8 +236,8 @@ class Stream:
 
     async def _begin(self) -> bool:
         """Open the message, unless a Stop came first."""
-        # One that was answered after the handler was called has its own job, which needs the
-        # message to be left waiting.
+        # A part that was answered after the handler was called still counts as open: its answer
+        # has a job of its own, which needs the message to be left waiting.
         parts = [*self._inherited, *(self._parts() if self._resume else [])]
         self._approvals = {part["id"] for part in parts if part.get("state") == "awaiting"}
         try:
@@ -249,7 +249,7 @@ class Stream:
             await self._cancel()
             raise
         except SessionwireError as refusal:
-            # With an id that we made up, a session that is still open has no other conflict.
+            # With a generated id, the only conflict in an open session is an earlier Stop.
             was_stopped = refusal.code == "conflict" and not self._replica.events.ended
             if was_stopped and self._resume is self._message_id is None:
                 return False
@@ -281,7 +281,7 @@ class Stream:
         self._phase = "ending"
         try:
             if self._cancelled_body:
-                error = await self._take_back_cancellation(error)
+                error = await self._undo_cancellation(error)
             # The body also gets CancelledError from awaiting a task that was cancelled.
             if isinstance(error, asyncio.CancelledError) and (
                 self._halted or self._task.cancelling() > self._cancels_before
@@ -289,7 +289,7 @@ class Stream:
                 raise error
             await self._finish(error)
         except asyncio.CancelledError:
-            self._writer.hand_over()
+            self._writer.flush_and_close()
             if not self._halted or self._refusal:
                 await self._cancel()
             raise
@@ -302,9 +302,9 @@ class Stream:
             raise self._refusal from None
         return error is None
 
-    async def _take_back_cancellation(self, error: BaseException | None) -> BaseException | None:
-        """What is left of the block's exception without the cancellation that we caused."""
-        # If the body hasn't awaited since, it is still pending, and must not hit the code after us.
+    async def _undo_cancellation(self, error: BaseException | None) -> BaseException | None:
+        """Withdraw the cancellation that `_halt` caused, and return the exception that remains."""
+        # Absorb the cancellation if it is still pending, or it would hit the code after the block.
         with suppress(asyncio.CancelledError):
             await asyncio.sleep(0)
         if self._task.uncancel() > self._cancels_before:
@@ -339,7 +339,7 @@ class Stream:
         except SessionwireError as refusal:
             self._refusal = self._refusal or refusal
             return False
-        self._status = self._shown_status()
+        self._status = self._replica_status()
         return True
 
     async def _cancel(self) -> None:
@@ -354,5 +354,5 @@ def paused_message(stream: Stream) -> str | None:
     return stream.id if stream._phase == "open" and stream._writer.paused else None
 
 
-def _present(values: Object) -> Object:
+def _without_nones(values: Object) -> Object:
     return {key: value for key, value in values.items() if value is not None}

@@ -10,8 +10,8 @@ from typing import TypeVar, overload
 
 T = TypeVar("T")
 
-# A loop tells nobody that it has stopped, so those who wait for it look up this often.
-LOOK_UP_EVERY = 0.1
+# A loop doesn't report that it has stopped, so a waiting caller polls for that.
+POLL_SECONDS = 0.1
 
 
 class LoopStopped(RuntimeError):
@@ -59,7 +59,7 @@ async def wait(loop: AbstractEventLoop, future: Future[T]) -> T:
     outcome = asyncio.wrap_future(future)
     try:
         while not outcome.done() and (future.done() or loop.is_running()):
-            await asyncio.wait([outcome], timeout=LOOK_UP_EVERY)
+            await asyncio.wait([outcome], timeout=POLL_SECONDS)
     finally:
         outcome.cancel()
     return _outcome(future)
@@ -75,7 +75,7 @@ def call(loop: AbstractEventLoop, function: Callable[[], Awaitable[T] | T]) -> T
     future: Future[T] = submit(loop, function)
     try:
         while not future.done() and loop.is_running():
-            concurrent.futures.wait([future], LOOK_UP_EVERY)
+            concurrent.futures.wait([future], POLL_SECONDS)
     except BaseException:  # Ctrl-C
         future.cancel()
         raise

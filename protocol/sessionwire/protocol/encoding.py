@@ -14,7 +14,7 @@ from msgspec import Raw
 
 from . import SessionwireError
 from .errors import quote
-from .frames import FromServer, Subscribe
+from .frames import FromServer, Limits, Subscribe
 from .parsing import convert
 from .patch import Path
 from .queries import SessionsQuery
@@ -94,3 +94,9 @@ def encode_expect(expect: Expect, depth: int) -> list[tuple[Raw, Raw]]:
         (encode_value("expect", path, 1), encode_value("expect", value, depth))
         for path, value in expect
     ]
+
+
+def encode_presence(data: Any, limits: Limits) -> Raw:
+    encoded = encode_value("data", data, limits.depth)
+    check_size("The presence data", len(encoded), limits.presence_bytes)
+    return encoded

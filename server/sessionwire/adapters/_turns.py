@@ -18,16 +18,16 @@ class Turn:
 
 
 def latest(history: Iterable[Message]) -> list[Message]:
-    """Each message in its first place, in the last version that is given."""
+    """One of each message: at its first position, in its last version."""
     messages = list({message["id"]: message for message in history}.values())
     # After a crash, a new message goes on with copies of the calls that a person had answered.
     later: set[tuple[str | None, str]] = set()
-    for place, message in reversed(list(enumerate(messages))):
+    for position, message in reversed(list(enumerate(messages))):
         question, parts = message.get("replyTo"), message.get("parts", [])
         if message["status"] == "interrupted":
             own = [part for part in parts if (question, part["id"]) not in later]
-            messages[place] = message.copy()
-            messages[place]["parts"] = own
+            messages[position] = message.copy()
+            messages[position]["parts"] = own
         later.update((question, part["id"]) for part in parts if part["type"] == "tool")
     return messages
 
@@ -48,7 +48,7 @@ def turns(message: Message) -> Iterator[Turn]:
             if part["type"] == "text":
                 turn.text += part["text"]
             elif part["type"] == "file":
-                turn.text += f"\n{mention(part)}\n"
+                turn.text += f"\n{placeholder_text(part)}\n"
     if turn.text or turn.calls:
         yield turn
 
@@ -64,7 +64,7 @@ def arguments(call: Part) -> str:
     return as_text(given if isinstance(given, dict) else {} if given is None else {"input": given})
 
 
-def verdict(call: Part) -> tuple[Any, str | None]:
+def approval_of(call: Part) -> tuple[Any, str | None]:
     """A person's answer and their reason, from a bare value or from `{"approved", "reason"}`."""
     answer = call.get("response")
     if not (isinstance(answer, dict) and "approved" in answer):
@@ -74,19 +74,19 @@ def verdict(call: Part) -> tuple[Any, str | None]:
 
 
 def result(call: Part) -> str:
-    """What came of a call. An API takes no call without one, however its message ended."""
+    """A call's result as text. APIs refuse a call without a result, even an unfinished call."""
     if call["state"] == "failed":
         return f"Error: {as_text(call.get('error', 'The tool failed.'))}"
     if call["state"] == "done" or "output" in call:
         return as_text(call.get("output"))
-    approved, reason = verdict(call)
+    approved, reason = approval_of(call)
     if approved is False:
         return f"The user denied this call: {reason}" if reason else "The user denied this call."
     return "The call did not finish, so it has no result."
 
 
-def mention(file: Part) -> str:
-    """Stands in for a file that the model can't be given."""
+def placeholder_text(file: Part) -> str:
+    """The text that replaces a file that the model can't be given."""
     link = "" if is_inline(file) else f" at {file['url']}"
     return f"[Attached: {file.get('filename') or 'a file'} ({file['mediaType']}){link}]"
 
@@ -99,7 +99,7 @@ def is_inline(file: Part) -> bool:
     return file["url"][:5].lower() == "data:"
 
 
-def is_on_the_web(file: Part) -> bool:
+def is_http(file: Part) -> bool:
     return file["url"][:8].lower().startswith(("http://", "https://"))
 
 

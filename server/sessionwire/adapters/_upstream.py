@@ -14,7 +14,7 @@ from sessionwire.protocol.errors import quote
 log = logging.getLogger("sessionwire.adapters")
 
 
-class Skipped:
+class SkippedKinds:
     """Logs each unknown kind once, since a stream may send one with every token."""
 
     def __init__(self, noun: str) -> None:
@@ -30,7 +30,7 @@ class Skipped:
 
 @asynccontextmanager
 async def closing(stream: object) -> AsyncIterator[None]:
-    """Hang up when the block ends, so that a stopped model isn't paid to go on."""
+    """Close the stream when the block ends, so that a stopped answer costs no more tokens."""
     try:
         yield
     finally:
@@ -39,7 +39,7 @@ async def closing(stream: object) -> AsyncIterator[None]:
             await closed
 
 
-def broken(why: str) -> SessionwireError:
+def upstream_error(why: str) -> SessionwireError:
     return SessionwireError("unavailable", why)
 
 

@@ -11,7 +11,7 @@ from sessionwire.protocol.state import message_text
 from sessionwire.session.stream import Stream
 
 from . import _turns
-from ._upstream import Skipped, broken, closing, parse_arguments
+from ._upstream import SkippedKinds, closing, parse_arguments, upstream_error
 
 __all__ = ["ToolCall", "pipe", "to_messages"]
 
@@ -47,7 +47,7 @@ def to_messages(history: Iterable[Message]) -> list[Any]:
 
 
 @dataclass
-class _Draft:
+class _PartialCall:
     """A tool call whose fragments are still arriving."""
 
     id: str | None = None
@@ -58,16 +58,16 @@ class _Draft:
 class _Completion:
     def __init__(self, reply: Stream) -> None:
         self._reply = reply
-        self._skipped = Skipped("a chunk")
+        self._skipped = SkippedKinds("a chunk")
         self._tokens_before = reply.metadata.get("tokenCount", 0)
         self._finish_reason: str | None = None
-        self._drafts: list[_Draft] = []
-        self._draft_at: dict[int | None, _Draft] = {}
+        self._drafts: list[_PartialCall] = []
+        self._draft_at: dict[int | None, _PartialCall] = {}
         self._kind_at: dict[int | None, str] = {}
 
     async def take(self, chunk: Object) -> None:
         if error := chunk.get("error"):
-            raise broken(f"The model failed: {quote(_fields(error).get('message', error))}")
+            raise upstream_error(f"The model failed: {quote(_fields(error).get('message', error))}")
         choices, usage = chunk.get("choices"), chunk.get("usage")
         if choices is None and usage is None:
             self._skipped.note(chunk.get("object") or chunk.get("type"))
@@ -121,7 +121,7 @@ class _Completion:
         # Some servers give every call the same index, or none.
         is_another = draft and id and draft.id not in (None, id)
         if draft is None or (is_another and function.get("name") and draft.name):
-            draft = self._draft_at[index] = _Draft()
+            draft = self._draft_at[index] = _PartialCall()
             self._drafts.append(draft)
         draft.id = draft.id or id or None
         draft.name = draft.name or function.get("name") or ""
@@ -129,9 +129,9 @@ class _Completion:
 
     async def finish(self) -> list[ToolCall]:
         if self._finish_reason is None:
-            raise broken("The model's stream ended without a finish_reason.")
+            raise upstream_error("The model's stream ended without a finish_reason.")
         if self._finish_reason in ("error", "abort"):
-            raise broken(f"The model's stream ended with {quote(self._finish_reason)}.")
+            raise upstream_error(f"The model's stream ended with {quote(self._finish_reason)}.")
         self._reply.metadata["finishReason"] = self._finish_reason
         calls = []
         for draft in self._drafts:
@@ -182,12 +182,12 @@ def _call(call: Part) -> Object:
 
 def _file(file: Part) -> Object:
     media_type, inline = _turns.media_type(file), _turns.is_inline(file)
-    if media_type in _IMAGES and (inline or _turns.is_on_the_web(file)):
+    if media_type in _IMAGES and (inline or _turns.is_http(file)):
         return {"type": "image_url", "image_url": {"url": file["url"]}}
     if media_type == "application/pdf" and inline:
         name = file.get("filename") or "file.pdf"
         return {"type": "file", "file": {"filename": name, "file_data": file["url"]}}
-    return _text(_turns.mention(file))
+    return _text(_turns.placeholder_text(file))
 
 
 def _text(text: str) -> Object:

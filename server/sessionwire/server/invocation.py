@@ -14,7 +14,7 @@ from sessionwire.session.replica import Replica
 
 from .handlers import Handlers
 from .local import LocalBackend
-from .replying import HandlerSession, ReplySession, text_for_reader
+from .replying import HandlerSession, ReplySession, failure_text
 
 logger = logging.getLogger("sessionwire")
 
@@ -62,7 +62,7 @@ class Invocation:
                 # A handler also gets CancelledError from awaiting a task that was cancelled.
                 if isinstance(error, asyncio.CancelledError) and self.task.cancelling():
                     raise
-                failure = text_for_reader(error)
+                failure = failure_text(error)
                 if not (isinstance(error, SessionwireError) and error.message == RUN_IS_OVER):
                     logger.exception("A handler failed on %s", where)
                     self._runtime.metrics.handler_failures.inc()

@@ -1,4 +1,4 @@
-"""A `Session` in the server's own process: the engine takes the place of the socket."""
+"""The backend of a `Session` in the server's own process. It calls the runtime directly."""
 
 import asyncio
 import secrets
@@ -22,6 +22,7 @@ from sessionwire.protocol.encoding import (
     check_size,
     decode_frame,
     encode_expect,
+    encode_presence,
     encode_value,
 )
 from sessionwire.protocol.frames import Event, Presence, Ready, Result, SendOp, Snapshot
@@ -36,14 +37,13 @@ SERVER = Identity("server", "admin", ["*"])
 RETRY_SECONDS = 1
 
 Waiting = tuple[Callable[[], Request], asyncio.Future[Any], Replica | None]
-"""How to make the request, its future, and the replica that has to live until then."""
+"""A request's factory, its future, and its replica, which must stay alive until the answer."""
 
 
 class LocalBackend:
-    """Like the network client, it rides out a failing store by sending its requests again.
+    """Like the network client, it resends its requests while the store is failing.
 
-    The engine holds this, and this holds its replica weakly: when the app lets go of the session,
-    the subscription ends.
+    The backend holds its replica weakly, so the subscription ends when the app drops the session.
     """
 
     def __init__(self, runtime: Runtime, replica: Replica, run: str = "") -> None:
@@ -54,7 +54,7 @@ class LocalBackend:
         self.outbox = self
         self.closed = False
         self.on_late_use: Callable[[], None] | None = None
-        """Is called at the first use after `close`."""
+        """Called at the first use after `close`."""
         self._runtime = runtime
         self._session = replica.session
         self._replica = weakref.ref(replica)
@@ -76,16 +76,16 @@ class LocalBackend:
         return not self._waiting
 
     def hold(self, on_held: Callable[[], None]) -> None:
-        """Keep requests back until there is a run to send them under, and report each."""
+        """Queue requests until `set_run`, and call `on_held` for each."""
         self._on_held = on_held
 
-    def go_on_as(self, run: str) -> None:
+    def set_run(self, run: str) -> None:
         self._run = run
         if self._on_held:
             self._on_held = None
             self._resend()
 
-    # What a Session calls
+    # Called by the Session
 
     def op(self, name: str, args: Args, expect: Expect | None) -> asyncio.Future[Ack]:
         self._check_usable()
@@ -105,7 +105,7 @@ class LocalBackend:
         unused = [op]
 
         def request() -> Request:
-            # Once tried, its values may have been changed as part of a state that was dropped.
+            # A retry parses again: the first op's values became state, and may have changed.
             fresh = (
                 unused.pop()
                 if unused
@@ -125,8 +125,7 @@ class LocalBackend:
 
     def set_presence(self, data: Any) -> None:
         self._check_usable()
-        encoded = encode_value("data", data, self.limits.depth)
-        check_size("The presence data", len(encoded), self.limits.presence_bytes)
+        encoded = encode_presence(data, self.limits)
         self._present = True
         self._runtime.presences.set(self._session, self._writer, SERVER, encoded, self)
 
@@ -156,7 +155,7 @@ class LocalBackend:
             self._runtime.submit(make())
         return answer
 
-    # What the engine calls
+    # Called by the runtime
 
     def answer(self, request: Request, answer: Answer) -> None:
         if type(answer) is Ready:
@@ -184,13 +183,13 @@ class LocalBackend:
                 assert isinstance(message, (Event, Snapshot, Ready, Presence))
                 try:
                     replica.receive(message)
-                except OutOfStep:  # The app has written to its copy. A snapshot mends it.
+                except OutOfStep:  # The app has written to its copy. A snapshot replaces it.
                     self._pause()
 
     def put_answer(
         self, messages: Sequence[bytes], more: AsyncIterator[list[bytes]] | None = None
     ) -> None:
-        for message in messages:  # There is never more: this joins without a position.
+        for message in messages:  # `more` is only for resuming, which this backend never does.
             self.put(message)
 
     # Failing and ending
@@ -198,9 +197,9 @@ class LocalBackend:
     def _pause(self) -> None:
         if not self._paused and not self.closed:
             self._paused = True
-            self.clock.call_later(RETRY_SECONDS, self._go_on)
+            self.clock.call_later(RETRY_SECONDS, self._retry)
 
-    def _go_on(self) -> None:
+    def _retry(self) -> None:
         self._paused = False
         if not self.closed:
             self._runtime.submit(SubscribeRequest(self, self._session, None))

@@ -1,4 +1,4 @@
-"""The session as handlers see it. A reply handler sees it from the question that it answers."""
+"""The session that a handler gets. A reply handler's is tied to the question that it answers."""
 
 from copy import deepcopy
 from traceback import walk_tb
@@ -13,14 +13,14 @@ from sessionwire.session.replica import Replica
 from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream, paused_message
 
-MAX_ERROR_BYTES = 900  # A full message still has room for it when it ends.
+MAX_ERROR_BYTES = 900  # Even a full message has this much room when it ends.
 _OUR_PACKAGES = tuple(
     f"sessionwire.{name}." for name in ("protocol", "session", "client", "server", "adapters")
 )
 
 
-def text_for_reader(error: BaseException) -> str:
-    """Only a `SessionwireError` that the app raised itself is written for the person to read."""
+def failure_text(error: BaseException) -> str:
+    """What a failed message shows. Only a `SessionwireError` that the app raised gives its text."""
     frames = [frame for frame, _ in walk_tb(error.__traceback__)]
     raised_in = frames[-1].f_globals.get("__name__", "") if frames else ""
     if not isinstance(error, SessionwireError) or not frames or raised_in.startswith(_OUR_PACKAGES):
@@ -87,7 +87,7 @@ class ReplySession(HandlerSession):
             metadata,
             resume,
             inherited_parts=asked,
-            describe_failure=text_for_reader,
+            describe_failure=failure_text,
         )
 
     async def history(self, *, before: str | None = None, limit: int = 50) -> list[Message]:
@@ -113,7 +113,7 @@ class ReplySession(HandlerSession):
             reply_to = message.get("replyTo") if message["type"] != "user" else None
             return places[message["id"]] if reply_to is None else places.get(reply_to, -1)
 
-        def counts(message: Message) -> bool:
+        def is_included(message: Message) -> bool:
             if message["id"] == self._message:
                 return True
             if message["type"] == "user" or "replyTo" in message:
@@ -121,4 +121,4 @@ class ReplySession(HandlerSession):
                 return turn(message) < asked or (turn(message) == asked and not unfinished)
             return True
 
-        return sorted(filter(counts, messages), key=turn)
+        return sorted(filter(is_included, messages), key=turn)

@@ -91,7 +91,7 @@ class _Server(uvicorn.Server):
             raise
         self._wire._parts().shutdown.precede(self)
         await super().startup([listener])
-        # What exists by now lives for good, and requests make almost no cycles.
+        # Collect rarely: start-up's objects are permanent, and requests make almost no cycles.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
         self._started(listener.getsockname()[1])

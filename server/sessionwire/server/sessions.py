@@ -33,7 +33,7 @@ class LocalSessions:
             await backend.join()
             session = self._open[session_id] = Session(replica, backend)
         else:
-            # Another node may have written since this copy last heard.
+            # Another node may have written since this replica's last event.
             await session.recent_context(0)
         return session
 
@@ -41,7 +41,7 @@ class LocalSessions:
         return threads.call(self.loop, lambda: self.open(session_id))
 
     async def on_loop(self, work: Coroutine[Any, Any, T]) -> T:
-        """Await this on the server's loop, also from another thread's."""
+        """Await `work` on the server's loop, also from another thread's."""
         if threads.is_current(self.loop):
             return await work
         return await threads.wait(self.loop, threads.submit(self.loop, lambda: work))

@@ -13,12 +13,12 @@ from sessionwire.kernel.access import ANONYMOUS
 from sessionwire.server import Identity, Sessionwire
 from sessionwire.storage import SqliteStore
 
-Issue = Callable[[Identity], str]
-"""Makes a token that the server takes for this identity."""
+IssueToken = Callable[[Identity], str]
+"""Makes a token that the server accepts as this identity."""
 
 
 @contextmanager
-def isolated(wire: Sessionwire) -> Iterator[Issue]:
+def isolated(wire: Sessionwire) -> Iterator[IssueToken]:
     if wire._running:
         raise RuntimeError("This server is running already. Leave the other serve() block first.")
     store, auth, settings = wire._store, wire._auth, wire._settings
@@ -26,13 +26,13 @@ def isolated(wire: Sessionwire) -> Iterator[Issue]:
         try:
             wire._store = SqliteStore(str(Path(directory, "sessions.db")))
             wire._settings = replace(settings, shutdown_grace=0)  # The store is thrown away.
-            yield _let_tests_in(wire)
+            yield _add_test_auth(wire)
         finally:
             wire._store, wire._auth, wire._settings = store, auth, settings
 
 
-def _let_tests_in(wire: Sessionwire) -> Issue:
-    """The app's own way in stays open, so that a test can go through that as well."""
+def _add_test_auth(wire: Sessionwire) -> IssueToken:
+    """The app's own authentication keeps working, so that a test can use it too."""
     own_auth = wire._auth
     if wire._settings.secret and not own_auth:
         return lambda who: wire.token(who.sub, who.role, who.sessions, ttl="24h")
@@ -47,9 +47,9 @@ def _let_tests_in(wire: Sessionwire) -> Issue:
             return own_auth(request, token)
         return ANONYMOUS if wire._is_open else None
 
-    def issue(who: Identity) -> str:
+    def issue_token(who: Identity) -> str:
         issued[token := secrets.token_urlsafe()] = who
         return token
 
     wire._auth = auth
-    return issue
+    return issue_token

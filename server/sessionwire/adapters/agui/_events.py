@@ -12,12 +12,12 @@ from sessionwire.protocol.ops import Object
 from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 
-from .._upstream import Skipped, broken, closing, parse_arguments
+from .._upstream import SkippedKinds, closing, parse_arguments, upstream_error
 from . import _state
-from ._interrupts import asking, is_answered, settled
+from ._interrupts import finished_part, interrupt_part, is_answered
 
 _EVENT: TypeAdapter[core.Event] = TypeAdapter(core.Event)
-_NOTHING_TO_SHOW = {
+_IGNORED_EVENTS = {
     "TEXT_MESSAGE_END",
     "REASONING_START",
     "REASONING_MESSAGE_START",
@@ -46,7 +46,7 @@ async def pipe(
         async for event in events:
             await writer.take(event)
     if not writer.finished:
-        raise broken("The agent's stream ended without RUN_FINISHED.")
+        raise upstream_error("The agent's stream ended without RUN_FINISHED.")
 
 
 class _Writer:
@@ -54,7 +54,7 @@ class _Writer:
         self.finished = False
         self._reply = reply
         self._component = session.component(component)
-        self._skipped = Skipped("an AG-UI event")
+        self._skipped = SkippedKinds("an AG-UI event")
         self._parts: dict[str, Object] = {}
         """The message's tool parts, by their own ids."""
         self._part_ids: dict[str, str] = {}
@@ -66,7 +66,7 @@ class _Writer:
         self._chunked_call: str | None = None
         self._text_id: str | None = None
         self._last_written: tuple[str, str | None] | None = None
-        self._not_the_assistants: set[str | None] = set()
+        self._other_roles_ids: set[str | None] = set()
         self._handlers: dict[str, Callable[[Any], Awaitable[None]]] = {
             "RUN_STARTED": self._run_started,
             "RUN_FINISHED": self._run_finished,
@@ -102,7 +102,7 @@ class _Writer:
         elif isinstance(event, str | bytes):
             name = type(event).__name__
             raise TypeError(f"AG-UI events are objects or dicts, not {name}. Don't encode them.")
-        elif kind not in _NOTHING_TO_SHOW:
+        elif kind not in _IGNORED_EVENTS:
             self._skipped.note(kind)
 
     def _parse(self, event: Object) -> core.Event:
@@ -125,25 +125,25 @@ class _Writer:
         self.finished = False
 
     async def _run_error(self, event: core.RunErrorEvent) -> None:
-        self._count(event.usage)
-        raise broken(f"The agent's run failed: {quote(event.message)}")
+        self._count_tokens(event.usage)
+        raise upstream_error(f"The agent's run failed: {quote(event.message)}")
 
     async def _run_finished(self, event: core.RunFinishedEvent) -> None:
-        self._count(event.usage)
+        self._count_tokens(event.usage)
         for call_id in list(self._arguments):
             await self._close_call(call_id)
         if isinstance(event.outcome, core.RunFinishedCancelledOutcome):
-            raise broken("The agent's run was cancelled on its side.")
+            raise upstream_error("The agent's run was cancelled on its side.")
         for part in list(filter(is_answered, self._parts.values())):
-            await self._put(settled(part))
+            await self._put(finished_part(part))
         if isinstance(event.outcome, core.RunFinishedInterruptOutcome):
             for interrupt in event.outcome.interrupts:
                 call = self._call(interrupt.tool_call_id)
                 is_free = call and call["state"] != "awaiting"
-                await self._put(asking(interrupt, call if is_free else None))
+                await self._put(interrupt_part(interrupt, call if is_free else None))
         self.finished = True
 
-    def _count(self, usage: list[core.TokenUsage] | None) -> None:
+    def _count_tokens(self, usage: list[core.TokenUsage] | None) -> None:
         if tokens := sum(entry.output_tokens or 0 for entry in usage or ()):
             self._reply.metadata["tokenCount"] = self._reply.metadata.get("tokenCount", 0) + tokens
 
@@ -157,7 +157,7 @@ class _Writer:
     ) -> None:
         self._text_id = event.message_id or self._text_id
         if event.role not in (None, "assistant"):
-            self._not_the_assistants.add(self._text_id)
+            self._other_roles_ids.add(self._text_id)
 
     async def _text_chunk(self, event: core.TextMessageChunkEvent) -> None:
         await self._text_start(event)
@@ -165,16 +165,16 @@ class _Writer:
 
     async def _text(self, event: core.TextMessageContentEvent | core.TextMessageChunkEvent) -> None:
         id = event.message_id or self._text_id
-        if event.delta and id not in self._not_the_assistants:
-            await self._reply.append(self._gap("text", id) + event.delta)
+        if event.delta and id not in self._other_roles_ids:
+            await self._reply.append(self._separator("text", id) + event.delta)
 
     async def _reasoning(
         self, event: core.ReasoningMessageContentEvent | core.ReasoningMessageChunkEvent
     ) -> None:
         if event.delta:
-            await self._reply.reason(self._gap("reasoning", event.message_id) + event.delta)
+            await self._reply.reason(self._separator("reasoning", event.message_id) + event.delta)
 
-    def _gap(self, type: str, id: str | None) -> str:
+    def _separator(self, type: str, id: str | None) -> str:
         """Two of the agent's messages in a row share a part, as two paragraphs."""
         last = self._last_written
         if last and last[0] == type and id in (None, last[1]):
@@ -195,7 +195,7 @@ class _Writer:
         await self._close_call(event.tool_call_id)
 
     async def _call_chunk(self, event: core.ToolCallChunkEvent) -> None:
-        """Chunks have no end of their own: a call is whole at its result, or the run's end."""
+        """Chunks have no end of their own: a call is complete at its result, or the run's end."""
         id = self._chunked_call = event.tool_call_id or self._chunked_call
         if id not in self._arguments:
             if not (id and event.tool_call_name):
@@ -209,20 +209,20 @@ class _Writer:
         await self._close_call(event.tool_call_id)
         if call := self._call(event.tool_call_id):
             output = event.model_dump(mode="json", by_alias=True, include={"content"})["content"]
-            await self._put({**settled(call), "output": output})
+            await self._put({**finished_part(call), "output": output})
             self._results[event.message_id] = call["id"]
         else:
             self._skipped.note("TOOL_CALL_RESULT without a call")
 
     async def _result_outcome(self, event: core.ReasoningEncryptedValueEvent) -> None:
-        """A result has no field for an error, so Pydantic AI follows it with this, in the clear."""
+        """A result has no field for an error, so Pydantic AI sends this event next, unencrypted."""
         if event.entity_id in self._results:
             match parse_arguments(event.encrypted_value):
                 case {"pydantic_ai": {"outcome": "failed" | "retried" | "interrupted"}}:
                     await self._fail_call(event.entity_id)
 
     async def _result_errors(self, event: core.MessagesSnapshotEvent) -> None:
-        """The session's history is the truth, so nothing else of a snapshot counts."""
+        """Only tool errors are read from a snapshot, since the session keeps the history."""
         for message in event.messages:
             if isinstance(message, core.ToolMessage) and message.error:
                 await self._fail_call(message.id, message.error)

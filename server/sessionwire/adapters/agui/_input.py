@@ -66,10 +66,10 @@ def _file(file: Part) -> core.ContentPart:
     source: core.DataSource | core.UrlSource
     if _turns.is_inline(file) and header.lower().endswith(";base64"):
         source = core.DataSource(value=data, mime_type=media_type)
-    elif _turns.is_on_the_web(file):
+    elif _turns.is_http(file):
         source = core.UrlSource(value=file["url"], mime_type=media_type)
     else:
-        return core.TextPart(text=_turns.mention(file))
+        return core.TextPart(text=_turns.placeholder_text(file))
     match media_type.partition("/"):
         case ("image", _, _):
             return core.ImagePart(source=source)
@@ -79,4 +79,4 @@ def _file(file: Part) -> core.ContentPart:
             return core.VideoPart(source=source)
         case ("text", _, _) | ("application", _, "pdf"):
             return core.DocumentPart(source=source)
-    return core.TextPart(text=_turns.mention(file))
+    return core.TextPart(text=_turns.placeholder_text(file))

@@ -8,8 +8,8 @@ from ag_ui.core import Interrupt, ResumeEntry
 from sessionwire.protocol.ops import Object
 
 
-def asking(interrupt: Interrupt, call: Object | None) -> Object:
-    """The part that puts an interrupt to a person: its tool call, or else one of its own."""
+def interrupt_part(interrupt: Interrupt, call: Object | None) -> Object:
+    """The part that shows an interrupt to a person: its tool call, or else a new part."""
     part = call or {
         "type": "tool",
         "name": interrupt.reason,
@@ -37,8 +37,8 @@ def resume_entry(part: Mapping[str, Any]) -> ResumeEntry:
     return ResumeEntry(interrupt_id=interrupt["id"], status="resolved", payload=answer)
 
 
-def settled(part: Object) -> Object:
-    """The part once the agent is through with it. A denied call must not show as done."""
+def finished_part(part: Object) -> Object:
+    """The part once the agent has acted on it. A denied call must not show as done."""
     answer = part.get("response")
     approved = answer.get("approved") if isinstance(answer, dict) else answer
     denied = is_answered(part) and (answer is None or approved is False)

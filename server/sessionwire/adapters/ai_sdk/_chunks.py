@@ -11,7 +11,7 @@ from sessionwire.protocol.ops import Object
 from ._posted import PostedPart
 from ._ui_messages import ui_parts
 
-Place = tuple[str, str]
+PartKey = tuple[str, str]
 """The ids of a message and of a part in it."""
 
 TEXTS = ("text", "reasoning")
@@ -22,27 +22,29 @@ def event(chunk: Object) -> bytes:
 
 
 class Chunks:
-    """After an approval, the client goes on in the message that it has: its parts are `shown`."""
+    """After an approval, the client continues a message that it has. `shown` is its parts."""
 
     def __init__(self, shown: Sequence[PostedPart]) -> None:
         self.messages: list[str] = []
-        """The ids of those that have begun."""
-        # What the client has, and this has yet to pass: characters of text, and whole parts.
-        self._held: Counter[str] = Counter()
+        """The ids of the messages that have begun."""
+        # How much to skip because the client has it: characters of text, or a count of parts.
+        self._client_has: Counter[str] = Counter()
         for part in shown:
-            self._held[part.type + part.tool_call_id] += len(part.text) if part.type in TEXTS else 1
-        self._texts: dict[Place, list[str]] = {}
-        self._others: dict[Place, Object] = {}
+            self._client_has[part.type + part.tool_call_id] += (
+                len(part.text) if part.type in TEXTS else 1
+            )
+        self._texts: dict[PartKey, list[str]] = {}
+        self._others: dict[PartKey, Object] = {}
         self._skipped: set[str] = set()
-        self._open: Place | None = None
+        self._open: PartKey | None = None
         self._open_chunk: Object = {}
         self._opened = 0
 
-    def append(self, place: Place, text: str) -> bytes | None:
-        """A token's chunk, if it goes where the last one went."""
-        if place != self._open:
+    def append(self, key: PartKey, text: str) -> bytes | None:
+        """A token's chunk, if it belongs to the part that is open."""
+        if key != self._open:
             return None
-        self._texts[place].append(text)
+        self._texts[key].append(text)
         return event(self._delta(text))
 
     def update(self, message: Message) -> Iterator[Object]:
@@ -50,17 +52,17 @@ class Chunks:
             yield from self.close_text()
             if not self.messages:
                 yield {"type": "start", "messageId": message["id"]}
-            elif not self._take_held("step-start", 1):
+            elif not self._take_known("step-start", 1):
                 yield {"type": "start-step"}
             self.messages.append(message["id"])
         for part_id, part in ui_parts(message, self._skipped):
-            place = (message["id"], part_id)
+            key = (message["id"], part_id)
             if part["type"] in TEXTS:
-                yield from self._text(place, part["type"], part["text"])
-            elif part != (before := self._others.get(place)):
-                self._others[place] = part
+                yield from self._text(key, part["type"], part["text"])
+            elif part != (before := self._others.get(key)):
+                self._others[key] = part
                 name = part["type"] + part.get("toolCallId", "")
-                if is_new := before is None and not self._take_held(name, 1):
+                if is_new := before is None and not self._take_known(name, 1):
                     yield from self.close_text()
                 if "toolCallId" in part:
                     yield from _tool(part, is_new)
@@ -72,20 +74,20 @@ class Chunks:
             self._open = None
             yield {"type": self._open_chunk["end"], "id": self._open_chunk["id"]}
 
-    def _text(self, place: Place, kind: str, text: str) -> Iterator[Object]:
-        if place in self._texts:
-            sent = "".join(self._texts[place])
+    def _text(self, key: PartKey, kind: str, text: str) -> Iterator[Object]:
+        if key in self._texts:
+            sent = "".join(self._texts[key])
         else:
-            sent = text[: self._take_held(kind, len(text))]
-        self._texts[place] = [text]
+            sent = text[: self._take_known(kind, len(text))]
+        self._texts[key] = [text]
         if not text.startswith(sent):  # No chunk takes text back, so its replacement follows it.
             sent = ""
             yield from self.close_text()
         if len(text) == len(sent):
             return
-        if place != self._open:
+        if key != self._open:
             yield from self.close_text()
-            self._open, self._opened = place, self._opened + 1
+            self._open, self._opened = key, self._opened + 1
             id = str(self._opened)
             self._open_chunk = {"id": id, "delta": f"{kind}-delta", "end": f"{kind}-end"}
             yield {"type": f"{kind}-start", "id": id}
@@ -94,9 +96,9 @@ class Chunks:
     def _delta(self, text: str) -> Object:
         return {"type": self._open_chunk["delta"], "id": self._open_chunk["id"], "delta": text}
 
-    def _take_held(self, name: str, wanted: int) -> int:
-        taken = min(self._held[name], wanted)
-        self._held[name] -= taken
+    def _take_known(self, name: str, wanted: int) -> int:
+        taken = min(self._client_has[name], wanted)
+        self._client_has[name] -= taken
         return taken
 
 

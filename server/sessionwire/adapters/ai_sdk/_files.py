@@ -20,7 +20,7 @@ logger = logging.getLogger("sessionwire")
 
 @dataclass(frozen=True, slots=True)
 class File:
-    """A file for the app to store. Its name and media type are the sender's word."""
+    """A file for the app to store. Its name and media type are unchecked claims of the sender."""
 
     session: str
     who: Identity
@@ -33,7 +33,7 @@ Upload = Callable[[File], str | Awaitable[str]]
 
 
 def file_part(posted: PostedPart) -> Part:
-    """Its id comes from what was posted, so that a file that is stored already is recognized."""
+    """The part's id is a hash of what was posted, so an already stored file is recognized."""
     if not posted.url:
         raise SessionwireError("invalid", f'The file {_name(posted.filename)} has no "url".')
     part: Part = {
@@ -45,10 +45,6 @@ def file_part(posted: PostedPart) -> Part:
     if posted.filename:
         part["filename"] = posted.filename
     return part
-
-
-def is_inline(part: Part) -> bool:
-    return part["url"][:5].lower() == "data:"
 
 
 def too_large(part: Part, limit: int) -> SessionwireError:

@@ -1,4 +1,4 @@
-"""Finds what is new in a POST, which holds the whole chat. The rest is passed over undecoded."""
+"""Finds what is new in a POST, which holds the whole chat. The rest is left undecoded."""
 
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -15,7 +15,7 @@ T = TypeVar("T")
 MAX_PARTS = 10_000
 MAX_MESSAGES = 50_000
 
-_room: ContextVar[Iterator[int]] = ContextVar("room")
+_remaining: ContextVar[Iterator[int]] = ContextVar("remaining")
 
 
 class _TooMany(Exception):
@@ -26,7 +26,7 @@ class _Counted(Struct, gc=False):
     """Stops a list while it is decoded. msgspec checks a length only when it has built it all."""
 
     def __post_init__(self) -> None:
-        if next(_room.get(), None) is None:
+        if next(_remaining.get(), None) is None:
             raise _TooMany
 
 
@@ -96,7 +96,7 @@ def parse(data: bytes | bytearray) -> Posted:
 def _decode_at_most(
     limit: int, items: str, data: bytes | bytearray | Raw, kind: type[T], subject: str
 ) -> T:
-    _room.set(iter(range(limit)))
+    _remaining.set(iter(range(limit)))
     try:
         return decode(data, kind, subject)
     except _TooMany:

@@ -1,4 +1,4 @@
-"""What each route does."""
+"""The handlers of the `useChat` routes."""
 
 import re
 from functools import partial
@@ -10,7 +10,7 @@ from sessionwire.server import Call, Sessionwire
 from ._files import Upload
 from ._posted import parse
 from ._stream import AnswerStream
-from ._ui_messages import answer_key, needs_a_person, ui_messages
+from ._ui_messages import answer_key, awaits_response, ui_messages
 from ._writing import write
 
 PATH = "/v1/ai/chat"
@@ -50,7 +50,7 @@ async def _resume(call: Call) -> object:
     _, state = await call.read(session)
     messages = state["messages"]
     streaming = [m for m in messages if m["type"] == "assistant" and m["status"] == "streaming"]
-    paused = {answer_key(m) for m in messages if needs_a_person(m)}
+    paused = {answer_key(m) for m in messages if awaits_response(m)}
     due = (answer_key(m) for m in [*streaming, *(m for m in messages if m["id"] in unanswered)])
     key = next((key for key in due if streaming or key not in paused), None)
     return None if key is None else call.follow(session, AnswerStream(key, []), HEADERS)

@@ -8,7 +8,7 @@ from sessionwire.protocol.state import empty_state
 
 from ._chunks import Chunks, event
 from ._posted import PostedPart
-from ._ui_messages import CONTENT, answer_key, needs_a_person, tool_part, ui_metadata
+from ._ui_messages import CONTENT, answer_key, awaits_response, tool_part, ui_metadata
 
 DONE = b"data: [DONE]\n\n"
 
@@ -45,7 +45,7 @@ class AnswerStream:
         return chunks + DONE if self.finished else chunks
 
     def _token(self, appended: Object) -> bytes | None:
-        """The short way, whose cost doesn't grow with the answer."""
+        """The fast path for an append, whose cost doesn't grow with the answer."""
         if appended["data"]["messageId"] not in self._chunks.messages:
             return b""
         _, path, text = appended["patch"][0]
@@ -81,7 +81,7 @@ class AnswerStream:
             return _error("The answer was interrupted.")
         if "streaming" in statuses:
             return None
-        if any(map(needs_a_person, answers)):
+        if any(map(awaits_response, answers)):
             reason = "interrupted" if _would_be_approved_again(answers[-1]) else "tool-calls"
             return {"type": "finish", "finishReason": reason}
         if not self._replied:  # The handler may have another message to add.

@@ -7,7 +7,7 @@ from sessionwire.protocol import Message, Part
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 
-from .._turns import verdict
+from .._turns import approval_of
 
 logger = logging.getLogger("sessionwire")
 
@@ -27,7 +27,7 @@ def approval_id(message: Message, part: Part) -> str:
     return f"{message['id']}:{part['id']}"
 
 
-def needs_a_person(message: Message) -> bool:
+def awaits_response(message: Message) -> bool:
     return message["status"] == "waiting" and any(
         part.get("state") == "awaiting" for part in message.get("parts", [])
     )
@@ -88,7 +88,7 @@ def tool_part(message: Message, part: Part) -> Object:
         "providerExecuted": True,  # Or useChat would try to run it in the browser.
     }
     if answered := "response" in part or state == "responded":
-        approved, reason = verdict(part)
+        approved, reason = approval_of(part)
         tool["approval"] = {"id": approval_id(message, part), "approved": bool(approved)}
         if reason:
             tool["approval"]["reason"] = reason
@@ -100,7 +100,7 @@ def tool_part(message: Message, part: Part) -> Object:
         error = str(part.get("error", "The tool failed."))
         return tool | {"state": "output-error", "errorText": error}
     if message["status"] not in OPEN:
-        # Left as it is, it would spin for ever, or have useChat post its approval again and again.
+        # Otherwise useChat would show a spinner for ever, or keep posting the approval.
         return tool | {"state": "output-error", "errorText": "The answer ended without a result."}
     if state == "awaiting":
         return tool | {

@@ -1,4 +1,4 @@
-"""From what is new in a POST to the sender's ops. Posting it again doubles nothing."""
+"""Turns what is new in a POST into the sender's ops. A repeated POST applies once."""
 
 import hashlib
 import logging
@@ -11,6 +11,7 @@ from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.server import Call
 
+from .._turns import is_inline
 from . import _files
 from ._posted import Approval, Posted, decode
 from ._ui_messages import OPEN, answer_key, approval_id
@@ -22,7 +23,7 @@ MAX_FILES = 100
 
 
 async def write(call: Call, posted: Posted, upload: _files.Upload | None, reasons: bool) -> str:
-    """Apply it, and give back the key of the answer to follow."""
+    """Apply the POST, and give back the key of the answer to follow."""
     call.check(posted.session, "message.add")  # Before any file is stored.
     seq, state = await call.read(posted.session)
     messages = state["messages"]
@@ -33,29 +34,29 @@ async def write(call: Call, posted: Posted, upload: _files.Upload | None, reason
         raise SessionwireError("invalid", f"The message {quote(stored['id'])} is not a user's.")
     if posted.action == "send":
         if not stored:
-            await _add(call, posted, await _said(call, posted, None, upload), "send")
+            await _add(call, posted, await _user_content(call, posted, None, upload), "send")
         elif stored.get("by") != call.who.sub:
             raise SessionwireError("conflict", f"The message id {quote(stored['id'])} is taken.")
         return posted.message_id
 
-    edit = await _said(call, posted, stored, upload) if posted.action == "edit" else {}
+    edit = await _user_content(call, posted, stored, upload) if posted.action == "edit" else {}
     if edit and stored and _is_repeated(edit, stored, messages):
         return posted.message_id
-    # An answer is replaced only once. Without its id, only simultaneous POSTs are known as one.
-    occasion = posted.replaces if posted.replaces and not edit else seq
+    # An answer is replaced only once. Without its id, only simultaneous POSTs are deduplicated.
+    attempt = posted.replaces if posted.replaces and not edit else seq
     args = {"messageId": posted.message_id, **edit}
     try:
-        await call.apply(posted.session, _op("message.retry", args, args, occasion))
+        await call.apply(posted.session, _op("message.retry", args, args, attempt))
     except SessionwireError as error:
         if stored or error.code != "not_found":
             raise
         # The POST that first held this message failed, and the user is trying again.
-        await _add(call, posted, edit or await _said(call, posted, None, upload), seq)
+        await _add(call, posted, edit or await _user_content(call, posted, None, upload), seq)
     return posted.message_id
 
 
-async def _add(call: Call, posted: Posted, said: Object, occasion: object) -> None:
-    args = {"type": "user", "messageId": posted.message_id, **said}
+async def _add(call: Call, posted: Posted, user_content: Object, attempt: object) -> None:
+    args = {"type": "user", "messageId": posted.message_id, **user_content}
     if len(posted.metadata) > call.limits.op_bytes:
         raise SessionwireError(
             "too_large", f'"metadata" can have at most {call.limits.op_bytes} bytes.'
@@ -63,10 +64,10 @@ async def _add(call: Call, posted: Posted, said: Object, occasion: object) -> No
     metadata: Any = decode(posted.metadata, object, '"metadata"')
     if metadata is not None:
         args["metadata"] = metadata
-    await call.apply(posted.session, _op("message.add", args, posted.message_id, occasion))
+    await call.apply(posted.session, _op("message.add", args, posted.message_id, attempt))
 
 
-async def _said(
+async def _user_content(
     call: Call, posted: Posted, stored: Message | None, upload: _files.Upload | None
 ) -> Object:
     """The `content` and `parts` of a user's message."""
@@ -83,20 +84,20 @@ async def _said(
     for part in attached.values():
         if part["id"] in known:
             part = known[part["id"]]
-        elif upload and _files.is_inline(part):
+        elif upload and is_inline(part):
             part = await _files.uploaded(part, upload, posted.session, call.who)
         parts.append(part)
-    said = {"content": content, "parts": parts}
+    user_content = {"content": content, "parts": parts}
     limit = min(call.limits.op_bytes, call.limits.message_bytes)
     room = limit - ENVELOPE_BYTES - len(posted.metadata)
-    inline = [part for part in parts if part["type"] == "file" and _files.is_inline(part)]
-    if inline and len(encode(content)) < room < len(encode(said)):
+    inline = [part for part in parts if part["type"] == "file" and is_inline(part)]
+    if inline and len(encode(content)) < room < len(encode(user_content)):
         raise _files.too_large(max(inline, key=lambda part: len(part["url"])), limit)
-    return said
+    return user_content
 
 
 def _is_repeated(edit: Object, stored: Message, messages: list[Message]) -> bool:
-    """Whether this edit was made, and nothing but a sound answer to it has come since."""
+    """Whether this edit was made, and only an answer to it that hasn't failed has come since."""
     later = messages[messages.index(stored) + 1 :]
     return (
         "editedAt" in stored
@@ -135,7 +136,7 @@ async def _approve(
         raise SessionwireError(
             "not_found", f"The message {quote(posted.message_id)} has no such tool to approve."
         )
-    # The first answer wins. Whoever comes later is shown what became of it.
+    # The first answer wins. A later sender just gets the message's stream.
     responses = [
         {"messageId": message["id"], "partId": part["id"], "value": _response(answer, reasons)}
         for message, part, answer in asked

@@ -34,7 +34,7 @@ class Parked:
             runtime, session, run, park, lambda tx: parking.is_parked(run, message_id, tx.internal)
         ):
             runtime.registry.parked.discard(run)
-            call.backend.go_on_as(run)
+            call.backend.set_run(run)
             return False
         self._sessions.setdefault(session, {})[message_id] = _Entry(run, call)
         call.task.add_done_callback(lambda _: self._ended(session, message_id, run))

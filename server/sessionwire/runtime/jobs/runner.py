@@ -147,7 +147,7 @@ class Runner:
     async def _supervise(self, session: str, run: _Run, call: Invocation) -> str | None:
         """Keep the lease while the handlers run. Returns the error to show, if any."""
         runtime = self._runtime
-        call.backend.go_on_as(run.id)
+        call.backend.set_run(run.id)
         call.task.add_done_callback(lambda _: run.should_check.set())
         interval = runtime.settings.job_lease / 1000 / RENEWALS_PER_LEASE
         timer = runtime.clock.call_later(interval, run.renew_soon)

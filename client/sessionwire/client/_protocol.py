@@ -1,7 +1,7 @@
 """The client's side of the protocol, across any number of sockets. Nothing here does I/O.
 
-A driver calls `hello`, sends the outbox's frames, passes the server's to `receive`, and calls
-`lost` when the socket is gone. `receive` raises when the socket has to be given up.
+The connection calls `hello`, sends the outbox's frames, passes the server's to `receive`, and calls
+`connection_lost` when the socket is gone. `receive` raises when the socket must be dropped.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ from sessionwire.session.backend import arguments
 from sessionwire.session.signals import Latest
 
 from ._outbox import Outbox, Request
-from ._subscription import Subscription, Writer
+from ._subscription import RequestIds, Subscription
 from ._watch import CATCH_UP_SESSIONS, Watch
 
 logger = logging.getLogger("sessionwire.client")
@@ -43,33 +43,34 @@ logger = logging.getLogger("sessionwire.client")
 Status = Literal["connecting", "connected", "closed"]
 
 
-class Link:
+class ClientProtocol:
     def __init__(self, clock: Clock) -> None:
         self.loop = asyncio.get_running_loop()
         self._clock = clock
         self.status: Latest[Status] = Latest("connecting")
         self.outbox = Outbox()
         self.welcome: Welcome | None = None
-        """The latest one, which may be from an earlier socket."""
-        self._ending: Exception | None = None
+        """The latest welcome, which may be from an earlier socket."""
+        self._close_reason: Exception | None = None
         self._subscriptions: dict[str, Subscription] = {}
-        # Left, but until `unsubscribed` the server may still send their messages.
+        # Sessions that were left. The server may send their messages until `unsubscribed`.
         self._leaving: set[str] = set()
-        # A writer lasts while it has ops under way, so that they can't undo those of a rejoin.
-        self._writers: WeakValueDictionary[str, Writer] = WeakValueDictionary()
+        # Unanswered ops keep their session's counter alive, so that a rejoin continues it and
+        # the server can't apply those ops after newer ones.
+        self._request_ids: WeakValueDictionary[str, RequestIds] = WeakValueDictionary()
         self._watches: dict[str, Watch] = {}
         self._ids = (f"?{number}" for number in count(1))
 
-    # What the app asks for
+    # Called for the app
 
     def join(self, session: str) -> Subscription:
         check_session_id(session)
         welcome = self.welcomed()
-        if self._ending:
-            raise self._ending
+        if self._close_reason:
+            raise self._close_reason
         if session not in self._subscriptions:
-            writer = self._writers.setdefault(session, Writer())
-            subscription = Subscription(session, writer, self.outbox, welcome.limits, self._clock)
+            ids = self._request_ids.setdefault(session, RequestIds())
+            subscription = Subscription(session, ids, self.outbox, welcome.limits, self._clock)
             self._subscriptions[session] = subscription
             if self.status.value == "connected" and session not in self._leaving:
                 self.outbox.add(subscription.subscribe_request())
@@ -79,15 +80,15 @@ class Link:
         if not (subscription := self._subscriptions.pop(session, None)):
             return
         reason = SessionwireError("invalid", f"The session {session} was left. Open it again.")
-        subscription.end(reason, wanted=True)
+        subscription.end(reason, requested=True)
         if self.status.value == "connected" and session not in self._leaving:
             self._leaving.add(session)
             encoded = msgspec.json.encode(Unsubscribe(session))
             self.outbox.add(Request(("unsubscribe", session), encoded, subscription))
 
     def query_across_sessions(self, query: CrossSessionQuery) -> asyncio.Future[Any]:
-        if self._ending:
-            raise self._ending
+        if self._close_reason:
+            raise self._close_reason
         args = encode_args(arguments(query), self.welcomed().limits.depth)
         id, answer = next(self._ids), self.loop.create_future()
         message = {"type": "query", "id": id, "query": query.name, "args": args}
@@ -96,8 +97,8 @@ class Link:
 
     def watch(self, prefix: str) -> Watch:
         check_prefix(prefix)
-        if self._ending:
-            raise self._ending
+        if self._close_reason:
+            raise self._close_reason
         watch = Watch(next(self._ids), prefix)
         self._watches[watch.id] = watch
         if self.status.value == "connected":
@@ -106,7 +107,7 @@ class Link:
 
     def unwatch(self, id: str) -> None:
         if self._watches.pop(id, None) and self.status.value == "connected":
-            # It has no answer to wait for. If the watch is still in line, it must not follow.
+            # `unwatch` goes ahead of the queue, so a watch that is still queued must be dropped.
             self.outbox.discard(lambda request: request.key == id)
             self.outbox.add_urgent(msgspec.json.encode(Unwatch(id)))
 
@@ -114,19 +115,19 @@ class Link:
         assert self.welcome, "a Client exists only after the first welcome"
         return self.welcome
 
-    def close(self, reason: SessionwireError, *, wanted: bool) -> None:
-        if self._ending:
+    def close(self, reason: SessionwireError, *, requested: bool) -> None:
+        if self._close_reason:
             return
-        self._ending = reason
+        self._close_reason = reason
         self.status.set("closed", final=True)
         for request in self.outbox.discard(lambda _: True):
             request.fail(reason)
         while self._subscriptions:
-            self._subscriptions.popitem()[1].end(reason, wanted=wanted)
+            self._subscriptions.popitem()[1].end(reason, requested=requested)
         while self._watches:
-            self._watches.popitem()[1].end(None if wanted else reason)
+            self._watches.popitem()[1].end(None if requested else reason)
 
-    # What the socket brings
+    # Called by the connection
 
     def hello(self, token: str | None) -> None:
         self.outbox.add_urgent(msgspec.json.encode(Hello(token)))
@@ -134,7 +135,7 @@ class Link:
     def ping(self) -> None:
         self.outbox.add_urgent(msgspec.json.encode(Ping()))
 
-    def lost(self) -> None:
+    def connection_lost(self) -> None:
         self.status.set("connecting")
         self.outbox.rewind()
         self._leaving.clear()
@@ -161,13 +162,13 @@ class Link:
 
     def _on_welcome(self, welcome: Welcome) -> None:
         if self.welcome and welcome.sub != self.welcome.sub:
-            # The outbox has waited for this check, so none of its writes went out as the other.
+            # The outbox is closed until this check, so no write went out as the new subject.
             error = SessionwireError(
                 "unauthorized",
                 f"This client belongs to {quote(self.welcome.sub)}, but the new token is for "
                 f"{quote(welcome.sub)}. Connect again to change who is signed in.",
             )
-            self.close(error, wanted=False)
+            self.close(error, requested=False)
             raise error
         self.welcome = welcome
         for subscription in self._subscriptions.values():
@@ -182,7 +183,7 @@ class Link:
             self.status.set("connected")
 
     def _on_update(self, message: Event | Snapshot | Ready | Presence) -> None:
-        if not (subscription := self._listener(message.session)):
+        if not (subscription := self._active_subscription(message.session)):
             return
         subscription.replica.receive(message)
         if isinstance(message, Ready):
@@ -192,14 +193,14 @@ class Link:
 
     def _on_ack(self, ack: Ack) -> None:
         if (request := self.outbox.settle(ack.id)) and request.owner:
-            request.owner.replica.once_shown(ack.seq, lambda: request.succeed(ack))
+            request.owner.replica.when_applied(ack.seq, lambda: request.succeed(ack))
 
     def _on_error(self, message: Error) -> None:
         # A code from a newer server passes through as it is.
         code = cast(ErrorCode, message.code)
         error = SessionwireError(code, message.message, message.retry_after)
         if code in CLOSING:
-            raise error  # Even if it names a request: that one goes out again.
+            raise error  # A request that the error names is resent after reconnecting.
         if message.id is not None:
             if request := self.outbox.settle(message.id):
                 request.fail(error)
@@ -209,7 +210,7 @@ class Link:
             if self.status.value == "connecting":
                 raise error
             logger.warning("The server refused a message: %s", error)
-        elif subscription := self._listener(message.session):
+        elif subscription := self._active_subscription(message.session):
             self._on_session_error(subscription, error)
 
     def _on_session_error(self, subscription: Subscription, error: SessionwireError) -> None:
@@ -218,8 +219,8 @@ class Link:
             subscription.confirm_presence()
             return
         del self._subscriptions[subscription.id]
-        subscription.end(error, wanted=False)
-        # Ops need no subscription and get their own answers, but mustn't revive an erased session.
+        subscription.end(error, requested=False)
+        # Ops need no subscription and get their own answers, but must not recreate an erased one.
         for request in self.outbox.discard(
             lambda r: r.is_about(subscription.id) and (error.code == "gone" or not r.answer)
         ):
@@ -233,5 +234,5 @@ class Link:
             if rejoined := self._subscriptions.get(session):
                 self.outbox.add(rejoined.subscribe_request())
 
-    def _listener(self, session: str) -> Subscription | None:
+    def _active_subscription(self, session: str) -> Subscription | None:
         return None if session in self._leaving else self._subscriptions.get(session)

@@ -1,28 +1,61 @@
-"""Keeps a `Link` supplied with a socket. All of the client's I/O is here."""
+"""Opens, reads, writes and reopens the socket of a `ClientProtocol`. All socket I/O is here."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from random import Random
+from ssl import SSLContext
+from urllib.parse import urlsplit, urlunsplit
 
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.datastructures import Headers
+from websockets.exceptions import (
+    ConnectionClosed,
+    InvalidHeaderValue,
+    InvalidStatus,
+    WebSocketException,
+)
 
 from sessionwire.protocol import SessionwireError
-from sessionwire.protocol.clock import Clock
-from sessionwire.protocol.errors import Close
+from sessionwire.protocol.clock import Clock, sleep
+from sessionwire.protocol.errors import Close, quote
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
-from ._address import Address, without_secrets
 from ._backoff import Backoff
 from ._heartbeat import Heartbeat
-from ._link import Link
-from ._tokens import Token, Tokens
+from ._http import without_secrets
+from ._protocol import ClientProtocol
+from ._tokens import Token, TokenSource
 
 logger = logging.getLogger("sessionwire.client")
 
-GOODBYE_TIMEOUT = 1.0
+CLOSE_TIMEOUT = 1.0
+_SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
+
+
+class Address:
+    """The socket's URL, headers and TLS settings, checked before the first attempt."""
+
+    def __init__(self, url: str, headers: Mapping[str, str] | None, ssl: SSLContext | None) -> None:
+        self.url = socket_url(url)
+        is_secure = self.url.startswith("wss:")
+        if ssl and not is_secure:
+            raise ValueError("ssl needs a URL that starts with https or wss.")
+        self.ssl = (ssl or True) if is_secure else None
+        try:
+            self.headers = Headers(headers or {})
+        except InvalidHeaderValue as error:  # Its own message has the value, which may be secret.
+            raise ValueError(f"The header {quote(error.name)} can't hold that value.") from None
+
+
+def socket_url(url: str) -> str:
+    scheme, host, prefix, query, _ = parts = urlsplit(url)
+    if scheme not in _SCHEMES or not parts.hostname:
+        raise ValueError(
+            "The URL needs http, https, ws or wss and a host, as in http://localhost:8000"
+        )
+    return urlunsplit((_SCHEMES[scheme], host, f"{prefix.rstrip('/')}/v1/ws", query, ""))
 
 
 class _Connect(connect):
@@ -30,19 +63,24 @@ class _Connect(connect):
         return exc  # The token would go to whichever host the redirect names.
 
 
-class Driver:
+class Connection:
     def __init__(
-        self, link: Link, address: Address, token: Token | None, clock: Clock, random: Random
+        self,
+        protocol: ClientProtocol,
+        address: Address,
+        token: Token | None,
+        clock: Clock,
+        random: Random,
     ) -> None:
-        self._link = link
+        self._protocol = protocol
         self._address = address
         self._name = without_secrets(address.url)
-        self._tokens = Tokens(token, clock)
+        self._tokens = TokenSource(token, clock)
         self._clock = clock
         self._backoff = Backoff(random)
 
     async def run(self, welcomed: asyncio.Future[None]) -> None:
-        """Connect, and reconnect until the link is closed. `welcomed` gets the first outcome."""
+        """Connect, and reconnect until closed. `welcomed` gets the first attempt's outcome."""
         while True:
             began = self._clock.monotonic()
             try:
@@ -61,39 +99,34 @@ class Driver:
         if isinstance(error, SessionwireError) and error.code == "unauthorized":
             self._tokens.forget()
             if not self._tokens.renewable:
-                self._link.close(error, wanted=False)
-        return self._link.status.value != "closed"
+                self._protocol.close(error, requested=False)
+        return self._protocol.status.value != "closed"
 
     async def _back_off(self, error: Exception, began: float) -> None:
-        was_connected = self._link.status.value == "connected"
+        was_connected = self._protocol.status.value == "connected"
         delay = self._backoff.next_delay(self._clock.monotonic() - began if was_connected else 0)
         if isinstance(error, SessionwireError) and error.retry_after:
             delay += error.retry_after / 1000
         logger.warning("Connecting to %s again in %.1f s, after %r", self._name, delay, error)
-        self._link.lost()
-        over = asyncio.Event()
-        timer = self._clock.call_later(delay, over.set)
-        try:
-            await over.wait()
-        finally:
-            timer.cancel()
+        self._protocol.connection_lost()
+        await sleep(self._clock, delay)
 
     async def _attempt(self, welcomed: asyncio.Future[None]) -> None:
-        """Use one socket until it fails. It is read no more by the time that the next one opens."""
+        """Use one socket until it fails. Two sockets are never read at the same time."""
         try:
-            async with self._watched() as heartbeat:
-                self._link.hello(await self._tokens.current())
+            async with self._heartbeat() as heartbeat:
+                self._protocol.hello(await self._tokens.current())
                 async with self._socket() as socket:
                     await self._read(socket, heartbeat, welcomed)
         finally:
             self._tokens.stop_renewing()
 
     @asynccontextmanager
-    async def _watched(self) -> AsyncIterator[Heartbeat]:
-        """The block fails when the heartbeat gives up, which goes by the injected clock."""
+    async def _heartbeat(self) -> AsyncIterator[Heartbeat]:
+        """Fails the block when the heartbeat, which runs on the injected clock, gives up."""
         deadline = asyncio.timeout(None)
         heartbeat = Heartbeat(
-            self._clock, ping=self._link.ping, give_up=lambda: deadline.reschedule(0)
+            self._clock, ping=self._protocol.ping, give_up=lambda: deadline.reschedule(0)
         )
         try:
             async with deadline:
@@ -107,7 +140,7 @@ class Driver:
 
     @asynccontextmanager
     async def _socket(self) -> AsyncIterator[ClientConnection]:
-        """A socket that sends what the outbox lets out."""
+        """An open socket, with a task that sends the outbox's frames."""
         socket = await self._open()
         writing = asyncio.create_task(self._write(socket))
         try:
@@ -117,20 +150,20 @@ class Driver:
             if code == Close.UNAUTHORIZED:
                 raise SessionwireError("unauthorized", "The server refused the token.") from closed
             if code == Close.TOO_LARGE:
-                self._link.outbox.shrink_frames()
+                self._protocol.outbox.shrink_frames()
             raise SessionwireError("unavailable", f"Lost {self._name}: {closed}.") from closed
         finally:
             writing.cancel()
             try:
-                if self._link.status.value == "closed":
+                if self._protocol.status.value == "closed":
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(socket.close(), GOODBYE_TIMEOUT)
+                        await asyncio.wait_for(socket.close(), CLOSE_TIMEOUT)
             finally:
                 socket.transport.abort()
 
     async def _open(self) -> ClientConnection:
         try:
-            # The heartbeat stands in for the library's timeout and pings.
+            # The heartbeat replaces the library's timeout and pings.
             return await _Connect(
                 self._address.url,
                 additional_headers=self._address.headers,
@@ -156,16 +189,16 @@ class Driver:
         while True:
             frame = await socket.recv(decode=False)
             heartbeat.heard()
-            earlier = self._link.welcome
-            self._link.receive(frame)
-            if (welcome := self._link.welcome) and welcome is not earlier:
+            earlier = self._protocol.welcome
+            self._protocol.receive(frame)
+            if (welcome := self._protocol.welcome) and welcome is not earlier:
                 heartbeat.start(welcome.heartbeat / 1000)
-                self._tokens.renew_before(welcome.expires_at, self._link.hello)
+                self._tokens.renew_before(welcome.expires_at, self._protocol.hello)
                 if not welcomed.done():
                     welcomed.set_result(None)
 
     async def _write(self, socket: ClientConnection) -> None:
-        outbox = self._link.outbox
+        outbox = self._protocol.outbox
         with suppress(ConnectionClosed):  # The reader reports it.
             while True:
                 while frame := outbox.next_frame():
