@@ -11,9 +11,8 @@ from msgspec import json, structs
 from tools.bench.chart import chart
 from tools.bench.contenders import CONTENDERS
 from tools.bench.contenders.sessionwire import Sessionwire
-from tools.bench.handlers.measurement import latencies
+from tools.bench.handlers.reader import Reader, latencies
 from tools.bench.handlers.schedule import Schedule, token
-from tools.bench.handlers.tab import Tab
 from tools.bench.measurement import Measurement, measure
 from tools.bench.nodes.contention import check_one_order
 from tools.bench.report import table
@@ -70,9 +69,9 @@ def test_every_part_of_the_scale_benchmark_runs(quick, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_an_abuse_case_runs_against_both_kinds_of_server(quick, tmp_path):
+def test_an_abuse_case_runs(quick, tmp_path):
     (rows,) = quick("tools.bench.abuse", "zeros-before-hello", "--store-dir", tmp_path)
-    assert [row[:2] for row in rows] == [["zeros-before-hello", s] for s in ("serve", "mounted")]
+    assert [row[0] for row in rows] == ["zeros-before-hello"]
 
 
 def test_the_table_and_the_chart_show_medians_with_the_database_counted():
@@ -113,7 +112,7 @@ async def test_a_wrong_delivery_voids_the_run(tmp_path, instead):
 
     workload = replace(WORKLOADS["chat"], sessions=1)
     with pytest.raises(BenchError, match="were due"):
-        await measure(Faulty(analysis=False), workload, 0, tmp_path)
+        await measure(Faulty(), workload, 0, tmp_path)
 
 
 def test_handlers_stream_to_their_tabs(pytestconfig, tmp_path):
@@ -139,9 +138,9 @@ def tab_that_got(monkeypatch):
     """Makes a tab from its events: the time of each, and the numbers of its tokens."""
 
     def make(events):
-        tab = Tab(Sessionwire(analysis=False), "s0")
+        tab = Reader(Sessionwire(), "s0")
         for at, numbers in events.items():
-            monkeypatch.setattr("tools.bench.handlers.tab.monotonic", lambda at=at: at)
+            monkeypatch.setattr("tools.bench.handlers.reader.monotonic", lambda at=at: at)
             patch = [["add", ["messages", 1, "content"], "".join(map(token, numbers))]]
             event = {"type": "event", "name": "message-appended", "patch": patch}
             tab.received([json.encode([event])])

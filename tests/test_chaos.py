@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from harness.docs import page
-from tools.bench.postgres import Postgres
 from tools.chaos.__main__ import options
 from tools.chaos.checker import check, judge, judge_run, read, read_run
 from tools.chaos.faults import WEIGHTS
-from tools.chaos.plan import PATIENCE, Plan
+from tools.chaos.plan import TIMEOUT_SECONDS, Plan
 from tools.chaos.run import run
+from tools.postgres import Postgres
 
 
 def short(faults, ops, **more):
@@ -124,8 +124,8 @@ SLOW = {"node": "node1", "began": 0, "ended": 31}
     ],
 )
 async def test_the_checker_finds_a_planted_bug(tmp_path, plant, fault, faults, rule):
-    patience = 3 if rule == "lost" else PATIENCE  # Clients wait in vain for what was lost.
-    plan = short(faults, 200 + 150 * faults, kinds=(fault,), plant=plant, patience=patience)
+    timeout = 3 if rule == "lost" else TIMEOUT_SECONDS  # Clients wait in vain for what was lost.
+    plan = short(faults, 200 + 150 * faults, kinds=(fault,), plant=plant, timeout=timeout)
     await run(plan, tmp_path)
     assert rule in rules(check(tmp_path).violations)
 

@@ -1,1 +1,1 @@
-"""The benchmarks, the fault runs and the fuzzer. None of them ships in the wheel."""
+"""The benchmarks, the fault harness and the fuzzer. The wheel has none of them."""

@@ -1,6 +1,7 @@
 """Real servers, sockets and stores for the tests, on a clock that the tests move."""
 
-from .clock import ManualClock
+from tools.clock import ManualClock
+
 from .peer import Peer, Refused, Tab, refused
 from .process import ServerProcess
 from .server import SECRET, Server, make_token

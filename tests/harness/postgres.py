@@ -1,7 +1,7 @@
 import asyncpg
 import pytest
 
-from tools.bench.postgres import Postgres
+from tools.postgres import Postgres
 
 
 @pytest.fixture(scope="session")

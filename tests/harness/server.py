@@ -8,8 +8,8 @@ from websockets.asyncio.client import connect
 
 from sessionwire.server import Sessionwire
 from sessionwire.server.serving import uvicorn_config
+from tools.clock import ManualClock
 
-from .clock import ManualClock
 from .peer import Peer, Tab
 
 SECRET = "a secret for tests, of 32 bytes or more"

@@ -21,7 +21,7 @@ from harness.storage import (
     history,
     sql,
 )
-from tools.bench.postgres import program
+from tools.postgres import program
 
 
 async def run(*arguments, key=None):

@@ -1,6 +1,5 @@
 """The command line: `python -m tools.bench`."""
 
-import gc
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
@@ -8,15 +7,11 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-import uvloop
-
 from .chart import chart
+from .cli import add_quick, add_seconds, add_store_dir, positive, run
 from .contenders import CHAT_ONLY, CONTENDERS
 from .measurement import Results, measure
-from .options import add_quick, add_seconds, add_store_dir, positive
-from .process import allow_many_sockets
 from .report import table
-from .websocket import BenchError
 from .workloads import WORKLOADS
 
 _QUICK_SECONDS = 0.05
@@ -53,15 +48,13 @@ def pairings(options: Namespace) -> list[tuple[str, str]]:
         for workload, server in product(options.workload, options.server)
         if server not in CHAT_ONLY or workload == "chat"
     ]
-    if options.quick and "sessionwire" in options.server:  # Only its rules read the ops.
+    if options.quick and "sessionwire" in options.server:  # The peers treat all workloads alike.
         return [(w, s) for w, s in pairs if w == options.workload[0] or s == "sessionwire"]
     return pairs
 
 
 def main() -> None:
     options = parse_options()
-    allow_many_sockets()
-    gc.disable()  # A pause in the generator would show up as the server's latency.
     results: Results = defaultdict(list)
     rates = {}
     # Servers take turns within each round, so that a busy spell doesn't fall on just one.
@@ -72,13 +65,9 @@ def main() -> None:
             workload, seconds = workload.tiny(), _QUICK_SECONDS
         if options.in_flight:
             workload = replace(workload, in_flight=options.in_flight)
-        try:
-            run = uvloop.run(measure(CONTENDERS[server], workload, seconds, options.store_dir))
-        except BenchError as error:
-            sys.exit(f"{server} failed on {name}: {error}")
-        results[name, server].append(run)
+        measuring = measure(CONTENDERS[server], workload, seconds, options.store_dir)
+        results[name, server].append(run(f"{server} on {name}", measuring))
         rates[name] = f"{workload.rate:,} for {name}"
-        gc.collect()
     print(table(results))
     print("\nAfter a + comes PostgreSQL's CPU, which counts in the gains.")
     print("Spread is the range of CPU per op over the rounds, as a share of the median.")

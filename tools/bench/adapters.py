@@ -22,7 +22,7 @@ from sessionwire.client import Session
 from sessionwire.protocol.state import message_text
 from sessionwire.server import Sessionwire
 
-from .options import positive
+from .cli import positive
 
 BURST = 100
 

@@ -6,7 +6,7 @@ from html import escape
 from .measurement import Measurement, Results
 
 _WIDTH, _BARS_AT, _LONGEST, _LINE = 640, 170, 390, 20
-# It brings its own background, since a page's theme can differ from the system's.
+# The chart has its own background, since a page's theme can differ from the system's.
 _STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 .title { font-weight: 600 } .name { text-anchor: end }

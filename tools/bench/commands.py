@@ -1,33 +1,22 @@
 """What recording an agent's command costs: `python -m tools.bench.commands`."""
 
 import asyncio
-import os
 import subprocess
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable
 from pathlib import Path
-from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
 from sessionwire.client import connect
-from sessionwire.client.recording import Recorder
-from sessionwire.protocol.clock import SystemClock
-from sessionwire.runtime.clock import NodeClock
-from sessionwire.transport import tokens
 
+from .cli import add_store_dir, positive
 from .contenders.sessionwire import Sessionwire
-from .process import running
+from .process import clean_environment, running
+from .tables import markdown, p50_p99
 from .websocket import BenchError
 
 _AGENTS = "qa", "qa", "dev"
-
-
-def _timed(work: Callable[..., object], *arguments: object) -> float:
-    start = perf_counter()
-    work(*arguments)
-    return perf_counter() - start
 
 
 async def _from_client(url: str, token: str, count: int) -> list[float]:
@@ -42,63 +31,61 @@ async def _from_client(url: str, token: str, count: int) -> list[float]:
     return times
 
 
-def _from_recorder(url: str, token: str, count: int) -> list[float]:
-    recorder = Recorder(url, token=token)
-    return [_timed(recorder.record, _AGENTS[n % len(_AGENTS)], "review") for n in range(count)]
-
-
 def _added_by_run(url: str, secret: str, count: int) -> list[float]:
-    """Beyond the program's own time. `run` mints its token and finds its session."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("SESSIONWIRE_")}
-    run = [str(Path(sys.executable).with_name("sessionwire")), "run", "--agent", "qa", "gate", "--"]
+    """The time beyond the program's own, including minting a token and finding the session."""
+    wrapper = [
+        str(Path(sys.executable).with_name("sessionwire")),
+        "run",
+        "--agent",
+        "qa",
+        "gate",
+        "--",
+    ]
     with TemporaryDirectory() as cache:
         # An installed package has its bytecode, whatever this shell says about writing it.
-        env = inherited | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        env = clean_environment() | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
         env |= {"SESSIONWIRE_URL": url, "SESSIONWIRE_SECRET": secret}
 
-        def start(*command: str) -> None:
+        def timed(*command: str) -> float:
+            start = perf_counter()
             subprocess.run(command, env=env, check=True)
+            return perf_counter() - start
 
-        start(*run, "true")
-        return [_timed(start, *run, "true") - _timed(start, "true") for _ in range(count)]
+        timed(*wrapper, "true")
+        return [timed(*wrapper, "true") - timed("true") for _ in range(count)]
 
 
 async def _measure(commands: int, runs: int, store_dir: Path) -> dict[str, list[float]]:
     contender = Sessionwire(analysis=True)
     secret = contender.variables["SESSIONWIRE_SECRET"]
-    token = tokens.mint(secret, "bench", "service", None, "24h", NodeClock(SystemClock()))
+    token = contender.token("bench", "service")
     async with running(contender, store_dir) as server:
         url = f"http://127.0.0.1:{server.port}"
         times = {
             "a connected client": await _from_client(url, token, commands),
-            "a Recorder": _from_recorder(url, token, commands),
             "added by `sessionwire run`": _added_by_run(url, secret, runs),
         }
-        # A recorder goes on when it fails, and that would look fast.
+        # `run` goes on when it can't record, and that would look fast.
         async with connect(url, token=token) as client:
             (summary,) = (await client.sessions("project:"))["sessions"]
             stored = (await client.session(summary["session"])).state["workflow"]["commandCount"]
-        if stored != (sent := commands + runs + 1):
+        if stored != (sent := runs + 1):
             raise BenchError(f"only {stored} of {sent} commands were recorded")
     return times
 
 
 def main() -> None:
     parser = ArgumentParser(prog="python -m tools.bench.commands", description=__doc__)
-    parser.add_argument("--commands", type=int, default=2000, help="how many to record each way")
-    parser.add_argument("--runs", type=int, default=100, help="how often to start `run`")
-    parser.add_argument("--store-dir", type=Path, default=Path(), help="on the disk to measure")
+    parser.add_argument("--commands", type=positive, default=2000, help="from a connected client")
+    parser.add_argument("--runs", type=positive, default=100, help="how often to start `run`")
+    add_store_dir(parser)
     options = parser.parse_args()
-    if min(options.commands, options.runs) < 2:
-        parser.error("--commands and --runs must be at least 2")
-    try:
+    try:  # On asyncio's own loop, as an agent's client would be.
         results = asyncio.run(_measure(options.commands, options.runs, options.store_dir))
     except (BenchError, OSError) as error:
-        sys.exit(f"bench: {error}")
-    print("| recording a command | samples | p50 ms | p99 ms |\n|---|---|---|---|")
-    for name, times in results.items():
-        p99 = quantiles(times, n=100, method="inclusive")[98]
-        print(f"| {name} | {len(times):,} | {median(times) * 1e3:.1f} | {p99 * 1e3:.1f} |")
+        sys.exit(f"Recording failed: {error}")
+    rows = [(name, f"{len(times):,}", *p50_p99(times)) for name, times in results.items()]
+    print(markdown(("recording a command", "samples", "p50 ms", "p99 ms"), rows))
 
 
 if __name__ == "__main__":

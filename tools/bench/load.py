@@ -9,12 +9,12 @@ from functools import lru_cache
 from itertools import cycle, islice
 from time import perf_counter, sleep
 
-from .contender import Contender, Op
+from .contenders.interface import Contender, Op
 from .websocket import BenchError, WebSocket
 from .workloads import Workload
 
-PATIENCE = 120
-"""Seconds that a server gets to deliver what it owes."""
+TIMEOUT_SECONDS = 120
+"""How long a server gets to deliver the outstanding answers."""
 
 _HISTORY_IN_FLIGHT = 50
 
@@ -23,7 +23,7 @@ _HISTORY_IN_FLIGHT = 50
 async def connected(
     contender: Contender, workload: Workload, *ports: int, prefix: str = "s"
 ) -> AsyncIterator["Load"]:
-    """Each session's clients take the ports in turn. A server that stores gets the history."""
+    """A session's clients take the ports in turn. A server with a store first gets the history."""
     load = Load(contender, workload, prefix)
     with ExitStack() as sockets:
         await load.connect(ports, sockets)
@@ -33,9 +33,9 @@ async def connected(
 
 
 class Load:
-    """Every client of one run. A phase ends when the server owes them nothing more.
+    """Every client of one run. A phase ends when no answer is outstanding.
 
-    It returns, for each of its ops, the seconds until the last client of that session had it.
+    A phase returns, for each op, the seconds until the last client of that session had it.
     """
 
     def __init__(self, contender: Contender, workload: Workload, prefix: str) -> None:
@@ -46,31 +46,31 @@ class Load:
         """Until then, each ack is answered with another op."""
         self.sessions = [Session(f"{prefix}{n}", self) for n in range(workload.sessions)]
         self._turns = cycle(self.sessions)
-        self._owed = 0
+        self._outstanding = 0
         self._error: Exception | None = None
-        self._settled = asyncio.Event()
+        self._finished = asyncio.Event()
 
     async def connect(self, ports: Sequence[int], cleanup: ExitStack) -> None:
-        self.owe(self.workload.sessions * self.workload.clients)
+        self.expect(self.workload.sessions * self.workload.clients)
         for session in self.sessions:
             for port in islice(cycle(ports), self.workload.clients):
                 client = Client(session, self)
                 await client.connect(port, cleanup)
                 session.clients.append(client)
-        await self._finish(PATIENCE)
+        await self._finish(TIMEOUT_SECONDS)
 
     async def write_history(self) -> None:
         self.last_op, self.refill_until = self.workload.history, math.inf
         for session in self.sessions:
             session.write(_HISTORY_IN_FLIGHT, perf_counter())
-        await self._finish(PATIENCE)
+        await self._finish(TIMEOUT_SECONDS)
 
     async def saturate(self, seconds: float) -> list[float]:
-        """A closed loop, for throughput. Its latencies are only the queue that it makes."""
+        """A closed loop, for throughput. Its latencies show only its own queueing."""
         self.refill_until = perf_counter() + seconds
         for session in self.sessions:
             session.write(self.workload.in_flight, perf_counter())
-        return await self._finish(seconds + PATIENCE)
+        return await self._finish(seconds + TIMEOUT_SECONDS)
 
     async def pace(self, seconds: float, burst: int = 1) -> list[float]:
         """An open loop. Each op is timed from when it was due, so a stall can't hide."""
@@ -83,27 +83,27 @@ class Load:
                 break
             for session in islice(self._turns, burst):
                 session.write(1, due)
-        return await self._finish(PATIENCE)
+        return await self._finish(TIMEOUT_SECONDS)
 
-    def owe(self, answers: int) -> None:
-        self._owed += answers
+    def expect(self, answers: int) -> None:
+        self._outstanding += answers
 
-    def settle(self, answers: int) -> None:
-        self._owed -= answers
-        if not self._owed:
-            self._settled.set()
+    def receive(self, answers: int) -> None:
+        self._outstanding -= answers
+        if not self._outstanding:
+            self._finished.set()
 
     def fail(self, error: Exception) -> None:
         self._error = self._error or error
-        self._settled.set()
+        self._finished.set()
 
     async def _finish(self, seconds: float) -> list[float]:
-        self._settled.clear()
-        if self._owed and not self._error:
+        self._finished.clear()
+        if self._outstanding and not self._error:
             try:
-                await asyncio.wait_for(self._settled.wait(), seconds)
+                await asyncio.wait_for(self._finished.wait(), seconds)
             except TimeoutError:
-                self.fail(BenchError(f"{self._owed} joins, events or acks never arrived"))
+                self.fail(BenchError(f"{self._outstanding} joins, events or acks never arrived"))
         if self._error:
             raise self._error
         self.last_op, self.refill_until = sys.maxsize, 0
@@ -135,7 +135,7 @@ class Session:
         self.op_ids += [op.id for op in ops]
         self._due_at += [due] * len(ops)
         self.delivered_at += [math.inf] * len(ops)
-        load.owe(len(ops) * (len(self.clients) + 1))  # An event for each client, and one ack.
+        load.expect(len(ops) * (len(self.clients) + 1))  # An event for each client, and one ack.
         self.clients[0].send(load.contender.encode(ops))
 
     def end_phase(self) -> list[float]:
@@ -171,7 +171,7 @@ class Client(WebSocket):
         if acks and now < self._load.refill_until:
             self._session.write(acks, now)
         if answers := len(events) + acks + joins:
-            self._load.settle(answers)
+            self._load.receive(answers)
 
     def failed(self, error: Exception) -> None:
         self._load.fail(error)

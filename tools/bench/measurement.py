@@ -1,25 +1,24 @@
-"""One workload against one fresh server, and the figures that come of it."""
+"""One workload against one fresh server, and the resulting figures."""
 
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from statistics import median
-from time import perf_counter, process_time
 from typing import Self
 
-from .contender import Contender
-from .figures import percentile
+from .contenders.interface import Contender
 from .load import connected
 from .process import running
+from .tables import percentile
 from .workloads import Workload
 
 # As shares of the measured time. Node compiles during the warm-up, and sessionwire's logs grow long
-# enough, at 10 ops a second in each, that no session puts off its checkpoint.
+# enough, at 10 ops a second in each, that no session postpones its checkpoint.
 _WARM_UP, _PACED = 0.6, 0.3
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Times are in seconds, and shares are of one core. Only the percentiles are paced."""
+    """Times are in seconds, and shares are of one core. The percentiles are at a fixed rate."""
 
     cpu_per_op: float
     database_cpu_per_op: float
@@ -51,19 +50,17 @@ async def measure(
         connected(contender, workload, server.port) as load,
     ):
         await load.saturate(seconds * _WARM_UP)
-        clocks = (server.database_cpu_seconds, perf_counter, server.cpu_seconds, process_time)
-        before = [clock() for clock in clocks]
-        ops = len(await load.saturate(seconds))
-        database_cpu, elapsed, server_cpu, generator_cpu = (
-            clock() - start for clock, start in zip(clocks, before, strict=True)
-        )
+        database_start = server.database_cpu_seconds()
+        with server.timed() as usage:
+            ops = len(await load.saturate(seconds))
+            database_cpu = server.database_cpu_seconds() - database_start
         latencies = await load.pace(seconds * _PACED)
     return Measurement(
-        cpu_per_op=server_cpu / ops,
+        cpu_per_op=usage.server_cpu / ops,
         database_cpu_per_op=database_cpu / ops,
-        ops_per_second=ops / elapsed,
+        ops_per_second=ops / usage.elapsed,
         p50=percentile(latencies, 50),
         p99=percentile(latencies, 99),
-        server_share=server_cpu / elapsed,
-        generator_share=generator_cpu / elapsed,
+        server_share=usage.server_cpu / usage.elapsed,
+        generator_share=usage.generator_cpu / usage.elapsed,
     )

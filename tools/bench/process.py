@@ -4,20 +4,36 @@ import asyncio
 import os
 import re
 import resource
+import sqlite3
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter, process_time
 
 import psutil
 
-from .contender import Contender
-from .postgres import Postgres
+from tools.postgres import Postgres
+
+from .contenders.interface import Contender
 from .websocket import BenchError
 
 _START_SECONDS = 60
 _OPEN_FILES = 65536
+
+
+@dataclass
+class Usage:
+    """In seconds."""
+
+    elapsed: float = 0
+    server_cpu: float = 0
+    generator_cpu: float = 0
+
+    def shares(self) -> tuple[str, str]:
+        """The server's and the load generator's shares of one core."""
+        return f"{self.server_cpu / self.elapsed:.0%}", f"{self.generator_cpu / self.elapsed:.0%}"
 
 
 @dataclass(frozen=True)
@@ -44,17 +60,42 @@ class Server:
                 seconds += times.user + times.system + times.children_user + times.children_system
         return seconds
 
+    @contextmanager
+    def timed(self) -> Iterator[Usage]:
+        """The result is filled in when the block ends."""
+        clocks = perf_counter, self.cpu_seconds, process_time
+        usage, starts = Usage(), [clock() for clock in clocks]
+        yield usage
+        usage.elapsed, usage.server_cpu, usage.generator_cpu = (
+            clock() - start for clock, start in zip(clocks, starts, strict=True)
+        )
+
+    def count_rows(self, table: str) -> int:
+        uri = f"{Path(self.store).resolve().as_uri()}?mode=ro"
+        with closing(sqlite3.connect(uri, uri=True)) as db:
+            return int(db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
+
     def memory(self) -> int:
         """Resident bytes."""
         return self.process.memory_info().rss
 
     async def stop(self, seconds: float) -> None:
-        """As a deploy would."""
+        """With SIGTERM, as a deploy does."""
         self._child.terminate()
         try:
             await asyncio.wait_for(self._child.wait(), seconds)
         except TimeoutError:
             raise BenchError(f"the server didn't stop within {seconds} s") from None
+
+
+def store_bytes(store: str) -> int:
+    """The size of a temporary store, with its write-ahead log."""
+    return sum(file.stat().st_size for file in Path(store).parent.iterdir())
+
+
+def clean_environment() -> dict[str, str]:
+    """Without the shell's own settings, which would silently change what is measured."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("SESSIONWIRE_")}
 
 
 def allow_many_sockets() -> int:
@@ -87,12 +128,10 @@ async def running(contender: Contender, store_dir: Path) -> AsyncIterator[Server
 
 @asynccontextmanager
 async def running_on(contender: Contender, store: str) -> AsyncIterator[Server]:
-    # Settings in the caller's shell would quietly change what is measured.
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("SESSIONWIRE_")}
-    command = contender.command(store)
+    command, env = contender.command(store), clean_environment() | dict(contender.variables)
     try:
         process = await asyncio.create_subprocess_exec(
-            *command, env={**inherited, **contender.variables}, stdout=asyncio.subprocess.PIPE
+            *command, env=env, stdout=asyncio.subprocess.PIPE
         )
     except FileNotFoundError:
         raise BenchError(f"{command[0]} is not installed") from None

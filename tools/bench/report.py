@@ -1,8 +1,8 @@
 """The comparison's results as a table."""
 
 from .contenders import BASELINES
-from .figures import markdown, ms
 from .measurement import Measurement, Results
+from .tables import markdown, ms
 
 _HEADER = (
     "workload",

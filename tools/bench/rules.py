@@ -47,7 +47,7 @@ _RULES: dict[str, Callable[[range], _Schema]] = {
 
 
 async def _keystroke_ms(wire: Sessionwire, kind: str, fields: int) -> float:
-    """Half of the rules lack their answer, and the others have one that may not apply."""
+    """Half of the rules require a field that is empty. The others' fields are filled in."""
     each = range(fields // 2)
     schema = {"properties": {f"q{n}": _TEXT for n in each}} | _RULES[kind](each)
     data = {f"q{n}": "no" if n % 2 else "yes" for n in each} | {f"a{n}": "x" for n in each[1::2]}

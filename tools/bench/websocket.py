@@ -26,7 +26,7 @@ class BenchError(Exception):
 def _new_socket() -> socket.socket:
     sock = socket.socket()
     if sys.platform == "linux":
-        # With half of one address's ports taken, finding a free one takes it milliseconds.
+        # Once half of an address's ports are taken, Linux needs milliseconds to find a free one.
         sock.setsockopt(socket.IPPROTO_IP, socket.IP_BIND_ADDRESS_NO_PORT, 1)
         sock.bind((next(_sources), 0))
     return sock

@@ -14,7 +14,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from threading import Thread
 
-import jwt
 from playwright.async_api import async_playwright, expect
 
 from sessionwire.client import Session, connect
@@ -116,9 +115,8 @@ async def trace(origin: str, session: Session, options: argparse.Namespace) -> b
 
 
 async def measure(options: argparse.Namespace) -> list[tuple[float, float]]:
-    contender = Sessionwire(analysis=False)
-    grant = {"sub": "bench", "role": "service", "sessions": ["*"], "exp": int(time.time()) + 3600}
-    token = jwt.encode(grant, contender.variables["SESSIONWIRE_SECRET"])
+    contender = Sessionwire()
+    token = contender.token("bench", "service")
     with TemporaryDirectory() as folder, site(Path(folder)) as origin:
         contender.variables = {**contender.variables, "SESSIONWIRE_ORIGINS": origin}
         async with running(contender, Path(gettempdir())) as server:

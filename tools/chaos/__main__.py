@@ -13,7 +13,8 @@ from pathlib import Path
 
 import uvloop
 
-from tools.bench.postgres import Postgres
+from tools.bench.cli import positive
+from tools.postgres import Postgres
 
 from .checker import check
 from .faults import WEIGHTS
@@ -21,13 +22,7 @@ from .plan import Plan
 from .planted import PLANTS
 from .run import run
 
-MOST_SHOWN = 20
-
-
-def positive(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return number
+MAX_SHOWN = 20
 
 
 def options() -> argparse.Namespace:
@@ -59,7 +54,7 @@ def passes(store: str, plan: Plan, keep: bool) -> bool:
     figures |= {f"  {rule}": n for rule, n in Counter(v.rule for v in violations).items()}
     for name, figure in figures.items():
         print(f"  {name:24}{figure:>12,}")
-    for violation in violations[:MOST_SHOWN]:
+    for violation in violations[:MAX_SHOWN]:
         print(f"{violation.rule} in {violation.session}: {violation.detail}")
     if not (violations or keep):
         shutil.rmtree(folder)

@@ -1,8 +1,8 @@
 """Judges a run from its files. It knows the protocol, and imports only the standard library.
 
 For each session there is what the clients sent, were told and were shown, and what a new node read
-from the store after all the others had been killed. For the run there are the faults, the errands,
-and the effects that handlers had outside.
+from the store after all the others had been killed. For the run there are the faults, the
+scenarios, and the effects that handlers had outside.
 """
 
 import gzip
@@ -19,9 +19,9 @@ Findings = Iterator[tuple[str, str]]
 
 EVENT_FIELDS = ("seq", "at", "name", "id", "by", "data", "patch")
 EXIT_SECONDS = 30
-AFTERMATH_SECONDS = 2
+RECOVERY_SECONDS = 2
 """How long nodes may take to find their store again."""
-MOST_CRASHES = 3
+MAX_CRASHES = 3
 
 
 class Violation(NamedTuple):
@@ -50,7 +50,7 @@ def check(folder: Path) -> Verdict:
 
 
 def read_run(folder: Path) -> Json:
-    """Its `effects` are by session, and then by the question's id or the event's seq."""
+    """`effects` is keyed by session, and then by the question's id or the event's seq."""
     effects: Json = defaultdict(lambda: defaultdict(list))
     for log in folder.glob("*.log"):
         for line in log.read_bytes().splitlines():
@@ -78,14 +78,14 @@ def judge(history: Json, stored: Json, effects: dict[Any, list[Json]]) -> list[V
 def judge_run(run: Json) -> list[Violation]:
     findings = [("the nodes", _exits(run["faults"])), ("the handlers", _keys(run["effects"]))]
     findings += [(id, _reruns(effects, run["faults"])) for id, effects in run["effects"].items()]
-    for errand in [*run["signups"], *run["erases"]]:
-        id = errand["session"]
-        if not errand["finished"]:
+    for scenario in [*run["signups"], *run["erases"]]:
+        id = scenario["session"]
+        if not scenario["finished"]:
             findings.append((id, iter([("stuck", "the client was refused, or gave up waiting")])))
         else:
-            is_signup = "card" in errand
+            is_signup = "card" in scenario
             findings.append(
-                (id, _signup(errand, run["effects"][id]) if is_signup else _erase(errand))
+                (id, _signup(scenario, run["effects"][id]) if is_signup else _erase(scenario))
             )
     return [Violation(rule, where, detail) for where, found in findings for rule, detail in found]
 
@@ -180,7 +180,7 @@ def _replay(history: Json, stored: Json) -> Findings:
 
 
 def _streams(stored: Json) -> Findings:
-    """Each ended without the audit's help, and the transcript has all of the log's text."""
+    """Each stream ended during the run, and the transcript has all of the log's text."""
     texts, still_open = {}, set()
     for event in stored["log"]:
         for _, path, *values in event["patch"]:
@@ -210,7 +210,7 @@ def _answers(stored: Json, effects: dict[Any, list[Json]]) -> Findings:
             replies[message.get("replyTo")].append(text)
     for question in (message for message in stored["messages"] if message["type"] == "user"):
         id, text = question["id"], question["content"]
-        is_given_up = len(effects[id]) > MOST_CRASHES and replies[id] == ["failed"]
+        is_given_up = len(effects[id]) > MAX_CRASHES and replies[id] == ["failed"]
         if replies[id] != ["failed" if "fail-" in text else f"{text} "] and not is_given_up:
             yield "answer", f"the question {id}, {text!r}, has the replies {replies[id]}"
 
@@ -247,7 +247,7 @@ def _reruns(effects: dict[Any, list[Json]], faults: list[Json]) -> Findings:
                 (fault["kind"], fault["node"])
                 for fault in faults
                 if fault["began"] <= second["time"]
-                and first["time"] <= fault["ended"] + AFTERMATH_SECONDS
+                and first["time"] <= fault["ended"] + RECOVERY_SECONDS
             ]
             # Any frozen node can hold the session's lock for longer than a lease. To one that
             # starts with its clock ahead, the others' leases look like those of a crash.

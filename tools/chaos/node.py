@@ -1,4 +1,4 @@
-"""One server process, and the key to it."""
+"""One server process, and tokens for it."""
 
 import asyncio
 import os
@@ -13,7 +13,9 @@ from pathlib import Path
 
 import jwt
 
-from .plan import JOB_LEASE, PATIENCE, STREAM_TIMEOUT
+from tools.bench.process import clean_environment
+
+from .plan import JOB_LEASE, STREAM_TIMEOUT, TIMEOUT_SECONDS
 
 SECRET = secrets.token_urlsafe(32)
 DAYS = 3650
@@ -50,15 +52,17 @@ class Node:
         self.prefix = ""
         self.has_handlers = True
         self.busy = asyncio.Lock()
-        """Held by the fault that is working on it."""
+        """Held while a fault acts on this node."""
         self.began_answer = asyncio.Event()
         self.process: asyncio.subprocess.Process | None = None
-        self._ways = cycle([ALONE, MOUNTED, MOUNTED] if number == 2 else [MOUNTED, MOUNTED, ALONE])
+        self._commands = cycle(
+            [ALONE, MOUNTED, MOUNTED] if number == 2 else [MOUNTED, MOUNTED, ALONE]
+        )
         self._log, self._clock = folder / f"{self.name}.log", folder / f"{self.name}.clock"
         self._clock.touch()
         self.set_clock(0)
         self._copying: asyncio.Task[None] | None = None
-        self._variables = {k: v for k, v in os.environ.items() if not k.startswith("SESSIONWIRE_")}
+        self._variables = clean_environment()
         self._variables |= {f"SESSIONWIRE_{k}": str(v) for k, v in SETTINGS.items()}
         self._variables |= {"SESSIONWIRE_STORE": store, "CHAOS_PLANT": plant}
         self._variables |= {"CHAOS_CLOCK": str(self._clock.resolve())}
@@ -70,9 +74,9 @@ class Node:
 
     async def start(self, *, handlers: bool = True) -> None:
         """Like a supervisor, this tries again: the database may be down just now."""
-        (command, self.prefix), self.has_handlers = next(self._ways), handlers
-        deadline = time.monotonic() + PATIENCE
-        while not await asyncio.wait_for(self._try_to_start(command), PATIENCE):
+        (command, self.prefix), self.has_handlers = next(self._commands), handlers
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while not await asyncio.wait_for(self._try_to_start(command), TIMEOUT_SECONDS):
             if time.monotonic() > deadline:
                 raise RuntimeError(f"{self.name} doesn't start. See {self._log}.")
 
@@ -81,7 +85,7 @@ class Node:
             *[sys.executable, "-m", *command, "--port", "0"],
             cwd=Path(__file__).parents[2],
             env=self._variables | {"CHAOS_HANDLERS": "yes" if self.has_handlers else ""},
-            stdout=asyncio.subprocess.PIPE,  # A file would fill up with the store.
+            stdout=asyncio.subprocess.PIPE,  # The full-disk fault would also hit a log file.
             stderr=asyncio.subprocess.STDOUT,
         )
         settled = asyncio.Event()
@@ -114,4 +118,4 @@ class Node:
         if self.process and self.process.returncode is None:
             os.kill(self.process.pid, how)
         if self._copying:
-            await asyncio.wait_for(asyncio.shield(self._copying), PATIENCE)
+            await asyncio.wait_for(asyncio.shield(self._copying), TIMEOUT_SECONDS)

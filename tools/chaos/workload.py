@@ -1,4 +1,4 @@
-"""Clients that write sessions together, and note all that they send, are told and are shown."""
+"""Clients that write sessions together, and record their ops, answers and events."""
 
 import asyncio
 import gzip
@@ -52,14 +52,14 @@ class Tab:
         self._marks: Iterator[str] = (f"<{name}{n}>" for n in count(1))
         self._shown: list[Event | None] = []
         self._states: list[msgspec.Raw] = []
-        self._note_state()
+        self._record_state()
         self.watching = asyncio.create_task(self._watch(session.events()))
 
     def history(self) -> dict[str, Any]:
-        self._note_state()
+        self._record_state()
         return {"name": self._name, "sent": self.sent, "shown": self._shown, "states": self._states}
 
-    def _note_state(self) -> None:
+    def _record_state(self) -> None:
         state = {"seq": self.session.seq, "state": self.session.state}
         self._states.append(msgspec.Raw(msgspec.json.encode(state)))
 
@@ -70,15 +70,15 @@ class Tab:
                     self._shown.append(await anext(events))
                 except EventsMissed:
                     self._shown.append(None)
-                    self._note_state()
+                    self._record_state()
 
     def send(self, op: str, mark: str = "", expect: Any = None, **args: Any) -> Awaitable[None]:
         """`mark` is a text that only this op carries, and that its event has to show."""
         entry = {"op": op, "mark": mark, "args": args, "expect": expect}
         self.sent.append(entry)
-        return self._note_answer(entry, self.session.op(op, args, expect=expect))
+        return self._record_answer(entry, self.session.op(op, args, expect=expect))
 
-    async def _note_answer(self, entry: dict[str, Any], answer: Awaitable[Ack]) -> None:
+    async def _record_answer(self, entry: dict[str, Any], answer: Awaitable[Ack]) -> None:
         try:
             entry["ack"] = await answer
         except SessionwireError as refusal:
@@ -148,7 +148,7 @@ class Tab:
         return self.send("preferences.update", mark, expect, updates=updates)
 
 
-def _at_rest(tabs: list[Tab]) -> bool:
+def _is_settled(tabs: list[Tab]) -> bool:
     """Jobs run in order, so with the last question answered there is no more to come."""
     messages = tabs[0].session.state["messages"]
     questions = [m["id"] for m in messages if m["type"] == "user"]
@@ -156,7 +156,7 @@ def _at_rest(tabs: list[Tab]) -> bool:
     return answered.issuperset(questions[-1:]) and len({tab.session.seq for tab in tabs}) == 1
 
 
-async def converse(
+async def write_session(
     id: str, clients: dict[str, Client], plan: Plan, progress: Progress, folder: Path
 ) -> None:
     """Write one session, and leave its history in `folder`. The checker reports one that hung."""
@@ -165,8 +165,8 @@ async def converse(
     def on_ack() -> None:
         progress.acknowledged += 1
         progress.changed.set()
-        if not patience.expired():
-            patience.reschedule(asyncio.get_running_loop().time() + plan.patience)
+        if not timeout.expired():
+            timeout.reschedule(asyncio.get_running_loop().time() + plan.timeout)
 
     async def take_part(name: str, client: Client) -> None:
         tab = Tab(name, await client.session(id), Random(f"{plan.seed} {id} {name}"), on_ack)
@@ -175,10 +175,10 @@ async def converse(
 
     finished = False
     with suppress(TimeoutError):
-        async with asyncio.timeout(plan.patience) as patience:
+        async with asyncio.timeout(plan.timeout) as timeout:
             await asyncio.gather(*(take_part(name, client) for name, client in clients.items()))
             await tabs[0].ask(QUESTIONS[0])
-            await until(lambda: _at_rest(tabs))
+            await until(lambda: _is_settled(tabs))
             finished = True
     history = {"session": id, "finished": finished, "clients": [tab.history() for tab in tabs]}
     for client in clients.values():

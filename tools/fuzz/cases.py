@@ -17,7 +17,7 @@ async def run_case(target: str, seed: int, tally: Counter[str]) -> None:
     rng = Random(f"{target} {seed}")
     errors = BufferingHandler(capacity=10**6)
     errors.setLevel(logging.ERROR)
-    logging.root.addHandler(errors)  # This also hears of exceptions in the loop's callbacks.
+    logging.root.addHandler(errors)  # This also catches exceptions in the loop's callbacks.
     try:
         async with asyncio.timeout(HUNG_SECONDS), running_rig(rng, tally) as rig:
             await TARGETS[target](rng, rig)

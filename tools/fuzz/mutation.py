@@ -100,7 +100,7 @@ def _changed(rng: Random, old: Any, neighbour: Any) -> Any:
     return not old if type(old) is bool else rng.choice([*_NUMBERS, float(old)])
 
 
-def swollen(rng: Random, args: Any) -> Any:
+def enlarged(rng: Random, args: Any) -> Any:
     """A copy that is nearly as large as an op may be, so that a few of them outgrow a frame."""
     args = clone(args)
     filler = rng.choice(["ab cd ", "\x01", "😀é"]) * rng.choice([20_000, 42_000])

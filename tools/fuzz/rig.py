@@ -23,13 +23,14 @@ from sessionwire.settings import Settings
 from sessionwire.storage import SqliteStore
 from sessionwire.transport.authentication import Authenticator
 from sessionwire.transport.connections import Connections
+from tools.clock import ManualClock
 
-from .clock import JumpingClock
 from .mutation import encode
 from .oracles import FRAME_BYTES, require, require_equal, require_schema
 from .peer import Peer
 from .seeds import SESSION, Object
 
+START_MS = 1_800_000_000_000
 MEMORY = Path("/dev/shm")  # Waiting for the disk would find nothing.
 # With these, a short case reaches the archive, the trimming of the log and the limits.
 TIGHT: list[Object] = [
@@ -53,7 +54,7 @@ class Rig:
     watcher: Peer
     """It is subscribed from the start, and sends nothing else."""
 
-    def __init__(self, runtime: Runtime, clock: JumpingClock, tally: Counter[str]) -> None:
+    def __init__(self, runtime: Runtime, clock: ManualClock, tally: Counter[str]) -> None:
         self.runtime, self.clock, self.tally = runtime, clock, tally
         self.connections = Connections(runtime, Authenticator(runtime, self._identify))
 
@@ -112,7 +113,7 @@ class Rig:
 @asynccontextmanager
 async def running_rig(rng: Random, tally: Counter[str]) -> AsyncIterator[Rig]:
     with TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder:
-        settings, clock = Settings(burst=10**6, **rng.choice(TIGHT)), JumpingClock()
+        settings, clock = Settings(burst=10**6, **rng.choice(TIGHT)), ManualClock(START_MS)
         store = SqliteStore(Path(folder, "fuzz.db"))
         runtime = Runtime(store, settings, NodeClock(clock), Registry(), Hooks())
         rig = Rig(runtime, clock, tally)

@@ -34,7 +34,7 @@ async def check_round_trip(rig: Rig, session: str = SESSION) -> None:
 
 
 def _kept(export: Object, with_data: bool) -> Any:
-    """A copy's open messages are interrupted, and its forms are judged afresh."""
+    """A copy's open messages are interrupted, and its forms are validated again."""
     state = export["state"]
     form_keys = ["schema", "status", "data"] if with_data else ["schema", "status"]
     return {

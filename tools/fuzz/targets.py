@@ -11,7 +11,7 @@ from sessionwire.protocol.patch import apply
 from sessionwire.runtime.copying import export_session, import_session
 
 from . import model
-from .mutation import any_value, clone, encode, garbled, mutated, places, swollen, varied
+from .mutation import any_value, clone, encode, enlarged, garbled, mutated, places, varied
 from .oracles import FRAME_BYTES, REFUSALS, require, require_equal, require_schema
 from .peer import Peer
 from .rig import Rig
@@ -52,15 +52,15 @@ def _with_one_field_varied(rng: Random, sent: Any) -> Any:
 
 
 async def ops(rng: Random, rig: Rig, steps: int = 120) -> None:
-    """It mostly follows the script, so that an op often finds what it needs."""
+    """Mostly follows the script, so that an op often finds what it needs."""
     service, user = await rig.connect("service"), await rig.connect("user")
-    place, wildness = rng.randrange(len(SCRIPT)), rng.choice([0.2, 0.5, 0.8])
+    place, mutation_rate = rng.randrange(len(SCRIPT)), rng.choice([0.2, 0.5, 0.8])
     is_heavy = rng.random() < 0.1
     for number in range(steps):
         place += rng.choice([1] * 16 + [0, 0, -2, -5, rng.randrange(len(SCRIPT))])
         name, args = SCRIPT[place % len(SCRIPT)]
-        args = swollen(rng, args) if is_heavy and rng.random() < 0.7 else args
-        args = varied(rng, args) if rng.random() < wildness else args
+        args = enlarged(rng, args) if is_heavy and rng.random() < 0.7 else args
+        args = varied(rng, args) if rng.random() < mutation_rate else args
         await rig.send(user if rng.random() < 0.15 else service, message(name, args, f"op{number}"))
         if rng.random() < 0.05:
             await rig.check()

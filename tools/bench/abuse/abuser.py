@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import json
 
 from tools.bench.contenders.sessionwire import Sessionwire
-from tools.bench.scale.tab import Message, Tab
+from tools.bench.tab import Message, Tab
 from tools.bench.websocket import HOST, TEXT, frame
 
 _ids = count()
@@ -24,7 +24,7 @@ def op(session: str, name: str, /, **args: object) -> Message:
     return {"type": "op", "session": session, "id": f"{next(_ids)}", "op": name, "args": args}
 
 
-class Line(NamedTuple):
+class Connection(NamedTuple):
     """A TCP connection. The server may drop it, and then sending does nothing."""
 
     socket: socket.socket
@@ -59,25 +59,25 @@ class Abuser:
             with ExitStack() as cleanup:
                 await tab.open(self._port, cleanup)
 
-    async def line(self) -> Line:
+    async def connection(self) -> Connection:
         sock = self._cleanup.enter_context(socket.socket())
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
         sock.setblocking(False)
         await asyncio.get_running_loop().sock_connect(sock, (HOST, self._port))
-        return Line(sock)
+        return Connection(sock)
 
-    async def websocket(self, *, hello: bool, headers: str = "") -> Line:
-        line = await self.line()
+    async def websocket(self, *, hello: bool, headers: str = "") -> Connection:
+        connection = await self.connection()
         upgrade = (
             "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
             "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
         )
-        await line.send([self.head("GET", "ws", token=False, headers=upgrade + headers)])
-        await line.receive()
+        await connection.send([self.head("GET", "ws", token=False, headers=upgrade + headers)])
+        await connection.receive()
         if hello:
-            await line.send([text(self.hello)])
-            await line.receive()
-        return line
+            await connection.send([text(self.hello)])
+            await connection.receive()
+        return connection
 
     def head(self, method: str, route: str, *, token: bool, headers: str = "") -> bytes:
         """The start of a request for a route under /v1."""

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from tools.bench.scale.tab import subscribe
+from tools.bench.tab import subscribe
 from tools.bench.websocket import PING, TEXT, frame
 
-from .abuser import Abuser, Line, op, text
+from .abuser import Abuser, Connection, op, text
 
 Step = Callable[[Abuser], Coroutine[Any, Any, None]]
 Pieces = Callable[[Abuser], Iterable[bytes]]
@@ -25,30 +25,30 @@ class Case(NamedTuple):
     run: Step
     prepare: Step | None = None
     has_handler: bool = False
-    """It runs on an app whose reply handler is a plain function that never returns."""
+    """The case runs on an app whose reply handler is a plain function that never returns."""
 
 
-async def _all_at_once(lines: list[Line], pieces: Iterable[bytes], reads: bool) -> None:
+async def _all_at_once(connections: list[Connection], pieces: Iterable[bytes], reads: bool) -> None:
     pieces = list(pieces)
-    work: list[Awaitable[None]] = [line.send(pieces) for line in lines]
-    await asyncio.gather(*work, *(line.read_all() for line in lines if reads))
+    work: list[Awaitable[None]] = [connection.send(pieces) for connection in connections]
+    await asyncio.gather(*work, *(connection.read_all() for connection in connections if reads))
 
 
 def sockets(count: int, pieces: Pieces, *, hello: bool = True, reads: bool = False) -> Step:
-    """So many WebSockets, which then all send the same."""
+    """Opens `count` WebSockets, which then all send the same bytes."""
 
     async def run(abuser: Abuser) -> None:
-        lines = [await abuser.websocket(hello=hello, headers=_DEFLATE) for _ in range(count)]
-        await _all_at_once(lines, pieces(abuser), reads)
+        connections = [await abuser.websocket(hello=hello, headers=_DEFLATE) for _ in range(count)]
+        await _all_at_once(connections, pieces(abuser), reads)
 
     return run
 
 
 def requests(count: int, pieces: Pieces, *, reads: bool = False) -> Step:
-    """So many HTTP connections, which then all send the same."""
+    """Opens `count` HTTP connections, which then all send the same bytes."""
 
     async def run(abuser: Abuser) -> None:
-        await _all_at_once([await abuser.line() for _ in range(count)], pieces(abuser), reads)
+        await _all_at_once([await abuser.connection() for _ in range(count)], pieces(abuser), reads)
 
     return run
 
@@ -115,11 +115,11 @@ def _queries(_: Abuser) -> list[bytes]:
 
 
 async def _hellos(abuser: Abuser) -> None:
-    async def keep_arriving() -> None:
+    async def keep_connecting() -> None:
         for _ in range(200):
             (await abuser.websocket(hello=True)).socket.close()
 
-    await asyncio.gather(*(keep_arriving() for _ in range(200)))
+    await asyncio.gather(*(keep_connecting() for _ in range(200)))
 
 
 async def big_state(abuser: Abuser) -> None:

@@ -1,10 +1,10 @@
-"""Cases that aim at what the engine holds and copies: large states, archives and many sessions."""
+"""Cases that aim at what the server holds and copies: large states, archives and many sessions."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 
-from tools.bench.scale.tab import Message, subscribe
+from tools.bench.tab import Message, subscribe
 
 from .abuser import Abuser, op, text
 from .cases import Case, Step
@@ -20,15 +20,15 @@ def sends(messages: Messages) -> Step:
     """One socket, which reads all that it gets, and keeps 20 messages unanswered."""
 
     async def run(abuser: Abuser) -> None:
-        line, answered = await abuser.websocket(hello=True), 0
+        connection, answered = await abuser.websocket(hello=True), 0
         for sent, message in enumerate(messages(), 1):
-            await line.send([text(message)])
-            while sent - answered >= 20 and (received := await line.receive()):
+            await connection.send([text(message)])
+            while sent - answered >= 20 and (received := await connection.receive()):
                 answered += sum(
                     map(received.count, (b'"ack"', b'"error"', b'"ready"', b'"result"'))
                 )
                 await asyncio.sleep(0)
-        await line.read_all()
+        await connection.read_all()
 
     return run
 

@@ -2,8 +2,7 @@
 
 import sys
 
-from tools.bench.contender import Contender
-
+from .interface import Contender
 from .sessionwire import InFastAPI, Sessionwire
 from .socketio import SocketIO
 from .ws import BareWs, PythonFloor
@@ -13,10 +12,10 @@ CONTENDERS: dict[str, Contender] = {
     "node-socketio": SocketIO("node", "node_socketio.js"),
     "node-ws": BareWs(),
     "python-floor": PythonFloor(),
-    "sessionwire": Sessionwire(analysis=False),
-    "sessionwire-fastapi": InFastAPI(analysis=False),
+    "sessionwire": Sessionwire(),
+    "sessionwire-fastapi": InFastAPI(),
     "sessionwire+analysis": Sessionwire(analysis=True),
-    "sessionwire-postgres": Sessionwire(analysis=False, database="postgres"),
+    "sessionwire-postgres": Sessionwire(database="postgres"),
 }
 
 BASELINES = "python-socketio", "node-socketio"

@@ -9,8 +9,9 @@ from typing import Literal
 import jwt
 from msgspec import Struct, json
 
-from tools.bench.contender import SERVERS, Op, Received
 from tools.bench.websocket import BenchError
+
+from .interface import SERVERS, Op, Received
 
 _TOKEN_SECONDS = 7 * 24 * 3600
 
@@ -29,7 +30,11 @@ class Sessionwire:
     path = "/v1/ws"
 
     def __init__(
-        self, *, analysis: bool, database: Literal["sqlite", "postgres"] = "sqlite", **settings: str
+        self,
+        *,
+        analysis: bool = False,
+        database: Literal["sqlite", "postgres"] = "sqlite",
+        **settings: str,
     ) -> None:
         self.database: Literal["sqlite", "postgres"] | None = database
         self._secret = secrets.token_hex(32)

@@ -5,22 +5,19 @@ from typing import Literal
 
 from msgspec import Struct, json
 
-from tools.bench.contender import SERVERS, Op, Received
 from tools.bench.websocket import BenchError
+
+from .interface import SERVERS, Op, Received, Relayed
 
 _OPEN, _PING, _PONG = b"0", b"2", b"3"
 _CONNECT, _EVENT, _ACK = b"40", b"42", b"43"
-
-
-class _Relayed(Struct, gc=False):
-    id: str
 
 
 class _Event(Struct, array_like=True, gc=False):
     """With connection state recovery, an offset follows these."""
 
     name: str
-    op: _Relayed
+    op: Relayed
 
 
 _decode_event = json.Decoder(_Event).decode

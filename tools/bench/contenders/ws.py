@@ -1,19 +1,14 @@
-"""The floors: bare broadcasts, which do the least that any WebSocket server has to do."""
+"""Bare relays. They do the least that any WebSocket server must, so their cost is a floor."""
 
 import sys
 from collections.abc import Mapping
 from typing import Literal
 
-from msgspec import Struct, json
+from msgspec import json
 
-from tools.bench.contender import SERVERS, Op, Received
+from .interface import SERVERS, Op, Received, Relayed
 
-
-class _Relayed(Struct, gc=False):
-    id: str
-
-
-_decode_event = json.Decoder(_Relayed).decode
+_decode_event = json.Decoder(Relayed).decode
 
 
 class BareWs:

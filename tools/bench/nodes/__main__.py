@@ -1,20 +1,15 @@
 """The command line: `python -m tools.bench.nodes`."""
 
-import gc
-import sys
 from argparse import ArgumentParser
 from itertools import product
 
-import uvloop
-
+from tools.bench.cli import add_quick, add_seconds, positive, run
 from tools.bench.contenders.sessionwire import Sessionwire
-from tools.bench.figures import markdown, p50_p99
 from tools.bench.load import connected
-from tools.bench.options import add_quick, add_seconds, positive
-from tools.bench.postgres import Postgres
 from tools.bench.process import running_on
-from tools.bench.websocket import BenchError
+from tools.bench.tables import markdown, p50_p99
 from tools.bench.workloads import Workload, chat_message
+from tools.postgres import Postgres
 
 from .contention import contend
 
@@ -25,10 +20,10 @@ Placements = dict[str, tuple[int, int]]
 """The ports of a session's two clients."""
 
 
-async def _crossing(node: Sessionwire, where: Placements, work: Workload, seconds: float) -> str:
+async def _latency(node: Sessionwire, where: Placements, work: Workload, seconds: float) -> str:
     rows = []
     for n, (name, ports) in enumerate(where.items()):
-        async with connected(node, work, *ports, prefix=f"crossing{n}-") as load:
+        async with connected(node, work, *ports, prefix=f"latency{n}-") as load:
             await load.pace(seconds / 10)
             rows.append((name, f"{work.rate:,}", *p50_p99(await load.pace(seconds))))
     return markdown(("writer and reader on", "ops/s", "p50 ms", "p99 ms"), rows)
@@ -47,11 +42,11 @@ async def _contention(node: Sessionwire, where: Placements, seconds: float) -> s
 
 
 async def report(workload: Workload, seconds: float) -> None:
-    node = Sessionwire(analysis=False, database="postgres")
+    node = Sessionwire(database="postgres")
     with Postgres() as postgres:
         async with running_on(node, postgres.url()) as a, running_on(node, postgres.url()) as b:
             where = {"one node": (a.port, a.port), "two nodes": (a.port, b.port)}
-            print(await _crossing(node, where, workload, seconds), end="\n\n", flush=True)
+            print(await _latency(node, where, workload, seconds), end="\n\n", flush=True)
             print(await _contention(node, where, seconds / 2))
 
 
@@ -59,19 +54,14 @@ def main() -> None:
     parser = ArgumentParser(
         "python -m tools.bench.nodes", description="Time two nodes on PostgreSQL."
     )
-    parser.add_argument("--rate", type=positive, default=100, help="ops/s that cross; default: 100")
+    parser.add_argument("--rate", type=positive, default=100, help="ops a second; default: 100")
     add_seconds(parser, 10)
     add_quick(parser)
     options = parser.parse_args()
     workload = Workload(chat_message, sessions=20, clients=2, rate=options.rate)
-    gc.disable()  # A pause in the generator would show up as the server's latency.
-    try:
-        if options.quick:
-            uvloop.run(report(workload.tiny(), _QUICK_SECONDS))
-        else:
-            uvloop.run(report(workload, options.seconds))
-    except BenchError as error:
-        sys.exit(f"The run failed: {error}")
+    if options.quick:
+        workload, options.seconds = workload.tiny(), _QUICK_SECONDS
+    run("The run", report(workload, options.seconds))
     print("\nEvery event reached every client, once and in one order.")
 
 

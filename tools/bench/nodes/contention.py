@@ -1,21 +1,20 @@
 """One session, written through several connections at once."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import ExitStack
 from time import perf_counter
 
-from tools.bench.contender import Contender, Op
-from tools.bench.load import PATIENCE
-from tools.bench.websocket import BenchError, WebSocket
+from tools.bench.contenders.interface import Contender, Op
+from tools.bench.tab import WaitingClient
+from tools.bench.websocket import BenchError
 from tools.bench.workloads import chat_message
 
 
-class Writer(WebSocket):
-    """Sends an op for each ack, and notes every event of the session, whoever caused it."""
+class Writer(WaitingClient):
+    """Sends an op for each ack, and records every event of the session, whoever caused it."""
 
     def __init__(self, contender: Contender, session: str, name: str) -> None:
-        super().__init__(contender.path)
+        super().__init__(contender.path, contender.join(session))
         self._contender, self._session, self.name = contender, session, name
         self.sent: dict[str, float] = {}
         self.events: list[str] = []
@@ -23,8 +22,6 @@ class Writer(WebSocket):
         self.acks = 0
         self.joined = False
         self.deadline = 0.0
-        self._error: Exception | None = None
-        self._heard = asyncio.Event()
 
     def write(self, count: int) -> None:
         numbers = range(len(self.sent), len(self.sent) + count)
@@ -33,20 +30,12 @@ class Writer(WebSocket):
         self.send(self._contender.encode(ops))
 
     async def wait_for(self, events: int = 0) -> None:
-        """Until it has joined, is owed no ack, and has this many events."""
-        while not (self.joined and self.acks >= len(self.sent) and len(self.events) >= events):
-            if self._error:
-                raise self._error
-            self._heard.clear()
-            try:
-                await asyncio.wait_for(self._heard.wait(), PATIENCE)
-            except TimeoutError:
-                raise BenchError(f"{self.name} never got all its events and acks") from None
+        """Until the writer has joined, has all its acks, and has this many events."""
+        await self.until(
+            lambda: self.joined and self.acks >= len(self.sent) and len(self.events) >= events
+        )
 
-    def opened(self) -> None:
-        self.send([self._contender.join(self._session)])
-
-    def received(self, payloads: list[bytes]) -> None:
+    def handle(self, payloads: list[bytes]) -> None:
         now = perf_counter()
         for frame in map(self._contender.decode, payloads):
             self.events += frame.events
@@ -55,11 +44,6 @@ class Writer(WebSocket):
             self.joined |= frame.joined
             if frame.acks and now < self.deadline:
                 self.write(frame.acks)
-        self._heard.set()
-
-    def failed(self, error: Exception) -> None:
-        self._error = self._error or error
-        self._heard.set()
 
 
 async def contend(

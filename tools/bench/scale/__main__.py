@@ -1,15 +1,9 @@
 """The command line: `python -m tools.bench.scale [PART...]`."""
 
-import gc
 import os
-import sys
 from argparse import ArgumentParser
 
-import uvloop
-
-from tools.bench.options import add_quick, add_store_dir, positive
-from tools.bench.process import allow_many_sockets
-from tools.bench.websocket import BenchError
+from tools.bench.cli import add_quick, add_store_dir, positive, run
 
 from . import flat, latency, soak, sockets, stored
 
@@ -35,16 +29,10 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := [part for part in options.parts if part not in _PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(_PARTS)}")
-    allow_many_sockets()
     for name in [name for name in os.environ if name.startswith("SESSIONWIRE_")]:
         del os.environ[name]  # They would reach the server that fills the store in this process.
-    gc.disable()  # A pause in the generator would show up as the server's latency.
     for part in options.parts or [part for part in _PARTS if part != "soak"]:
-        try:
-            print(f"### {part}\n\n{uvloop.run(_PARTS[part](options))}\n", flush=True)
-        except BenchError as error:
-            sys.exit(f"{part} failed: {error}")
-        gc.collect()
+        print(f"### {part}\n\n{run(part, _PARTS[part](options))}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,16 +7,16 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
 from tools.bench.contenders.sessionwire import Sessionwire
-from tools.bench.figures import markdown
 from tools.bench.load import connected
 from tools.bench.process import Server, running
+from tools.bench.tables import markdown
 from tools.bench.workloads import Action, Workload, chat_message
 
 _CHAT = Workload(chat_message, sessions=200, clients=2, rate=2000)
 _BURST = 100
 """Ops that are due together. Both sizes thus get the same ops in the same batches."""
 _WINDOW_SECONDS = 30
-"""At least one checkpoint of each session, however often it is put off."""
+"""At least one checkpoint of each session, however often it is postponed."""
 _WARM_UP = 0.2
 """As a share of the window."""
 _OPS_UNTIL_MIDWAY = round((_WARM_UP + 0.5) * _WINDOW_SECONDS * _CHAT.rate / _CHAT.sessions)
@@ -73,7 +73,7 @@ _HEADER = "what grows", "op", "1x", "CPU µs/op", "10x", "CPU µs/op", "change"
 
 async def report(options: Namespace) -> str:
     """Each size has its own server. They run together, so that a busy spell falls on both."""
-    contender, rows = Sessionwire(analysis=False), []
+    contender, rows = Sessionwire(), []
     async with (
         running(contender, options.store_dir) as first,
         running(contender, options.store_dir) as second,

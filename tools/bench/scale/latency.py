@@ -1,4 +1,4 @@
-"""From a send to another tab, while checkpoints, compaction and a stalled reader go on."""
+"""Latency from one tab to another, during checkpoints and compaction, with a stalled reader."""
 
 from argparse import Namespace
 from collections import defaultdict
@@ -6,25 +6,22 @@ from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 from statistics import median
-from time import perf_counter, process_time
 from typing import NamedTuple
 
-from tools.bench.contender import Contender
+from tools.bench.contenders.interface import Contender
 from tools.bench.contenders.sessionwire import Sessionwire
 from tools.bench.contenders.ws import PythonFloor
-from tools.bench.figures import Row, markdown, ms, percentile
 from tools.bench.load import connected
 from tools.bench.process import running
+from tools.bench.tab import Tab, subscribe
+from tools.bench.tables import Row, markdown, ms, percentile
 from tools.bench.websocket import BenchError
 from tools.bench.workloads import Workload, chat_message
-
-from . import store_file
-from .tab import Tab, subscribe
 
 # Each log is full from the start, so that every checkpoint also trims it.
 _WORKLOAD = Workload(chat_message, sessions=100, clients=2, rate=1000, history=100)
 _SECONDS = 25
-"""The stalled reader falls far enough behind to be closed after 15 to 20."""
+"""The stalled reader falls far enough behind to be closed after 15 to 20 s."""
 _HEADER = "server", "p50 ms", "p99 ms", "p99 of each round", "max ms", "server CPU", "generator CPU"
 
 
@@ -37,13 +34,13 @@ class _Round(NamedTuple):
 
 
 async def report(options: Namespace) -> str:
-    """The floor takes its turns too. It shows how much of the tail is the machine's own."""
+    """`python-floor` runs too, to show how much of the tail latency is the machine's."""
     workload, seconds, rounds = (
         (_WORKLOAD.tiny(), 0.05, 1) if options.quick else (_WORKLOAD, _SECONDS, 3)
     )
     kept = str(workload.history)
     contenders: dict[str, Contender] = {
-        "sessionwire": Sessionwire(analysis=False, max_log_events=kept),
+        "sessionwire": Sessionwire(max_log_events=kept),
         "sessionwire+analysis": Sessionwire(analysis=True, max_log_events=kept),
         "python-floor": PythonFloor(),
     }
@@ -80,14 +77,13 @@ async def _measure(
                 reader = Tab(contender.token("stalled", "viewer"), everything)
                 await reader.open(server.port, sockets)
                 reader.stall()
-            clocks = (perf_counter, server.cpu_seconds, process_time)
-            before = [clock() for clock in clocks]
-            latencies = await load.pace(seconds)
-            elapsed, *cpu = (clock() - start for clock, start in zip(clocks, before, strict=True))
+            with server.timed() as usage:
+                latencies = await load.pace(seconds)
         if isinstance(contender, Sessionwire) and seconds == _SECONDS:
-            _check_compacted(store_file.rows(server.store, "log"), len(latencies))
+            _check_compacted(server.count_rows("log"), len(latencies))
     p50, p99 = percentile(latencies, 50), percentile(latencies, 99)
-    return _Round(p50, p99, max(latencies), *(spent / elapsed for spent in cpu))
+    shares = usage.server_cpu / usage.elapsed, usage.generator_cpu / usage.elapsed
+    return _Round(p50, p99, max(latencies), *shares)
 
 
 def _check_compacted(log_rows: int, ops: int) -> None:

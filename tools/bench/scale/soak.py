@@ -5,12 +5,10 @@ from argparse import Namespace
 from functools import partial
 
 from tools.bench.contenders.sessionwire import Sessionwire
-from tools.bench.figures import markdown, p50_p99
 from tools.bench.load import connected
-from tools.bench.process import running
+from tools.bench.process import running, store_bytes
+from tools.bench.tables import markdown, p50_p99
 from tools.bench.workloads import Workload, streamed_reply
-
-from . import store_file
 
 # A log is full after 10,000 events, which takes each of these sessions a little over 8 minutes.
 _WORKLOAD = Workload(partial(streamed_reply, ops_per_reply=50), sessions=50, clients=2, rate=1000)
@@ -30,7 +28,7 @@ async def report(options: Namespace) -> str:
     workload, samples, seconds = _WORKLOAD, 12, options.minutes * 60
     if options.quick:
         workload, samples, seconds = workload.tiny(), 2, 0.1
-    contender, rows, ops = Sessionwire(analysis=False), [], 0
+    contender, rows, ops = Sessionwire(), [], 0
     async with (
         running(contender, options.store_dir) as server,
         connected(contender, workload, server.port) as load,
@@ -42,9 +40,9 @@ async def report(options: Namespace) -> str:
                 f"{sample * seconds / samples / 60:.1f}",
                 f"{ops:,}",
                 f"{server.memory() / 1e6:.1f}",
-                f"{store_file.rows(server.store, 'log'):,}",
-                f"{store_file.rows(server.store, 'archive'):,}",
-                f"{store_file.size(server.store) / 1e6:,.1f}",
+                f"{server.count_rows('log'):,}",
+                f"{server.count_rows('archive'):,}",
+                f"{store_bytes(server.store) / 1e6:,.1f}",
                 *p50_p99(latencies),
             )
             rows.append(row)

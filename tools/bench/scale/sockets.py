@@ -5,16 +5,15 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from time import perf_counter, process_time
+from time import perf_counter
 
 from tools.bench.contenders.sessionwire import Sessionwire
-from tools.bench.figures import Row, markdown
-from tools.bench.load import PATIENCE
+from tools.bench.load import TIMEOUT_SECONDS
 from tools.bench.process import allow_many_sockets, running_on, temporary_store
+from tools.bench.tab import Message, Tab, subscribe
+from tools.bench.tables import Row, markdown
 from tools.bench.websocket import BenchError
 from tools.bench.workloads import chat_message
-
-from .tab import Message, Tab, subscribe
 
 _OPENING_AT_ONCE = 500
 _OTHER_FILES = 100
@@ -40,7 +39,7 @@ async def report(options: Namespace) -> str:
 
 
 async def _measure(count: int, tabs_per_session: int, store_dir: Path) -> Row:
-    contender = Sessionwire(analysis=False)
+    contender = Sessionwire()
     sessions = [f"s{n // tabs_per_session}" for n in range(count)]
     tokens = [contender.token(f"u{n}", "user") for n in range(count)]
     with temporary_store(store_dir) as store:
@@ -61,24 +60,23 @@ async def _measure(count: int, tabs_per_session: int, store_dir: Path) -> Row:
                 ]
                 _check_open(tabs)
                 signalled = perf_counter()
-                await server.stop(PATIENCE)
+                await server.stop(TIMEOUT_SECONDS)
                 stopped = perf_counter()
         async with running_on(contender, store) as server:
             with ExitStack() as sockets:
-                clocks = (perf_counter, server.cpu_seconds, process_time)
-                before = [clock() for clock in clocks]
-                await _open(resuming, server.port, sockets)
-                resume, *cpu = (clock() - at for clock, at in zip(clocks, before, strict=True))
+                started = perf_counter()
+                with server.timed() as usage:
+                    await _open(resuming, server.port, sockets)
                 _check_open(resuming)
     if not all(tab.of_type("ready")[0]["resumed"] for tab in resuming):
         raise BenchError("a tab got a snapshot when it could have resumed")
-    spans = stopped - signalled, before[0] - stopped, resume
+    spans = stopped - signalled, started - stopped, usage.elapsed
     return (
         f"{count:,}",
         f"{len(positions):,}",
         f"{memory / count / 1e3:.1f}",
         *(f"{span:.1f}" for span in (*spans, sum(spans))),
-        *(f"{spent / resume:.0%}" for spent in cpu),
+        *usage.shares(),
     )
 
 

@@ -10,13 +10,12 @@ from time import perf_counter
 
 from sessionwire.protocol.patch import apply
 from tools.bench.contenders.sessionwire import Sessionwire
-from tools.bench.figures import Row, markdown, p50_p99
-from tools.bench.process import running_on, temporary_store
+from tools.bench.process import running_on, store_bytes, temporary_store
+from tools.bench.tab import Tab, subscribe
+from tools.bench.tables import Row, markdown, p50_p99
 from tools.bench.websocket import BenchError
 
-from . import store_file
-from .filling import ANSWER, QUESTION, fill, session_id
-from .tab import Tab, subscribe
+from .populate import ANSWER, QUESTION, populate, session_id
 
 _HEADER = "sessions", "file MB", "start-up s", "memory MB", "cold open p50 ms", "p99 ms"
 
@@ -28,11 +27,11 @@ async def report(options: Namespace) -> str:
 
 
 async def _measure(count: int, opens: int, starts: int, store_dir: Path) -> Row:
-    contender = Sessionwire(analysis=False, idle_timeout="24h")
+    contender = Sessionwire(idle_timeout="24h")
     start_ups, memories, latencies = [], [], []
     with temporary_store(store_dir) as store:
         if count:
-            await fill(store, count)
+            await populate(store, count)
         for turn in range(starts):
             if count:
                 _drop_from_page_cache(store)
@@ -42,7 +41,7 @@ async def _measure(count: int, opens: int, starts: int, store_dir: Path) -> Row:
                 memories.append(server.memory())
                 for number in random.Random(turn).sample(range(count), opens):
                     latencies.append(await _open(contender, server.port, session_id(number)))
-        size = store_file.size(store)
+        size = store_bytes(store)
     return (
         f"{count:,}",
         f"{size / 1e6:,.0f}",
@@ -53,7 +52,7 @@ async def _measure(count: int, opens: int, starts: int, store_dir: Path) -> Row:
 
 
 async def _open(contender: Sessionwire, port: int, session: str) -> float:
-    """From dialling until the whole state is there."""
+    """From connecting until the whole state has arrived."""
     tab = Tab(contender.token("reader", "user"), [subscribe(session)])
     with ExitStack() as sockets:
         began = perf_counter()

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-SERVERS = Path(__file__).with_name("servers")
+SERVERS = Path(__file__).parents[1] / "servers"
 
 
 class Op(Struct, tag="op", gc=False):
@@ -14,6 +14,12 @@ class Op(Struct, tag="op", gc=False):
     id: str
     op: str
     args: dict[str, object]
+
+
+class Relayed(Struct, gc=False):
+    """An op that a peer has passed on as it was."""
+
+    id: str
 
 
 class Received(Struct, frozen=True, gc=False):
@@ -29,7 +35,7 @@ class Received(Struct, frozen=True, gc=False):
 
 class Contender(Protocol):
     path: str
-    """Where its WebSocket is."""
+    """The path of the server's WebSocket."""
     variables: Mapping[str, str]
     database: Literal["sqlite", "postgres"] | None
 

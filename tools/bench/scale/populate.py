@@ -13,7 +13,7 @@ from tools.bench.websocket import BenchError
 
 QUESTION = "Hello, I ordered a blue kettle last week and the tracking page shows nothing."
 ANSWER = "Your parcel left our depot this morning, and should be with you tomorrow."
-_MODEL = "model-session"
+_TEMPLATE = "model-session"
 _BATCH = 5000
 
 
@@ -32,22 +32,22 @@ class _Recording(SqliteStore):
         conflicts = await super().commit(writes, node)
         self.node = node
         for write in writes:
-            if write.session == _MODEL and (write.entry or write.checkpoint):
+            if write.session == _TEMPLATE and (write.entry or write.checkpoint):
                 self.writes.append(write)
                 if write.checkpoint and ANSWER.encode() in write.checkpoint:
                     self.has_checkpoint.set()
         return conflicts
 
 
-async def fill(path: str, count: int) -> None:
-    """Each has a log, a checkpoint and a timer."""
+async def populate(path: str, count: int) -> None:
+    """Each session gets a log, a checkpoint and a timer."""
     store = _Recording(path)
     # However long this takes, no timer may come due.
     wire = Sessionwire(store, open=True, checkpoint_interval="50ms", idle_timeout="24h")
     async with wire.lifespan():
-        model = await wire.session(_MODEL)
+        template = await wire.session(_TEMPLATE)
         await asyncio.gather(
-            model.add_message("user", QUESTION), model.add_message("assistant", ANSWER)
+            template.add_message("user", QUESTION), template.add_message("assistant", ANSWER)
         )
         await store.has_checkpoint.wait()
         for first in range(0, count, _BATCH):
@@ -59,7 +59,9 @@ async def fill(path: str, count: int) -> None:
 
 def _renamed(write: Write, id: str) -> Write:
     def record(sealed: bytes | None) -> bytes | None:
-        return sealed and encode_record(decode_record(sealed).replace(_MODEL.encode(), id.encode()))
+        return sealed and encode_record(
+            decode_record(sealed).replace(_TEMPLATE.encode(), id.encode())
+        )
 
     return replace(
         write,

@@ -1,4 +1,4 @@
-"""Work in sessions that lose their log on purpose, so that each keeps a record of its own."""
+"""Scenarios in which the server drops a session's log, so each keeps its own record to check."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,8 +11,8 @@ from websockets.exceptions import WebSocketException
 
 from sessionwire.client import Client
 
+from .bare_socket import Json, Refused, ask, connected
 from .node import token
-from .raw import Json, Refused, ask, greeted
 from .workload import until
 
 T = TypeVar("T")
@@ -42,14 +42,14 @@ async def sign_up(client: Client, record: Json) -> None:
 
 
 async def erase_profile(url: str, random: Random, record: Json) -> None:
-    """Send four ops three times: first, once their conditions have turned, and after an erase.
+    """Send four ops three times: first, once their conditions have flipped, and after an erase.
 
     Each goes on a new connection. To the server, that is a tab that never got its answer.
     """
     user = token(record["session"], "user")
 
     async def exchange(answer: str, **request: Any) -> list[Json]:
-        async with greeted(url, user) as (socket, welcome):
+        async with connected(url, user) as (socket, welcome):
             record["profile"] = welcome["profile"]
             return await ask(socket, answer, session=welcome["profile"], **request)
 
@@ -57,7 +57,7 @@ async def erase_profile(url: str, random: Random, record: Json) -> None:
         op: Json = {"op": "preferences.update", "args": {"updates": {id.strip("#"): True}}}
         op |= {"expect": [[["preferences", "open"], if_open]]}
         try:
-            answers = await _persist(lambda: exchange("ack", type="op", id=id, **op))
+            answers = await _retry(lambda: exchange("ack", type="op", id=id, **op))
         except Refused as refusal:
             return refusal.code
         return "duplicate" if answers[-1].get("duplicate") else "applied"
@@ -66,7 +66,7 @@ async def erase_profile(url: str, random: Random, record: Json) -> None:
         await asyncio.sleep(random.uniform(0, 0.5))
         answers = {id: await prefer(id, None) for id in ("yes", "#yes:1")}
         answers |= {id: await prefer(id, True) for id in ("no", "#no:1")}
-        shown = await _persist(lambda: exchange("ready", type="subscribe"))
+        shown = await _retry(lambda: exchange("ready", type="subscribe"))
         return {"answers": answers, "snapshot": [s for m in shown for s in m.get("patch", [])]}
 
     async def erase() -> None:
@@ -80,11 +80,11 @@ async def erase_profile(url: str, random: Random, record: Json) -> None:
     record["first"] = await send_all()
     await prefer("open", None)
     record["late"] = await send_all()
-    await _persist(erase)
+    await _retry(erase)
     record["erased"] = await send_all()
 
 
-async def _persist(attempt: Callable[[], Awaitable[T]]) -> T:
+async def _retry(attempt: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             with suppress(OSError, WebSocketException, aiohttp.ClientError):

@@ -17,7 +17,7 @@ class Refused(Exception):
 
 
 @asynccontextmanager
-async def greeted(url: str, token: str) -> AsyncIterator[tuple[ClientConnection, Json]]:
+async def connected(url: str, token: str) -> AsyncIterator[tuple[ClientConnection, Json]]:
     """A socket and its welcome."""
     address = f"ws{url.removeprefix('http')}/v1/ws"
     async with connect(address, proxy=None, max_size=None, close_timeout=0) as socket:

@@ -1,4 +1,4 @@
-"""Numbers as the benchmarks print them."""
+"""Percentiles and tables, as the benchmarks print them."""
 
 import math
 from collections.abc import Sequence

@@ -24,11 +24,11 @@ def program(name: str) -> str:
 
 
 class Postgres:
-    """Keywords are PostgreSQL's settings. Its calls block."""
+    """The keyword arguments are PostgreSQL's settings. The methods block."""
 
     def __init__(self, **settings: object) -> None:
         self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": ""} | settings
-        self._user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL won't run as root.
         self._databases = itertools.count(1)
         self.process: subprocess.Popen[bytes] | None = None
 

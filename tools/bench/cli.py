@@ -1,7 +1,30 @@
-"""The options that several benchmarks take."""
+"""What the benchmarks' command lines share."""
 
+import gc
+import sys
 from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Coroutine
 from pathlib import Path
+from typing import Any, TypeVar
+
+import uvloop
+
+from .process import allow_many_sockets
+from .websocket import BenchError
+
+T = TypeVar("T")
+
+
+def run(name: str, measurement: Coroutine[Any, Any, T]) -> T:
+    """Exits with a message if the measurement is void."""
+    allow_many_sockets()
+    gc.disable()  # A pause in the load generator would show up as the server's latency.
+    try:
+        return uvloop.run(measurement)
+    except BenchError as error:
+        sys.exit(f"{name} failed: {error}")
+    finally:
+        gc.collect()
 
 
 def positive(text: str) -> int:

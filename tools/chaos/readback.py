@@ -1,4 +1,4 @@
-"""Reads back what the store holds."""
+"""Reading each session's log, state and transcript back from the store, for the checker."""
 
 import gzip
 from pathlib import Path
@@ -7,14 +7,14 @@ from typing import Any
 import orjson
 from websockets.asyncio.client import ClientConnection
 
+from .bare_socket import ask, connected
 from .node import Node, token
-from .raw import ask, greeted
 
 
-async def audit(reader: Node, folder: Path, since: int) -> None:
+async def read_back(reader: Node, folder: Path, since: int) -> None:
     """Events after `since` are timers that the reader fired."""
     url = f"http://127.0.0.1:{reader.port}{reader.prefix}"
-    async with greeted(url, token("auditor", "service")) as (socket, _):
+    async with connected(url, token("auditor", "service")) as (socket, _):
         for path in sorted(folder.glob("*.clients.gz")):
             id = path.name.removesuffix(".clients.gz")
             stored = await _read(socket, id) | {"since": since}
