@@ -3,7 +3,10 @@ export { apply } from "./core/patch.js";
 export { connect } from "./core/wire.js";
 
 /** @typedef {import("./core/wire.js").Wire} Wire */
-/** @typedef {import("./core/session.js").Session} Session */
+/**
+ * @template [App={}]
+ * @typedef {import("./core/session.js").Session<App>} Session
+ */
 /** @typedef {import("./core/session.js").Form} Form */
 /** @typedef {import("./core/session.js").Component} Component */
 /** @typedef {import("./core/types.js").State} State */

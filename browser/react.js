@@ -2,15 +2,16 @@ import { useCallback, useMemo, useSyncExternalStore } from "react";
 import { emptyState } from "./core/patch.js";
 
 /** @import { Session } from "./core/session.js" */
-/** @import { State } from "./core/types.js" */
+/** @import { State, StateWith } from "./core/types.js" */
 /** @import { Wire } from "./core/wire.js" */
 
 /**
  * A session's state, which renders the component again when it changes. With no session, as on a
  * server, it is the empty state.
- * @template [T=State]
- * @param {Session | null | undefined} session
- * @param {(state: State) => T} [select] Picks a part, so that the others cause no render.
+ * @template [App={}]
+ * @template [T=StateWith<App>]
+ * @param {Session<App> | null | undefined} session
+ * @param {(state: StateWith<App>) => T} [select] Picks a part, so that the others cause no render.
  * @returns {T}
  */
 export function useSession(session, select = (state) => /** @type {T} */ (state)) {
@@ -26,7 +27,8 @@ export function useSession(session, select = (state) => /** @type {T} */ (state)
       let last;
       return () => {
         const state = read();
-        if (last?.state !== state) last = { state, selected: select(state) };
+        if (last?.state !== state)
+          last = { state, selected: select(/** @type {StateWith<App>} */ (state)) };
         return last.selected;
       };
     };

@@ -1,7 +1,7 @@
 /** @import { Session } from "../core/session.js" */
 /** @import { Message, SessionEvent } from "../core/types.js" */
 
-import { apply, lookup } from "../core/patch.js";
+import { apply, isContainer, lookup } from "../core/patch.js";
 
 const PAGE = 20;
 
@@ -25,7 +25,7 @@ function edit(messages, { data }) {
   if (!message) return;
   for (const step of data.patch ?? []) {
     const parent = lookup(message, step[1].slice(0, -1));
-    if (parent && typeof parent === "object") message = apply(message, [step]);
+    if (isContainer(parent)) message = apply(message, [step]);
   }
   messages.set(data.messageId, data.message ?? message);
 }

@@ -10,7 +10,7 @@ import { Store } from "./store.js";
 
 /** @import { Request } from "./outbox.js" */
 /** @import { Token } from "./socket.js" */
-/** @import { Data, Guard, Storage, Summary } from "./types.js" */
+/** @import { Data, OpOptions, Storage, Summary } from "./types.js" */
 
 /** The server's defaults, for writes that are made before its welcome. */
 const LIMITS = {
@@ -19,6 +19,7 @@ const LIMITS = {
   depth: 32,
   window: 2000,
   windowBytes: 2 ** 23,
+  sensitivePaths: [["context", "user", "email"]],
 };
 const PRESENCE_MS = 50;
 
@@ -43,10 +44,6 @@ export class Connection {
   #unsubscribes = new Map();
   /** @type {Set<Replica>} */
   #subscribed = new Set();
-  /** @type {Set<Replica>} Replicas that have read their stored copy, and so can subscribe. */
-  #loaded = new Set();
-  /** @type {Set<Replica>} */
-  #presenceDue = new Set();
   /** @type {Map<string, number>} The last op number, by writer and session. */
   #counts = new Map();
   #page = randomId();
@@ -89,11 +86,6 @@ export class Connection {
     return { ...LIMITS, ...this.welcome?.limits };
   }
 
-  /** @returns {string[][]} */
-  get sensitivePaths() {
-    return this.limits.sensitivePaths ?? [["context", "user", "email"]];
-  }
-
   /** @param {string} id */
   join(id) {
     if (typeof id !== "string" || !/^[\w.:@~-]{1,128}$/.test(id)) {
@@ -111,7 +103,6 @@ export class Connection {
     const { id } = replica;
     if (this.replicas.get(id) !== replica) return;
     this.replicas.delete(id);
-    this.#loaded.delete(replica);
     if (this.#subscribed.delete(replica)) {
       this.#unsubscribes.set(id, (this.#unsubscribes.get(id) ?? 0) + 1);
       this.#send({ type: "unsubscribe", session: id });
@@ -119,8 +110,8 @@ export class Connection {
     replica.end(error);
   }
 
-  /** @type {(replica: Replica, op: string, args: Data, guard: Guard) => Promise<any>} */
-  write(replica, op, args, { expect }) {
+  /** @type {(replica: Replica, op: string, args: Data, options: OpOptions<any>) => Promise<any>} */
+  write(replica, op, args, { expect, predict }) {
     const session = replica.id;
     const message = { type: "op", session, op, args, expect };
     let written;
@@ -129,14 +120,16 @@ export class Connection {
       const earlier = args.formId
         ? this.outbox.waiting(session).filter((other) => other.message.args.formId === args.formId)
         : [];
-      const stored = storableOp(message, replica, earlier, this.sensitivePaths);
+      const stored = storableOp(message, replica, earlier, this.limits.sensitivePaths);
       // Another tab may send only the stored ops. Counting the others apart leaves it no gaps.
       const writer = `#${this.#page}${stored ? "" : "-"}`;
-      const count = (this.#counts.get(`${writer} ${session}`) ?? 0) + 1;
+      const counter = `${writer} ${session}`;
+      const count = (this.#counts.get(counter) ?? 0) + 1;
       const id = `${writer}:${count}`;
-      const text = encode({ ...message, id }, this.limits.opBytes, this.limits.depth);
-      this.#counts.set(`${writer} ${session}`, count);
+      const text = this.#encode({ ...message, id });
+      this.#counts.set(counter, count);
       const kept = stored === message ? text : stored && JSON.stringify({ ...stored, id });
+      if (predict) replica.predictions.add(id, predict);
       written = this.outbox.add(text, kept);
       this.#flushSoon();
     } catch (error) {
@@ -152,7 +145,7 @@ export class Connection {
     this.#checkOpen();
     const message = { type: "query", id: `?${randomId()}`, session, query, args };
     this.#flushSoon();
-    return this.outbox.add(encode(message, this.limits.opBytes, this.limits.depth));
+    return this.outbox.add(this.#encode(message));
   }
 
   /** @type {(replica: Replica, data: any) => void} */
@@ -161,8 +154,10 @@ export class Connection {
     const encoded = encode(data ?? null, presenceBytes, depth);
     replica.ownPresence = `{"type":"presence","session":"${replica.id}","data":${encoded}}`;
     // Only the latest value is sent, so frequent updates can't use up the connection's rate limit.
-    if (!this.#presenceDue.size) setTimeout(() => this.#sendPresence(), PRESENCE_MS);
-    this.#presenceDue.add(replica);
+    replica.presenceTimer ??= setTimeout(() => {
+      replica.presenceTimer = undefined;
+      this.#sendPresence(replica);
+    }, PRESENCE_MS);
   }
 
   /** @type {(prefix: string, listener: (summary: Summary) => void) => () => void} */
@@ -188,8 +183,9 @@ export class Connection {
     if (error) this.#report(error);
     this.#setStatus("closed");
     this.socket.stop();
-    for (const replica of this.replicas.values()) this.leave(replica, error ?? closed());
-    this.outbox.close(error ?? closed());
+    const reason = error ?? closed();
+    for (const replica of this.replicas.values()) this.leave(replica, reason);
+    this.outbox.close(reason);
   }
 
   /** @param {any} message */
@@ -203,12 +199,10 @@ export class Connection {
     } else if (type === "unsubscribed") {
       this.#unsubscribes.set(session, Math.max(0, (this.#unsubscribes.get(session) ?? 0) - 1));
     } else if (type === "error") {
-      this.#receiveError(
-        new SessionwireError(message.code, message.message),
-        request,
-        id ? undefined : replica,
-      );
+      const error = new SessionwireError(message.code, message.message);
+      this.#receiveError(error, request, id ? undefined : replica);
     } else if (request && (type === "ack" || type === "result")) {
+      this.replicas.get(session)?.answered(id, message.seq);
       this.outbox.succeed(request, type === "ack" ? message : message.value);
     } else if (watch && type === "summary") {
       callListener(watch.listener, message);
@@ -238,7 +232,7 @@ export class Connection {
     if (this.sub) this.loadStoredOps();
     else this.#identify(welcome.sub);
     this.status = "online";
-    for (const replica of this.#loaded) this.#subscribe(replica);
+    for (const replica of this.replicas.values()) this.#subscribe(replica);
     for (const [id, { prefix }] of this.#watches) this.#send({ type: "watch", id, prefix });
     this.events.emit("status", this.status);
   }
@@ -290,25 +284,28 @@ export class Connection {
     if (!this.sub) return;
     await (this.store && replica.load(this.store));
     if (this.replicas.get(replica.id) !== replica) return;
-    this.#loaded.add(replica);
+    replica.loaded = true;
     if (this.status === "online") this.#subscribe(replica);
     this.#flushSoon();
   }
 
   /** @param {Replica} replica */
   #subscribe(replica) {
-    if (this.#subscribed.has(replica)) return;
+    if (!replica.loaded || this.#subscribed.has(replica)) return;
     this.#subscribed.add(replica);
     this.#send({ type: "subscribe", session: replica.id, after: replica.position });
-    if (replica.ownPresence) this.socket.send([replica.ownPresence]);
+    this.#sendPresence(replica);
   }
 
-  #sendPresence() {
-    for (const replica of this.#presenceDue) {
-      if (replica.ownPresence && this.#subscribed.has(replica))
-        this.socket.send([replica.ownPresence]);
-    }
-    this.#presenceDue.clear();
+  /** @param {Replica} replica */
+  #sendPresence(replica) {
+    const { ownPresence } = replica;
+    if (ownPresence && this.#subscribed.has(replica)) this.socket.send([ownPresence]);
+  }
+
+  /** @param {object} request */
+  #encode(request) {
+    return encode(request, this.limits.opBytes, this.limits.depth);
   }
 
   /** @param {object} message */
@@ -330,10 +327,12 @@ export class Connection {
   }
 
   /** @type {(request: {message: any}, error: SessionwireError) => void} */
-  #refused({ message: { session, op, args } }, error) {
+  #refused({ message: { session, id, op, args } }, error) {
+    const replica = this.replicas.get(session);
+    replica?.answered(id);
     const refusal = { session, op, args, error };
     this.events.emit("leftovers");
-    const heard = this.replicas.get(session)?.events.emit("refused", refusal);
+    const heard = replica?.events.emit("refused", refusal);
     if (!this.events.emit("refused", refusal) && !heard)
       console.warn(`sessionwire: ${op}: ${error.message}`);
   }

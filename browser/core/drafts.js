@@ -1,6 +1,6 @@
 // How a form looks after an op that the server has yet to answer.
 
-import { apply, join, lookup } from "./patch.js";
+import { apply, isContainer, isEqual, join, lookup } from "./patch.js";
 import { locate, rowIds } from "./rows.js";
 
 /** @import { Data, FormState, Path, Step } from "./types.js" */
@@ -58,19 +58,20 @@ export function written(form, path, value) {
   /** @type {Step[]} */
   const steps = [];
   for (let depth = 1; depth < path.length; depth++) {
-    const parent = lookup(form.data, path.slice(0, depth));
-    if (!parent || typeof parent !== "object") steps.push(["set", path.slice(0, depth), {}]);
+    const parent = path.slice(0, depth);
+    if (!isContainer(lookup(form.data, parent))) steps.push(["set", parent, {}]);
   }
   return { ...form, data: apply(form.data, [...steps, [removes ? "del" : "set", path, value]]) };
 }
 
 /** @type {(values: unknown[], args: Data) => unknown[]} */
 function chosen(values, { value, chosen = true, before = [] }) {
-  /** @type {(among: unknown[]) => (one: unknown) => boolean} */
-  const isIn = (among) => (one) => among.some((it) => JSON.stringify(it) === JSON.stringify(one));
-  if (!chosen) return values.filter((one) => !isIn([value])(one));
-  if (isIn(values)(value)) return values;
-  const place = values.findIndex(isIn(before));
+  const others = values.filter((other) => !isEqual(other, value));
+  if (!chosen) return others;
+  if (others.length < values.length) return values;
+  const place = values.findIndex((other) =>
+    before.some((/** @type {unknown} */ later) => isEqual(other, later)),
+  );
   return values.toSpliced(place < 0 ? values.length : place, 0, value);
 }
 

@@ -28,6 +28,13 @@ export class Emitter {
     return () => void entries.delete(entry);
   }
 
+  /** @type {(name: string) => Promise<void>} */
+  next(name) {
+    return new Promise((resolve) => {
+      const stop = this.on(name, () => resolve(stop()));
+    });
+  }
+
   /**
    * @param {string} name
    * @param {unknown} [value]

@@ -1,4 +1,5 @@
 import { SessionwireError } from "./errors.js";
+import { isContainer } from "./patch.js";
 
 const utf8 = new TextEncoder();
 
@@ -39,7 +40,7 @@ function check(name, value, levels) {
     if (typeof value === "bigint" || !(Math.abs(value) <= 2 ** 53)) {
       problem = `is ${value}, which is not a number within ±2^53`;
     }
-  } else if (value && typeof value === "object") {
+  } else if (isContainer(value)) {
     if (levels <= 0) problem = "is nested too deeply";
     else {
       for (const [key, item] of Object.entries(value)) {

@@ -22,7 +22,7 @@ export function followLifecycle(connection) {
     channel =
       connection.store &&
       globalThis.BroadcastChannel &&
-      new BroadcastChannel(connection.store.name);
+      new BroadcastChannel(connection.store.prefix);
     channel?.addEventListener("message", () => connection.loadStoredOps());
   }
 

@@ -6,9 +6,6 @@ import { apply, lookup } from "./patch.js";
 /** @import { Request } from "./outbox.js" */
 /** @import { Message, State } from "./types.js" */
 
-/** @type {WeakMap<Request, Message>} A pending message keeps its identity from state to state. */
-const pendingMessages = new WeakMap();
-
 /**
  * @param {State} confirmed
  * @param {Iterable<Request>} requests
@@ -23,8 +20,9 @@ export function withPending(confirmed, requests, sub) {
     const { op, args } = request.message;
     try {
       if (op === "message.add" && args.messageId && !known.has(args.messageId)) {
-        state = apply(state, [["add", ["messages"], pendingMessage(request, sub)]], copies);
-      } else if (op?.startsWith("form.") && lookup(state.forms, [args.formId])) {
+        request.preview ??= pendingMessage(request, sub);
+        state = apply(state, [["add", ["messages"], request.preview]], copies);
+      } else if (op.startsWith("form.") && lookup(state.forms, [args.formId])) {
         const form = predicted(state.forms[args.formId], request.message, request.storable);
         state = apply(state, [["set", ["forms", args.formId], form]], copies);
       }
@@ -36,19 +34,15 @@ export function withPending(confirmed, requests, sub) {
 }
 
 /** @type {(request: Request, by: string | undefined) => Message} */
-function pendingMessage(request, by) {
-  const { messageId: id, streaming, content = "", ...rest } = request.message.args;
-  const status = streaming ? "streaming" : "done";
-  const timestamp = request.queuedAt;
-  const draft = pendingMessages.get(request) ?? {
+function pendingMessage({ message, queuedAt: timestamp }, by) {
+  const { messageId: id, streaming, content = "", ...rest } = message.args;
+  return {
     ...rest,
     id,
     content,
     by,
-    status,
+    status: streaming ? "streaming" : "done",
     timestamp,
     pending: true,
   };
-  pendingMessages.set(request, draft);
-  return draft;
 }

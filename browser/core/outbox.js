@@ -15,6 +15,7 @@ import { DAY_MS } from "./store.js";
  * @property {boolean} storable
  * @property {string} [stored] The text to store, which may have masks.
  * @property {boolean} [shown] Its event has come, so the confirmed state shows it.
+ * @property {object} [preview] Its pending message, which keeps its identity from state to state.
  * @property {{resolve(value: any): void, reject(error: Error): void}} [caller] Only in the page that made it.
  */
 
@@ -54,8 +55,9 @@ export class Outbox {
 
   /** @param {string} [session] */
   waiting(session) {
-    const all = [...this.#requests.values()].filter(({ message }) => message.type === "op");
-    return session ? all.filter(({ message }) => message.session === session) : all;
+    return [...this.#requests.values()].filter(
+      ({ message }) => message.type === "op" && (!session || message.session === session),
+    );
   }
 
   /** @type {(session: string | undefined, id: string) => Request | undefined} */
@@ -96,15 +98,13 @@ export class Outbox {
   async loadStoredOps() {
     this.#reads++;
     const stored = (await this.#store?.read("op/")) ?? [];
-    const count = this.#requests.size;
     const sessions = new Set();
     for (const { name, value: message, savedAt } of stored) {
       if (message?.type !== "op" || !message.args || typeof message.id !== "string") continue;
       if (this.#requests.has(keyOf(message)) || this.#ignored.has(name)) continue;
-      const text = JSON.stringify(message);
       this.#requests.set(keyOf(message), {
         message,
-        text,
+        text: JSON.stringify(message),
         queuedAt: savedAt,
         name,
         storable: true,
@@ -115,7 +115,7 @@ export class Outbox {
       this.#ignored = new Set(
         stored.map(({ name }) => name).filter((name) => this.#ignored.has(name)),
       );
-    if (this.#requests.size > count) {
+    if (sessions.size) {
       this.#requests = new Map(
         [...this.#requests].sort(([, a], [, b]) => (a.name < b.name ? -1 : 1)),
       );

@@ -12,9 +12,9 @@ export function apply(state, patch, copies = new Set()) {
   /** @type {(parent: any, key: string | number) => any} */
   const open = (parent, key) => {
     const old = lookup(parent, [key]);
-    if (typeof old !== "object" || !old) throw new TypeError("The patch doesn't fit the state.");
+    if (!isContainer(old)) throw new TypeError("The patch doesn't fit the state.");
     if (copies.has(old)) return old;
-    const copy = Array.isArray(old) ? [...old] : { ...old };
+    const copy = shallowCopy(old);
     copies.add(copy);
     put(parent, key, copy);
     return copy;
@@ -58,10 +58,26 @@ function put(parent, key, value) {
  */
 export function lookup(value, path) {
   for (const key of path) {
-    value =
-      value && typeof value === "object" && Object.hasOwn(value, key) ? value[key] : undefined;
+    value = isContainer(value) && Object.hasOwn(value, key) ? value[key] : undefined;
   }
   return value;
+}
+
+/** @type {(value: unknown) => boolean} An object or a list. */
+export const isContainer = (value) => typeof value === "object" && value !== null;
+
+/** @type {(container: any) => any} */
+export const shallowCopy = (container) =>
+  Array.isArray(container) ? [...container] : { ...container };
+
+/** @type {(a: any, b: any) => boolean} Quick for values that share most of their parts. */
+export function isEqual(a, b) {
+  if (a === b) return true;
+  if (!isContainer(a) || !isContainer(b) || Array.isArray(a) !== Array.isArray(b)) return false;
+  const keys = Object.keys(a);
+  return (
+    keys.length === Object.keys(b).length && keys.every((key) => isEqual(a[key], lookup(b, [key])))
+  );
 }
 
 /**

@@ -1,6 +1,7 @@
 import { Emitter } from "./emitter.js";
 import { withPending } from "./optimistic.js";
 import { apply, emptyState } from "./patch.js";
+import { Predictions } from "./predictions.js";
 import { storableState } from "./storable.js";
 import { DAY_MS } from "./store.js";
 
@@ -9,13 +10,14 @@ import { DAY_MS } from "./store.js";
 /** @import { Store } from "./store.js" */
 /** @import { Member, Position, State } from "./types.js" */
 
-/** @typedef {{outbox: Outbox, sub?: string, store?: Store, sensitivePaths: string[][]}} Connection */
+/** @typedef {{outbox: Outbox, sub?: string, store?: Store, limits: {sensitivePaths: string[][]}}} Connection */
 
 const SAVE_MS = 1000;
 
 /** One session's copy: what the server has confirmed, with this browser's writes on top. */
 export class Replica {
   events = new Emitter();
+  predictions = new Predictions();
   /** @type {"loading" | "stored" | "live" | "ended"} */
   status = "loading";
   /** @type {SessionwireError | undefined} */
@@ -26,6 +28,10 @@ export class Replica {
   presence = {};
   /** @type {string | undefined} This tab's latest presence message. */
   ownPresence;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  presenceTimer;
+  /** Its stored copy has been read, so it knows where to resume. */
+  loaded = false;
   /** @type {{state?: State, copies: Set<unknown>} | undefined} */
   #snapshot;
   /** @type {State | undefined} */
@@ -55,12 +61,12 @@ export class Replica {
   }
 
   get state() {
-    const { outbox, sub } = this.#connection;
-    this.#view ??= withPending(
-      this.confirmed,
-      outbox.waiting(this.id).filter(({ shown }) => !shown),
-      sub,
-    );
+    if (!this.#view) {
+      const { outbox, sub } = this.#connection;
+      const pending = outbox.waiting(this.id).filter(({ shown }) => !shown);
+      this.#view = this.confirmed; // A prediction that reads `session.state` must not recurse.
+      this.#view = withPending(this.predictions.applyTo(this.confirmed), pending, sub);
+    }
     return this.#view;
   }
 
@@ -80,19 +86,24 @@ export class Replica {
     }
     this.position = undefined;
     if (type === "ready") {
-      this.confirmed = this.#snapshot?.state ?? this.confirmed;
+      if (this.#snapshot) {
+        this.predictions.snapshot(this.confirmed);
+        this.confirmed = /** @type {State} */ (this.#snapshot.state);
+      }
       this.#snapshot = undefined;
     } else if (position && seq === position.seq + 1) {
       this.confirmed = apply(this.confirmed, patch);
-      const request =
-        message.id &&
-        message.by === this.#connection.sub &&
-        this.#connection.outbox.find(this.id, message.id);
-      if (request) request.shown = true;
+      const { outbox, sub } = this.#connection;
+      const request = message.id && message.by === sub && outbox.find(this.id, message.id);
+      if (request) {
+        request.shown = true;
+        this.predictions.settle(message.id, seq);
+      }
     } else {
       throw new RangeError("An event came out of turn.");
     }
     this.position = { seq, at };
+    this.predictions.prune(seq);
     this.#changed();
     this.#saving ??= setTimeout(() => this.save(), SAVE_MS);
     if (type === "event") {
@@ -102,6 +113,12 @@ export class Replica {
       this.#setStatus("live");
       this.events.emit("ready", message);
     }
+  }
+
+  /** @type {(id: string, seq?: number) => void} An op's ack came, or with no `seq`, its refusal. */
+  answered(id, seq) {
+    this.predictions.settle(id, seq);
+    if (this.position) this.predictions.prune(this.position.seq);
   }
 
   /** This tab's writes show before the next paint, or a controlled input would lose its caret. */
@@ -128,6 +145,7 @@ export class Replica {
   /** @param {SessionwireError} error */
   end(error) {
     this.error = error;
+    this.predictions = new Predictions();
     if (["gone", "forbidden"].includes(error.code)) {
       this.reset();
       this.#connection.store?.put(this.#storageKey, null);
@@ -150,11 +168,11 @@ export class Replica {
   }
 
   save() {
-    if (this.#saving === undefined) return;
+    if (!this.#saving) return;
     clearTimeout(this.#saving);
     this.#saving = undefined;
     if (!this.position) return;
-    const state = storableState(this.confirmed, this.#connection.sensitivePaths);
+    const state = storableState(this.confirmed, this.#connection.limits.sensitivePaths);
     // Patches would not apply to a copy with values removed, so it is stored with no position.
     const position = state === this.confirmed ? this.position : undefined;
     this.#connection.store?.put(this.#storageKey, JSON.stringify({ state, position }));
@@ -182,8 +200,9 @@ export class Replica {
   #changed() {
     this.#view = undefined;
     if (this.#cancelFrame) return;
-    const frame = globalThis.requestAnimationFrame?.(() => this.#notify());
-    const timer = setTimeout(() => this.#notify(), frame ? 250 : 0);
+    const notify = () => this.#notify();
+    const frame = globalThis.requestAnimationFrame?.(notify);
+    const timer = setTimeout(notify, frame ? 250 : 0);
     this.#cancelFrame = () => {
       if (frame) cancelAnimationFrame(frame);
       clearTimeout(timer);

@@ -1,6 +1,6 @@
 // Which parts of a form's data its schema marks as sensitive.
 
-import { lookup } from "./patch.js";
+import { isContainer, lookup } from "./patch.js";
 
 /** @import { Data, Path } from "./types.js" */
 
@@ -18,7 +18,7 @@ const ANY_KEY = ["additionalProperties", "unevaluatedProperties"];
  * @returns {boolean}
  */
 export function isSensitive(schema, path, orInside = true, node = schema, depth = 0) {
-  if (!node || typeof node !== "object") return false;
+  if (!isContainer(node)) return false;
   if (node["x-sensitive"] || node["x-secret"] || depth > 100) return true;
   if (node.format === "password" && node.writeOnly) return true; // The server makes it a secret.
   const [key, ...rest] = path;
@@ -54,7 +54,7 @@ export function sensitiveParts(schema, value, path = []) {
   if ((value ?? "") === "" || !isSensitive(schema, keys)) return [];
   const isList = Array.isArray(value);
   const opens =
-    typeof value === "object" &&
+    isContainer(value) &&
     !value.$secret &&
     !(path.length && isSensitive(schema, keys, false)) &&
     (!isList || isSensitive(schema, [...keys, "0"]));

@@ -5,14 +5,15 @@ import { locate, rowIds } from "./rows.js";
 
 /** @import { Connection } from "./connection.js" */
 /** @import { Replica } from "./replica.js" */
-/** @import { Ack, ComponentState, Data, FormState, Guard, Member, Message, Part, Refusal, SessionEvent, State, Step } from "./types.js" */
+/** @import { Ack, ComponentState, Data, FormState, Guard, Member, Message, OpOptions, Part, Refusal, SessionEvent, StateWith, Step } from "./types.js" */
 
-/** @type {(session: Session) => Connection} For the package's own elements. */
+/** @type {(session: Session<any>) => Connection} For the package's own elements. */
 export let linkOf;
 
 /**
  * A live copy of one session. A write's promise resolves once the server has stored it, however
  * long the network is away, and rejects if it is refused.
+ * @template [App={}] The keys that the app's features add to the state.
  */
 export class Session {
   #replica;
@@ -35,9 +36,9 @@ export class Session {
     return this.#replica.id;
   }
 
-  /** With this browser's pending messages and field edits. */
+  /** With this browser's pending messages, field edits and predictions. */
   get state() {
-    return this.#replica.state;
+    return /** @type {StateWith<App>} */ (this.#replica.state);
   }
 
   /** `loading` shows the empty state, `stored` one that may be old, and `live` the server's. */
@@ -71,9 +72,7 @@ export class Session {
   async ready() {
     while (this.status !== "live") {
       if (this.error) throw this.error;
-      await new Promise((resolve) => {
-        const stop = this.on("status", () => resolve(stop()));
-      });
+      await this.#replica.events.next("status");
     }
     return this;
   }
@@ -81,7 +80,7 @@ export class Session {
   /**
    * Get the state now and after changes, at most once a frame for others' changes. This is also
    * Svelte's store contract.
-   * @param {(state: State) => void} listener
+   * @param {(state: StateWith<App>) => void} listener
    * @returns {() => void} Stops listening.
    */
   subscribe(listener) {
@@ -121,7 +120,7 @@ export class Session {
    */
   /**
    * @overload
-   * @param {"*" | `${string}-${string}`} name An event's, such as `message-added`, or `*` for all.
+   * @param {"*" | `${string}${"-" | "."}${string}`} name An event's, such as `message-added` or `cart.add`.
    * @param {(event: SessionEvent) => void} listener
    * @returns {() => void}
    */
@@ -145,9 +144,9 @@ export class Session {
     return new Component(this, id);
   }
 
-  /** @type {(name: string, args?: Data, options?: Guard) => Promise<Ack>} */
-  op(name, args = {}, { expect, ...more } = {}) {
-    return this.#connection.write(this.#replica, name, { ...more, ...args }, { expect });
+  /** @type {(name: string, args?: Data, options?: OpOptions<App>) => Promise<Ack>} */
+  op(name, args = {}, { expect, predict, ...more } = {}) {
+    return this.#connection.write(this.#replica, name, { ...more, ...args }, { expect, predict });
   }
 
   /** @type {(name: string, args?: Data) => Promise<any>} */

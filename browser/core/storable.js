@@ -1,6 +1,6 @@
 // What may go into the browser's storage: states and ops without their sensitive values.
 
-import { apply, join, lookup, splitField } from "./patch.js";
+import { apply, isEqual, join, lookup, splitField } from "./patch.js";
 import { locate } from "./rows.js";
 import { isSensitive, sensitiveParts } from "./sensitive.js";
 
@@ -93,7 +93,7 @@ function hasSensitiveAnswer({ op, args, expect }, schema) {
 /** @type {(data: Data, schema: Data) => Data} The same object if it has nothing to hide. */
 function withMasks(data, schema) {
   const paths = sensitiveParts(schema, data).filter(
-    (path) => JSON.stringify(lookup(data, path)) !== '{"$secret":true}',
+    (path) => !isEqual(lookup(data, path), { $secret: true }),
   );
   return apply(
     data,

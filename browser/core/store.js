@@ -16,7 +16,6 @@ export class Store {
   #writing;
   #storage;
   #server;
-  #prefix;
   #report;
 
   /**
@@ -28,22 +27,18 @@ export class Store {
   constructor(storage, url, sub, report) {
     this.#storage = storage;
     this.#server = `sessionwire/${VERSION}/${encodeURIComponent(url)}/`;
-    this.#prefix = `${this.#server}${encodeURIComponent(sub)}/`;
+    this.prefix = `${this.#server}${encodeURIComponent(sub)}/`;
     this.#report = report;
-  }
-
-  get name() {
-    return this.#prefix;
   }
 
   /**
    * @param {string} prefix
-   * @returns {Promise<{name: string, value: any, savedAt: number}[]>} In the order of their names.
+   * @returns {Promise<{name: string, value: any, savedAt: number}[]>}
    */
   async read(prefix) {
     const found = [];
-    for (const [key, text] of await this.#entries(this.#prefix + prefix)) {
-      const name = key.slice(this.#prefix.length);
+    for (const [key, text] of await this.#entries(this.prefix + prefix)) {
+      const name = key.slice(this.prefix.length);
       const savedAt = Number.parseInt(text, 10);
       try {
         const value = JSON.parse(text.slice(text.indexOf(" ")));
@@ -53,7 +48,7 @@ export class Store {
         if (!(Date.now() - savedAt < DAY_MS)) this.put(name, null);
       }
     }
-    return found.sort((a, b) => (a.name < b.name ? -1 : 1));
+    return found;
   }
 
   /**
@@ -63,7 +58,7 @@ export class Store {
    * @returns {Promise<boolean>} Whether it was kept.
    */
   put(name, json) {
-    this.#changes.set(this.#prefix + name, json && `${Date.now()} ${json}`);
+    this.#changes.set(this.prefix + name, json && `${Date.now()} ${json}`);
     this.#writing ??= Promise.resolve().then(() => this.flush());
     return this.#writing;
   }
@@ -92,7 +87,7 @@ export class Store {
 
   /** Delete all of this subject's entries. */
   async clear() {
-    for (const [key] of await this.#entries(this.#prefix)) this.#changes.set(key, null);
+    for (const [key] of await this.#entries(this.prefix)) this.#changes.set(key, null);
     await this.flush();
   }
 

@@ -10,6 +10,18 @@
  */
 
 /**
+ * The state with the keys of an app's features.
+ * @template App
+ * @typedef {State & Omit<App, keyof State>} StateWith
+ */
+
+/**
+ * `predict` changes a draft of the state as the op will, and that shows until the op is answered.
+ * @template [App={}]
+ * @typedef {Guard & {predict?: (state: StateWith<App>) => void}} OpOptions
+ */
+
+/**
  * @typedef {object} Message
  * @property {string} id
  * @property {"user" | "assistant" | "system" | "component"} type

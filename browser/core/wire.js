@@ -26,8 +26,8 @@ export function connect(options = {}) {
 
 /** One subject's connection to a server. */
 export class Wire {
-  /** @type {Map<string, Session>} */
-  #sessions = new Map();
+  /** @type {WeakMap<object, Session<any>>} By replica. */
+  #sessions = new WeakMap();
   #connection;
 
   /** @param {Options} options */
@@ -107,23 +107,21 @@ export class Wire {
 
   /**
    * Follow a session. Until it ends, the same id gives the same object.
+   * @template [App={}] The keys that the app's features add to the state.
    * @param {string} id
+   * @returns {Session<App>}
    */
   session(id) {
-    let session = this.#sessions.get(id);
-    if (!session || !this.#connection.replicas.has(id)) {
-      session = new Session(this.#connection.join(id), this.#connection);
-      this.#sessions.set(id, session);
-    }
+    const replica = this.#connection.replicas.get(id) ?? this.#connection.join(id);
+    const session = this.#sessions.get(replica) ?? new Session(replica, this.#connection);
+    this.#sessions.set(replica, session);
     return session;
   }
 
   /** The subject's own session, for preferences that hold in every conversation. */
   async profile() {
     while (!this.#connection.welcome && this.status !== "closed") {
-      await new Promise((resolve) => {
-        const stop = this.on("status", () => resolve(stop()));
-      });
+      await this.#connection.events.next("status");
     }
     return this.session(this.#connection.welcome?.profile ?? "~");
   }
@@ -134,7 +132,6 @@ export class Wire {
    */
   leave(id) {
     const replica = this.#connection.replicas.get(id);
-    this.#sessions.delete(id);
     if (replica)
       this.#connection.leave(replica, new SessionwireError("closed", "The session was left."));
   }

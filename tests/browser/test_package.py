@@ -28,7 +28,7 @@ IMPORTS = "".join(f'import {{ {name} }} from "{entry}";\n' for entry, name in EN
 
 # Each @ts-expect-error fails the compilation if a type has decayed to `any`.
 CONSUMER = """
-import type { Message } from "sessionwire";
+import type { Message, Session } from "sessionwire";
 
 const wire = connect({ url: "/sync", token: guestToken("/sync"), storage: hybridAdapter() });
 const session = wire.session("s1");
@@ -39,6 +39,20 @@ session.on("ready", ({ resumed }) => resumed satisfies boolean);
 bindForm(document.createElement("form"), session.form("lead"));
 registerComponent("note", ({ message }) => new Text(message.id));
 
+interface Shop { cart?: { items: Record<string, number> } }
+const shop = wire.session<Shop>("s2");
+shop.op("cart.add", { sku: "tea" }, { predict: (state) => { state.cart ??= { items: {} }; } });
+shop.on("cart.add", (event) => event.seq.toFixed());
+export const tins: number | undefined = useSession(shop, (state) => state.cart?.items.tea);
+export const plain: Session = shop;
+bindForm(document.createElement("form"), shop.form("lead"));
+
+// @ts-expect-error
+shop.op("cart.add", {}, { predict: (state) => { state.cart = 1; } });
+// @ts-expect-error
+useSession(shop).cart?.itmes;
+// @ts-expect-error
+session.state.mesages;
 // @ts-expect-error
 connect({ url: 1 });
 // @ts-expect-error

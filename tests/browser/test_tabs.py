@@ -6,25 +6,11 @@ import pytest
 
 from harness import make_token
 from harness.frames import contents, op
-from harness.page import client, live, until
+from harness.page import client, come_back, go_offline, live, until
 
 KEY = "crypto.subtle.importKey('raw', new Uint8Array(32), 'AES-GCM', false, ['encrypt', 'decrypt'])"
 STORED = "adapters.indexedDbAdapter().read('').then(JSON.stringify)"
 SHOWN = "session.state.messages.map((m) => m.content + (m.pending ? '?' : '')).join(' ')"
-
-
-async def go_offline(network, *pages):
-    network.refusing = True
-    await network.cut()
-    for page in pages:
-        await until(page, "wire.status === 'offline'")
-
-
-async def come_back(network, *pages):
-    network.refusing = False
-    for page in pages:
-        await until(page, "(dispatchEvent(new Event('online')), wire.status === 'online')")
-        await live(page)
 
 
 async def write(page, *texts):

@@ -39,3 +39,17 @@ async def until(page, condition):
 async def live(page):
     await until(page, "window.session?.status === 'live' && !session.unsent")
     return page
+
+
+async def go_offline(network, *pages):
+    network.refusing = True
+    await network.cut()
+    for page in pages:
+        await until(page, "wire.status === 'offline'")
+
+
+async def come_back(network, *pages):
+    network.refusing = False
+    for page in pages:
+        await until(page, "(dispatchEvent(new Event('online')), wire.status === 'online')")
+        await live(page)
