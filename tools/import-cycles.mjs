@@ -3,15 +3,14 @@
 
 import { execSync } from "node:child_process";
 
-const UNCHECKED = /node_modules\//;
-
 /** @type {Map<string, Set<string>>} For each file, the files that import it. */
 const importers = new Map();
 const report = execSync("tsc --listFilesOnly --explainFiles --locale en", { encoding: "utf8" });
 // Each file's path is followed by indented reasons why it is in the program.
 for (const [, file, reasons] of report.matchAll(/^(\S.*)((?:\r?\n .*)+)/gm)) {
   const found = reasons.matchAll(/Imported via .*? from file '(.*?)'/g);
-  if (!UNCHECKED.test(file)) importers.set(file, new Set(Array.from(found, (match) => match[1])));
+  if (!file.includes("node_modules/"))
+    importers.set(file, new Set(Array.from(found, (match) => match[1])));
 }
 if (![...importers.values()].some((files) => files.size)) {
   throw new Error("Found no imports. Has the format of tsc --explainFiles changed?");

@@ -1,4 +1,4 @@
-import { borrowWire } from "../elements/borrow.js";
+import { acquireWire } from "../elements/shared-wire.js";
 import { Panel } from "./panel.js";
 import { styles } from "./styles.js";
 import { translator } from "./texts.js";
@@ -20,8 +20,8 @@ export class SessionwireChat extends Base {
 
   /** @type {{token?: Token, wire?: Wire, upload?: Upload, texts?: Partial<Texts>}} */
   #given = {};
-  /** @type {ReturnType<typeof borrowWire> | undefined} */
-  #borrowed;
+  /** @type {ReturnType<typeof acquireWire> | undefined} */
+  #shared;
   /** @type {Panel | undefined} */
   #panel;
   /** What the panel was built from. Frameworks set equal values again on every render. */
@@ -52,7 +52,7 @@ export class SessionwireChat extends Base {
 
   /** The connection in use. Set it to share your own, which then stays yours to close. */
   get wire() {
-    return this.#given.wire ?? this.#borrowed?.wire;
+    return this.#given.wire ?? this.#shared?.wire;
   }
 
   set wire(wire) {
@@ -132,10 +132,10 @@ export class SessionwireChat extends Base {
     if (inputs.every((input, index) => input === this.#built[index])) return;
     this.#built = inputs;
     this.#panel?.dispose();
-    this.#borrowed?.release();
-    this.#panel = this.#borrowed = undefined;
+    this.#shared?.release();
+    this.#panel = this.#shared = undefined;
     if (!this.isConnected) return;
-    const wire = given ?? this.#borrow();
+    const wire = given ?? this.#acquire();
     this.#panel = new Panel(
       {
         wire,
@@ -163,13 +163,13 @@ export class SessionwireChat extends Base {
     this.#root.append(this.#panel.element);
   }
 
-  #borrow() {
-    this.#borrowed = borrowWire({
+  #acquire() {
+    this.#shared = acquireWire({
       url: this.getAttribute("url") ?? "/",
       token: this.token,
       guest: this.hasAttribute("guest"),
       subject: this.getAttribute("subject") ?? undefined,
     });
-    return this.#borrowed.wire;
+    return this.#shared.wire;
   }
 }

@@ -272,7 +272,7 @@ export class Connection {
     if (this.#storage) {
       this.store = new Store(this.#storage, this.#url, sub, (error) => this.#report(error));
       this.outbox.attachStore(this.store);
-      this.outbox.leftovers.load(this.store).then(() => this.events.emit("leftovers"));
+      this.outbox.lostEdits.load(this.store).then(() => this.events.emit("lostEdits"));
     }
     this.loadStoredOps();
     for (const replica of this.replicas.values()) this.#load(replica);
@@ -331,7 +331,7 @@ export class Connection {
     const replica = this.replicas.get(session);
     replica?.answered(id);
     const refusal = { session, op, args, error };
-    this.events.emit("leftovers");
+    this.events.emit("lostEdits");
     const heard = replica?.events.emit("refused", refusal);
     if (!this.events.emit("refused", refusal) && !heard)
       console.warn(`sessionwire: ${op}: ${error.message}`);

@@ -1,6 +1,6 @@
 // How this browser's own writes look before the server has them.
 
-import { predicted } from "./drafts.js";
+import { withFormOp } from "./optimistic-forms.js";
 import { apply, lookup } from "./patch.js";
 
 /** @import { Request } from "./outbox.js" */
@@ -23,7 +23,7 @@ export function withPending(confirmed, requests, sub) {
         request.preview ??= pendingMessage(request, sub);
         state = apply(state, [["add", ["messages"], request.preview]], copies);
       } else if (op.startsWith("form.") && lookup(state.forms, [args.formId])) {
-        const form = predicted(state.forms[args.formId], request.message, request.storable);
+        const form = withFormOp(state.forms[args.formId], request.message, request.storable);
         state = apply(state, [["set", ["forms", args.formId], form]], copies);
       }
     } catch {

@@ -1,6 +1,6 @@
 import { sizeOf } from "./encode.js";
 import { SessionwireError } from "./errors.js";
-import { Leftovers } from "./leftovers.js";
+import { LostEdits } from "./lost-edits.js";
 import { DAY_MS } from "./store.js";
 
 /** @import { Store } from "./store.js" */
@@ -26,7 +26,7 @@ const FRAME_BYTES = 2 ** 20 - 2;
  * applies an id once, whoever sends it and however often.
  */
 export class Outbox {
-  leftovers = new Leftovers();
+  lostEdits = new LostEdits();
   /** @type {Map<string, Request>} By session and id, in the order of sending. */
   #requests = new Map();
   /** @type {Map<Request, number>} Requests sent on this socket, with their sizes. */
@@ -83,7 +83,7 @@ export class Outbox {
       };
       this.#requests.set(keyOf(message), request);
       this.#save(request);
-      if (!stored) this.leftovers.note(request);
+      if (!stored) this.lostEdits.markUnstored(request);
       if (message.type === "op") this.#listener.changed(message.session);
     });
   }
@@ -158,14 +158,14 @@ export class Outbox {
   /** @type {(request: Request, answer: any) => void} */
   succeed(request, answer) {
     this.remove(request, false);
-    this.leftovers.answered(request);
+    this.lostEdits.answered(request);
     request.caller?.resolve(answer);
   }
 
   /** @type {(request: Request, error: SessionwireError) => void} */
   fail(request, error) {
     this.remove(request, false);
-    this.leftovers.answered(request, error.code === "gone" ? undefined : error.code);
+    this.lostEdits.answered(request, error.code === "gone" ? undefined : error.code);
     request.caller?.reject(error);
     if (request.message.type === "op") this.#listener.refused(request, error);
   }

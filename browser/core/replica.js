@@ -149,7 +149,7 @@ export class Replica {
     if (["gone", "forbidden"].includes(error.code)) {
       this.reset();
       this.#connection.store?.put(this.#storageKey, null);
-      this.#connection.outbox.leftovers.dropAll(this.id);
+      this.#connection.outbox.lostEdits.dropAll(this.id);
     }
     this.save();
     this.#setStatus("ended");

@@ -8,7 +8,7 @@ import { locate, rowIds } from "./rows.js";
 /** @import { Ack, ComponentState, Data, FormState, Guard, Member, Message, OpOptions, Part, Refusal, SessionEvent, StateWith, Step } from "./types.js" */
 
 /** @type {(session: Session<any>) => Connection} For the package's own elements. */
-export let linkOf;
+export let connectionOf;
 
 /**
  * A live copy of one session. A write's promise resolves once the server has stored it, however
@@ -20,7 +20,7 @@ export class Session {
   #connection;
 
   static {
-    linkOf = (session) => session.#connection;
+    connectionOf = (session) => session.#connection;
   }
 
   /**

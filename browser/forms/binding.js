@@ -1,6 +1,6 @@
 // Puts the parts of a bound form together, and renders them in order.
 
-import { linkOf } from "../core/session.js";
+import { connectionOf } from "../core/session.js";
 import { listenForActions } from "./actions.js";
 import { controlsOf, restoreNumberInput } from "./controls.js";
 import { Editor } from "./editor.js";
@@ -102,7 +102,7 @@ export function bind(element, form, options = {}, view = undefined) {
   if (presence) joinPresence(form);
   const stops = [
     idle.stop,
-    linkOf(session).events.on("leftovers", render),
+    connectionOf(session).events.on("lostEdits", render),
     session.on("presence", render),
     session.on("status", render),
     session.on("*", (event) => editor.onEvent(event)),

@@ -1,7 +1,7 @@
 import { randomId } from "../core/encode.js";
 import { join, lookup, splitField } from "../core/patch.js";
 import { locate, rowIds } from "../core/rows.js";
-import { linkOf } from "../core/session.js";
+import { connectionOf } from "../core/session.js";
 import {
   hasAnswer,
   isMask,
@@ -68,7 +68,7 @@ export class Editor {
   /** @type {(name: string, sent: any) => void} A value that a server hook has rewritten is not lost. */
   #adoptStored(name, sent) {
     const { session, id } = this.#form;
-    const form = lookup(linkOf(session).replicas.get(session.id)?.confirmed.forms, [id]);
+    const form = lookup(connectionOf(session).replicas.get(session.id)?.confirmed.forms, [id]);
     if (!form || !this.own.has(name) || !same(this.own.get(name), sent)) return;
     const stored = valueByName(form, name);
     if (!isMask(stored)) this.own.set(name, stored);
@@ -170,7 +170,7 @@ export class Editor {
     const { current, session, id } = this.#form;
     if (current?.status === "open") return;
     this.lost.clear();
-    linkOf(session).outbox.leftovers.dropAll(session.id, id);
+    connectionOf(session).outbox.lostEdits.dropAll(session.id, id);
     this.#changed();
   }
 
@@ -227,7 +227,7 @@ export class Editor {
   /** The form's `form.set` requests without an ack. Requests from other tabs have no `caller`. */
   #waiting() {
     const { session, id } = this.#form;
-    return linkOf(session)
+    return connectionOf(session)
       .outbox.waiting(session.id)
       .filter(({ message: { op, args } }) => op === "form.set" && args.formId === id);
   }
@@ -246,8 +246,8 @@ export class Editor {
 
   /** @type {(name: string, value: any) => boolean} */
   #wasRefused(name, value) {
-    const leftovers = [...linkOf(this.#form.session).outbox.leftovers.all.values()];
-    return leftovers.some(({ args }) => args.field === name && same(args.value, value));
+    const lostEdits = [...connectionOf(this.#form.session).outbox.lostEdits.all.values()];
+    return lostEdits.some(({ args }) => args.field === name && same(args.value, value));
   }
 
   /** @param {SessionEvent} event Only an event shows that a secret was replaced: its mask stays equal. */

@@ -1,5 +1,5 @@
-import { borrowWire } from "../elements/borrow.js";
 import { keepTypedKeys } from "../elements/keys.js";
+import { acquireWire } from "../elements/shared-wire.js";
 import { styleSheet } from "./styles.js";
 import { TEXTS } from "./texts.js";
 import { mountView } from "./view.js";
@@ -125,7 +125,7 @@ export class SessionwireForm extends Base {
     const id = this.#attribute("form-id") ?? this.#attribute("form-type");
     if (!session || !id) return undefined;
     if (this.wire) return this.wire.session(session).form(id);
-    const { wire, release } = borrowWire({
+    const { wire, release } = acquireWire({
       url: this.#attribute("url") ?? "/",
       token: this.token ?? this.#attribute("token"),
       guest: this.hasAttribute("guest"),

@@ -1,4 +1,4 @@
-import { linkOf } from "../core/session.js";
+import { connectionOf } from "../core/session.js";
 
 /** @import { Form } from "../core/session.js" */
 
@@ -15,7 +15,7 @@ export function watchIdle(form, changed) {
   let timer = 0;
 
   function isNear() {
-    const { welcome, welcomedAt } = linkOf(session);
+    const { welcome, welcomedAt } = connectionOf(session);
     clearTimeout(timer);
     if (!welcome || !form.current || session.state.status !== "active") return false;
     const onServer = Math.max(form.current.lastUpdatedAt, session.state.metadata.lastActiveAt ?? 0);

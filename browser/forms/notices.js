@@ -1,11 +1,11 @@
 import { join, splitField } from "../core/patch.js";
 import { locate } from "../core/rows.js";
-import { linkOf } from "../core/session.js";
+import { connectionOf } from "../core/session.js";
 import { hasAnswer, isMask, isSaved, same, sameAnswer, valueAt, valueByName } from "./fields.js";
 import { textOf, titleOf } from "./formats.js";
 import { isPrivate } from "./schema.js";
 
-/** @import { Leftover } from "../core/leftovers.js" */
+/** @import { LostEdit } from "../core/lost-edits.js" */
 /** @import { FormState } from "../core/types.js" */
 /** @import { Editor } from "./editor.js" */
 /** @import { Page } from "./page.js" */
@@ -94,13 +94,13 @@ export class Notices {
   /** Edits and submits that the server refused, that expired, or that ended with their tab. */
   #failedEdits() {
     const { form, texts } = this.#page;
-    const store = linkOf(form.session).outbox.leftovers;
+    const store = connectionOf(form.session).outbox.lostEdits;
     const ofForm = [...store.all.values()]
       .filter(({ session, args }) => session === form.session.id && args.formId === form.id)
       .sort((a, b) => (a.order < b.order ? -1 : 1));
     for (const { key } of ofForm.filter((write) => this.#isObsolete(write))) store.drop(key);
     const failed = ofForm.filter(({ key }) => store.all.has(key));
-    /** @type {(name: string, text: string, writes: Leftover[]) => Notice} */
+    /** @type {(name: string, text: string, writes: LostEdit[]) => Notice} */
     const offer = (name, text, writes) => {
       const edits = writes.filter(({ verb, code }) => verb !== "submit" && code !== "unstored");
       const dismiss = () => writes.map(({ key }) => store.drop(key));
@@ -129,7 +129,7 @@ export class Notices {
     return notices;
   }
 
-  /** @param {Leftover} write Obsolete if only its ack was lost, or if the person has made it again. */
+  /** @param {LostEdit} write Obsolete if only its ack was lost, or if the person has made it again. */
   #isObsolete({ verb, args, code }) {
     const state = this.#state;
     if (verb === "submit")

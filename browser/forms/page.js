@@ -1,4 +1,4 @@
-import { written } from "../core/drafts.js";
+import { withValue } from "../core/optimistic-forms.js";
 import { join, splitField } from "../core/patch.js";
 import { locate } from "../core/rows.js";
 import { all, Overrides, stepAround, unshadowed } from "./dom.js";
@@ -158,7 +158,7 @@ export class Page {
 const maskWithheld = (form) =>
   (form.withheld ?? []).reduce((masked, name) => {
     const place = locate(masked, name);
-    return place ? written(masked, place.path, { $secret: true }) : masked;
+    return place ? withValue(masked, place.path, { $secret: true }) : masked;
   }, form);
 
 /** @type {(last: FormState) => FormState} What to show once the session no longer has the form. */

@@ -1,4 +1,4 @@
-import { written } from "../core/drafts.js";
+import { withValue } from "../core/optimistic-forms.js";
 import { locate } from "../core/rows.js";
 import {
   convertNumberInput,
@@ -95,7 +95,7 @@ export class Values {
       const place = answer && (locate(seen, field) ?? this.#editor.locateAddingRows(field));
       if (!place) continue;
       if (!answer.isSent) this.#editor.set(place.name, answer.value);
-      seen = written(seen, place.path, answer.value);
+      seen = withValue(seen, place.path, answer.value);
     }
     this.#typing.finish();
     this.#page.render();

@@ -1,7 +1,7 @@
 // What `<sessionwire-form>` shows: a header, the fields, the buttons and a status line.
 
 import { h, setText } from "../chat/dom.js";
-import { linkOf } from "../core/session.js";
+import { connectionOf } from "../core/session.js";
 import { bind } from "./binding.js";
 import { unshadowed } from "./dom.js";
 import { Drawing } from "./drawing.js";
@@ -46,7 +46,7 @@ export function mountView(root, form, { texts, readonly, start, onRefused }) {
     if (isRefused || session.status === "ended") return "unavailable";
     if (!shown) return wasLive && !start ? "notStarted" : "loading";
     if (shown.queued) return isLive ? "sending" : shown.unstored ? "queuedUnstored" : "queued";
-    const isOffline = !isLive && (wasLive || linkOf(session).status === "offline");
+    const isOffline = !isLive && (wasLive || connectionOf(session).status === "offline");
     if (isOffline && !readonly) return shown.unstored ? "offlineUnstored" : "offline";
     return shown.submission.success === false ? "failed" : "";
   }
@@ -81,7 +81,7 @@ export function mountView(root, form, { texts, readonly, start, onRefused }) {
   showStatus();
   return [
     unbind,
-    linkOf(session).events.on("status", showStatus),
+    connectionOf(session).events.on("status", showStatus),
     session.on("status", showStatus),
     session.on("session-cleared", startForm),
   ];

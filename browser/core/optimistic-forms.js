@@ -5,7 +5,8 @@ import { locate, rowIds } from "./rows.js";
 
 /** @import { Data, FormState, Path, Step } from "./types.js" */
 
-const NUMBERED = [
+/** The parts of a form that name fields, with rows by number. */
+const FIELD_LISTS = [
   ["validation", "errors"],
   ["validation", "warnings"],
   ["validation", "touched"],
@@ -22,7 +23,7 @@ const NUMBERED = [
  * @param {boolean} [isStored] Whether the op outlives this page.
  * @returns {FormState}
  */
-export function predicted(form, { op, args }, isStored = true) {
+export function withFormOp(form, { op, args }, isStored = true) {
   if (form.status !== "open") return form;
   if (op === "form.step") {
     return { ...form, pendingStep: true, progress: { ...form.progress, currentStep: args.step } };
@@ -41,18 +42,18 @@ export function predicted(form, { op, args }, isStored = true) {
   draft.pending = withField(form.pending);
   if (op === "form.set") {
     if (form.withheld) draft.withheld = form.withheld.filter((other) => other !== name);
-    return written(draft, path, args.value);
+    return withValue(draft, path, args.value);
   }
   const rows = Array.isArray(old) ? old : [];
-  if (op === "form.choose") return written(draft, path, chosen(rows, args));
+  if (op === "form.choose") return withValue(draft, path, chosen(rows, args));
   const ids = rowIds(form, name, rows);
   if (ids.includes(args.rowId)) return form;
   if (args.rowId) draft.rows = { ...form.rows, [name]: [...ids, args.rowId] };
-  return written(draft, path, [...rows, args.value]);
+  return withValue(draft, path, [...rows, args.value]);
 }
 
-/** @type {(form: FormState, path: Path, value: any) => FormState} It makes the objects above. */
-export function written(form, path, value) {
+/** @type {(form: FormState, path: Path, value: any) => FormState} Creates missing parents. */
+export function withValue(form, path, value) {
   const removes = value === null && typeof path.at(-1) === "string";
   if (removes && lookup(form.data, path) === undefined) return form;
   /** @type {Step[]} */
@@ -90,7 +91,7 @@ function withoutRow(form, path, name) {
   };
   /** @type {Step[]} */
   const steps = [["del", ["data", ...path]]];
-  for (const at of NUMBERED) {
+  for (const at of FIELD_LISTS) {
     const fields = lookup(form, at);
     if (Array.isArray(fields)) steps.push(["set", at, fields.flatMap(moved)]);
     else if (fields) {

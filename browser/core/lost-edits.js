@@ -2,7 +2,7 @@
 /** @import { Data } from "./types.js" */
 
 /**
- * @typedef {object} Leftover
+ * @typedef {object} LostEdit
  * @property {string} key
  * @property {string} session
  * @property {string} verb As in `form.set`.
@@ -14,11 +14,11 @@
 /** @typedef {{message: any, name?: string, storable?: boolean}} Write */
 
 /** Edits to forms that never reached the server. They are kept until the person has seen them. */
-export class Leftovers {
-  /** @type {Map<string, Leftover>} */
+export class LostEdits {
+  /** @type {Map<string, LostEdit>} */
   all = new Map();
-  /** @type {Map<string, string>} The latest op behind each note that this page has stored. */
-  #noted = new Map();
+  /** @type {Map<string, string>} The latest op behind each marker that this page has stored. */
+  #markers = new Map();
   /** @type {Store | undefined} */
   #store;
 
@@ -26,30 +26,30 @@ export class Leftovers {
   async load(store) {
     this.#store = store;
     for (const { name, value } of await store.read("left/")) {
-      if (value?.args && !this.all.has(name) && !this.#noted.has(name)) this.all.set(name, value);
+      if (value?.args && !this.all.has(name) && !this.#markers.has(name)) this.all.set(name, value);
     }
   }
 
-  /** @param {Write} write One that can't be stored. Until it is answered, a note stands in for it. */
-  note(write) {
-    const note = leftoverOf(write, "unstored");
-    if (!note) return;
-    this.#noted.set(note.key, write.message.id);
-    this.#store?.put(note.key, JSON.stringify(note));
+  /** @param {Write} write Stores a marker with no value, so that the next page can tell of the loss. */
+  markUnstored(write) {
+    const marker = lostEditOf(write, "unstored");
+    if (!marker) return;
+    this.#markers.set(marker.key, write.message.id);
+    this.#store?.put(marker.key, JSON.stringify(marker));
   }
 
-  /** @type {(write: Write, code?: string) => void} With no `code`, it was applied. */
+  /** @type {(write: Write, code?: string) => void} `code` is the refusal's, if any. */
   answered(write, code) {
-    const note = leftoverOf(write, "unstored");
-    if (!note) return;
-    const isLatest = this.#noted.get(note.key) === write.message.id;
-    if (isLatest && this.#noted.delete(note.key)) this.drop(note.key);
-    const leftover = code && leftoverOf(write, code);
-    if (!leftover) return;
-    this.all.set(leftover.key, leftover);
+    const marker = lostEditOf(write, "unstored");
+    if (!marker) return;
+    const isLatest = this.#markers.get(marker.key) === write.message.id;
+    if (isLatest && this.#markers.delete(marker.key)) this.drop(marker.key);
+    const edit = code && lostEditOf(write, code);
+    if (!edit) return;
+    this.all.set(edit.key, edit);
     this.#store?.put(
-      leftover.key,
-      JSON.stringify(write.storable ? leftover : { ...note, key: leftover.key }),
+      edit.key,
+      JSON.stringify(write.storable ? edit : { ...marker, key: edit.key }),
     );
   }
 
@@ -63,12 +63,12 @@ export class Leftovers {
   /** @param {string} key */
   drop(key) {
     this.all.delete(key);
-    if (!this.#noted.has(key)) this.#store?.put(key, null);
+    if (!this.#markers.has(key)) this.#store?.put(key, null);
   }
 }
 
-/** @type {(write: Write, code: string) => Leftover | undefined} */
-function leftoverOf({ message: { session, id, op, args, expect }, name = "" }, code) {
+/** @type {(write: Write, code: string) => LostEdit | undefined} */
+function lostEditOf({ message: { session, id, op, args, expect }, name = "" }, code) {
   if (expect || !/^form\.(set|insert|choose|remove|submit)$/.test(op)) return undefined;
   const { formId, field } = args;
   const isLatestOnly = code === "unstored" || op === "form.set" || op === "form.submit";

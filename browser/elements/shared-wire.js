@@ -9,11 +9,11 @@ const open = [];
 
 /**
  * The connection that an element's `url`, `token`, `guest` and `subject` ask for. Elements that ask
- * for the same share one, which closes when the last has let go.
+ * for the same share one, which closes when the last releases it.
  * @param {{url: string, token?: Token, guest?: boolean, subject?: string}} options
  * @returns {{wire: Wire, release(): void}}
  */
-export function borrowWire({ url, token, guest = false, subject }) {
+export function acquireWire({ url, token, guest = false, subject }) {
   const credential = token ?? guest;
   const found = open.find(
     (each) =>
@@ -33,7 +33,7 @@ export function borrowWire({ url, token, guest = false, subject }) {
   entry.users++;
   return {
     wire: entry.wire,
-    // Later, since an element that is only moved in the page borrows it again at once.
+    // Later, since an element that is only moved in the page acquires it again at once.
     release: () =>
       void setTimeout(() => {
         if (--entry.users) return;
