@@ -73,7 +73,7 @@ async def test_a_stalled_reader_is_closed_and_holds_up_nobody(server):
 
 
 async def test_a_stalled_reader_does_not_keep_its_socket_after_a_shutdown(serve, monkeypatch):
-    monkeypatch.setattr("sessionwire.transport.asgi_socket.LINGER_SECONDS", 0)
+    monkeypatch.setattr("sessionwire.transport.websocket.asgi.LINGER_SECONDS", 0)
     server = await serve(path="asgi")
     await stalled_reader(server)
     writer = await server.peer()

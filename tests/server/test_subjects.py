@@ -12,7 +12,7 @@ from harness import make_token
 from harness.frames import op, prefer, send_all, subscribe, types
 from harness.http import failure, follow, say
 from harness.peer import Tab
-from sessionwire.transport.uvicorn_socket import UvicornSocket
+from sessionwire.transport.websocket.uvicorn_socket import UvicornSocket
 
 ADA = make_token("ada", "user")
 HELLO = {"type": "hello", "token": ADA}
@@ -137,7 +137,7 @@ async def test_tabs_that_keep_to_their_windows_are_only_slowed(serve, path, monk
 
 
 async def test_a_tab_that_has_to_wait_hears_that_the_server_is_alive(serve, path, monkeypatch):
-    monkeypatch.setattr("sessionwire.transport.connection.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("sessionwire.transport.websocket.inbox.KEEPALIVE_SECONDS", 0)
     peer = await (await serve(path=path, burst=1)).peer("ada", "user")
     await peer.send(op("a"), op("waits"))
     assert (await peer.until("pong"))[-1] == {"type": "pong"}
@@ -200,7 +200,7 @@ async def test_unfinished_first_frames_make_room_for_a_newcomer(server):
 
 
 async def test_the_oldest_silent_socket_makes_room_for_a_newcomer(server, monkeypatch):
-    monkeypatch.setattr("sessionwire.transport.accounts.MAX_STRANGERS", 2)
+    monkeypatch.setattr("sessionwire.transport.accounts.MAX_UNAUTHENTICATED", 2)
     known = await server.peer("ada", "user")
     oldest, newer, newest = [await server.connect() for _ in range(3)]
     await oldest.closed()
@@ -234,7 +234,7 @@ async def test_unread_states_hold_up_only_their_subjects_reads(server, unread, h
 
 @pytest.mark.parametrize("role", ["user", "service"])
 async def test_readers_that_lag_share_one_backlog(serve, path, monkeypatch, role):
-    monkeypatch.setattr("sessionwire.transport.accounts.BACKLOGS", 0.5)
+    monkeypatch.setattr("sessionwire.transport.accounts.MAX_BACKLOGS", 0.5)
     server = await serve(path=path, max_backlog_bytes="10MiB")
     readers = [await server.tab(sub="ada", role=role) for _ in range(3)]
     for reader in readers:
@@ -255,7 +255,7 @@ async def test_readers_that_lag_share_one_backlog(serve, path, monkeypatch, role
 
 
 async def test_a_response_that_is_not_read_gives_up_its_place(serve, http, monkeypatch, caplog):
-    monkeypatch.setattr("sessionwire.transport.uvicorn_hooks.LINGER_SECONDS", 0)
+    monkeypatch.setattr("sessionwire.transport.uvicorn_internals.LINGER_SECONDS", 0)
 
     async def large(call):
         return "x" * 20_000_000

@@ -10,6 +10,7 @@ from starlette.requests import HTTPConnection
 
 from sessionwire.protocol.frames import FromServer
 from sessionwire.transport.connections import Connections
+from sessionwire.transport.websocket.connection import Connection
 
 from .model import patched
 from .mutation import encode
@@ -29,8 +30,8 @@ class Peer:
         self.closed: int | None = None
         self._frames: list[bytes] = []
         self._news = asyncio.Event()
-        self.connection = connections.connect(
-            self, HTTPConnection({"type": "websocket", "headers": []})
+        self.connection = Connection(
+            connections, self, HTTPConnection({"type": "websocket", "headers": []})
         )
 
     # What the connection calls
@@ -42,7 +43,7 @@ class Peer:
     def set_reading(self, reading: bool) -> None:
         """It sends one frame at a time, so there is nothing to hold back."""
 
-    def excuse_silence(self) -> None:
+    def extend_heartbeat(self) -> None:
         """Nobody takes it for dead."""
 
     def abort(self) -> None:
@@ -56,7 +57,7 @@ class Peer:
 
     async def ask(self, message: Object) -> Object:
         """The answer to an op or a query."""
-        self.connection.receive(encode(message))
+        self.connection.inbox.receive(encode(message))
         *_, answer = await self.until(
             lambda m: m["type"] != "event" and m.get("id") == message["id"]
         )

@@ -66,7 +66,7 @@ class Rig:
 
     async def connect(self, role: str) -> Peer:
         peer = Peer(self.connections)
-        peer.connection.receive(encode({"type": "hello", "token": role}))
+        peer.connection.inbox.receive(encode({"type": "hello", "token": role}))
         await peer.until(lambda message: message["type"] == "welcome")
         require(not peer.closed, "a good hello is welcomed")
         return peer
@@ -74,7 +74,7 @@ class Rig:
     async def subscriber(self) -> Peer:
         peer = await self.connect("viewer")
         peer.state = {}
-        peer.connection.receive(encode({"type": "subscribe", "session": SESSION}))
+        peer.connection.inbox.receive(encode({"type": "subscribe", "session": SESSION}))
         await peer.until(lambda message: message["type"] == "ready")
         return peer
 
@@ -103,7 +103,7 @@ class Rig:
         reloaded.restore(await self.runtime.store.load(SESSION))
         require_equal("the store gives the same", held, orjson.loads(_contents(reloaded)))
         fresh = await self.subscriber()
-        self.connections.disconnect(fresh.connection)
+        fresh.connection.disconnected()
         self.watcher.read()
         for peer in (self.watcher, fresh):
             replica = {"seq": peer.seq, "state": peer.state}

@@ -34,9 +34,9 @@ async def frames(rng: Random, rig: Rig) -> None:
         frame = garbled(rng, encode(value)) if number % 2 else encode(mutated(rng, value))
         if rng.random() < 0.3:  # Only the values change, so that more get past the parser.
             frame = encode([_with_one_field_varied(rng, each) for each in batch])
-        peer.connection.receive(frame[:FRAME_BYTES])
+        peer.connection.inbox.receive(frame[:FRAME_BYTES])
         # Whatever came before, a connection that stays open still answers.
-        peer.connection.receive(encode(message("history", {"limit": 1}, "after the frame")))
+        peer.connection.inbox.receive(encode(message("history", {"limit": 1}, "after the frame")))
         answers = await peer.until(lambda answer: answer.get("id") == "after the frame")
         require(peer.closed in (None, 4401), f"the connection closed with {peer.closed}")
         refused = any(answer["type"] == "error" for answer in answers)
@@ -160,7 +160,7 @@ async def _an_export(rng: Random, rig: Rig) -> Any:
     peer = await rig.connect("service")
     script = [step for step in SCRIPT[: rng.randrange(20, len(SCRIPT))] if "." in step[0]]
     batch = [message(*step, f"op{n}") | {"session": "source"} for n, step in enumerate(script)]
-    peer.connection.receive(encode(batch[:-1]))
+    peer.connection.inbox.receive(encode(batch[:-1]))
     await peer.ask(batch[-1])
     rig.clock.jump(rng.choice([0, 0, *JUMPS]))
     return orjson.loads(await export_session(rig.runtime, "source"))

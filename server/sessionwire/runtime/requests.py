@@ -210,6 +210,17 @@ class QueryRequest(Request):
         return Result(self.id, Raw(value))
 
 
+class ReadRequest(Request):
+    """The whole state. It is encoded when decided, since later ops change it before the commit."""
+
+    __slots__ = ()
+
+    def decide(self, room: "LiveSession", now: int) -> Answer:
+        session = room.session
+        position = {"session": session.id, "seq": session.seq, "at": session.at}
+        return Result("", Raw(encode(position | {"state": session.state})))
+
+
 class SubscribeRequest(Request):
     """A subscription: what the client lacks, then `ready`, then live events."""
 

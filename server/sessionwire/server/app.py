@@ -43,12 +43,10 @@ from sessionwire.storage import SqliteStore, Store
 from sessionwire.storage.encryption import with_encryption
 from sessionwire.storage.locations import default_location, store_at
 from sessionwire.transport import tokens
-from sessionwire.transport.app_auth import Auth
-from sessionwire.transport.authentication import Authenticator
+from sessionwire.transport.authentication import Auth, Authenticator
 from sessionwire.transport.connections import Connections
-from sessionwire.transport.http import router
 from sessionwire.transport.http.calls import AddedRoute, Call
-from sessionwire.transport.http.routing import check_reachable
+from sessionwire.transport.http.routing import check_reachable, router
 
 from .cache import Cache
 from .handlers import Handlers, check_callable, is_async

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from sessionwire.settings import ConfigurationError
 from sessionwire.transport.origins import is_loopback
-from sessionwire.transport.tuned_socket import TunedSocket
+from sessionwire.transport.websocket.native import NativeSocket
 
 from .app import Sessionwire
 
@@ -23,7 +23,7 @@ BACKLOG = 4096
 
 def uvicorn_config(wire: Sessionwire, app: ASGIApp | None = None, **options: Any) -> uvicorn.Config:
     """`app`, if given, has `wire` at its root and adds HTTP routes of its own."""
-    protocol = partial(TunedSocket, lambda: wire._parts()[0])
+    protocol = partial(NativeSocket, lambda: wire._parts()[0])
     return uvicorn.Config(
         app or wire,
         ws=cast(type[asyncio.Protocol], protocol),

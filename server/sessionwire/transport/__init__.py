@@ -1,1 +1,5 @@
-"""The ways in. Each is a thin shell around the same engine and the same access checks."""
+"""WebSocket, HTTP and server-sent events: from a client's bytes to a request for the runtime.
+
+All three find out who the client is in `authentication`, check what it may do in `access`, and
+count what it uses in `accounts`.
+"""

@@ -1,10 +1,11 @@
-"""What one subject may use of a node, across all its sockets, streams and requests."""
+"""The limits per subject: its share of a node, across all its sockets, streams and requests.
+
+Users and viewers have an account. Services and admins have no limits, and so no account.
+"""
 
 import asyncio
-import math
 from collections.abc import Callable, Collection
 from time import perf_counter
-from typing import Any
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
@@ -12,70 +13,70 @@ from cachetools import LRUCache
 from sessionwire.kernel.access import Identity, is_trusted
 from sessionwire.protocol.clock import Cancellable
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.protocol.queries import CrossSessionQuery
-from sessionwire.runtime import Request, Runtime, query_across_sessions
+from sessionwire.runtime import Request, Runtime
 from sessionwire.settings import KIB, MIB
 
-from .token_bucket import TokenBucket
+from .rate_limits import TokenBucket, rate_limited
 
-# How much may be in the engine at once. A read weighs a lot because its answer can be large.
-IN_FLIGHT = MIB
-OP_WEIGHT = IN_FLIGHT // 512
-QUERY_WEIGHT = IN_FLIGHT // 16
-STATE_WEIGHT = IN_FLIGHT // 3 + 1
-SESSIONS_IN_FLIGHT = 4  # Each may have to be loaded, and that cost is known only afterwards.
+# The total weight of unanswered requests. A read weighs a lot because its answer can be large.
+MAX_IN_FLIGHT = MIB
+OP_WEIGHT = MAX_IN_FLIGHT // 512
+QUERY_WEIGHT = MAX_IN_FLIGHT // 16
+STATE_WEIGHT = MAX_IN_FLIGHT // 3 + 1
+MAX_SESSIONS_IN_FLIGHT = 4  # A session may need loading, and that cost is known only afterwards.
 
 TIME_SHARE = 0.5
 TIME_BURST_SECONDS = 0.1
-LONGEST_REST_SECONDS = 5  # A frozen process or a slow store is not the subject's doing.
+MAX_THROTTLE_SECONDS = 5  # A frozen process or a slow store is not the subject's fault.
 
-SMALL_BYTES = 16 * KIB  # A client that holds no more is never held up by the others' bytes.
+SMALL_BYTES = 16 * KIB  # A client that holds no more than this never waits for memory.
 MAX_ARRIVING_BYTES = 16 * MIB
 MAX_UNSENT_BYTES = 32 * MIB
-BACKLOGS = 12  # Times `max_backlog_bytes`.
-MAX_STRANGERS = 2000
+MAX_BACKLOGS = 12  # Times `max_backlog_bytes`.
+MAX_UNAUTHENTICATED = 2000
 
 POLL_SECONDS = 0.05
-REMEMBERED_SUBJECTS = 10_000  # One that is forgotten starts again with a full burst.
+MAX_RECENT_SUBJECTS = 10_000  # A forgotten subject starts again with a full burst.
 
 
 class Client:
-    """A socket, an event stream or an HTTP request, with what it holds."""
+    """A socket, an event stream or an HTTP request. Its account adds up what it holds."""
 
-    __slots__ = ()
+    who: Identity | None = None
+    account: "Account | None" = None
+    subscriptions: Collection[str] = ()
+    presences: Collection[str] = ()
+    watches: Collection[str] = ()
 
     def arriving_bytes(self) -> int:
-        """Of a frame or a body that has not been taken up yet."""
+        """The size so far of an incomplete frame or body."""
         return 0
 
-    def waiting_bytes(self) -> int:
-        """Of messages that wait for their turn."""
+    def queued_bytes(self) -> int:
+        """The size of the messages that were received and not yet handled."""
         return 0
 
     def unsent_bytes(self) -> int:
         return 0
 
     def backlog_bytes(self) -> int:
-        """The part of the unsent bytes that it didn't ask for."""
-        return 0
-
-    def subscriptions(self) -> Collection[str]:
-        return ()
-
-    def presences(self) -> int:
-        return 0
-
-    def watches(self) -> int:
+        """The unsent bytes that are live events, as opposed to answers."""
         return 0
 
     def abort(self) -> None:
-        """Drop it at once, with all that it holds."""
+        """Drop the client at once, and free what it holds."""
+
+    def end(self, error: SessionwireError) -> None:
+        """Serve the client no further, and tell it why."""
+
+    def shut_down(self) -> None:
+        """The server is stopping."""
 
 
 class Account:
-    """Time that is spent inside `with account:` is charged to it.
+    """The time spent inside `with account:` is charged to the subject.
 
-    That is real time, whatever the server's clock says, since it is what the others wait for.
+    That is real time, not the server's clock, because real time is what other subjects wait for.
     """
 
     def __init__(self, runtime: Runtime, sub: str) -> None:
@@ -83,102 +84,102 @@ class Account:
         self._settings = settings = runtime.settings
         self._sub = sub
         self.clients: dict[Client, None] = {}  # Oldest first.
-        self.listing = asyncio.Lock()
-        self._pace = TokenBucket(settings.rate, settings.burst, runtime.clock)
-        self._turns = 0
+        self.cross_session_lock = asyncio.Lock()
+        self._bucket = TokenBucket(settings.rate, settings.burst, runtime.clock)
+        self._tokens_taken = 0
+        self._refill_timer: Cancellable | None = None
         self._in_flight = 0
         self._sessions_in_flight: dict[str, int] = {}
-        self._arriving: dict[Client, int] = {}  # Oldest first, and none of the small.
-        self._rests_until = 0.0
-        self._depth = 0
-        self._began = 0.0
+        self._arriving: dict[Client, int] = {}  # Oldest first. Only those past `SMALL_BYTES`.
+        self._throttled_until = 0.0
+        self._nesting = 0
+        self._entered_at = 0.0
         self._waiters: dict[Callable[[], object], None] = {}
         self._poll: asyncio.Handle | None = None
         self._is_woken = False
-        self._next_turn: Cancellable | None = None
 
     def add(self, client: Client) -> None:
         if len(self.clients) >= (limit := self._settings.max_connections):
-            raise SessionwireError(
-                "rate_limited",
+            raise rate_limited(
                 f"A subject can have {limit} sockets, streams and requests open. Close one first.",
-                5000,
+                5,
             )
         self.clients[client] = None
 
     def remove(self, client: Client) -> None:
         self.clients.pop(client, None)
         self._arriving.pop(client, None)
-        self.wake()
+        self._wake()
 
-    # Time
+    # The share of the server's time
 
     def __enter__(self) -> None:
-        if not self._depth:
-            self._began = perf_counter()
-        self._depth += 1
+        if not self._nesting:
+            self._entered_at = perf_counter()
+        self._nesting += 1
 
     def __exit__(self, *_: object) -> None:
-        self._depth -= 1
-        if not self._depth:
-            self.spend(perf_counter() - self._began)
+        self._nesting -= 1
+        if not self._nesting:
+            self.charge(perf_counter() - self._entered_at)
 
-    def spend(self, seconds: float) -> None:
+    def charge(self, seconds: float) -> None:
         now = perf_counter()
-        start = max(self._rests_until, now - seconds - TIME_BURST_SECONDS)
-        self._rests_until = min(start + seconds / TIME_SHARE, now + LONGEST_REST_SECONDS)
+        start = max(self._throttled_until, now - seconds - TIME_BURST_SECONDS)
+        self._throttled_until = min(start + seconds / TIME_SHARE, now + MAX_THROTTLE_SECONDS)
 
     def has_time(self) -> bool:
         now = perf_counter()
-        if self._depth:
-            self.spend(now - self._began)
-            self._began = now
-        return now >= self._rests_until
+        if self._nesting:
+            self.charge(now - self._entered_at)
+            self._entered_at = now
+        return now >= self._throttled_until
 
-    # The rate
+    # The rate of messages
 
-    def take_turn(self) -> bool:
-        """If there is none, the waiters are woken when there is."""
-        if (seconds := self._pace.take()) and not self._next_turn:
-            self._next_turn = self._runtime.clock.call_later(seconds, self._on_turn)
-        self._turns += not seconds
+    def try_count_message(self) -> bool:
+        """Return False if the subject is past its rate. Waiters are woken once it no longer is."""
+        if (seconds := self._bucket.take()) and not self._refill_timer:
+            self._refill_timer = self._runtime.clock.call_later(seconds, self._on_refill)
+        self._tokens_taken += not seconds
         return not seconds
 
-    def require_turn(self) -> None:
-        if seconds := self._pace.take():
-            raise SessionwireError(
-                "rate_limited",
-                f"A subject may send {self._settings.rate} messages, requests or ops a second.",
-                math.ceil(seconds * 1000),
-            )
+    def count_message(self) -> None:
+        """Raise if the subject is past its rate."""
+        if seconds := self._bucket.take():
+            rule = f"A subject may send {self._settings.rate} messages, requests or ops a second."
+            raise rate_limited(rule, seconds)
 
-    def _on_turn(self) -> None:
-        self._next_turn = None
-        self.wake()
+    def _on_refill(self) -> None:
+        self._refill_timer = None
+        self._wake()
 
-    # The engine
+    # Requests in flight
 
     def may_submit(self, session: str) -> bool:
         busy = self._sessions_in_flight
-        return self._in_flight < IN_FLIGHT and (len(busy) < SESSIONS_IN_FLIGHT or session in busy)
+        return self._in_flight < MAX_IN_FLIGHT and (
+            len(busy) < MAX_SESSIONS_IN_FLIGHT or session in busy
+        )
 
     def submit(self, request: Request) -> None:
-        """The caller times this call, and passes the request to `settle` when it is answered."""
+        """`Runtime.submit`, counted. The caller times this call, and later calls `answered`."""
         request.sub = self._sub
         self._in_flight += request.weight
         busy = self._sessions_in_flight
         busy[request.session] = busy.get(request.session, 0) + 1
         self._runtime.submit(request)
-        self._rests_until -= request.cost / TIME_SHARE  # Or this part would be charged twice.
+        # `answered` charges the whole cost, and the caller has timed this part of it too.
+        self._throttled_until -= request.cost / TIME_SHARE
 
-    def settle(self, request: Request) -> None:
+    def answered(self, request: Request) -> None:
         self._in_flight -= request.weight
         busy = self._sessions_in_flight
         busy[request.session] -= 1
         if not busy[request.session]:
             del busy[request.session]
-        self.spend(request.cost)
-        self.wake()
+        self.charge(request.cost)
+        self._wake()
 
     # Memory
 
@@ -189,7 +190,7 @@ class Account:
             self._arriving.pop(client, None)
 
     def may_receive(self, client: Client) -> bool:
-        """The oldest may always go on, or unfinished frames could wait for each other."""
+        # The oldest sender is exempt from the total, or incomplete frames could deadlock.
         arriving = self._arriving
         return client not in arriving or (
             (sum(arriving.values()) < MAX_ARRIVING_BYTES or client is next(iter(arriving)))
@@ -197,22 +198,22 @@ class Account:
         )
 
     def may_queue(self) -> bool:
-        # More than one window, so that a single client past its own is told so.
-        return sum(each.waiting_bytes() for each in self.clients) < 2 * self._settings.window_bytes
+        # Two windows, so that a lone client past its window gets the error and is not just stalled.
+        return sum(each.queued_bytes() for each in self.clients) < 2 * self._settings.window_bytes
 
     def may_read(self, holder: Client | None = None) -> bool:
-        """A `holder` keeps what it has read until it has read more, so the largest may go on."""
+        """A `holder` frees earlier reads only after this one, so the largest holder is exempt."""
         sizes = [each.unsent_bytes() for each in self.clients]
         return sum(sizes) < MAX_UNSENT_BYTES or bool(holder and holder.unsent_bytes() >= max(sizes))
 
     def is_behind(self) -> bool:
         backlog = sum(each.backlog_bytes() for each in self.clients)
-        return backlog > BACKLOGS * max(self._settings.max_backlog_bytes, MIB)
+        return backlog > MAX_BACKLOGS * max(self._settings.max_backlog_bytes, MIB)
 
-    def check_room_for(self, session: str) -> None:
-        """Tabs that follow the same session share one place."""
+    def check_subscription(self, session: str) -> None:
+        """A session counts once, however many of the subject's tabs follow it."""
         limit = self._settings.max_subscriptions
-        each = [client.subscriptions() for client in self.clients]
+        each = [client.subscriptions for client in self.clients]
         if sum(map(len, each)) < limit or any(session in sessions for sessions in each):
             return
         if len(set().union(*each)) >= limit:
@@ -220,23 +221,24 @@ class Account:
                 "too_large", f"A subject can be in {limit} sessions. Unsubscribe from one first."
             )
 
-    # Waiting
+    # Waiting for room
 
     def wait(self, retry: Callable[[], object]) -> None:
-        """Call this once, when there may be room again."""
+        """Call `retry` once, when there may be room again."""
         self._waiters[retry] = None
         if not self._poll:  # Nothing signals that time has passed, or that a socket has drained.
-            rest = self._rests_until - perf_counter()
-            seconds = max(rest, 0.001) if rest > 0 else POLL_SECONDS
+            remaining = self._throttled_until - perf_counter()
+            seconds = max(remaining, 0.001) if remaining > 0 else POLL_SECONDS
             self._poll = asyncio.get_running_loop().call_later(seconds, self._retry)
 
     async def until(self, has_room: Callable[[], bool] = lambda: True) -> None:
+        """Wait until the subject has time, and `has_room` holds."""
         while not (self.has_time() and has_room()):
             retry = asyncio.Event()
             self.wait(retry.set)
             await retry.wait()
 
-    def wake(self) -> None:
+    def _wake(self) -> None:
         if self._waiters and not self._is_woken:
             self._is_woken = True
             asyncio.get_running_loop().call_soon(self._retry)
@@ -251,36 +253,36 @@ class Account:
                 self.wait(retry)
                 break
             del waiters[retry]
-            turns = self._turns
+            taken = self._tokens_taken
             retry()
-            if self._turns != turns:
+            if self._tokens_taken != taken:
                 served.append(retry)
-        for retry in served:  # Whoever has had something goes to the back of the line.
+        for retry in served:  # Round robin: a waiter that got a message through goes last.
             if retry in waiters:
                 waiters[retry] = waiters.pop(retry)
 
 
-class Strangers(Account):
-    """The sockets that are not known to be anyone's yet.
+class UnauthenticatedAccount(Account):
+    """Shared by all sockets whose hello has not been accepted yet.
 
-    The honest can't be told from the others, but they are quick. So a newcomer is never refused,
-    and the oldest makes room for it.
+    Honest clients can't be told from abusive ones, but they finish quickly. So a new socket is
+    never refused, and the oldest is dropped to make room.
     """
 
     def add(self, client: Client) -> None:
         self.clients[client] = None
-        if len(self.clients) > MAX_STRANGERS:
-            self._evict(next(iter(self.clients)))
+        if len(self.clients) > MAX_UNAUTHENTICATED:
+            self._drop(next(iter(self.clients)))
 
     def note_arriving(self, client: Client) -> None:
         super().note_arriving(client)
         while client in self._arriving and sum(self._arriving.values()) > MAX_ARRIVING_BYTES:
-            self._evict(next(iter(self._arriving)))
+            self._drop(next(iter(self._arriving)))
 
     def may_receive(self, client: Client) -> bool:
         return True
 
-    def _evict(self, client: Client) -> None:
+    def _drop(self, client: Client) -> None:
         self.remove(client)
         client.abort()
 
@@ -288,34 +290,18 @@ class Strangers(Account):
 class Accounts:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self.strangers = Strangers(runtime, "")
+        self.unauthenticated = UnauthenticatedAccount(runtime, "")
         self._in_use: WeakValueDictionary[str, Account] = WeakValueDictionary()
-        # Connecting again must not bring a new burst.
-        self._recent: LRUCache[str, Account] = LRUCache(REMEMBERED_SUBJECTS)
+        # Keeps idle accounts alive, so that connecting again brings no new burst.
+        self._recent: LRUCache[str, Account] = LRUCache(MAX_RECENT_SUBJECTS)
 
     def of(self, who: Identity) -> Account | None:
-        """A trusted role has no limits, and so no account."""
         if is_trusted(who):
             return None
-        self._recent[who.sub] = account = self.named(who.sub)
+        self._recent[who.sub] = account = self.of_subject(who.sub)
         return account
 
-    def named(self, sub: str) -> Account:
+    def of_subject(self, sub: str) -> Account:
         if not (account := self._in_use.get(sub)):
             account = self._in_use[sub] = Account(self._runtime, sub)
         return account
-
-
-async def survey_for(
-    account: Account | None, runtime: Runtime, who: Identity, query: CrossSessionQuery
-) -> dict[str, Any]:
-    """One at a time for a subject, and it pays for the store's time too."""
-    if not account:
-        return await query_across_sessions(runtime, who, query)
-    async with account.listing:
-        await account.until(account.may_read)
-        began = perf_counter()
-        try:
-            return await query_across_sessions(runtime, who, query)
-        finally:
-            account.spend(perf_counter() - began)

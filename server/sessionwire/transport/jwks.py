@@ -19,7 +19,7 @@ ALGORITHMS = frozenset(
 FETCH_TIMEOUT_SECONDS = 5
 PAUSE_SECONDS = 10  # Between fetches, so that made-up key ids can't flood the provider.
 FRESH_SECONDS = 300
-USABLE_SECONDS = 3600  # While the provider is down.
+USABLE_SECONDS = 3600  # Stale keys still serve this long while the provider is down.
 
 
 class KeySet:
@@ -35,7 +35,7 @@ class KeySet:
             if not self._fetching and self._clock.monotonic() - self._tried_at >= PAUSE_SECONDS:
                 self._fetching = asyncio.create_task(self._fetch())
             if self._fetching:
-                await asyncio.shield(self._fetching)  # Others wait for it too.
+                await asyncio.shield(self._fetching)  # Other requests share this fetch.
         if key_id in self._keys and self._age() < USABLE_SECONDS:
             return self._keys[key_id]
         if self._fetched_at < self._tried_at:
@@ -50,7 +50,7 @@ class KeySet:
     async def _fetch(self) -> None:
         try:
             keys = await asyncio.to_thread(self._client.get_signing_keys)
-        except Exception as error:  # PyJWT lets through what a garbled answer raises.
+        except Exception as error:  # A malformed response can make PyJWT raise anything.
             logger.error("The JWKS can't be fetched from jwks_url: %s", error)
             self._tried_at = self._clock.monotonic()
         else:

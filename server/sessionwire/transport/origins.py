@@ -19,7 +19,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 def _is_loopback_address(text: str) -> bool | None:
-    """None if it is no IP address."""
+    """None if the text is not an IP address."""
     try:
         address = ip_address(text)
     except ValueError:
@@ -41,9 +41,9 @@ def check_origin(request: HTTPConnection, listed: frozenset[str], is_open: bool)
 
 
 def _not_local(request: HTTPConnection, host: str, origin: str | None) -> str | None:
-    # The Host check stops a page whose own name was pointed at this machine.
+    # The Host check stops DNS rebinding.
     names = [f"//{host}"] if origin is None else [f"//{host}", origin]
-    # An app can listen on any interface, and from there a program can send any Host.
+    # An app may listen on a public interface, where a remote program can forge the Host.
     is_remote = request.client and _is_loopback_address(request.client.host) is False
     if is_remote or not all(is_loopback(urlsplit(name).hostname) for name in names):
         return "An open server answers only to localhost. Use a secret to go further."
@@ -55,9 +55,9 @@ def _not_local(request: HTTPConnection, host: str, origin: str | None) -> str | 
 def _is_relayed_from_elsewhere(request: HTTPConnection) -> bool:
     """A proxy on this machine looks like a local client, and may send our own address as Host.
 
-    One that says its visitor is local too, as a front end's development server does, may pass.
+    A proxy is let through if it reports a local visitor, as a front end's development server does.
     """
-    if request.scope.get("http_version") == "1.0":  # nginx's default. It passes on any header.
+    if request.scope.get("http_version") == "1.0":  # nginx by default, which adds no header.
         return True
     headers = request.headers
     if not any(name.startswith(_PROXY_HEADERS) for name in headers):

@@ -17,7 +17,7 @@ from sessionwire.settings import ConfigurationError, duration
 
 MIN_SECRET_BYTES = 32
 
-# The times are checked here, against the server's own clock.
+# PyJWT would use the system's clock, so `_identity` checks the times against the server's.
 _OPTIONS: Options = {
     "require": ["sub", "exp"],
     "verify_exp": False,
@@ -44,20 +44,20 @@ def check_grant(grant: str) -> None:
 def mint(
     secret: str, sub: str, role: Role, sessions: Sequence[str] | None, ttl: object, clock: NodeClock
 ) -> str:
-    """A token from what a person typed. It raises `ValueError` for one that would open nothing."""
+    """Sign a token from unchecked arguments. Raise `ValueError` if they could grant nothing."""
     try:
         lifetime = duration(ttl)
     except ValueError as expected:
         raise ValueError(f"The ttl must be {expected}.") from None
     if sessions is None:
-        sessions = ["*" if role in ("service", "admin") else _own_sessions(sub)]
+        sessions = ["*" if role in ("service", "admin") else _default_grant(sub)]
     who = Identity(sub, role, sessions)
     for grant in sessions:
         check_grant(grant)
     return issue(secret, who, clock, lifetime)
 
 
-def _own_sessions(sub: str) -> str:
+def _default_grant(sub: str) -> str:
     check_subject(sub)
     if ":" in sub:
         raise ValueError(
@@ -79,8 +79,8 @@ def issue(secret: str, who: Identity, clock: NodeClock, ttl: int, *, guest: bool
 
 
 def verify(secret: str, token: str, now: int, *, guest: bool = False) -> Identity:
-    """Check a token that was signed with the secret. With `guest`, only a guest's will do."""
-    with _refusing():
+    """Check a token that was signed with the secret. `guest` requires a guest token."""
+    with _errors_as_refusals():
         claims = jwt.decode(token, secret, ["HS256"], _OPTIONS)
         if guest and claims.get("guest") is not True:
             raise ValueError("it is not a guest token")
@@ -91,7 +91,7 @@ def verify_public(
     key: jwt.PyJWK, token: str, now: int, audience: str | None, issuer: str | None
 ) -> Identity:
     """Check a token from an identity provider."""
-    with _refusing():
+    with _errors_as_refusals():
         algorithm = jwt.get_unverified_header(token)["alg"]
         # An RSA key that names no algorithm serves several, and PyJWT would assume RS256.
         is_rsa = key.key_type == "RSA" and algorithm.startswith(("RS", "PS"))
@@ -102,7 +102,7 @@ def verify_public(
 
 def signed_with(token: str) -> tuple[str, str | None]:
     """The algorithm and the key id that a token claims. Neither can be trusted yet."""
-    with _refusing():
+    with _errors_as_refusals():
         header = jwt.get_unverified_header(token)
         return str(header.get("alg")), header.get("kid")
 
@@ -112,11 +112,11 @@ def refusal(reason: str) -> SessionwireError:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _errors_as_refusals() -> Iterator[None]:
     try:
         yield
     except (jwt.PyJWTError, ValueError) as error:
-        # It can repeat text from the token, which may not even be encodable.
+        # The error can quote the token, whose text may not be valid Unicode.
         raise refusal(ascii(str(error)[:200].rstrip("."))[1:-1]) from None
 
 
@@ -126,7 +126,7 @@ def _identity(claims: dict[str, Any], now: int) -> Identity:
         raise ValueError("it has expired")
     if "nbf" in claims and _millis(claims, "nbf") > now:
         raise ValueError("it is not valid yet")
-    issued_at = _millis(claims, "iat") if "iat" in claims else 0  # Before any revocation.
+    issued_at = _millis(claims, "iat") if "iat" in claims else 0  # Any revocation covers 0.
     role, sessions = claims.get("role", "user"), claims.get("sessions", [])
     return Identity(claims["sub"], role, sessions, expires_at, issued_at)
 

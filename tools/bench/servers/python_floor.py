@@ -16,7 +16,7 @@ from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
 from sessionwire.storage.sqlite.rows import execute_values
-from sessionwire.transport.framing import FrameSplitter
+from sessionwire.transport.websocket.framing import FrameSplitter
 
 _TABLE = """
 PRAGMA journal_mode = WAL;

@@ -1,5 +1,1 @@
-"""The HTTP API."""
-
-from .routing import router
-
-__all__ = ["router"]
+"""The HTTP API: `routing` finds the endpoint, in `api` or among an app's own `calls`."""

@@ -1,197 +1,219 @@
-"""What each route does."""
+"""The endpoints of the HTTP API. Both the router and the OpenAPI document are made from them."""
 
-import secrets
+from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 from msgspec import Raw
 from msgspec.json import encode
 from prometheus_client import generate_latest
-from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import ASGIApp
 
-from sessionwire import runtime
-from sessionwire.kernel.access import Identity, check_admin, check_granted, check_service
+from sessionwire.kernel.access import check_admin, check_granted, check_service
 from sessionwire.protocol import json_schema
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.protocol.frames import Error, Result, SendQuery
+from sessionwire.protocol.frames import Ack, Error
 from sessionwire.protocol.parsing import convert
-from sessionwire.protocol.queries import CrossSessionQuery, SessionsQuery, WorkflowsQuery
+from sessionwire.protocol.queries import QUERIES, Query, SessionsQuery, WorkflowsQuery
 from sessionwire.runtime import copying
+from sessionwire.runtime.copying import Copied
 from sessionwire.runtime.failures import store_errors
 
 from .. import tokens
-from ..accounts import QUERY_WEIGHT, STATE_WEIGHT, survey_for
 from ..authentication import bearer
-from ..connections import Connections
-from ..intake import decode, query_request
+from ..messages import decode_json
 from .batch import Batch, posted_ops
-from .bodies import Fork, Guest, Health, Revocation, StoredSession
+from .bodies import Fork, Guest, Health, PostedOp, Revocation, SessionPage, StoredSession
 from .events import EventStream
-from .rates import Rates, network_of
-from .reading import check_unwanted_body, last_position, query_args, session_id
+from .exchange import Exchange
+from .params import last_position, query_args, session_id
 from .responses import HEADERS, error_response, json_response
-from .usage import usage_of
 
-if TYPE_CHECKING:
-    from sessionwire.runtime.live_session import LiveSession
-
-
-class Read(runtime.Request):
-    """The whole state. It is encoded in its turn, since later ops change it before the commit."""
-
-    __slots__ = ()
-
-    def decide(self, room: "LiveSession", now: int) -> runtime.Answer:
-        session = room.session
-        stored = StoredSession(session.id, session.seq, session.at, session.state)
-        return Result("", Raw(encode(stored)))
+Handler = Callable[[Exchange], Awaitable[ASGIApp]]
+_SESSION = "/v1/sessions/{session}"
 
 
-class Api:
-    """A body is read only once its sender is known, and so counts toward that sender's limits."""
-
-    def __init__(self, connections: Connections) -> None:
-        self._connections = connections
-        self._runtime, self._authenticator = connections.runtime, connections.authenticator
-        self._settings = settings = self._runtime.settings
-        guests, clock = settings.guests_per_minute, self._runtime.clock
-        self._guest_rates = Rates(
-            guests / 60, guests, clock, f"An address may start {guests} guests a minute."
-        )
-
-    async def list_sessions(self, request: Request) -> Response:
-        return await self._query(await self.admit(request), request, SessionsQuery.name, None)
-
-    async def get_workflows(self, request: Request) -> Response:
-        return await self._query(await self.admit(request), request, WorkflowsQuery.name, None)
-
-    async def get_session(self, request: Request) -> Response:
-        session = _granted_session(await self.admit(request), request)
-        caller = runtime.AwaitableCaller()
-        return json_response(
-            await usage_of(request).read(Read(caller, session), caller, STATE_WEIGHT)
-        )
-
-    async def post_ops(self, request: Request) -> Response:
-        try:
-            who = await self._identify(request)
-        except SessionwireError:
-            await check_unwanted_body(request)
-            raise
-        session, usage = _granted_session(who, request), usage_of(request)
-        batch = Batch(self._runtime, usage, session, usage.take_turn)
-        ops = posted_ops(await usage.body(request), self._settings.window)
-        if type(ops) is not list:
-            [answer] = await batch.apply([ops])
-            return error_response(answer) if isinstance(answer, Error) else json_response(answer)
-        answers = await batch.apply(ops)
-        return json_response(
-            answers, retry_after=batch.failure.retry_after if batch.failure else None
-        )
-
-    async def get_events(self, request: Request) -> EventStream:
-        who = await self.admit(request)
-        session = _granted_session(who, request)
-        return EventStream(self._connections, who, session, last_position(request))
-
-    async def get_query(self, request: Request) -> Response:
-        who = await self.admit(request)
-        return await self._query(who, request, request.path_params["query"], session_id(request))
-
-    async def get_export(self, request: Request) -> Response:
-        check_service(who := await self.admit(request), "Exporting")
-        session = _granted_session(who, request)
-        return json_response(Raw(await copying.export_session(self._runtime, session)))
-
-    async def put_import(self, request: Request) -> Response:
-        check_admin(who := await self.admit(request), "Importing")
-        session = _granted_session(who, request)
-        body = await usage_of(request).body(request, self._settings.max_import_bytes)
-        return json_response(await copying.import_session(self._runtime, session, bytes(body)))
-
-    async def post_fork(self, request: Request) -> Response:
-        check_service(who := await self.admit(request), "Forking")
-        session = _granted_session(who, request)
-        body = await usage_of(request).body(request)
-        fork = convert(decode(body.strip() or b"{}"), Fork, "fork")
-        check_granted(who, to := fork.to or copying.fork_id(session))
-        return json_response(await copying.fork(self._runtime, session, to, fork.up_to))
-
-    async def delete_session(self, request: Request) -> Response:
-        check_admin(who := await self.admit(request), "Erasing")
-        await self._runtime.erase(_granted_session(who, request))
-        return Response(status_code=204)
-
-    async def get_metrics(self, request: Request) -> Response:
-        check_admin(await self.admit(request), "Reading the metrics")
-        text = generate_latest(self._runtime.metrics.registry)
-        return Response(text, headers=HEADERS, media_type="text/plain; version=0.0.4")
-
-    async def post_guest(self, request: Request) -> Response:
-        settings, clock = self._settings, self._runtime.clock
-        if not (settings.guests and settings.secret):
-            raise SessionwireError("not_found", "Guests are off. The setting guests turns them on.")
-        if shown := bearer(request):
-            guest = await self._authenticator.identify_guest(shown)
-            usage_of(request).begin(guest)
-            usage_of(request).take_turn()
-        else:
-            self._guest_rates.take(network_of(request))
-            sub = f"guest-{secrets.token_hex(16)}"
-            guest = Identity(sub, "user", [f"{sub}:*"])
-        token = tokens.issue(settings.secret, guest, clock, settings.guest_ttl, guest=True)
-        return json_response(Guest(guest.sub, token))
-
-    async def post_revocation(self, request: Request) -> Response:
-        check_admin(await self.admit(request), "Revoking")
-        body = await usage_of(request).body(request)
-        await self._runtime.revoke(convert(decode(body), Revocation, "revocation").sub)
-        return Response(status_code=204)
-
-    async def get_health(self, request: Request) -> Response:
-        return json_response(Health())
-
-    async def get_readiness(self, request: Request) -> Response:
-        if self._runtime.draining:
-            raise SessionwireError("unavailable", "The server is shutting down.")
-        try:
-            with store_errors():
-                await self._runtime.store.ping()
-        except SessionwireError:
-            raise SessionwireError("unavailable", "The store failed.") from None
-        return json_response(Health())
-
-    async def get_schema(self, request: Request) -> Response:
-        return json_response(_encoded_schema())
-
-    async def admit(self, request: Request) -> Identity:
-        who = await self._identify(request)
-        usage_of(request).take_turn()
-        return who
-
-    async def _identify(self, request: Request) -> Identity:
-        who, usage = await self._authenticator.identify(request, None), usage_of(request)
-        usage.begin(who)
-        await usage.until()
-        return who
-
-    async def _query(
-        self, who: Identity, request: Request, name: str, session: str | None
-    ) -> Response:
-        caller = runtime.AwaitableCaller()
-        asked = query_request(caller, who, SendQuery("", name, session, query_args(request, name)))
-        usage = usage_of(request)
-        if isinstance(asked, CrossSessionQuery):
-            value = await survey_for(usage.account, self._runtime, who, asked)
-            usage.check()
-            return json_response(value)
-        return json_response(await usage.read(asked, caller, QUERY_WEIGHT))
+class Endpoint(NamedTuple):
+    handle: Handler
+    """Its name is the operation's id, and its docstring the summary."""
+    method: str
+    path: str
+    returns: Any
+    """The type of the response's body, or None if it has none."""
+    body: Any = None
+    query: type[Query] | None = None
+    """The query whose arguments the query string holds."""
+    public: bool = False
 
 
-def _granted_session(who: Identity, request: Request) -> str:
-    session = session_id(request)
-    check_granted(who, session)
+ENDPOINTS: list[Endpoint] = []
+
+
+def _endpoint(method: str, path: str, returns: Any, **more: Any) -> Callable[[Handler], Handler]:
+    def register(handle: Handler) -> Handler:
+        ENDPOINTS.append(Endpoint(handle, method, path, returns, **more))
+        return handle
+
+    return register
+
+
+@_endpoint("GET", "/v1/sessions", SessionPage, query=SessionsQuery)
+async def list_sessions(exchange: Exchange) -> Response:
+    """List the granted sessions, most recently active first"""
+    await exchange.admit()
+    return await _query(exchange, None, SessionsQuery.name)
+
+
+@_endpoint("GET", "/v1/workflows", dict, query=WorkflowsQuery)
+async def get_workflows(exchange: Exchange) -> Response:
+    """Find the common agent workflows"""
+    await exchange.admit()
+    return await _query(exchange, None, WorkflowsQuery.name)
+
+
+@_endpoint("GET", _SESSION, StoredSession)
+async def get_session(exchange: Exchange) -> Response:
+    """Read a session"""
+    await exchange.admit()
+    return json_response(await exchange.read(_session(exchange)))
+
+
+@_endpoint("POST", f"{_SESSION}/ops", Ack | list[Ack | Error], body=PostedOp | list[PostedOp])
+async def post_ops(exchange: Exchange) -> Response:
+    """Apply one op, or an array of them in order"""
+    try:
+        await exchange.authenticate()  # The ops count toward the rate, in place of the request.
+    except SessionwireError:
+        await exchange.discard_body()
+        raise
+    batch = Batch(exchange, _granted_session(exchange), exchange.count_message)
+    ops = posted_ops(await exchange.body(), exchange.runtime.settings.window)
+    if type(ops) is not list:
+        [answer] = await batch.apply([ops])
+        return error_response(answer) if isinstance(answer, Error) else json_response(answer)
+    answers = await batch.apply(ops)
+    return json_response(answers, retry_after=batch.failure.retry_after if batch.failure else None)
+
+
+@_endpoint("GET", f"{_SESSION}/events", str)
+async def get_events(exchange: Exchange) -> EventStream:
+    """Follow a session, with one message in each event's data"""
+    await exchange.admit()
+    return EventStream(exchange, _session(exchange), last_position(exchange.request))
+
+
+@_endpoint("GET", _SESSION + "/queries/{query}", Any)
+async def get_query(exchange: Exchange) -> Response:
+    """Run a query"""
+    await exchange.admit()
+    return await _query(exchange, _session(exchange), exchange.request.path_params["query"])
+
+
+@_endpoint("GET", f"{_SESSION}/export", dict)
+async def get_export(exchange: Exchange) -> Response:
+    """Export a session"""
+    check_service(await exchange.admit(), "Exporting")
+    document = await copying.export_session(exchange.runtime, _granted_session(exchange))
+    return json_response(Raw(document))
+
+
+@_endpoint("PUT", f"{_SESSION}/import", Copied, body=dict)
+async def put_import(exchange: Exchange) -> Response:
+    """Import an export or an AIOX session file into an unused id"""
+    check_admin(await exchange.admit(), "Importing")
+    session = _granted_session(exchange)
+    body = await exchange.body(exchange.runtime.settings.max_import_bytes)
+    return json_response(await copying.import_session(exchange.runtime, session, bytes(body)))
+
+
+@_endpoint("POST", f"{_SESSION}/fork", Copied, body=Fork)
+async def post_fork(exchange: Exchange) -> Response:
+    """Copy a session"""
+    check_service(await exchange.admit(), "Forking")
+    session = _granted_session(exchange)
+    fork = convert(decode_json((await exchange.body()).strip() or b"{}"), Fork, "fork")
+    check_granted(exchange.who, to := fork.to or copying.fork_id(session))
+    return json_response(await copying.fork(exchange.runtime, session, to, fork.up_to))
+
+
+@_endpoint("DELETE", _SESSION, None)
+async def delete_session(exchange: Exchange) -> Response:
+    """Erase a session"""
+    check_admin(await exchange.admit(), "Erasing")
+    await exchange.runtime.erase(_granted_session(exchange))
+    return Response(status_code=204)
+
+
+@_endpoint("POST", "/v1/guests", Guest, public=True)
+async def post_guest(exchange: Exchange) -> Response:
+    """Get a guest token, or renew one"""
+    runtime, authenticator = exchange.runtime, exchange.connections.authenticator
+    settings = runtime.settings
+    if not (settings.guests and settings.secret):
+        raise SessionwireError("not_found", "Guests are off. The setting guests turns them on.")
+    if old_token := bearer(exchange.request):
+        exchange.begin(guest := await authenticator.identify_guest(old_token))
+        exchange.count_message()
+    else:
+        guest = authenticator.new_guest(exchange.request)
+    token = tokens.issue(settings.secret, guest, runtime.clock, settings.guest_ttl, guest=True)
+    return json_response(Guest(guest.sub, token))
+
+
+@_endpoint("POST", "/v1/revocations", None, body=Revocation)
+async def post_revocation(exchange: Exchange) -> Response:
+    """End a subject's connections and its tokens so far"""
+    check_admin(await exchange.admit(), "Revoking")
+    revocation = convert(decode_json(await exchange.body()), Revocation, "revocation")
+    await exchange.runtime.revoke(revocation.sub)
+    return Response(status_code=204)
+
+
+@_endpoint("GET", "/v1/schema.json", dict, public=True)
+async def get_schema(exchange: Exchange) -> Response:
+    """Get the messages' JSON Schema"""
+    return json_response(_encoded_schema())
+
+
+@_endpoint("GET", "/metrics", bytes)
+async def get_metrics(exchange: Exchange) -> Response:
+    """Get the figures for Prometheus"""
+    check_admin(await exchange.admit(), "Reading the metrics")
+    text = generate_latest(exchange.runtime.metrics.registry)
+    return Response(text, headers=HEADERS, media_type="text/plain; version=0.0.4")
+
+
+@_endpoint("GET", "/healthz", Health, public=True)
+async def get_health(exchange: Exchange) -> Response:
+    """See that the server is up"""
+    return json_response(Health())
+
+
+@_endpoint("GET", "/readyz", Health, public=True)
+async def get_readiness(exchange: Exchange) -> Response:
+    """See that the store works"""
+    if exchange.runtime.draining:
+        raise SessionwireError("unavailable", "The server is shutting down.")
+    try:
+        with store_errors():
+            await exchange.runtime.store.ping()
+    except SessionwireError:
+        raise SessionwireError("unavailable", "The store failed.") from None
+    return json_response(Health())
+
+
+async def _query(exchange: Exchange, session: str | None, name: str) -> Response:
+    args = query_args(exchange.request, QUERIES.get(name))
+    return json_response(await exchange.query(session, name, args))
+
+
+def _session(exchange: Exchange) -> str:
+    return session_id(exchange.request.path_params["session"], "path")
+
+
+def _granted_session(exchange: Exchange) -> str:
+    check_granted(exchange.who, session := _session(exchange))
     return session
 
 

@@ -11,20 +11,21 @@ from msgspec.json import encode
 from sessionwire.protocol.errors import CLOSING, SessionwireError
 from sessionwire.protocol.frames import Ack, Error, SendOp
 from sessionwire.protocol.parsing import convert
-from sessionwire.runtime import Answer, Request, Runtime
+from sessionwire.runtime import Answer, Request
 from sessionwire.runtime.requests import SLICE_SECONDS
 
-from ..accounts import OP_WEIGHT, SMALL_BYTES
-from ..intake import decode, error_message, op_request
+from ..access import op_request
+from ..accounts import SMALL_BYTES
+from ..messages import decode_json, error_message
 from .bodies import PostedOp
-from .usage import Usage
+from .exchange import Exchange
 
-OPS_PER_TURN = 512
+MAX_OPS_IN_FLIGHT = 512
 
 
 def posted_ops(body: bytearray, limit: int) -> Any:
-    """An op or a list of them. Large ones wait encoded: decoded, they can be forty times that."""
-    ops = decode(body)
+    """An op or a list. A large body's ops stay encoded, as decoding can take 40 times more."""
+    ops = decode_json(body)
     if type(ops) is list and len(ops) > limit:
         raise SessionwireError("too_large", f"These are {len(ops)} ops, and the limit is {limit}.")
     if len(body) <= SMALL_BYTES:
@@ -33,51 +34,47 @@ def posted_ops(body: bytearray, limit: int) -> Any:
 
 
 class Batch:
-    """After a failure that is worth retrying, no later op may apply: it would overtake that one."""
+    """After a failure that the client will retry, later ops fail too, so that none overtakes."""
 
-    def __init__(
-        self, runtime: Runtime, usage: Usage, session: str, take_turn: Callable[[], None]
-    ) -> None:
-        self._runtime = runtime
-        assert usage.who
-        self._usage, self._who, self._account = usage, usage.who, usage.account
+    def __init__(self, exchange: Exchange, session: str, count_op: Callable[[], None]) -> None:
+        self._exchange, self._runtime, self._account = exchange, exchange.runtime, exchange.account
         self._session = session
-        self._take_turn = take_turn
+        self._count_op = count_op
         self._answers: dict[int, Ack | Error] = {}
         self._waiting: dict[Request, int] = {}
-        self._answered = asyncio.Event()
+        self._has_answer = asyncio.Event()
         self.failure: SessionwireError | None = None
 
     async def apply(self, ops: list[Any]) -> list[Ack | Error]:
         now = self._runtime.clock.monotonic
-        for start in range(0, len(ops), OPS_PER_TURN):
+        for start in range(0, len(ops), MAX_OPS_IN_FLIGHT):
             slice_ends = now() + SLICE_SECONDS
-            for index, op in enumerate(ops[start : start + OPS_PER_TURN], start):
+            for index, op in enumerate(ops[start : start + MAX_OPS_IN_FLIGHT], start):
                 if now() > slice_ends:
                     await asyncio.sleep(0)
                     slice_ends = now() + SLICE_SECONDS
                 await self._submit(index, op)
             while self._waiting:
-                self._answered.clear()
-                await self._answered.wait()
+                self._has_answer.clear()
+                await self._has_answer.wait()
         return [self._answers[index] for index in range(len(ops))]
 
     def answer(self, request: Request, answer: Answer) -> None:
         index = self._waiting.pop(request)
         if self._account:
-            self._account.settle(request)
+            self._account.answered(request)
         if isinstance(answer, SessionwireError):
             self._refuse(index, answer, request.id)
         else:
             assert isinstance(answer, Ack)
             self._answers[index] = answer
-        self._answered.set()
+        self._has_answer.set()
 
     async def _submit(self, index: int, op: Any) -> None:
         if account := self._account:
             await account.until(lambda: account.may_submit(self._session))
         try:
-            op = decode(bytes(op)) if type(op) is Raw else op
+            op = decode_json(bytes(op)) if type(op) is Raw else op
             request = self._request(op)
         except SessionwireError as error:
             self._refuse(index, error, op.get("id") if type(op) is dict else None)
@@ -88,14 +85,12 @@ class Batch:
     def _request(self, op: Any) -> Request:
         if self.failure:
             raise self.failure.with_traceback(None)
-        self._usage.check()
-        self._take_turn()
+        self._exchange.check_token()
+        self._count_op()
         posted = convert(op, PostedOp, "op")
         id = posted.id or secrets.token_urlsafe(12)
         message = SendOp(self._session, id, posted.op, posted.args, posted.expect)
-        encoded = encode(message)
-        request = op_request(self, self._who, message, encoded, self._runtime.settings)
-        request.weight = max(len(encoded), OP_WEIGHT)
+        request = op_request(self._runtime, self, self._exchange.who, message, encode(message))
         request.may_repeat = posted.id is not None
         return request
 

@@ -1,4 +1,4 @@
-"""The JSON that only HTTP carries."""
+"""The request and response bodies that have no counterpart on the socket."""
 
 from typing import Annotated, Any, TypedDict
 
@@ -11,7 +11,7 @@ from sessionwire.protocol.state import State, Summary
 
 
 class PostedOp(Struct, forbid_unknown_fields=True):
-    """With an `id`, it is safe to send again."""
+    """With an `id`, the op is safe to send again."""
 
     op: str
     id: Id | None = None

@@ -6,26 +6,21 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import orjson
-from starlette.datastructures import MutableHeaders
-from starlette.requests import Request
+from msgspec import Raw
 from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Send
+from starlette.types import ASGIApp, Send
 
-from sessionwire.kernel.access import Identity, check_granted, check_op
+from sessionwire.kernel.access import check_granted, check_op
 from sessionwire.protocol import SessionwireError, State
-from sessionwire.protocol.frames import MAX_FRAME_BYTES, Error, SendQuery, Subscribe
+from sessionwire.protocol.frames import MAX_FRAME_BYTES, Error
 from sessionwire.protocol.ops import OPS, Object
-from sessionwire.protocol.parsing import convert
-from sessionwire.runtime import AwaitableCaller, QueryRequest
 
-from ..accounts import QUERY_WEIGHT, SMALL_BYTES, STATE_WEIGHT
-from ..connections import Connections
-from ..intake import query_request
-from .api import Api, Read
+from ..accounts import SMALL_BYTES
 from .batch import Batch
 from .events import EventStream
+from .exchange import Exchange
+from .params import session_id
 from .responses import HEADERS, json_response
-from .usage import usage_of
 
 logger = logging.getLogger("sessionwire")
 
@@ -53,50 +48,40 @@ class AddedRoute(NamedTuple):
 
 
 class Call:
-    """A request whose sender was let in. All that it does is checked as that sender's."""
+    """An authenticated request. All that it does is checked as its sender's."""
 
-    def __init__(
-        self, connections: Connections, replies: Replies, request: Request, who: Identity
-    ) -> None:
-        self.request = request
-        self.who = who
-        self.limits = connections.runtime.settings.limits()
-        self._connections, self._replies = connections, replies
-        self._runtime = connections.runtime
-        self._usage = usage_of(request)
-        self._has_turn = True  # The request's own turn covers its first op.
+    def __init__(self, exchange: Exchange, replies: Replies) -> None:
+        self.request = exchange.request
+        self.who = exchange.who
+        self.limits = exchange.runtime.settings.limits()
+        self._exchange = exchange
+        self._replies = replies
+        self._is_first_op = True
 
     async def body(self, max_bytes: int = MAX_FRAME_BYTES) -> bytearray:
-        return await self._usage.body(self.request, max_bytes)
+        return await self._exchange.body(max_bytes)
 
     def check(self, session: str, op: str | None = None) -> None:
         """Raise unless the sender may still use this session, and send an op of this name."""
-        self._usage.check()
-        convert({"session": session}, Subscribe, "request")
-        check_granted(self.who, session)
+        self._exchange.check_token()
+        check_granted(self.who, session_id(session, "request"))
         if op:
             check_op(self.who, OPS[op])
 
     async def read(self, session: str) -> tuple[int, State]:
         """The session's `seq`, and a copy of its state."""
         self.check(session)
-        caller = AwaitableCaller()
-        stored = await self._decoded(Read(caller, session), caller, STATE_WEIGHT)
+        stored = await self._decode(await self._exchange.read(session))
         return stored["seq"], stored["state"]
 
     async def query(self, session: str, name: str, args: Object) -> Any:
         self.check(session)
-        caller = AwaitableCaller()
-        asked = query_request(caller, self.who, SendQuery("", name, session, args))
-        assert isinstance(asked, QueryRequest)
-        return await self._decoded(asked, caller, QUERY_WEIGHT)
+        return await self._decode(await self._exchange.query(session, name, args))
 
     async def apply(self, session: str, *ops: Object) -> None:
         """Apply ops, each `{id?, op, args, expect?}`, in order. Raise the first refusal."""
         self.check(session)
-        for answer in await Batch(self._runtime, self._usage, session, self._take_turn).apply(
-            [*ops]
-        ):
+        for answer in await Batch(self._exchange, session, self._count_op).apply([*ops]):
             if isinstance(answer, Error):
                 raise SessionwireError(answer.code, answer.message, answer.retry_after)  # type: ignore[arg-type]
 
@@ -111,34 +96,27 @@ class Call:
         It gets `{"type": "replied"}` when the reply handlers that were due at its start are over.
         """
         self.check(session)
-        return _Translated(self._connections, self.who, session, self._replies, translator, headers)
+        return _TranslatedStream(self._exchange, session, self._replies, translator, headers)
 
-    def _take_turn(self) -> None:
-        if not self._has_turn:
-            self._usage.take_turn()
-        self._has_turn = False
+    def _count_op(self) -> None:
+        if not self._is_first_op:  # The request itself was counted, and that covers one op.
+            self._exchange.count_message()
+        self._is_first_op = False
 
-    async def _decoded(
-        self, request: QueryRequest | Read, caller: AwaitableCaller, weight: int
-    ) -> Any:
-        encoded = bytes(await self._usage.read(request, caller, weight))
-        self._usage.hold(_decoded_size(encoded) - len(encoded))
-        await self._usage.until()
+    async def _decode(self, value: Raw) -> Any:
+        encoded = bytes(value)
+        self._exchange.hold(_decoded_size(encoded) - len(encoded))
+        await self._exchange.until()
         return orjson.loads(encoded)
 
 
-def _decoded_size(encoded: bytes) -> int:
-    """About the memory that this JSON takes as Python objects."""
-    containers = encoded.count(b"[") + encoded.count(b"{")
-    return len(encoded) + 64 * containers + 16 * encoded.count(b",")
-
-
-async def serve_call(
-    api: Api, connections: Connections, replies: Replies, route: AddedRoute, request: Request
-) -> ASGIApp:
-    call = Call(connections, replies, request, await api.admit(request))
+async def serve_call(route: AddedRoute, replies: Replies, exchange: Exchange) -> ASGIApp:
+    await exchange.admit()
     try:
-        return _response(await route.handle(call))
+        result = await route.handle(Call(exchange, replies))
+        if isinstance(result, Response | _TranslatedStream):
+            return result
+        return Response(None, 204, HEADERS) if result is None else json_response(result)
     except SessionwireError:
         raise
     except Exception:
@@ -146,25 +124,19 @@ async def serve_call(
         raise SessionwireError("damaged", "This route failed. The server's log says why.") from None
 
 
-def _response(result: object) -> ASGIApp:
-    if isinstance(result, Response | _Translated):
-        return result
-    return Response(None, 204, HEADERS) if result is None else json_response(result)
-
-
-class _Translated(EventStream):
+class _TranslatedStream(EventStream):
     def __init__(
         self,
-        connections: Connections,
-        who: Identity,
+        exchange: Exchange,
         session: str,
         replies: Replies,
         translator: Translator,
         headers: Mapping[str, str],
     ) -> None:
-        super().__init__(connections, who, session, None)
-        self._replies, self._translator, self._headers = replies, translator, headers
-        # A translator may keep a replica, which then counts as if it were still unsent.
+        super().__init__(exchange, session, None)
+        self._replies, self._translator = replies, translator
+        self.headers.update(headers)
+        # A translator may keep a replica of the state, whose memory counts as unsent bytes.
         self._snapshot_size = self._growth = 0
         self._has_gap = False
 
@@ -175,33 +147,29 @@ class _Translated(EventStream):
         return super().backlog_bytes() + self._growth
 
     def send(self, messages: bytes) -> None:
-        translator, account = self._translator, self._account
+        translator, account = self._translator, self.account
         is_large = self._growth + len(messages) > SMALL_BYTES
         self._has_gap |= bool(is_large and account and account.is_behind())
         if self._has_gap and not self._ended:
-            asyncio.get_running_loop().call_soon(self._end)
+            asyncio.get_running_loop().call_soon(self.end)
             return
         decoded: Sequence[Object] = orjson.loads(b"[%b]" % messages)
         if decoded[0]["type"] == "snapshot":
             self._snapshot_size += _decoded_size(messages)
-        elif any(message.get("name") != "message-appended" for message in decoded):
-            self._growth += _decoded_size(messages)
+        else:
+            text = _appended_text(decoded)
+            self._growth += _decoded_size(messages) if text is None else text
         if chunks := b"".join(
             [translator.translate(m) for m in decoded if not translator.finished]
         ):
             self._put(chunks)
-        if translator.finished:  # Not now: the outbox is in the middle of a flush.
-            asyncio.get_running_loop().call_soon(self._end)
+        if translator.finished:  # Ending has to wait, since the outbox is in the middle of a flush.
+            asyncio.get_running_loop().call_soon(self.end)
 
     async def _write(self, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(self._headers)
-            await send(message)
-
         waiting = asyncio.create_task(self._tell_when_replied())
         try:
-            await super()._write(send_with_headers)
+            await super()._write(send)
         finally:
             waiting.cancel()
 
@@ -209,12 +177,29 @@ class _Translated(EventStream):
         try:
             await self._replies.replied(self._session)
         except SessionwireError as error:
-            self._end(error)
+            self.end(error)
         else:
-            self.outbox.put(b'{"type":"replied"}')  # Behind the events that the handlers caused.
+            self.outbox.put(b'{"type":"replied"}')  # After the events that the handlers caused.
 
-    def _end(self, error: SessionwireError | None = None) -> None:
+    def end(self, error: SessionwireError | None = None) -> None:
         # The other protocol's client would take a quiet end for a whole answer.
         if not (error or self._translator.finished):
             error = SessionwireError("unavailable", "This stream fell too far behind. Resume it.")
-        super()._end(error)
+        super().end(error)
+
+
+def _decoded_size(encoded: bytes) -> int:
+    """An estimate of the memory that this JSON takes as Python objects."""
+    containers = encoded.count(b"[") + encoded.count(b"{")
+    return len(encoded) + 64 * containers + 16 * encoded.count(b",")
+
+
+def _appended_text(messages: Sequence[Object]) -> int | None:
+    """The length of the new text, if the messages only append text. Otherwise None.
+
+    Such events come by the thousand, and a replica keeps nothing of them but that text.
+    """
+    steps = [step for message in messages for step in message.get("patch", ())]
+    if all(step[0] == "add" and type(step[2]) is str for step in steps):
+        return sum(len(step[2]) for step in steps)
+    return None

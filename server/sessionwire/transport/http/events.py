@@ -1,50 +1,47 @@
 """A subscription as server-sent events."""
 
 import asyncio
-from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
-from starlette.datastructures import Headers
+from starlette.datastructures import MutableHeaders
 from starlette.types import Message, Receive, Scope, Send
 
 from sessionwire.kernel.access import Identity
 from sessionwire.protocol.clock import Cancellable
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Position
-from sessionwire.runtime import Answer, Outbox, Request, SubscribeRequest
+from sessionwire.runtime import Answer, Outbox, Request
 
-from ..accounts import SMALL_BYTES, STATE_WEIGHT, Client
-from ..authentication import expired, revoked
-from ..connections import Connections
-from ..intake import error_message
-from ..uvicorn_hooks import LINGER_SECONDS, abort_if_stalled
+from ..access import subscribe_request
+from ..accounts import SMALL_BYTES, Client
+from ..authentication import expired
+from ..messages import error_message
+from ..uvicorn_internals import LINGER_SECONDS, abort_if_stalled
+from .exchange import Exchange
 from .responses import HEADERS
 
-_HEADERS = Headers(
-    HEADERS
-    | {
-        "Content-Type": "text/event-stream; charset=utf-8",
-        "X-Accel-Buffering": "no",  # For nginx.
-        "Connection": "close",  # It may be aborted at its end, so nothing else may reuse it.
-    }
-)
+_HEADERS = HEADERS | {
+    "Content-Type": "text/event-stream; charset=utf-8",
+    "X-Accel-Buffering": "no",  # For nginx.
+    "Connection": "close",  # The socket may be aborted at the end, so it can't be reused.
+}
 
 
-class _Stamp(msgspec.Struct):
+class _Head(msgspec.Struct):
     type: str
     seq: int = 0
     at: int = 0
 
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_read_stamp = msgspec.json.Decoder(_Stamp).decode
+_decode_head = msgspec.json.Decoder(_Head).decode
 
 
 def _event(message: msgspec.Raw) -> bytes:
-    stamp = _read_stamp(message)
-    if stamp.type in ("event", "ready"):
-        return b"id: %d:%d\ndata: %b\n\n" % (stamp.seq, stamp.at, message)
+    head = _decode_head(message)
+    if head.type in ("event", "ready"):
+        return b"id: %d:%d\ndata: %b\n\n" % (head.seq, head.at, message)
     return b"data: %b\n\n" % message
 
 
@@ -53,26 +50,21 @@ def _body(chunk: bytes) -> Message:
 
 
 class EventStream(Client):
-    """An ASGI response. It raises a refusal that comes before its first byte."""
+    """An ASGI response. A refusal that comes before the first byte is raised, not streamed."""
 
-    def __init__(
-        self, connections: Connections, who: Identity, session: str, after: Position | None
-    ) -> None:
-        self._connections = connections
-        self._runtime = runtime = connections.runtime
-        self._who = who
+    who: Identity
+
+    def __init__(self, exchange: Exchange, session: str, after: Position | None) -> None:
+        self._connections = exchange.connections
+        self._runtime = runtime = exchange.runtime
         self._session = session
-        self._after = after
+        self.who = exchange.who
+        self.headers = MutableHeaders(_HEADERS)
         self.writable = False
-        self.outbox = Outbox(
-            self,
-            runtime.flusher,
-            runtime.settings.max_backlog_bytes,
-            self._fell_behind,
-            lambda: None,
-        )
-        self._account = self.outbox.payer = connections.accounts.of(who)
-        self._subscribed: Collection[str] = ()
+        limit = runtime.settings.max_backlog_bytes
+        self.outbox = Outbox(self, runtime.flusher, limit, self._fell_behind, lambda: None)
+        self.account = self.outbox.payer = exchange.account
+        self._request = subscribe_request(self, self.who, session, after)
         self._has_progressed = True
         self._outgoing: list[bytes] = []
         self._has_work = asyncio.Event()
@@ -93,12 +85,12 @@ class EventStream(Client):
         finally:
             self._stop()
             listener.cancel()
-            self._connections.remove_stream(self._who, self)
-            if self._account:
-                self._account.remove(self)
+            self._connections.open.discard(self)
+            if self.account:
+                self.account.remove(self)
             abort_if_stalled(receive)
 
-    # What the account calls
+    # What the account adds up
 
     def unsent_bytes(self) -> int:
         return self.outbox.unsent_bytes
@@ -106,65 +98,57 @@ class EventStream(Client):
     def backlog_bytes(self) -> int:
         return self.outbox.backlog_bytes
 
-    def subscriptions(self) -> Collection[str]:
-        return self._subscribed
-
-    # What the engine calls
+    # What the runtime calls
 
     def send(self, messages: bytes) -> None:
         self._put(b"".join(map(_event, _split(b"[%b]" % messages))))
 
     def answer(self, request: Request, answer: Answer) -> None:
-        if self._account:
-            self._account.settle(request)
+        if self.account:
+            self.account.answered(request)
         if isinstance(answer, SessionwireError):
-            self._end(answer)
+            self.end(answer)
         else:
             self.outbox.put_answer([msgspec.json.encode(answer)])
             self._has_work.set()
 
     def evict(self, session: str, error: SessionwireError) -> None:
-        self._end(error)
+        self.end(error)
 
-    # What the switchboard calls
-
-    def revoke(self, sub: str) -> None:
-        if sub == self._who.sub:
-            self._end(revoked())
-
-    def shut_down(self) -> None:
-        self._end(SessionwireError("unavailable", "The server is shutting down.", 1000))
-
-    # The rest
+    # The response
 
     async def _subscribe(self) -> None:
         clock = self._runtime.clock
-        if self._who.expires_at is not None:
-            seconds = (self._who.expires_at - clock.now()) / 1000
-            self._timers["expiry"] = clock.call_later(seconds, lambda: self._end(expired()))
-        self._connections.add_stream(self._who, self)
-        join = SubscribeRequest(self, self._session, self._after)
-        if account := self._account:
+        if self.who.expires_at is not None:
+            seconds = (self.who.expires_at - clock.now()) / 1000
+            self._timers["expiry"] = clock.call_later(seconds, lambda: self.end(expired()))
+        self._connections.open.add(self)
+        if account := self.account:
+            limit = self._runtime.settings.max_subscriptions
+            if sum(isinstance(client, EventStream) for client in account.clients) >= limit:
+                raise SessionwireError(
+                    "too_large", f"A subject can have {limit} event streams. Close one first."
+                )
             account.add(self)
-            account.check_room_for(self._session)
-            self._subscribed, join.weight = [self._session], STATE_WEIGHT
+            account.check_subscription(self._session)
+            self.subscriptions = [self._session]
             await account.until(
                 lambda: self._ended or (account.may_submit(self._session) and account.may_read())
             )
         if not self._ended:
-            (account or self._runtime).submit(join)
+            (account or self._runtime).submit(self._request)
         await self._has_work.wait()
         if self._error:
             raise self._error
         self._keep_alive()
 
     async def _write(self, send: Send) -> None:
-        await send({"type": "http.response.start", "status": 200, "headers": list(_HEADERS.raw)})
+        await send({"type": "http.response.start", "status": 200, "headers": self.headers.raw})
         while self._outgoing or not self._ended:
             if self._outgoing:
                 is_large = sum(map(len, self._outgoing)) > SMALL_BYTES
                 await send(_body(self._take_outgoing()))
-                if is_large:  # This waits for the socket to drain. Until then it counts as unsent.
+                if is_large:  # An empty send waits for the drain. Until then the bytes are unsent.
                     await send(_body(b""))
                 self._has_progressed = True
                 continue
@@ -186,8 +170,8 @@ class EventStream(Client):
     def _keep_alive(self) -> None:
         if self.writable:
             self._put(b": keep-alive\n\n")
-        elif not self._has_progressed and self._account and not self._account.may_read():
-            self._fell_behind()  # The subject's other reads are waiting for it.
+        elif not self._has_progressed and self.account and not self.account.may_read():
+            self._fell_behind()  # This stream's unsent bytes block the subject's other reads.
             return
         self._has_progressed = False
         seconds = self._runtime.settings.heartbeat / 1000
@@ -196,13 +180,18 @@ class EventStream(Client):
     async def _end_on_disconnect(self, receive: Receive) -> None:
         while (await receive())["type"] != "http.disconnect":
             pass
-        self._end()
+        self.end()
+
+    # Ending
+
+    def shut_down(self) -> None:
+        self.end(SessionwireError("unavailable", "The server is shutting down.", 1000))
 
     def _fell_behind(self) -> None:
         self._runtime.metrics.slow_readers.inc()
-        self._end()
+        self.end()
 
-    def _end(self, error: SessionwireError | None = None) -> None:
+    def end(self, error: SessionwireError | None = None) -> None:
         if self._ended:
             return
         self.outbox.flush()

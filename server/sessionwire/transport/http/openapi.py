@@ -7,17 +7,10 @@ import msgspec
 
 from sessionwire.protocol.frames import PROTOCOL_VERSION, Error, SessionId
 from sessionwire.protocol.ops import OPS
-from sessionwire.protocol.queries import (
-    QUERIES,
-    CrossSessionQuery,
-    Query,
-    SessionsQuery,
-    WorkflowsQuery,
-)
+from sessionwire.protocol.queries import QUERIES, CrossSessionQuery, Query
 from sessionwire.protocol.schema import type_keys_by_part
 
-from .api import Api
-from .endpoints import ENDPOINTS, Endpoint
+from .api import ENDPOINTS, Endpoint, get_events, get_query
 from .responses import STATUSES
 
 Json = dict[str, Any]
@@ -77,10 +70,10 @@ class _Schemas:
 
 
 def _operations(endpoint: Endpoint, schemas: _Schemas) -> dict[str, Json]:
-    """By path. Each query gets its own, since their parameters differ."""
+    """The operations by path. Each query gets its own path, since their parameters differ."""
     operation = _operation(endpoint, schemas)
     parameters = operation["parameters"]
-    if endpoint.handle is Api.get_query:
+    if endpoint.handle is get_query:
         return {
             endpoint.path.replace("{query}", name): operation
             | {
@@ -91,28 +84,26 @@ def _operations(endpoint: Endpoint, schemas: _Schemas) -> dict[str, Json]:
             for name, query in QUERIES.items()
             if not issubclass(query, CrossSessionQuery)
         }
-    if endpoint.handle is Api.list_sessions:
-        parameters += _parameters(SessionsQuery)
-    if endpoint.handle is Api.get_workflows:
-        parameters += _parameters(WorkflowsQuery)
-    if endpoint.handle is Api.get_events:
+    if endpoint.query:
+        parameters += _parameters(endpoint.query)
+    if endpoint.handle is get_events:
         parameters.append({"name": "Last-Event-ID", "in": "header", "schema": schemas.of(str)})
     return {endpoint.path: operation}
 
 
 def _operation(endpoint: Endpoint, schemas: _Schemas) -> Json:
     success: Json = {"204": {"description": "Done"}}
-    if endpoint.gives:
-        success = {"200": {"description": "Done", "content": schemas.content(endpoint.gives)}}
+    if endpoint.returns:
+        success = {"200": {"description": "Done", "content": schemas.content(endpoint.returns)}}
     session = {"name": "session", "in": "path", "required": True, "schema": schemas.of(SessionId)}
     operation: Json = {
         "operationId": endpoint.handle.__name__,
-        "summary": endpoint.summary,
+        "summary": endpoint.handle.__doc__,
         "parameters": [session] if "{session}" in endpoint.path else [],
         "responses": success | {"default": {"$ref": "#/components/responses/Error"}},
     }
-    if endpoint.takes:
-        operation["requestBody"] = {"required": True, "content": schemas.content(endpoint.takes)}
+    if endpoint.body:
+        operation["requestBody"] = {"required": True, "content": schemas.content(endpoint.body)}
     if endpoint.public:
         operation["security"] = [{}, {"token": []}]
     return operation

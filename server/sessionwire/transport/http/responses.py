@@ -21,7 +21,7 @@ STATUSES: dict[ErrorCode, int] = {
     "unavailable": 503,
 }
 
-# A proxy doesn't take a cookie as a sign that the answer is private.
+# Without no-store, a proxy may cache a response to a request that only a cookie authenticated.
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 

@@ -1,7 +1,8 @@
-"""The router: origins first, then the route, with every refusal as JSON."""
+"""The router: it checks the origin, finds the route, and sends every refusal as JSON."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -17,22 +18,20 @@ from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.frames import Error
 from sessionwire.settings import ConfigurationError
 
-from ..asgi_socket import serve_socket
 from ..authentication import Authenticator
 from ..connections import Connections
-from ..intake import error_message
-from .api import Api
+from ..messages import error_message
+from ..uvicorn_internals import LINGER_SECONDS, abort_if_stalled
+from ..websocket.asgi import serve_socket
+from .api import ENDPOINTS, Handler
 from .calls import AddedRoute, Replies, serve_call
 from .client_files import ClientFiles
 from .dashboard import dashboard_routes
-from .endpoints import ENDPOINTS
 from .events import EventStream
+from .exchange import Exchange, Stalled
 from .floods import FloodGuard
 from .openapi import openapi
 from .responses import error_response, json_response
-from .usage import KEY, Stalled, Usage, hang_up
-
-Handler = Callable[[Request], Awaitable[ASGIApp]]
 
 _OPENAPI, _CLIENT = "/v1/openapi.json", "/v1/client"
 
@@ -55,13 +54,12 @@ def check_reachable(new: AddedRoute, added: Sequence[AddedRoute]) -> None:
 
 
 def router(connections: Connections, added: Sequence[AddedRoute], replies: Replies) -> Router:
-    api = Api(connections)
     paths: defaultdict[str, dict[str, Handler]] = defaultdict(dict)
     for endpoint in ENDPOINTS:
-        paths[endpoint.path][endpoint.method] = partial(endpoint.handle, api)
+        paths[endpoint.path][endpoint.method] = endpoint.handle
     paths[_OPENAPI]["GET"] = _get_openapi
     for route in added:  # Last, so that a wide pattern hides nothing.
-        paths[route.path][route.method] = partial(serve_call, api, connections, replies, route)
+        paths[route.path][route.method] = partial(serve_call, route, replies)
     return Router(
         [
             WebSocketRoute("/v1/ws", partial(serve_socket, connections)),
@@ -74,7 +72,7 @@ def router(connections: Connections, added: Sequence[AddedRoute], replies: Repli
         middleware=[
             Middleware(FloodGuard),
             Middleware(_OriginGuard, connections.authenticator),
-            # Only origins that the gate allows get this far.
+            # Only the origins that `_OriginGuard` allows get this far.
             Middleware(
                 CORSMiddleware,
                 allow_origins=["*"],
@@ -88,7 +86,7 @@ def router(connections: Connections, added: Sequence[AddedRoute], replies: Repli
 
 
 class _OriginGuard:
-    """CORS only hides the answer from another site, after its request has had its effect."""
+    """CORS is not enough: it hides the response from another site, but the request still runs."""
 
     def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
         self._app = app
@@ -99,7 +97,7 @@ class _OriginGuard:
         try:
             self._authenticator.check_origin(HTTPConnection(scope))
         except SessionwireError as error:
-            # Before the handshake, closing a socket is a 403 too.
+            # Closing a socket before its handshake also gives a 403.
             is_http = scope["type"] == "http"
             app = error_response(error_message(error)) if is_http else WebSocketClose()
         await app(scope, receive, send)
@@ -113,39 +111,49 @@ class _Resource:
         self._handlers = handlers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        usage = scope[KEY] = Usage(self._connections)
+        exchange = Exchange(self._connections, Request(scope, receive))
         try:
             with suppress(Stalled):
-                return await usage.timed(self._respond(usage, scope, receive, send))
-            await hang_up(receive)
+                return await exchange.timed(self._respond(exchange, scope, receive, send))
+            await _hang_up(receive)
         finally:
-            usage.end()
+            exchange.release()
 
-    async def _respond(self, usage: Usage, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        method = "GET" if request.method == "HEAD" else request.method
+    async def _respond(
+        self, exchange: Exchange, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        method = "GET" if scope["method"] == "HEAD" else scope["method"]
         try:
-            response = await self._handlers.get(method, self._wrong_method)(request)
+            response = await self._handlers.get(method, self._wrong_method)(exchange)
             if isinstance(response, EventStream):
-                usage.end()  # A stream keeps count for itself.
+                exchange.release()  # The stream takes the exchange's place in the account.
                 await response(scope, receive, send)
             else:
-                await response(scope, receive, partial(usage.send, send))
+                await response(scope, receive, partial(exchange.send, send))
         except SessionwireError as error:
-            usage.end()  # A refusal may be delayed, and must not take up a place meanwhile.
-            message = error_message(error, request.path_params.get("session"))
+            exchange.release()  # `FloodGuard` may delay a refusal, which must not hold a place.
+            message = error_message(error, exchange.request.path_params.get("session"))
             await error_response(message)(scope, receive, send)
 
-    async def _wrong_method(self, request: Request) -> Response:
-        allowed = ", ".join(self._handlers)
-        error = Error("invalid", f"This route takes {allowed}, not {quote(request.method)}.")
+    async def _wrong_method(self, exchange: Exchange) -> Response:
+        allowed, method = ", ".join(self._handlers), quote(exchange.request.method)
+        error = Error("invalid", f"This route takes {allowed}, not {method}.")
         response = error_response(error, 405)
         response.headers["Allow"] = allowed
         return response
 
 
-async def _get_openapi(request: Request) -> Response:
-    return json_response(openapi(request.scope.get("root_path", "")))
+async def _hang_up(receive: Receive) -> None:
+    """Drop the socket and wait for its end, or uvicorn would log the unfinished response."""
+    abort_if_stalled(receive)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(LINGER_SECONDS + 1):
+            while (await receive())["type"] != "http.disconnect":
+                pass
+
+
+async def _get_openapi(exchange: Exchange) -> Response:
+    return json_response(openapi(exchange.request.scope.get("root_path", "")))
 
 
 async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,22 +1,20 @@
-"""Puts a `Reader` in front of uvicorn's own WebSocket parser, for a server that is mounted.
+"""Puts a `Reader` in front of uvicorn's own WebSocket parser, under the `asgi` socket.
 
 By itself uvicorn inflates and buffers whatever comes, 16 MiB a message, before an app sees it.
 """
 
-import asyncio
 from typing import Any, Self
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets.server import ServerProtocol
 
+from ..uvicorn_internals import task_owner
 from .connection import Connection
 from .reader import Reader
 
 
 class UvicornSocket:
-    """It stands in for the protocol's transport, so that both sides have a say in pausing."""
-
-    __slots__ = ("_protocol", "_transport", "reader")
+    """Replaces the protocol's transport, so that both uvicorn and the reader can pause it."""
 
     reader: Reader
 
@@ -26,19 +24,17 @@ class UvicornSocket:
 
     @classmethod
     def of_current_task(cls) -> Self | None:
-        """None under another server. Middleware may have wrapped all that ASGI hands an app."""
-        task = asyncio.current_task()
-        frame = getattr(task and task.get_coro(), "cr_frame", None)
-        protocol = frame.f_locals.get("self") if frame else None
+        """None under another server."""
+        protocol = task_owner()
         return cls(protocol) if isinstance(protocol, WebSocketsSansIOProtocol) else None
 
     def decline_compression(self) -> None:
-        """Before the socket is accepted. A new parser also drops what was sent too early."""
+        """Call this before accepting. The new parser also drops frames that were sent too early."""
         protocol = self._protocol
         parser = ServerProtocol(max_size=protocol.config.ws_max_size, logger=protocol.logger)
         parser.receive_data(protocol.request.serialize())
         parser.events_received()
-        protocol.conn.parser.close()  # A reference cycle, which holds the compressor.
+        protocol.conn.parser.close()  # Breaks a reference cycle that holds the compressor.
         protocol.conn, protocol.response = parser, parser.accept(protocol.request)
 
     def attach(self, connection: Connection) -> None:
@@ -46,18 +42,18 @@ class UvicornSocket:
         self.reader = Reader(self._transport, connection, protocol.data_received)
         protocol.data_received, protocol.transport = self.reader.feed, self
         if not self._transport.is_closing():
-            self._transport.set_protocol(protocol)  # uvloop has kept the old method.
+            self._transport.set_protocol(protocol)  # uvloop has cached the old `data_received`.
 
     def release(self) -> None:
-        """These are in reference cycles, and would wait for the garbage collector."""
+        """Free the buffers now. They are in reference cycles, and so would be freed late."""
         self.reader.release()
         self._protocol.frames.clear()
 
     async def drained(self) -> None:
         await self._protocol.writable.wait()
 
-    def excuse_silence(self) -> None:
-        """While the socket isn't read, its answer to uvicorn's ping can't be heard."""
+    def extend_heartbeat(self) -> None:
+        """While the socket isn't read, the pong for uvicorn's ping can't arrive."""
         if self._protocol.pong_timer and not self._transport.is_reading():
             self._protocol.stop_keepalive()
             self._protocol.start_keepalive()

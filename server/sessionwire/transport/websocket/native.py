@@ -1,25 +1,28 @@
-"""Drives a connection straight from uvicorn's transport, which saves ASGI's awaits."""
+"""The socket under `sessionwire serve`: a uvicorn protocol class, which saves ASGI's awaits."""
 
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, cast
 
 from starlette.requests import HTTPConnection
 from uvicorn import Config
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+from uvicorn.protocols.utils import get_local_addr, get_remote_addr, is_ssl
 from uvicorn.server import ServerState
 from websockets.frames import BINARY, CONT, TEXT, Frame
 from websockets.http11 import Request, Response
 from websockets.protocol import OPEN
 from websockets.server import ServerProtocol
 
-from sessionwire.protocol.errors import Close, SessionwireError
+from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
+from ..connections import Connections
 from .connection import Connection
-from .connections import Connections
 from .framing import FrameSplitter, array_frame
-from .handshake import handshake_of
 from .reader import Reader
 
 PATH = "/v1/ws"
@@ -31,23 +34,8 @@ _quiet = logging.getLogger("sessionwire.frames")
 _quiet.setLevel(logging.WARNING)
 
 
-class TunedSocket(asyncio.Protocol):
+class NativeSocket(asyncio.Protocol):
     """uvicorn makes one for each upgrade request, and replays the request to it."""
-
-    __slots__ = (
-        "_config",
-        "_connection",
-        "_connections",
-        "_fragments",
-        "_heard",
-        "_open_sockets",
-        "_protocol",
-        "_reader",
-        "_splitter",
-        "_timer",
-        "_transport",
-        "writable",
-    )
 
     _transport: asyncio.Transport
 
@@ -67,7 +55,7 @@ class TunedSocket(asyncio.Protocol):
         self._splitter: FrameSplitter | None = None
         self._fragments: bytearray | None = None  # Of a text message. Binary ones are dropped.
         self._timer: asyncio.TimerHandle | None = None
-        self._heard = True
+        self._is_alive = True
         self.writable = True
 
     # What the connection calls
@@ -78,10 +66,10 @@ class TunedSocket(asyncio.Protocol):
 
     def set_reading(self, reading: bool) -> None:
         if self._reader:
-            self._reader.set_wanted(reading)
+            self._reader.set_reading(reading)
 
-    def excuse_silence(self) -> None:
-        self._heard = True
+    def extend_heartbeat(self) -> None:
+        self._is_alive = True
 
     def abort(self) -> None:
         self._transport.abort()
@@ -103,7 +91,7 @@ class TunedSocket(asyncio.Protocol):
         self._open_sockets.add(self)
 
     def data_received(self, data: bytes) -> None:
-        self._heard = True
+        self._is_alive = True
         if self._reader:
             self._reader.feed(data)
         else:
@@ -113,7 +101,7 @@ class TunedSocket(asyncio.Protocol):
         self.writable = False
 
     def resume_writing(self) -> None:
-        self.writable = self._heard = True
+        self.writable = self._is_alive = True
         if self._connection:
             self._connection.outbox.flush()
 
@@ -122,16 +110,16 @@ class TunedSocket(asyncio.Protocol):
         if self._timer:
             self._timer.cancel()
         if self._connection and self._reader:
-            self._connections.disconnect(self._connection)
+            self._connection.disconnected()
             self._reader.release()
             self._connection = self._reader = self._splitter = self._fragments = None
 
     def shutdown(self) -> None:
         if self._connection:
-            self._connection.close(Close.SHUTDOWN)
+            self._connection.shut_down()
         self._abort_after(SHUTDOWN_LINGER_SECONDS)
 
-    # The rest
+    # The WebSocket protocol
 
     def _parse(self, data: bytes) -> None:
         protocol = self._protocol
@@ -140,23 +128,23 @@ class TunedSocket(asyncio.Protocol):
             self._connection.close()  # No data may follow the close frame.
         for event in protocol.events_received():
             if type(event) is Request:
-                self._shake_hands(event)
+                self._upgrade(event)
             elif self._connection and type(event) is Frame:
                 self._receive(self._connection, event)
         if self._splitter:
             self._splitter.in_fragments = protocol.current_size is not None
         self._write_control()
 
-    def _shake_hands(self, request: Request) -> None:
-        handshake = handshake_of(request, self._transport, self._config)
+    def _upgrade(self, request: Request) -> None:
+        handshake = _as_asgi(request, self._transport, self._config)
         response = self._respond(request, handshake)
         self._protocol.send_response(response)
         self._write_control()
         if response.status_code == 101:
-            self._connection = self._connections.connect(self, handshake)
-            self._splitter = FrameSplitter(self._connection.receive, self._parse)
+            self._connection = Connection(self._connections, self, handshake)
+            self._splitter = FrameSplitter(self._connection.inbox.receive, self._parse)
             self._reader = Reader(self._transport, self._connection, self._splitter.feed)
-            self._check_pulse_later()
+            self._schedule_heartbeat()
 
     def _respond(self, request: Request, handshake: HTTPConnection) -> Response:
         if request.path.partition("?")[0] != PATH:
@@ -170,18 +158,19 @@ class TunedSocket(asyncio.Protocol):
     def _receive(self, connection: Connection, frame: Frame) -> None:
         if frame.opcode is TEXT:
             if frame.fin:
-                connection.receive(frame.data)
+                connection.inbox.receive(frame.data)
             else:
                 self._fragments = bytearray(frame.data)
         elif frame.opcode is BINARY:
-            connection.receive_binary()
+            connection.refuse_binary_frame()
         elif frame.opcode is CONT and self._fragments is not None:
             self._fragments += frame.data
             if frame.fin:
                 message, self._fragments = self._fragments, None
-                connection.receive(message)
+                connection.inbox.receive(message)
 
     def _write_control(self) -> None:
+        """Send what `websockets` has to send. Empty data means that the socket should close."""
         for data in self._protocol.data_to_send():
             if self._transport.is_closing():
                 return
@@ -196,18 +185,18 @@ class TunedSocket(asyncio.Protocol):
                 self._transport.close()
             self._abort_after(LINGER_SECONDS)
         if self._transport.get_write_buffer_size() > 4 * MAX_FRAME_BYTES:
-            self._transport.abort()  # It pings and never reads the pongs.
+            self._transport.abort()  # The client sends pings and never reads the pongs.
 
-    def _check_pulse_later(self) -> None:
+    def _schedule_heartbeat(self) -> None:
         heartbeat = self._connections.runtime.settings.heartbeat / 1000
-        self._timer = asyncio.get_running_loop().call_later(heartbeat, self._check_pulse)
+        self._timer = asyncio.get_running_loop().call_later(heartbeat, self._heartbeat)
 
-    def _check_pulse(self) -> None:
-        if not self._heard and self._transport.is_reading():
+    def _heartbeat(self) -> None:
+        if not self._is_alive and self._transport.is_reading():
             self._transport.abort()
             return
-        self._heard = False
-        self._check_pulse_later()
+        self._is_alive = False
+        self._schedule_heartbeat()
         self._protocol.send_ping(b"")
         self._write_control()
 
@@ -215,3 +204,34 @@ class TunedSocket(asyncio.Protocol):
         if self._timer:
             self._timer.cancel()
         self._timer = asyncio.get_running_loop().call_later(seconds, self._transport.abort)
+
+
+def _as_asgi(request: Request, transport: asyncio.Transport, config: Config) -> HTTPConnection:
+    """The upgrade request as an ASGI app would see it, for the origin check and for `auth`."""
+    path, _, query = request.path.partition("?")
+    scope = {
+        "type": "websocket",
+        "scheme": "wss" if is_ssl(transport) else "ws",
+        "root_path": config.root_path,
+        "path": config.root_path + path,
+        "query_string": _bytes(query),
+        "headers": [(_bytes(k.lower()), _bytes(v)) for k, v in request.headers.raw_items()],
+        "client": get_remote_addr(transport),
+        "server": get_local_addr(transport),
+    }
+    if config.proxy_headers:
+        with suppress(StopIteration):  # The middleware only edits the scope, and never suspends.
+            _proxy_headers(config)(scope, None, None).send(None)
+    return HTTPConnection(scope)
+
+
+@lru_cache(maxsize=1)
+def _proxy_headers(config: Config) -> Any:
+    async def no_app(*_: object) -> None:
+        pass
+
+    return ProxyHeadersMiddleware(no_app, config.forwarded_allow_ips)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode("latin-1", "surrogateescape")

@@ -1,7 +1,7 @@
-"""The one WebSocket frame that matters for speed: a whole text message.
+"""A fast path for the one kind of WebSocket frame that is common: a whole text message.
 
-`websockets` parses every other kind, and reports every protocol error. Its general parser would
-be a tenth of the cost of an op.
+`websockets` parses every other kind, and reports every protocol error. Using its general parser
+for all frames would take a tenth of an op's time.
 """
 
 from collections.abc import Callable
@@ -33,7 +33,7 @@ def array_frame(items: bytes) -> bytes:
 
 
 def frame_bounds(data: bytes | bytearray) -> tuple[int, int] | None:
-    """Where the first frame's payload starts and ends, once its header says so."""
+    """Where the first frame's payload starts and ends, or None if its header is incomplete."""
     if len(data) < 2:
         return None
     length, start = data[1] & 0x7F, 2
@@ -49,23 +49,21 @@ def frame_bounds(data: bytes | bytearray) -> tuple[int, int] | None:
 class FrameSplitter:
     """Cuts a client's bytes at frame boundaries, and unmasks the whole text messages."""
 
-    __slots__ = ("_on_other", "_on_text", "_owed", "_rest", "in_fragments")
-
     def __init__(self, on_text: Callable[[bytes], None], on_other: Callable[[bytes], None]) -> None:
         self._on_text = on_text
         self._on_other = on_other
-        self._rest = b""  # The start of a header.
-        self._owed = 0  # What is yet to come of a frame that went to `on_other`.
-        self.in_fragments = False  # Then a new text frame is an error, for `on_other` to find.
+        self._header = b""  # An incomplete header.
+        self._remaining = 0  # Bytes still to come of a frame that goes to `on_other`.
+        self.in_fragments = False  # If so, a new text frame is an error that `on_other` reports.
 
     def feed(self, data: bytes) -> None:
         start = 0
-        if self._owed:
-            start = min(self._owed, len(data))
-            self._owed -= start
+        if self._remaining:
+            start = min(self._remaining, len(data))
+            self._remaining -= start
             self._on_other(data[:start])
-        elif self._rest:
-            data, self._rest = self._rest + data, b""
+        elif self._header:
+            data, self._header = self._header + data, b""
         size = len(data)
         while size - start >= 2:
             second = data[start + 1]
@@ -81,8 +79,8 @@ class FrameSplitter:
             if whole_text and length <= MAX_FRAME_BYTES and not self.in_fragments:
                 self._on_text(apply_mask(data[mask + 4 : end], data[mask : mask + 4]))
             else:
-                self._owed = max(0, end - size)
+                self._remaining = max(0, end - size)
                 self._on_other(data[start:end])
             start = end
         if start < size:
-            self._rest = data[start:]
+            self._header = data[start:]

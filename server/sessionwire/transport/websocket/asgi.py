@@ -1,4 +1,4 @@
-"""Drives a connection from ASGI, which works under any server and inside any app."""
+"""The socket over ASGI, which works under any server and inside any app."""
 
 import asyncio
 from collections import deque
@@ -10,12 +10,13 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from sessionwire.protocol.errors import Close
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
-from .accounts import SMALL_BYTES
-from .connections import Connections
-from .uvicorn_hooks import LINGER_SECONDS, abort_if_stalled
+from ..accounts import SMALL_BYTES
+from ..connections import Connections
+from ..uvicorn_internals import LINGER_SECONDS, abort_if_stalled
+from .connection import Connection
 from .uvicorn_socket import UvicornSocket
 
-# A send can't be timed, since it may wait.
+# Estimates. A send may wait, so it can't be timed.
 SEND_SECONDS, SEND_SECONDS_PER_BYTE = 20e-6, 2e-9
 
 
@@ -31,7 +32,6 @@ class AsgiSocket:
         self, connections: Connections, websocket: WebSocket, uvicorn: UvicornSocket | None
     ) -> None:
         self._uvicorn = uvicorn
-        self._connections = connections
         self._websocket = websocket
         self._outgoing: deque[bytes] = deque()
         self._close_code: int | None = None
@@ -40,7 +40,7 @@ class AsgiSocket:
         self._may_read.set()
         self._linger = asyncio.timeout(None)
         self.writable = True
-        self._connection = connections.connect(self, websocket)
+        self._connection = Connection(connections, self, websocket)
         if uvicorn:
             uvicorn.attach(self._connection)
 
@@ -51,13 +51,13 @@ class AsgiSocket:
 
     def set_reading(self, reading: bool) -> None:
         if self._uvicorn:
-            self._uvicorn.reader.set_wanted(reading)
+            self._uvicorn.reader.set_reading(reading)
         else:
             (self._may_read.set if reading else self._may_read.clear)()
 
-    def excuse_silence(self) -> None:
+    def extend_heartbeat(self) -> None:
         if self._uvicorn:
-            self._uvicorn.excuse_silence()
+            self._uvicorn.extend_heartbeat()
 
     def close(self, code: int) -> None:
         self._close_code = code
@@ -82,29 +82,29 @@ class AsgiSocket:
                 async with self._linger:
                     await self._read()
         finally:
-            self._connections.disconnect(self._connection)
+            self._connection.disconnected()
             writer.cancel()
             abort_if_stalled(self._websocket._receive)
             if self._uvicorn:
                 self._uvicorn.release()
 
     async def _read(self) -> None:
-        while self._take(await self._websocket.receive()):
+        while self._on_message(await self._websocket.receive()):
             await self._may_read.wait()
 
-    def _take(self, message: Message) -> bool:
+    def _on_message(self, message: Message) -> bool:
         if message["type"] != "websocket.receive":
             return False
         if (text := message.get("text")) is None:
-            self._connection.receive_binary()
+            self._connection.refuse_binary_frame()
         elif len(frame := text.encode()) > MAX_FRAME_BYTES:
             self._connection.close(Close.TOO_LARGE)
         else:
-            self._connection.receive(frame)
+            self._connection.inbox.receive(frame)
         return True
 
     async def _write(self) -> None:
-        # Servers differ in what they raise once the client has gone; the reader sees that too.
+        # Servers differ in what they raise once the client has gone. `_read` notices too.
         with suppress(WebSocketDisconnect, OSError, RuntimeError):
             while self._close_code is None:
                 await self._has_work.wait()
@@ -112,7 +112,7 @@ class AsgiSocket:
                     size = len(self._outgoing[0])
                     await self._websocket.send_text(f"[{self._outgoing.popleft().decode()}]")
                     if account := self._connection.account:
-                        account.spend(SEND_SECONDS + size * SEND_SECONDS_PER_BYTE)
+                        account.charge(SEND_SECONDS + size * SEND_SECONDS_PER_BYTE)
                     if self._uvicorn and size > SMALL_BYTES:
                         await self._uvicorn.drained()  # Until then the frame counts as unsent.
                 self._has_work.clear()

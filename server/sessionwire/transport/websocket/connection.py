@@ -1,0 +1,215 @@
+"""One client's connection: what each of its messages does. It has no I/O of its own."""
+
+import itertools
+from functools import partial
+from typing import Any, Protocol
+
+from msgspec.json import Encoder
+from starlette.requests import HTTPConnection
+
+from sessionwire.kernel.access import Identity
+from sessionwire.protocol import frames
+from sessionwire.protocol.errors import CLOSING, Close, ErrorCode, SessionwireError
+from sessionwire.protocol.queries import CrossSessionQuery
+from sessionwire.runtime import Answer, Outbox, Request, Socket, UnsubscribeRequest
+
+from ..access import op_request, query_request, run_cross_session
+from ..accounts import OP_WEIGHT, Client
+from ..connections import Connections
+from ..messages import error_message
+from .inbox import Inbox, Source
+from .login import Login
+from .subscriptions import Subscriptions
+
+encode = Encoder().encode
+_numbers = itertools.count(1)
+
+
+class WebSocket(Socket, Source, Protocol):
+    """It passes each text frame to `Connection.inbox`, and at its end calls `disconnected`."""
+
+    def abort(self) -> None: ...
+
+    def close(self, code: int) -> None:
+        """Close after what was sent, and within a bounded time even if nobody reads."""
+
+
+class Connection(Client):
+    def __init__(
+        self, connections: Connections, socket: WebSocket, handshake: HTTPConnection
+    ) -> None:
+        self._connections = connections
+        self._runtime = runtime = connections.runtime
+        self._socket = socket
+        self._id = f"{runtime.node}.{next(_numbers):x}"
+        self._closed = False
+        limit = runtime.settings.max_backlog_bytes
+        self.outbox = Outbox(socket, runtime.flusher, limit, self._fell_behind, self._drained)
+        self.inbox = Inbox(runtime, self, socket, self.outbox, self._dispatch, self._refuse)
+        self._subscriptions = Subscriptions(runtime, self, self, self._id)
+        self._login = Login(connections, self, self.inbox, handshake, self._welcome)
+        connections.open.add(self)
+
+    # From the inbox to the runtime
+
+    def _dispatch(self, message: frames.FromClient, encoded: bytes) -> None:
+        who = self.who
+        if type(message) is frames.Hello:
+            self._login.hello(message.token)
+            return
+        assert who  # Until the welcome, the inbox dispatches only the hello.
+        if isinstance(message, frames.SendOp):
+            self._submit(op_request(self._runtime, self, who, message, encoded))
+        elif type(message) is frames.Subscribe:
+            self._submit(self._subscriptions.subscribe(who, message))
+        elif type(message) is frames.Unsubscribe:
+            self._unsubscribe(message.session)
+        elif type(message) is frames.SendQuery:
+            asked = query_request(self._runtime, self, who, message)
+            if isinstance(asked, CrossSessionQuery):
+                self.inbox.pause_for(partial(self._query_across_sessions, who, message.id, asked))
+            else:
+                self._submit(asked)
+        elif type(message) is frames.SendPresence:
+            self._subscriptions.set_presence(who, message)
+        elif type(message) is frames.Watch:
+            self._subscriptions.watch(who, message)
+            self.outbox.put(encode(frames.Result(message.id, True)))
+        elif type(message) is frames.Unwatch:
+            self._subscriptions.unwatch(message.id)
+        else:
+            self.outbox.put(encode(frames.Pong()))
+
+    def _submit(self, request: Request) -> None:
+        self.inbox.in_flight += request.weight
+        if self.account:
+            self.account.submit(request)  # `runtime.submit`, counted toward the subject's limits.
+        else:
+            self._runtime.submit(request)
+
+    def _unsubscribe(self, session: str) -> None:
+        if self._subscriptions.leave(session):
+            request = UnsubscribeRequest(self, session)
+            request.weight = OP_WEIGHT
+            self._submit(request)
+        else:
+            self.outbox.put(encode(frames.Unsubscribed(session)))
+
+    async def _query_across_sessions(
+        self, who: Identity, id: str, query: CrossSessionQuery
+    ) -> None:
+        try:
+            value = await run_cross_session(self._runtime, who, self.account, query)
+        except SessionwireError as error:
+            self._refuse(error, id=id)
+        else:
+            self.outbox.put_answer([encode(frames.Result(id, value))])
+
+    def _welcome(self, who: Identity) -> None:
+        settings = self._runtime.settings
+        self.outbox.payer = self.account
+        welcome = frames.Welcome(
+            protocol=frames.PROTOCOL_VERSION,
+            connection=self._id,
+            sub=who.sub,
+            role=who.role,
+            profile=who.profile,
+            heartbeat=settings.heartbeat,
+            limits=settings.limits(),
+            expires_at=who.expires_at,
+            now=self._runtime.clock.now(),
+        )
+        self.outbox.put(encode(welcome))
+        self._subscriptions.restart_watches(who)
+        for session in self._subscriptions.not_granted(who):
+            self._unsubscribe(session)
+            self._refuse(SessionwireError("forbidden", "The new token lacks it."), session)
+
+    # From the runtime to the outbox
+
+    def answer(self, request: Request, answer: Answer) -> None:
+        if request.sub:  # A new token may have brought a role that has no account.
+            (self.account or self._connections.accounts.of_subject(request.sub)).answered(request)
+        if type(answer) is frames.Ack:
+            self.outbox.put(encode(answer))
+        elif isinstance(answer, SessionwireError):
+            if self._subscriptions.sessions.get(request.session) is request:
+                del self._subscriptions.sessions[request.session]
+            self._refuse(answer, request.session, request.id)
+        else:
+            self.outbox.put_answer([encode(answer)])
+        self.inbox.in_flight -= request.weight
+        self.inbox.wake()
+
+    def evict(self, session: str, error: SessionwireError) -> None:
+        self._subscriptions.sessions.pop(session, None)
+        self._refuse(error, session)
+
+    def _refuse(self, error: SessionwireError, session: Any = None, id: Any = None) -> None:
+        message = error_message(error, session, id)
+        if error.code in CLOSING:
+            self.close(CLOSING[error.code], message)
+        else:
+            self.outbox.put(encode(message))
+
+    def _drained(self) -> None:
+        self.inbox.wake()
+
+    def refuse_binary_frame(self) -> None:
+        code: ErrorCode = "invalid" if self.who else "unauthorized"
+        self._refuse(SessionwireError(code, "Frames are JSON text, and this one is binary."))
+
+    # Closing
+
+    def close(self, code: int | None = None, error: frames.Error | None = None) -> None:
+        """With no code, the socket is closed already."""
+        if self._closed:
+            return
+        self._closed = True
+        if code is not None:
+            self.outbox.flush()
+        self.outbox.close()
+        self.inbox.close()
+        self._login.close()
+        self._subscriptions.close()
+        if code is not None:
+            try:
+                if error:
+                    self._socket.send(encode(error))
+            finally:
+                self._socket.close(code)
+
+    def disconnected(self) -> None:
+        """A closed connection counts toward its account until now, as its buffers may be full."""
+        self.close()
+        self._connections.open.discard(self)
+        if self.account:
+            self.account.remove(self)
+
+    def end(self, error: SessionwireError) -> None:
+        self.close(CLOSING.get(error.code, Close.UNAUTHORIZED), error_message(error))
+
+    def shut_down(self) -> None:
+        self.close(Close.SHUTDOWN)
+
+    def abort(self) -> None:
+        self._socket.abort()
+        self.close()
+
+    def _fell_behind(self) -> None:
+        self._runtime.metrics.slow_readers.inc()
+        self.close(Close.TOO_SLOW)
+
+    # What the account adds up
+
+    def arriving_bytes(self) -> int:
+        return self.inbox.arriving_bytes()
+
+    def queued_bytes(self) -> int:
+        return self.inbox.queued_bytes()
+
+    def unsent_bytes(self) -> int:
+        return self.outbox.unsent_bytes
+
+    def backlog_bytes(self) -> int:
+        return self.outbox.backlog_bytes
