@@ -1,5 +1,5 @@
 import { randomId } from "../core/encode.js";
-import { h } from "./dom.js";
+import { h } from "../elements/dom.js";
 import { iconButton } from "./icons.js";
 
 /** @import { Part } from "../core/types.js" */

@@ -1,4 +1,4 @@
-import { h } from "./dom.js";
+import { h } from "../elements/dom.js";
 import { icon, iconButton } from "./icons.js";
 
 /** @import { Context } from "./context.js" */

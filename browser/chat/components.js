@@ -1,4 +1,4 @@
-import { h } from "./dom.js";
+import { h } from "../elements/dom.js";
 
 /** @import { Component, Session } from "../core/session.js" */
 /** @import { Data, Message } from "../core/types.js" */

@@ -1,5 +1,5 @@
+import { h, isSendKey, show } from "../elements/dom.js";
 import { Attachments } from "./attachments.js";
-import { h, isSendKey, show } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { storedValue } from "./stored-value.js";
 

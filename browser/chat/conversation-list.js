@@ -1,4 +1,4 @@
-import { arrange, h, setText, show, textButton } from "./dom.js";
+import { arrange, h, setText, show, textButton } from "../elements/dom.js";
 
 /** @import { Summary } from "../core/types.js" */
 /** @import { Setup } from "./context.js" */

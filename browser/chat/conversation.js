@@ -1,6 +1,6 @@
+import { h, show } from "../elements/dom.js";
 import { authorOf, isFromOperator } from "./authors.js";
 import { Composer } from "./composer.js";
-import { h, show } from "./dom.js";
 import { Log } from "./log.js";
 import { plainText } from "./markdown.js";
 import { Notice } from "./notice.js";

@@ -1,4 +1,4 @@
-import { arrange, h } from "./dom.js";
+import { arrange, h } from "../elements/dom.js";
 
 const GROUP_SIZE = 40;
 

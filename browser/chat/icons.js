@@ -1,4 +1,4 @@
-import { h } from "./dom.js";
+import { h, svg } from "../elements/dom.js";
 
 const PATHS = {
   chat: "M6 4h12a3 3 0 0 1 3 3v7a3 3 0 0 1-3 3h-6l-5 4v-4H6a3 3 0 0 1-3-3V7a3 3 0 0 1 3-3z",
@@ -16,18 +16,12 @@ const PATHS = {
   good: "M3 11h4v9H3zM7 11l4-8c2 0 3 1 3 3l-1 4h8l-2 10H7",
   bad: "M3 13h4V4H3zM7 13l4 8c2 0 3-1 3-3l-1-4h8L19 4H7",
 };
-const SVG = "http://www.w3.org/2000/svg";
 
 /** @typedef {keyof typeof PATHS} Icon */
 
 /** @param {Icon} name */
-export function icon(name) {
-  const svg = document.createElementNS(SVG, "svg");
-  svg.setAttribute("viewBox", "0 0 24 24");
-  svg.setAttribute("aria-hidden", "true");
-  svg.appendChild(document.createElementNS(SVG, "path")).setAttribute("d", PATHS[name]);
-  return svg;
-}
+export const icon = (name) =>
+  svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: PATHS[name] }));
 
 /** @type {(name: Icon, label: string, click: () => unknown, part?: string) => HTMLButtonElement} */
 export function iconButton(name, label, click, part = "") {

@@ -1,4 +1,4 @@
-import { h, setText, show } from "./dom.js";
+import { h, setText, show } from "../elements/dom.js";
 import { icon } from "./icons.js";
 import { storedValue } from "./stored-value.js";
 

@@ -1,6 +1,6 @@
 // Which addresses in a message may be linked to, and which may be loaded.
 
-import { h } from "./dom.js";
+import { h } from "../elements/dom.js";
 
 const LINKABLE = ["http:", "https:", "mailto:", "tel:"];
 

@@ -1,4 +1,4 @@
-import { h, show, textButton } from "./dom.js";
+import { h, show, textButton } from "../elements/dom.js";
 import { arrangeInGroups } from "./groups.js";
 import { iconButton } from "./icons.js";
 import { MessageView } from "./message.js";

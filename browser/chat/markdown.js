@@ -1,6 +1,6 @@
+import { h } from "../elements/dom.js";
 import { DOMPurify } from "../vendor.js";
 import { copyButton } from "./clipboard.js";
-import { h } from "./dom.js";
 import { image, link } from "./links.js";
 import { lex, toHtml } from "./parser.js";
 

@@ -1,7 +1,7 @@
+import { arrange, h, isComposing, isSendKey, setText, show, textButton } from "../elements/dom.js";
 import { authorOf, isFromOperator } from "./authors.js";
 import { copyButton } from "./clipboard.js";
 import { ComponentView } from "./components.js";
-import { arrange, h, isComposing, isSendKey, setText, show, textButton } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { PART_VIEWS } from "./parts.js";
 import { TEXTS } from "./texts.js";

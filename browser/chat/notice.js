@@ -1,4 +1,4 @@
-import { h, setText } from "./dom.js";
+import { h, setText } from "../elements/dom.js";
 
 /** @import { Context } from "./context.js" */
 

@@ -1,7 +1,7 @@
 import { randomId } from "../core/encode.js";
+import { h, isComposing, show } from "../elements/dom.js";
 import { Conversation } from "./conversation.js";
 import { ConversationList } from "./conversation-list.js";
-import { h, isComposing, show } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { Launcher } from "./launcher.js";
 import { storedValue } from "./stored-value.js";

@@ -1,6 +1,6 @@
 // The views of a message's parts.
 
-import { h, setText, show, textButton } from "./dom.js";
+import { h, setText, show, textButton } from "../elements/dom.js";
 import { image, link } from "./links.js";
 import { Markdown } from "./markdown.js";
 import { isOpen } from "./transcript.js";

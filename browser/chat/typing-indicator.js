@@ -1,4 +1,4 @@
-import { h, setText, show } from "./dom.js";
+import { h, setText, show } from "../elements/dom.js";
 import { storedValue } from "./stored-value.js";
 import { isOpen } from "./transcript.js";
 

@@ -1,7 +1,8 @@
 // A session's messages: the live ones, or one page of its history.
 
-import { counted, folded, note, reason, status, time } from "./components.js";
-import { button, enable, h, update } from "./dom.js";
+import { h } from "../elements/dom.js";
+import { button, counted, enable, folded, note, reason, status, time } from "./components.js";
+import { update } from "./repaint.js";
 
 /** @import { Message, Part, Session } from "../index.js" */
 /** @typedef {{messages: Message[], more: boolean}} History */

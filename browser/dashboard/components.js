@@ -1,8 +1,8 @@
 // Elements and formatting that several views share.
 
-import { h } from "./dom.js";
+import { h } from "../elements/dom.js";
 
-/** @import { Child } from "./dom.js" */
+/** @import { Child } from "../elements/dom.js" */
 
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
@@ -37,6 +37,21 @@ export const status = (name) => h("span", { class: `tag ${TONES[name] ?? ""}` },
 
 /** @param {string} text */
 export const note = (text) => h("p", { class: "note" }, text);
+
+/** @type {(text: string, action: () => void) => HTMLButtonElement} */
+export function button(text, action) {
+  const element = h("button", { type: "button" }, text);
+  element.onclick = () => element.ariaDisabled === "true" || action();
+  return element;
+}
+
+/**
+ * A `disabled` button would drop the keyboard's focus.
+ * @type {(element: Element, enabled: boolean) => void}
+ */
+export function enable(element, enabled) {
+  element.ariaDisabled = String(!enabled);
+}
 
 /** @param {number} ms */
 export function time(ms) {

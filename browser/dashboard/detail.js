@@ -1,11 +1,12 @@
 // One session, live, a tab at a time.
 
+import { h } from "../elements/dom.js";
 import { chatPanel } from "./chat.js";
 import { counted, reason, status, tag } from "./components.js";
-import { h, throttled, update } from "./dom.js";
 import { eventsPanel } from "./events.js";
 import { Masks } from "./masks.js";
 import { components, context, forms, workflow } from "./panels.js";
+import { throttled, update } from "./repaint.js";
 import { linkTo } from "./route.js";
 
 /** @import { Session, State } from "../index.js" */
@@ -42,7 +43,7 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
   const masks = new Masks(sensitivePaths);
   const changed = throttled(PAINT_MS, paint);
 
-  /** @param {(state: State, masks: Masks) => import("./dom.js").Child[]} draw */
+  /** @param {(state: State, masks: Masks) => import("../elements/dom.js").Child[]} draw */
   function plain(draw) {
     const element = h("div", { class: "stack" });
     return { element, paint: () => update(element, ...draw(session.state, masks)) };

@@ -1,7 +1,8 @@
 // A session's latest events, from when it was opened.
 
-import { clipped, code, time } from "./components.js";
-import { button, h, update } from "./dom.js";
+import { h } from "../elements/dom.js";
+import { button, clipped, code, time } from "./components.js";
+import { update } from "./repaint.js";
 
 /** @import { Session, SessionEvent } from "../index.js" */
 /** @import { Masks } from "./masks.js" */

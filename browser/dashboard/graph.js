@@ -1,7 +1,7 @@
 // Hand-overs as a graph: the busiest agents on an ellipse, and an arrow for each direction.
 
+import { svg } from "../elements/dom.js";
 import { counted, note, number } from "./components.js";
-import { svg } from "./dom.js";
 
 /** @typedef {{from: string, to: string, count: number}} Handover */
 /** @typedef {{x: number, y: number}} Point */

@@ -1,8 +1,9 @@
 // The searchable list of sessions.
 
-import { counted, status, tag, time } from "./components.js";
-import { button, enable, h, throttled, update } from "./dom.js";
+import { h } from "../elements/dom.js";
+import { button, counted, enable, status, tag, time } from "./components.js";
 import { Listing } from "./listing.js";
+import { throttled, update } from "./repaint.js";
 import { linkTo } from "./route.js";
 
 /** @import { Summary } from "../index.js" */

@@ -1,8 +1,9 @@
 // The server's load over the last minutes. It is sampled in every view, so that its plots have a history.
 
+import { h, svg } from "../elements/dom.js";
 import { card, note, number, reason } from "./components.js";
-import { h, svg, update } from "./dom.js";
 import { FIGURES, sample } from "./metrics.js";
+import { update } from "./repaint.js";
 
 /** @import { Sample } from "./metrics.js" */
 /** @typedef {{at: number, value: number}} Point */

@@ -1,8 +1,9 @@
 // The page: signing in, and then the frame around the three views.
 
-import { status } from "./components.js";
-import { button, h, update } from "./dom.js";
+import { h } from "../elements/dom.js";
+import { button, status } from "./components.js";
 import { loadView } from "./load.js";
+import { update } from "./repaint.js";
 import { currentRoute, linkTo } from "./route.js";
 import { sessionsView } from "./sessions.js";
 import { rememberedToken, signIn } from "./sign-in.js";

@@ -1,5 +1,6 @@
 // The tabs that only draw the state.
 
+import { h } from "../elements/dom.js";
 import {
   asText,
   bar,
@@ -13,10 +14,9 @@ import {
   tag,
   time,
 } from "./components.js";
-import { h } from "./dom.js";
 
 /** @import { Data, State } from "../core/types.js" */
-/** @import { Child } from "./dom.js" */
+/** @import { Child } from "../elements/dom.js" */
 /** @typedef {(state: State, masks: import("./masks.js").Masks) => Child[]} Panel */
 
 const MAX_CARDS = 100;

@@ -1,8 +1,8 @@
 // The list of sessions, beside the one that is open.
 
+import { h } from "../elements/dom.js";
 import { note } from "./components.js";
 import { sessionDetail } from "./detail.js";
-import { h } from "./dom.js";
 import { sessionList } from "./list.js";
 
 /** @param {import("./sign-in.js").Admin} admin */

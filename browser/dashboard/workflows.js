@@ -1,8 +1,9 @@
 // What agents do across sessions. The query reads many of them, so it runs only when asked.
 
+import { h } from "../elements/dom.js";
 import { bar, card, counted, note, number, reason, table } from "./components.js";
-import { h, update } from "./dom.js";
 import { graph } from "./graph.js";
+import { update } from "./repaint.js";
 
 /** @typedef {{agent: string, command: string}} Command */
 /**

@@ -1,5 +1,5 @@
-import { arrange, h, setText } from "../chat/dom.js";
 import { join, splitField } from "../core/patch.js";
+import { arrange, h, setText } from "../elements/dom.js";
 import { all } from "./dom.js";
 import { hasAnswer, isMask, isRecord, isWithin, nameOf, parentOf, valueAt } from "./fields.js";
 import { textOf, titleOf } from "./formats.js";

@@ -1,5 +1,5 @@
-import { h, setText } from "../chat/dom.js";
 import { randomId } from "../core/encode.js";
+import { h, setText } from "../elements/dom.js";
 import { all } from "./dom.js";
 
 /** @import { FormState } from "../core/types.js" */

@@ -1,6 +1,6 @@
 // What is required, locked or hidden in the markup, and how far along the form is.
 
-import { h, setText } from "../chat/dom.js";
+import { h, setText } from "../elements/dom.js";
 import { isBox, isTextual } from "./controls.js";
 import { isSaved, valueAt } from "./fields.js";
 import { hasDefault } from "./schema.js";

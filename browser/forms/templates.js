@@ -1,6 +1,6 @@
 // The markup for one field: which kind of control can show its value, and that control's elements.
 
-import { h, setText } from "../chat/dom.js";
+import { h, setText } from "../elements/dom.js";
 import { inputModeFor } from "./controls.js";
 import { all } from "./dom.js";
 import { hasAnswer, isMask, isRecord, same } from "./fields.js";

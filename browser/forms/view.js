@@ -1,7 +1,7 @@
 // What `<sessionwire-form>` shows: a header, the fields, the buttons and a status line.
 
-import { h, setText } from "../chat/dom.js";
 import { connectionOf } from "../core/session.js";
+import { h, setText } from "../elements/dom.js";
 import { bind } from "./binding.js";
 import { unshadowed } from "./dom.js";
 import { Drawing } from "./drawing.js";

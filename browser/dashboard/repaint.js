@@ -1,52 +1,8 @@
-// Building and updating elements. Nothing here parses HTML, so text stays text.
+// Repainting elements in place.
 
-/** @typedef {Node | string | false | undefined} Child */
-/** @typedef {Record<string, string | number | boolean | undefined>} Attributes */
+import { h } from "../elements/dom.js";
 
-/**
- * @template {Element} E
- * @param {E} element
- * @param {Attributes} attributes
- * @param {Child[]} children
- */
-function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (value !== undefined && value !== false) {
-      element.setAttribute(name, value === true ? "" : String(value));
-    }
-  }
-  for (const child of children) if (child) element.append(child);
-  return element;
-}
-
-/**
- * @template {keyof HTMLElementTagNameMap} T
- * @param {T} tag
- * @param {Attributes} [attributes]
- * @param {Child[]} children
- */
-export function h(tag, attributes = {}, ...children) {
-  return fill(document.createElement(tag), attributes, children);
-}
-
-/** @type {(tag: string, attributes: Attributes, ...children: Child[]) => SVGElement} */
-export const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-/** @type {(text: string, action: () => void) => HTMLButtonElement} */
-export function button(text, action) {
-  const element = h("button", { type: "button" }, text);
-  element.onclick = () => element.ariaDisabled === "true" || action();
-  return element;
-}
-
-/**
- * A `disabled` button would drop the keyboard's focus.
- * @type {(element: Element, enabled: boolean) => void}
- */
-export function enable(element, enabled) {
-  element.ariaDisabled = String(!enabled);
-}
+/** @import { Child } from "../elements/dom.js" */
 
 /** @param {Node} node */
 const keyOf = (node) => (node instanceof Element ? node.getAttribute("data-key") : null);
@@ -58,7 +14,7 @@ const keyOf = (node) => (node instanceof Element ? node.getAttribute("data-key")
  * @param {Child[]} children
  */
 export function update(parent, ...children) {
-  const fresh = [...fill(h("div"), {}, children).childNodes];
+  const fresh = [...h("div", {}, ...children).childNodes];
   const wanted = new Set(fresh.map(keyOf));
   const old = [...parent.childNodes];
   const keyed = new Map(old.map((node) => [keyOf(node), node]));

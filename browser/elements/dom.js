@@ -1,18 +1,27 @@
+// Building and updating elements. Nothing here parses HTML, so text stays text.
+
+/** @typedef {Node | string | false | undefined} Child */
+/** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Attributes */
+
 /**
  * An element. Functions among the attributes are listeners, and strings among the children are text.
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {Record<string, string | boolean | undefined | ((event: any) => unknown)>} [attributes]
- * @param {...(Node | string)} children
+ * @type {<T extends keyof HTMLElementTagNameMap>(tag: T, attributes?: Attributes, ...children: Child[]) => HTMLElementTagNameMap[T]}
  */
-export function h(tag, attributes = {}, ...children) {
-  const element = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) {
+export const h = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+
+/** @type {(tag: string, attributes: Attributes, ...children: Child[]) => SVGElement} */
+export const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** @type {<E extends Element>(element: E, attributes: Attributes, children: Child[]) => E} */
+function fill(element, attributes, children) {
+  for (const [name, given] of Object.entries(attributes)) {
+    const value = given ?? false;
     if (typeof value === "function") element.addEventListener(name, value);
-    else if (typeof value === "string") element.setAttribute(name, value);
-    else if (value) element.setAttribute(name, "");
+    else if (value !== false) element.setAttribute(name, value === true ? "" : String(value));
   }
-  element.append(...children);
+  for (const child of children) if (child) element.append(child);
   return element;
 }
 
