@@ -101,7 +101,7 @@ async def test_an_open_server_refuses_nginx(serve, nginx, http):
         assert failure(response) == (403, "forbidden")
 
 
-@pytest.mark.parametrize("path", ["tuned", "asgi"])
+@pytest.mark.parametrize("path", ["native", "asgi"])
 async def test_an_open_server_takes_a_proxy_only_for_local_visitors(serve, http, path):
     server = await serve(open=True, path=path)
     api, local = http(server.url, None), {"X-Forwarded-For": "::1"}

@@ -23,10 +23,10 @@ def make_token(sub="backend", role="service", sessions=("*",), secret=SECRET, **
 class Server:
     """A server in the test's own event loop, on a real port and a real store.
 
-    `path` is "tuned", as under `sessionwire serve`, or "asgi", as inside another app.
+    `path` is "native", as under `sessionwire serve`, or "asgi", as inside another app.
     """
 
-    def __init__(self, store, *, clock=None, path="tuned", setup=None, wrap=None, **settings):
+    def __init__(self, store, *, clock=None, path="native", setup=None, wrap=None, **settings):
         self.wrap = wrap  # Makes an app around it.
         self.setup = setup  # Registers handlers on each new `Sessionwire`.
         self.store, self.path = store, path
@@ -48,7 +48,7 @@ class Server:
             self.setup(self.wire)
         options = {"lifespan": "off", "log_config": None}
         app = self.wrap(self.wire) if self.wrap else self.wire
-        if self.path == "tuned":
+        if self.path == "native":
             config = uvicorn_config(self.wire, app, **options)
         else:
             config = uvicorn.Config(app, **options)

@@ -68,7 +68,7 @@ async def test_mounted_behind_nginx_until_sigterm(mounted, nginx, http):
         await process.wait()
 
 
-async def test_the_tuned_server_behind_nginx(server, nginx, http):
+async def test_the_native_socket_behind_nginx(server, nginx, http):
     url = await nginx(server.url)
     await check_sockets_and_events(url, http(url))
 

@@ -123,6 +123,35 @@ async def test_follow_translates_a_subscription(serving):
     assert response.headers["x-own"] == "1"
 
 
+@pytest.mark.parametrize(
+    ("size", "count", "last"), [(1, 70, "message-ended"), (20_000, 3, "error")]
+)
+async def test_a_translators_replica_counts_by_the_text_that_it_gains(
+    serving, monkeypatch, size, count, last
+):
+    monkeypatch.setattr("sessionwire.transport.accounts.MAX_BACKLOGS", 0.03)
+
+    class Names:
+        finished = False
+
+        def translate(self, message):
+            name = message.get("name", message["type"])
+            self.finished = name in ("message-ended", "error")
+            return f"{name}\n".encode()
+
+    async def handler(call):
+        return call.follow("ada:1", Names(), {})
+
+    server, ada = await serving(handler, max_backlog_bytes="1MiB")
+    tab = await server.tab("ada:1")
+    await tab.op("message.add", messageId="m", type="assistant", streaming=True)
+    async with ada.stream("POST", "/own") as response:
+        for _ in range(count):
+            await tab.op("message.append", messageId="m", text="x" * size)
+        await tab.op("message.end", messageId="m")
+        assert (await response.aread()).split()[-1].decode() == last
+
+
 async def test_a_route_that_could_not_work_is_refused(tmp_path):
     async def handler(call):
         return None

@@ -3,7 +3,7 @@ import pytest
 from harness.stores import WatchedStore
 
 
-@pytest.fixture(params=["tuned", "asgi"])
+@pytest.fixture(params=["native", "asgi"])
 def path(request):
     return request.param
 

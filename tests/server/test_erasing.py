@@ -14,7 +14,7 @@ DAY = 24
 
 @pytest.fixture
 def path():
-    return "tuned"
+    return "native"
 
 
 async def test_an_erased_session_is_gone_for_thirty_days(server, tab, http):

@@ -1,4 +1,4 @@
-"""The tuned transport cuts frames out of TCP's bytes itself."""
+"""The native socket cuts frames out of TCP's bytes itself."""
 
 import asyncio
 import json

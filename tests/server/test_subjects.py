@@ -1,4 +1,4 @@
-"""A subject's limits hold across its sockets and requests, and strangers hold up nobody."""
+"""The limits per subject, and those on sockets that have had no welcome."""
 
 import asyncio
 import json
@@ -59,7 +59,7 @@ async def test_sockets_and_requests_share_one_rate_and_take_turns(serve, path, h
     assert await tab.sync() == []
 
 
-async def test_a_subject_whose_ops_are_costly_rests(serve, path, monkeypatch):
+async def test_a_subject_whose_ops_are_costly_is_throttled(serve, path, monkeypatch):
     real_time = [1000.0]
     monkeypatch.setattr("sessionwire.transport.accounts.perf_counter", lambda: real_time[0])
 
@@ -71,7 +71,7 @@ async def test_a_subject_whose_ops_are_costly_rests(serve, path, monkeypatch):
     tab = await server.tab()
     first, second, bo = [await server.peer(sub, "user") for sub in ("ada", "ada", "bo")]
     await first.ask(op("costly"))
-    await second.send(op("rested"))
+    await second.send(op("throttled"))
     for n in range(3):
         await bo.ask(op(f"bo {n}"))
     assert len(await tab.sync()) == 4
@@ -117,7 +117,7 @@ async def test_tabs_share_their_subscriptions_presences_and_watches(serve):
         assert {answer.get("code") for answer in [present, *watching]} == expected
 
 
-@pytest.mark.parametrize("path", ["tuned", "asgi", "not uvicorn"])
+@pytest.mark.parametrize("path", ["native", "asgi", "not uvicorn"])
 async def test_tabs_that_keep_to_their_windows_are_only_slowed(serve, path, monkeypatch):
     if path == "not uvicorn":
         monkeypatch.setattr(UvicornSocket, "of_current_task", lambda: None)
@@ -187,15 +187,15 @@ async def test_compression_is_declined(server):
 
 
 async def test_unfinished_first_frames_make_room_for_a_newcomer(server):
-    strangers = [await server.connect() for _ in range(20)]
-    for stranger in strangers:
-        stranger.socket.transport.write(b"\x81\xff" + (2**20).to_bytes(8) + bytes(2**20))
+    peers = [await server.connect() for _ in range(20)]
+    for peer in peers:
+        peer.socket.transport.write(b"\x81\xff" + (2**20).to_bytes(8) + bytes(2**20))
     await asyncio.wait(
-        [asyncio.ensure_future(stranger.socket.wait_closed()) for stranger in strangers],
+        [asyncio.ensure_future(peer.socket.wait_closed()) for peer in peers],
         return_when=asyncio.FIRST_COMPLETED,
         timeout=20,
     )
-    assert any(stranger.socket.close_code for stranger in strangers)
+    assert any(peer.socket.close_code for peer in peers)
     assert (await (await server.peer("ada", "user")).ask(op("a")))["type"] == "ack"
 
 
@@ -208,7 +208,7 @@ async def test_the_oldest_silent_socket_makes_room_for_a_newcomer(server, monkey
     assert await known.ask(PING) == {"type": "pong"}
 
 
-@pytest.mark.parametrize("path", ["tuned"])
+@pytest.mark.parametrize("path", ["native"])
 @pytest.mark.parametrize("route", ["/v1/sessions/s1", "/v1/sessions/s1/events"])
 async def test_unread_states_hold_up_only_their_subjects_reads(server, unread, http, route):
     filling = [prefer(f"{n}", **{f"{n}": "x" * 250_000}) for n in range(60)]

@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from sessionwire.kernel.access import Identity, is_trusted
 from sessionwire.protocol.clock import Cancellable
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.runtime import Request, Runtime
+from sessionwire.runtime import Outbox, Request, Runtime
 from sessionwire.settings import KIB, MIB
 
 from .rate_limits import TokenBucket, rate_limited
@@ -44,9 +44,21 @@ class Client:
 
     who: Identity | None = None
     account: "Account | None" = None
+    outbox: Outbox | None = None
     subscriptions: Collection[str] = ()
     presences: Collection[str] = ()
     watches: Collection[str] = ()
+
+    def move_to(self, account: "Account | None") -> None:
+        """Raise, and change nothing, if the account has too many clients."""
+        if account is not self.account:
+            if account:
+                account.add(self)
+            if self.account:
+                self.account.remove(self)
+            self.account = account
+            if self.outbox:
+                self.outbox.payer = account
 
     def arriving_bytes(self) -> int:
         """The size so far of an incomplete frame or body."""
@@ -57,11 +69,11 @@ class Client:
         return 0
 
     def unsent_bytes(self) -> int:
-        return 0
+        return self.outbox.unsent_bytes if self.outbox else 0
 
     def backlog_bytes(self) -> int:
         """The unsent bytes that are live events, as opposed to answers."""
-        return 0
+        return self.outbox.backlog_bytes if self.outbox else 0
 
     def abort(self) -> None:
         """Drop the client at once, and free what it holds."""

@@ -1,9 +1,11 @@
 """The clients of one running server, and the parts that they share."""
 
+from sessionwire.kernel.access import Identity
+from sessionwire.protocol.clock import Cancellable
 from sessionwire.runtime import Runtime
 
 from .accounts import Accounts, Client
-from .authentication import Authenticator, revoked
+from .authentication import Authenticator, expired, revoked
 
 
 class Connections:
@@ -17,6 +19,18 @@ class Connections:
         """Authenticated HTTP requests that are being served."""
         runtime.on_revoked.append(self._revoke)
         runtime.metrics.connections.set_function(lambda: len(self.open))
+
+    def remove(self, client: Client) -> None:
+        self.open.discard(client)
+        self.requests.discard(client)
+        if client.account:
+            client.account.remove(client)
+
+    def end_at_expiry(self, client: Client, who: Identity) -> Cancellable | None:
+        if who.expires_at is None:
+            return None
+        seconds = (who.expires_at - self.runtime.clock.now()) / 1000
+        return self.runtime.clock.call_later(seconds, lambda: client.end(expired()))
 
     def shut_down(self) -> None:
         for client in list(self.open):

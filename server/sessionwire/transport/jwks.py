@@ -23,6 +23,8 @@ USABLE_SECONDS = 3600  # Stale keys still serve this long while the provider is 
 
 
 class KeySet:
+    """PyJWT fetches and parses. Its own cache would block the loop, and keep no stale keys."""
+
     def __init__(self, url: str, clock: Clock) -> None:
         self._client = jwt.PyJWKClient(url, cache_jwk_set=False, timeout=FETCH_TIMEOUT_SECONDS)
         self._clock = clock

@@ -15,7 +15,6 @@ from sessionwire.runtime import Answer, Outbox, Request
 
 from ..access import subscribe_request
 from ..accounts import SMALL_BYTES, Client
-from ..authentication import expired
 from ..messages import error_message
 from ..uvicorn_internals import LINGER_SECONDS, abort_if_stalled
 from .exchange import Exchange
@@ -53,6 +52,7 @@ class EventStream(Client):
     """An ASGI response. A refusal that comes before the first byte is raised, not streamed."""
 
     who: Identity
+    outbox: Outbox
 
     def __init__(self, exchange: Exchange, session: str, after: Position | None) -> None:
         self._connections = exchange.connections
@@ -63,7 +63,6 @@ class EventStream(Client):
         self.writable = False
         limit = runtime.settings.max_backlog_bytes
         self.outbox = Outbox(self, runtime.flusher, limit, self._fell_behind, lambda: None)
-        self.account = self.outbox.payer = exchange.account
         self._request = subscribe_request(self, self.who, session, after)
         self._has_progressed = True
         self._outgoing: list[bytes] = []
@@ -85,18 +84,8 @@ class EventStream(Client):
         finally:
             self._stop()
             listener.cancel()
-            self._connections.open.discard(self)
-            if self.account:
-                self.account.remove(self)
+            self._connections.remove(self)
             abort_if_stalled(receive)
-
-    # What the account adds up
-
-    def unsent_bytes(self) -> int:
-        return self.outbox.unsent_bytes
-
-    def backlog_bytes(self) -> int:
-        return self.outbox.backlog_bytes
 
     # What the runtime calls
 
@@ -118,18 +107,16 @@ class EventStream(Client):
     # The response
 
     async def _subscribe(self) -> None:
-        clock = self._runtime.clock
-        if self.who.expires_at is not None:
-            seconds = (self.who.expires_at - clock.now()) / 1000
-            self._timers["expiry"] = clock.call_later(seconds, lambda: self.end(expired()))
+        if timer := self._connections.end_at_expiry(self, self.who):
+            self._timers["expiry"] = timer
         self._connections.open.add(self)
-        if account := self.account:
+        if account := self._connections.accounts.of(self.who):
             limit = self._runtime.settings.max_subscriptions
             if sum(isinstance(client, EventStream) for client in account.clients) >= limit:
                 raise SessionwireError(
                     "too_large", f"A subject can have {limit} event streams. Close one first."
                 )
-            account.add(self)
+            self.move_to(account)
             account.check_subscription(self._session)
             self.subscriptions = [self._session]
             await account.until(

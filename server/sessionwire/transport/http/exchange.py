@@ -56,16 +56,10 @@ class Exchange(Client):
         await self.until()
 
     def begin(self, who: Identity) -> None:
-        if account := self.connections.accounts.of(who):
-            account.add(self)
-        self.who, self.account = who, account
+        self.move_to(self.connections.accounts.of(who))
+        self.who = who
         self.connections.requests.add(self)
         self.request.scope[AUTHENTICATED] = True
-
-    def release(self) -> None:
-        self.connections.requests.discard(self)
-        if self.account:
-            self.account.remove(self)
 
     def end(self, error: SessionwireError) -> None:
         self._error = error

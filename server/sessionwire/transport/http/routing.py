@@ -117,7 +117,7 @@ class _Resource:
                 return await exchange.timed(self._respond(exchange, scope, receive, send))
             await _hang_up(receive)
         finally:
-            exchange.release()
+            self._connections.remove(exchange)
 
     async def _respond(
         self, exchange: Exchange, scope: Scope, receive: Receive, send: Send
@@ -126,12 +126,13 @@ class _Resource:
         try:
             response = await self._handlers.get(method, self._wrong_method)(exchange)
             if isinstance(response, EventStream):
-                exchange.release()  # The stream takes the exchange's place in the account.
+                self._connections.remove(exchange)  # The stream takes its place in the account.
                 await response(scope, receive, send)
             else:
                 await response(scope, receive, partial(exchange.send, send))
         except SessionwireError as error:
-            exchange.release()  # `FloodGuard` may delay a refusal, which must not hold a place.
+            # `FloodGuard` may delay a refusal, which meanwhile must not count as a connection.
+            self._connections.remove(exchange)
             message = error_message(error, exchange.request.path_params.get("session"))
             await error_response(message)(scope, receive, send)
 

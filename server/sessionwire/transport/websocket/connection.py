@@ -35,6 +35,8 @@ class WebSocket(Socket, Source, Protocol):
 
 
 class Connection(Client):
+    outbox: Outbox
+
     def __init__(
         self, connections: Connections, socket: WebSocket, handshake: HTTPConnection
     ) -> None:
@@ -53,10 +55,10 @@ class Connection(Client):
     # From the inbox to the runtime
 
     def _dispatch(self, message: frames.FromClient, encoded: bytes) -> None:
-        who = self.who
         if type(message) is frames.Hello:
             self._login.hello(message.token)
             return
+        who = self.who
         assert who  # Until the welcome, the inbox dispatches only the hello.
         if isinstance(message, frames.SendOp):
             self._submit(op_request(self._runtime, self, who, message, encoded))
@@ -107,7 +109,6 @@ class Connection(Client):
 
     def _welcome(self, who: Identity) -> None:
         settings = self._runtime.settings
-        self.outbox.payer = self.account
         welcome = frames.Welcome(
             protocol=frames.PROTOCOL_VERSION,
             connection=self._id,
@@ -170,7 +171,7 @@ class Connection(Client):
             self.outbox.flush()
         self.outbox.close()
         self.inbox.close()
-        self._login.close()
+        self._login.cancel_deadline()
         self._subscriptions.close()
         if code is not None:
             try:
@@ -182,9 +183,7 @@ class Connection(Client):
     def disconnected(self) -> None:
         """A closed connection counts toward its account until now, as its buffers may be full."""
         self.close()
-        self._connections.open.discard(self)
-        if self.account:
-            self.account.remove(self)
+        self._connections.remove(self)
 
     def end(self, error: SessionwireError) -> None:
         self.close(CLOSING.get(error.code, Close.UNAUTHORIZED), error_message(error))
@@ -207,9 +206,3 @@ class Connection(Client):
 
     def queued_bytes(self) -> int:
         return self.inbox.queued_bytes()
-
-    def unsent_bytes(self) -> int:
-        return self.outbox.unsent_bytes
-
-    def backlog_bytes(self) -> int:
-        return self.outbox.backlog_bytes

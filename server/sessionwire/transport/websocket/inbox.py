@@ -55,7 +55,8 @@ class Inbox:
         refuse: Callable[..., None],
     ) -> None:
         self._settings = runtime.settings
-        self._now = runtime.clock.monotonic
+        self._max_messages = runtime.settings.window + 2 * runtime.settings.burst  # In one frame.
+        self._clock = runtime.clock
         self._client = client
         self._socket = socket
         self._outbox = outbox
@@ -88,27 +89,29 @@ class Inbox:
             self._dispatch_hello()
 
     def _decode(self, frame: Frame) -> None:
-        skip_hello, self._is_first_frame = self._is_first_frame, False
+        is_first, self._is_first_frame = self._is_first_frame, False
         try:
-            messages, settings = decode_frame(frame), self._settings
-            if self._client.account and len(messages) > settings.window + 2 * settings.burst:
+            messages = decode_frame(frame)
+            if len(messages) > self._max_messages and self._client.account:
                 raise self._past_the_window()
         except SessionwireError as error:
             self._refuse(error)
             return
-        for message in messages[1:] if skip_hello else messages:
+        if is_first:
+            del messages[0]  # The hello, which was dispatched already.
+        for message in messages:
             encoded = encode(message)
             self._messages.append((message, encoded))
             self._bytes += len(encoded)
 
     def _dispatch_queued(self, has_time: bool = True) -> None:
-        queue, account, now = self._messages, self._client.account, self._now
+        queue, account, now = self._messages, self._client.account, self._clock.monotonic
         slice_ends = now() + SLICE_SECONDS
         while queue and not self._pause and self.in_flight < MAX_IN_FLIGHT:
             message, encoded = queue[0]
-            is_op = type(message) is FlatOp or _field(message, "type") == "op"
-            if not is_op and self._outbox.congested:  # Only an op's answer is sure to be small.
-                break
+            is_flat_op = type(message) is FlatOp
+            if not is_flat_op and self._outbox.congested and _field(message, "type") != "op":
+                break  # Only an op's answer is sure to be small.
             if account and not (has_time and _admits(account, *_type_and_session(message))):
                 self.wait_for_account(self._advance)
                 break
@@ -116,9 +119,11 @@ class Inbox:
             self._bytes -= len(encoded)
             self._silent_since = 0.0
             try:
-                if type(message) is _Undecoded:
-                    message = decode_json(encoded)
-                self._dispatch(typed(message), encoded)
+                if not is_flat_op:
+                    if type(message) is _Undecoded:
+                        message = decode_json(encoded)
+                    message = typed(message)
+                self._dispatch(message, encoded)
             except SessionwireError as error:
                 self._refuse(error, _field(message, "session"), _field(message, "id"))
             if queue and now() > slice_ends:

@@ -9,8 +9,7 @@ from sessionwire.kernel.access import Identity
 from sessionwire.protocol.clock import Cancellable
 from sessionwire.protocol.errors import SessionwireError, quote
 
-from ..accounts import Account, Client
-from ..authentication import expired
+from ..accounts import Client
 from ..connections import Connections
 from .inbox import Inbox
 
@@ -29,25 +28,29 @@ class Login:
         on_accepted: Callable[[Identity], None],
     ) -> None:
         self._connections = connections
-        self._clock = connections.runtime.clock
         self._client = client
         self._inbox = inbox
         self._handshake = handshake
         self._on_accepted = on_accepted
-        self._deadline = self._end_after(connections.runtime.settings.hello_timeout, _no_hello)
-        self._move_to(connections.accounts.unauthenticated)
+        runtime = connections.runtime
+        self._deadline: Cancellable | None = runtime.clock.call_later(
+            runtime.settings.hello_timeout / 1000,
+            lambda: client.end(SessionwireError("unauthorized", "No hello came in time.")),
+        )
+        client.move_to(connections.accounts.unauthenticated)
 
     def hello(self, token: str | None) -> None:
         if self._client.account and token:
             self._client.account.charge(len(token) * TOKEN_SECONDS_PER_BYTE)
         self._inbox.pause_for(partial(self._authenticate, token))
 
-    def close(self) -> None:
-        self._deadline.cancel()
+    def cancel_deadline(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
 
     async def _authenticate(self, token: str | None) -> None:
         if not self._client.who:
-            self._deadline.cancel()  # The authenticator has a time limit of its own.
+            self.cancel_deadline()  # The authenticator has a time limit of its own.
         try:
             self._accept(await self._connections.authenticator.identify(self._handshake, token))
         except SessionwireError as error:
@@ -59,25 +62,8 @@ class Login:
                 "unauthorized",
                 f"This connection is {quote(previous.sub)}'s. Open another for the new token.",
             )
-        self._move_to(self._connections.accounts.of(who))
+        self._client.move_to(self._connections.accounts.of(who))
         self._client.who = who
-        self._deadline.cancel()
-        if who.expires_at is not None:
-            self._deadline = self._end_after(who.expires_at - self._clock.now(), expired)
+        self.cancel_deadline()
+        self._deadline = self._connections.end_at_expiry(self._client, who)
         self._on_accepted(who)
-
-    def _move_to(self, account: Account | None) -> None:
-        client = self._client
-        if account is not client.account:
-            if account:
-                account.add(client)
-            if client.account:
-                client.account.remove(client)
-            client.account = account
-
-    def _end_after(self, millis: int, error: Callable[[], SessionwireError]) -> Cancellable:
-        return self._clock.call_later(millis / 1000, lambda: self._client.end(error()))
-
-
-def _no_hello() -> SessionwireError:
-    return SessionwireError("unauthorized", "No hello came in time.")
