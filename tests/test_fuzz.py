@@ -5,8 +5,7 @@ from random import Random
 
 import pytest
 
-from sessionwire.features.chat import components
-from sessionwire.kernel.copies import building
+from sessionwire.features.chat import components, copies
 from sessionwire.kernel.session import Session
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import OPS
@@ -55,7 +54,7 @@ def drop_events(real, outbox, messages):
         ("ops", Session, "_replay", lambda *_: None, "the store gives the same"),
         ("ops", Outbox, "put", drop_events, "a replica is exact"),
         ("patches", components, "keys_changed_by", lambda *_: [], "the model"),
-        ("import", building, "_adopt_components", lambda *_: None, "a copy keeps its content"),
+        ("import", copies, "_restore_components", lambda *_: None, "a copy keeps its content"),
     ],
 )
 async def test_a_planted_fault_is_found(monkeypatch, target, owner, name, fault, finding):

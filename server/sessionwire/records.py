@@ -7,19 +7,17 @@ random number.
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
 ANY_REV = -1
 
-Kind = Literal["message", "edit", "form", "component", "job", "op"]
-
 
 class RowKey(NamedTuple):
     """The one row with this key, if there is one."""
 
-    kind: Kind
+    kind: str
     key: str
 
 
@@ -29,7 +27,7 @@ class RowRange(NamedTuple):
     It ends at `limit` rows, or with the first row that takes it past `max_bytes`.
     """
 
-    kind: Kind
+    kind: str
     after: int = -1
     before: int = 2**62
     limit: int = 2**62
@@ -40,7 +38,7 @@ Lookup = RowKey | RowRange
 
 
 class Row(Struct, frozen=True, gc=False):
-    kind: Kind
+    kind: str
     key: str
     rank: int
     """Orders the rows of a kind. It is unique among them, and a key keeps its rank or gains one."""
@@ -100,7 +98,7 @@ class Write(Struct, gc=False):
     wipe_archive: bool = False
     """It spares the kind `op`, which only an erase removes."""
     put_rows: Sequence[Row] = ()
-    delete_rows: Sequence[tuple[Kind, str]] = ()
+    delete_rows: Sequence[tuple[str, str]] = ()
     purge: bool = False
     """Whatever this write replaces or drops has to leave the disk, too."""
     sensitive: bool = False

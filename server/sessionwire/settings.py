@@ -171,6 +171,7 @@ class Settings:
     max_state_bytes: int = _setting(16 * MIB, _size)
     max_state_memory: int = _setting(48 * MIB, _size)
     subject_memory: int = _setting(64 * MIB, _size)
+    max_feature_bytes: int = _setting(256 * KIB, _within_a_frame)
     max_import_bytes: int = _setting(64 * MIB, _size)
     max_depth: int = _setting(32, _depth)
     max_forms: int = _setting(100, _count)

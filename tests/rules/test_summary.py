@@ -1,55 +1,42 @@
-"""No message on a socket carries a summary, so these tests play the engine's part themselves."""
+"""No answer to an op carries a summary, so these tests drive a kernel themselves."""
 
-import orjson
 import pytest
 
-from sessionwire.kernel import (
-    Registry,
-    RowsNeeded,
-    Transaction,
-    decide,
-    empty_internal_state,
-    summarize,
-)
+from sessionwire.kernel.kernel import Kernel
+from sessionwire.kernel.transaction import Environment, RowsNeeded
 from sessionwire.protocol.parsing import parse_op
-from sessionwire.protocol.patch import apply
-from sessionwire.protocol.state import empty_state
-from sessionwire.records import Row, RowKey
+from sessionwire.records import RowKey
+from sessionwire.server import Identity
+from sessionwire.server.features import built_in_features
 from sessionwire.settings import Settings
 
 
 class Session:
+    id, who, run, may_repeat = "op", Identity("ada", "service"), "", False
+
     def __init__(self):
-        self.state, self.internal, self.archive = empty_state("s1"), empty_internal_state(), {}
-        self.settings = Settings(analysis=False, state_messages=3)
-        self.seq = self.reads = 0
+        env = Environment(Settings(analysis=False, state_messages=3), built_in_features())
+        self.kernel, self.reads = Kernel("s1", env), 0
+        self.kernel.advance(1, 1, 0)
+        self.state = self.kernel.session.state
 
     @property
     def summary(self):
-        return summarize(self.state, self.internal)
+        session = self.kernel.session
+        return self.kernel.env.features.summarize(session.state, session.internal)
 
     def op(self, name, **args):
-        self.seq += 1
-        fetched = {}
+        self.resolve = lambda: (parse_op(name, args, 32), None)
         while True:
-            tx = Transaction(
-                self.state, self.internal, self.settings, Registry(), fetched, self.seq, 1, 1, "ada"
-            )
             try:
-                decide(tx, parse_op(name, args, 32), None)
-                break
-            except RowsNeeded as missing:
-                fetched[missing.lookup] = self.read(missing.lookup)
-        apply(self.state, tx.patch)
-        apply(self.internal, tx.internal_patch)
-        for kind, key, *filed in filter(None, tx.row_changes):
-            self.archive.pop(key, None)
-            if filed:
-                self.archive[key] = Row(kind, key, filed[0], orjson.dumps(filed[1]))
+                return self.kernel.perform(self)
+            except RowsNeeded as needed:
+                self.kernel.rows[needed.lookup] = self.read(needed.lookup)
 
     def read(self, lookup):
         self.reads += 1
-        rows = sorted(self.archive.values(), key=lambda row: -row.rank)
+        rows = filter(None, self.kernel.session.archive_changes[-1].rows.values())
+        rows = sorted(rows, key=lambda row: -row.rank)
         if isinstance(lookup, RowKey):
             return [row for row in rows if row.key == lookup.key]
         return [row for row in rows if lookup.after < row.rank < lookup.before]
@@ -120,4 +107,4 @@ def test_a_conversation_never_reads_the_archive(session):
         answer = session.state["messages"][-1]["id"]
         session.op("message.append", messageId=answer, text="Answer")
         session.op("message.end", messageId=answer)
-    assert (len(session.archive), session.reads) == (17, 0)
+    assert (len(session.kernel.session.archive_changes[-1].rows), session.reads) == (17, 0)

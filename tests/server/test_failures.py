@@ -118,7 +118,7 @@ async def test_a_fault_in_an_op_fails_it_for_good_and_harms_nothing(serve, monke
     peer = await server.peer()
     await peer.ask(op("kept"))
     with monkeypatch.context() as patch:
-        patch.setattr("sessionwire.kernel.decide", lambda *_: 1 / 0)
+        patch.setattr("sessionwire.features.chat.transcript.insert", lambda *_: 1 / 0)
         assert (await peer.ask(op("unlucky")))["code"] == "damaged"
     await peer.ask(op("next"))
 

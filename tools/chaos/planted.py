@@ -9,11 +9,11 @@ from unittest.mock import AsyncMock, patch
 from sessionwire.kernel import jobs, leases
 from sessionwire.kernel.receipts import Receipts
 from sessionwire.records import Write
-from sessionwire.runtime import tombstones
+from sessionwire.runtime import erasure
 from sessionwire.runtime.clock import NodeClock
 from sessionwire.runtime.committer import Committer
 from sessionwire.runtime.jobs.runner import Runner
-from sessionwire.runtime.live_session import LiveSession
+from sessionwire.runtime.subscribers import Subscribers
 from sessionwire.storage import Sessions
 
 WRITE_BEHIND_SECONDS = 1
@@ -54,12 +54,12 @@ def dedupe_off() -> None:
 
 def event_dropped() -> None:
     """One change to a form in 50 is stored and acknowledged, but not sent to the subscribers."""
-    real, changes = LiveSession._broadcast, count(1)
+    real, changes = Subscribers.broadcast, count(1)
 
-    def broadcast(self: LiveSession, messages: list[bytes]) -> None:
+    def broadcast(self: Subscribers, messages: list[bytes]) -> None:
         real(self, [m for m in messages if b'"form-progress"' not in m or next(changes) % 50])
 
-    patch.object(LiveSession, "_broadcast", broadcast).start()
+    patch.object(Subscribers, "broadcast", broadcast).start()
 
 
 PLANTS: dict[str, Callable[[], object]] = {
@@ -67,8 +67,8 @@ PLANTS: dict[str, Callable[[], object]] = {
     "dedupe-off": dedupe_off,
     "event-dropped": event_dropped,
     "no-drain": patch.object(Runner, "drain", AsyncMock()).start,
-    "no-tombstones": patch.object(tombstones, "writes_for", AsyncMock(return_value=[])).start,
-    "early-scrub": patch.object(jobs, "need_values_until", lambda d: 0).start,
+    "no-tombstones": patch.object(erasure, "tombstone_writes", AsyncMock(return_value=[])).start,
+    "early-scrub": patch.object(jobs, "values_needed_until", lambda d: 0).start,
     "unhandled-dropped": patch.object(leases, "UNHANDLED_WAITS_MS", 0).start,
     "wall-clock-timers": patch.object(NodeClock, "steady", lambda self: self.now()).start,
 }

@@ -11,14 +11,16 @@ from typing import Any
 import orjson
 from starlette.requests import HTTPConnection
 
-from sessionwire.kernel import Registry
 from sessionwire.kernel.access import Identity
+from sessionwire.kernel.kernel import Kernel
 from sessionwire.kernel.session import Session
+from sessionwire.kernel.transaction import Environment
 from sessionwire.protocol.frames import Result
 from sessionwire.runtime import Answer, AwaitableCaller, Request, Runtime
 from sessionwire.runtime.clock import NodeClock
 from sessionwire.runtime.hooks import Hooks
-from sessionwire.runtime.live_session import LiveSession
+from sessionwire.runtime.node import Node
+from sessionwire.server.features import built_in_features
 from sessionwire.settings import Settings
 from sessionwire.storage import SqliteStore
 from sessionwire.transport.authentication import Authenticator
@@ -46,8 +48,8 @@ def _contents(session: Session) -> bytes:
 
 
 class _Look(Request):
-    def decide(self, room: LiveSession, now: int) -> Answer:
-        return Result("", _contents(room.session))
+    def decide(self, kernel: Kernel, node: Node) -> Answer:
+        return Result("", _contents(kernel.session))
 
 
 class Rig:
@@ -99,7 +101,7 @@ class Rig:
         require_schema(held["state"])
         if len(orjson.dumps(held["state"])) > FRAME_BYTES:
             self.tally["checks of a state past 1 MiB"] += 1
-        reloaded = Session(SESSION, self.runtime.settings)
+        reloaded = Session(SESSION, self.runtime.env)
         reloaded.restore(await self.runtime.store.load(SESSION))
         require_equal("the store gives the same", held, orjson.loads(_contents(reloaded)))
         fresh = await self.subscriber()
@@ -115,7 +117,9 @@ async def running_rig(rng: Random, tally: Counter[str]) -> AsyncIterator[Rig]:
     with TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder:
         settings, clock = Settings(burst=10**6, **rng.choice(TIGHT)), ManualClock(START_MS)
         store = SqliteStore(Path(folder, "fuzz.db"))
-        runtime = Runtime(store, settings, NodeClock(clock), Registry(), Hooks())
+        runtime = Runtime(
+            store, Environment(settings, built_in_features()), NodeClock(clock), Hooks()
+        )
         rig = Rig(runtime, clock, tally)
         async with runtime.running():
             try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 from msgspec.json import encode
@@ -13,7 +13,6 @@ from .queries import Prefix
 PROTOCOL_VERSION = 1
 MAX_FRAME_BYTES = 2**20
 
-Role = Literal["viewer", "user", "service", "admin"]
 # `(?![\s\S])` is the end of the text in both Python and JavaScript; Python's `$` allows a newline.
 SessionId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._:@~-]{1,128}(?![\s\S])")]
 Count = Annotated[int, Meta(ge=0, le=2**53)]

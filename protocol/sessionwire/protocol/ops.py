@@ -1,11 +1,12 @@
 """The ops: every write that a client can ask for, with its arguments."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from .state import MessageType
 
+Role = Literal["viewer", "user", "service", "admin"]
 Id = Annotated[str, Meta(min_length=1, max_length=128)]
 RowId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)")]
 Object = dict[str, Any]
@@ -13,14 +14,15 @@ Object = dict[str, Any]
 
 class Op(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
     name: ClassVar[str]
-    for_users: ClassVar[bool] = False
+    role: ClassVar[Role] = "service"
+    """The lowest role that may send the op."""
 
 
 class MessageAdd(Op):
     """Add a message, finished or as the start of a stream."""
 
     name = "message.add"
-    for_users = True
+    role = "user"
     type: MessageType
     content: str | Object | None = None
     message_id: Id | None = None
@@ -60,7 +62,7 @@ class MessageCancel(Op):
     """Cancel one open message. With no id this is Stop, and cancels them all."""
 
     name = "message.cancel"
-    for_users = True
+    role = "user"
     message_id: Id | None = None
 
 
@@ -68,7 +70,7 @@ class MessageRespond(Op):
     """Answer a part that awaits a person, such as a tool call to approve."""
 
     name = "message.respond"
-    for_users = True
+    role = "user"
     message_id: Id
     part_id: Id
     value: Any
@@ -85,7 +87,7 @@ class MessageRetry(Op):
     """Remove every later message and ask again, with an edit if one is given."""
 
     name = "message.retry"
-    for_users = True
+    role = "user"
     message_id: Id
     content: str | Object | None = None
     parts: list[Object] | None = None
@@ -95,7 +97,7 @@ class MessageUpdate(Op):
     """Replace a message's content, or merge into its metadata."""
 
     name = "message.update"
-    for_users = True
+    role = "user"
     message_id: Id
     content: str | Object | None = None
     metadata: Object | None = None
@@ -105,7 +107,7 @@ class MessageReact(Op):
     """Set one's reaction to a message; null takes it back."""
 
     name = "message.react"
-    for_users = True
+    role = "user"
     message_id: Id
     value: Any
 
@@ -114,7 +116,7 @@ class MessageRemove(Op):
     """Remove a message from the state and the history."""
 
     name = "message.remove"
-    for_users = True
+    role = "user"
     message_id: Id
 
 
@@ -129,7 +131,7 @@ class PreferencesUpdate(Op):
     """Merge into the preferences."""
 
     name = "preferences.update"
-    for_users = True
+    role = "user"
     updates: Object
 
 
@@ -137,7 +139,7 @@ class SessionUpdate(Op):
     """Set the title, the labels or the assignee; null removes one."""
 
     name = "session.update"
-    for_users = True
+    role = "user"
     # Every commit stores these with the summary, and every list shows them.
     title: Annotated[str, Meta(max_length=1000)] | UnsetType | None = UNSET
     labels: Annotated[list[Id], Meta(max_length=100)] | UnsetType | None = UNSET
@@ -154,7 +156,7 @@ class FormStart(Op):
     """Start a form, unless it is there already."""
 
     name = "form.start"
-    for_users = True
+    role = "user"
     form_id: Id
     form_type: Id
     schema: Object | None = None
@@ -166,7 +168,7 @@ class FormSet(Op):
     """Set a field, valid or not; null removes its value."""
 
     name = "form.set"
-    for_users = True
+    role = "user"
     form_id: Id
     field: str
     value: Any
@@ -176,7 +178,7 @@ class FormInsert(Op):
     """Append a row to a list field."""
 
     name = "form.insert"
-    for_users = True
+    role = "user"
     form_id: Id
     field: str
     value: Any
@@ -187,7 +189,7 @@ class FormChoose(Op):
     """Add a value to a list of choices, or take it out, and leave the others as they are."""
 
     name = "form.choose"
-    for_users = True
+    role = "user"
     form_id: Id
     field: str
     value: Any
@@ -199,7 +201,7 @@ class FormRemove(Op):
     """Delete a row of a list field."""
 
     name = "form.remove"
-    for_users = True
+    role = "user"
     form_id: Id
     field: str
 
@@ -208,7 +210,7 @@ class FormStep(Op):
     """Go to a step of the form, counted from 1."""
 
     name = "form.step"
-    for_users = True
+    role = "user"
     form_id: Id
     step: int
 
@@ -217,7 +219,7 @@ class FormSubmit(Op):
     """Submit the form if it is valid, and show its errors if not."""
 
     name = "form.submit"
-    for_users = True
+    role = "user"
     form_id: Id
     seen: Object | None = None
     seen_at: int | None = None
@@ -227,7 +229,7 @@ class FormReset(Op):
     """Put the form back to the data that it started with."""
 
     name = "form.reset"
-    for_users = True
+    role = "user"
     form_id: Id
 
 
@@ -235,7 +237,7 @@ class FormKeep(Op):
     """Put off the idle timeout, which would clear the form's sensitive answers."""
 
     name = "form.keep"
-    for_users = True
+    role = "user"
     form_id: Id
 
 
@@ -260,7 +262,7 @@ class ComponentRegister(Op):
     """Register a component, unless it is there already."""
 
     name = "component.register"
-    for_users = True
+    role = "user"
     component_id: Id
     type: Id
     state: Object | None = None
@@ -271,7 +273,7 @@ class ComponentUpdate(Op):
     """Merge into a component's state, or apply a patch to it."""
 
     name = "component.update"
-    for_users = True
+    role = "user"
     component_id: Id
     updates: Object | None = None
     patch: list[list[Any]] | None = None
@@ -282,7 +284,7 @@ class ComponentInteract(Op):
     """Record that someone used a component."""
 
     name = "component.interact"
-    for_users = True
+    role = "user"
     component_id: Id
     type: Id
     data: Any = None
@@ -313,15 +315,20 @@ class CommandUndo(Op):
 
 
 OPS: dict[str, type[Op]] = {op.name: op for op in Op.__subclasses__()}
+"""The built-in ops."""
 
-EVENT_NAMES = (
-    *("message-added", "message-appended", "message-updated", "message-ended"),
-    *("message-responded", "message-retried", "message-reacted", "message-removed"),
-    *("context-updated", "preferences-updated"),
-    *("session-updated", "session-cleared", "session-timeout"),
-    *("form-started", "form-progress", "form-submitted", "form-rejected"),
-    *("form-completed", "form-failed", "form-cleaned-up"),
-    *("component-registered", "component-state-updated", "component-interaction"),
-    "component-cleaned-up",
-    *("agent-activated", "command-recorded", "command-undone"),
-)
+
+class ArgumentTypes(Protocol):
+    def decode(self, args: Object) -> Object: ...
+
+    def json_schema(self, ref_template: str) -> tuple[Object, Object]:
+        """The schema of `args`, and the named schemas that it refers to."""
+
+
+class AppOp(Op):
+    """The base of the ops that an app defines."""
+
+    arguments: ClassVar[ArgumentTypes]
+    sent: Object
+    values: Object
+    """The arguments as the app's own types."""

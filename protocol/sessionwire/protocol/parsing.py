@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from .errors import SessionwireError, quote
 from .frames import FromClient
-from .ops import OPS, Object, Op
+from .ops import OPS, AppOp, Object, Op
 from .queries import QUERIES, Query
 from .values import check_value
 
@@ -30,16 +30,18 @@ def parse_message(message: Any) -> FromClient:
     return convert(message, _choose(_MESSAGES, "message type", name), name)
 
 
-def parse_op(name: str, args: Object, max_depth: int) -> Op:
-    kind = _choose(OPS, "op", name)
+def parse_op(name: str, args: Object, max_depth: int, ops: Mapping[str, type[Op]] = OPS) -> Op:
+    kind = _choose(ops, "op", name)
     for key, value in args.items():
         if type(value) is not str:
             check_value(key, value, max_depth)
+    if issubclass(kind, AppOp):
+        return kind(args, kind.arguments.decode(args))
     return convert(args, kind, name)
 
 
-def parse_query(name: str, args: Object) -> Query:
-    kind = _choose(QUERIES, "query", name)
+def parse_query(name: str, args: Object, queries: Mapping[str, type[Query]] = QUERIES) -> Query:
+    kind = _choose(queries, "query", name)
     for key, value in args.items():
         check_value(key, value, 1)
     return convert(args, kind, name)

@@ -4,14 +4,14 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from .ops import Id
+from .ops import Id, Role
 
 Prefix = Annotated[str, Meta(max_length=128)]
 
 
 class Query(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
     name: ClassVar[str]
-    for_users: ClassVar[bool] = True
+    role: ClassVar[Role] = "viewer"
 
 
 class RecentContextQuery(Query):
@@ -40,7 +40,7 @@ class SecretsQuery(Query):
     """A form's `x-secret` values, by field."""
 
     name = "secrets"
-    for_users = False
+    role = "service"
     form_id: Id
 
 
@@ -55,7 +55,7 @@ class WorkflowsQuery(Query):
     """The commonest command sequences and hand-overs in the granted sessions. It has no session."""
 
     name = "workflows"
-    for_users = False
+    role = "service"
     prefix: Prefix = ""
 
 

@@ -1,11 +1,12 @@
 """The JSON Schema of the protocol, generated from its types."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from .frames import PROTOCOL_VERSION, FromClient, FromServer
-from .ops import OPS
+from .ops import OPS, AppOp, Op
 from .queries import QUERIES
 from .state import State
 
@@ -17,19 +18,13 @@ _PART_KEYS = {
 }
 
 
-def json_schema() -> dict[str, Any]:
+def json_schema(ops: Mapping[str, type[Op]] = OPS) -> dict[str, Any]:
     """A schema that accepts any one message. Its `$defs` also name each direction and the state."""
     (from_client, from_server, _), defs = msgspec.json.schema_components(
         [FromClient, FromServer, State]
     )
-    for message, key, kinds in (("SendOp", "op", OPS), ("SendQuery", "query", QUERIES)):
-        arguments, argument_defs = msgspec.json.schema_components(kinds.values())
-        defs |= argument_defs
-        defs[message]["properties"][key] = {"enum": list(kinds)}
-        defs[message]["allOf"] = [
-            {"if": {"properties": {key: {"const": name}}}, "then": {"properties": {"args": args}}}
-            for name, args in zip(kinds, arguments, strict=True)
-        ]
+    defs |= type_args_by_name(defs["SendOp"], "op", ops, "#/$defs/{name}")
+    defs |= type_args_by_name(defs["SendQuery"], "query", QUERIES, "#/$defs/{name}")
     type_keys_by_part(defs["Part"])
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -37,6 +32,24 @@ def json_schema() -> dict[str, Any]:
         "anyOf": [{"$ref": "#/$defs/ClientMessage"}, {"$ref": "#/$defs/ServerMessage"}],
         "$defs": {"ClientMessage": from_client, "ServerMessage": from_server, **defs},
     }
+
+
+def type_args_by_name(
+    message: dict[str, Any], key: str, kinds: Mapping[str, type], ref_template: str
+) -> dict[str, Any]:
+    """Make the type of a message's `args` depend on its `key`. Returns the schemas referred to."""
+    message["properties"][key], message["allOf"] = {"enum": list(kinds)}, []
+    referred: dict[str, Any] = {}
+    for name, kind in kinds.items():
+        if issubclass(kind, AppOp):
+            args, named = kind.arguments.json_schema(ref_template)
+        else:
+            [args], named = msgspec.json.schema_components([kind], ref_template=ref_template)
+        referred |= named
+        message["allOf"].append(
+            {"if": {"properties": {key: {"const": name}}}, "then": {"properties": {"args": args}}}
+        )
+    return referred
 
 
 def type_keys_by_part(part: dict[str, Any]) -> None:

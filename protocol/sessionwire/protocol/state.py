@@ -1,5 +1,6 @@
 """The shape of a session's state. It is plain JSON, and a key with no value is absent."""
 
+import re
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
 MessageType = Literal["user", "assistant", "system", "component"]
@@ -139,6 +140,23 @@ class Summary(TypedDict):
     forms: dict[str, int]
     sessionType: str
     currentAgent: NotRequired[str]
+
+
+RESERVED_NAMES = frozenset(
+    """
+    id status messages metadata context forms components preferences workflow
+    message session form component agent command
+    staff staffcontext timer timers job jobs inbox read versions hidden presence profile
+    chat workflows sessionwire constructor prototype
+    """.split()  # noqa: SIM905
+)
+"""The built-in keys of a state and prefixes of ops, and those that are kept for later ones."""
+
+
+def is_app_key(name: str) -> bool:
+    """Whether an app's feature can have this name, which is also its key in the state."""
+    is_word = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name)
+    return bool(is_word) and name.lower() not in RESERVED_NAMES
 
 
 def empty_state(session: str) -> State:

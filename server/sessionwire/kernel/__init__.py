@@ -1,26 +1,4 @@
-"""The rules of a session. They are pure: no clock, socket or store is in their reach."""
+"""One session, without I/O: decide an op, record its event, replay a log.
 
-from . import retention
-from .decide import answer, decide
-from .internal_state import InternalState, empty_internal_state
-from .jobs import enqueue
-from .registry import Registry
-from .summary import summarize
-from .timers import next_timer
-from .transaction import NEVER, NewEvent, RowsNeeded, Transaction
-
-__all__ = [
-    "NEVER",
-    "InternalState",
-    "NewEvent",
-    "Registry",
-    "RowsNeeded",
-    "Transaction",
-    "answer",
-    "decide",
-    "empty_internal_state",
-    "enqueue",
-    "next_timer",
-    "retention",
-    "summarize",
-]
+Start with `kernel.py`. What the ops do is up to the features, whose interface is `feature.py`.
+"""

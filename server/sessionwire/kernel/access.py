@@ -6,10 +6,10 @@ from hashlib import sha256
 from typing import get_args
 
 from sessionwire.protocol.errors import SessionwireError, quote
-from sessionwire.protocol.frames import Role
-from sessionwire.protocol.ops import Op
+from sessionwire.protocol.ops import Role
 
 MAX_SUBJECT_LENGTH = 256
+_RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
 
 
 def check_subject(sub: object) -> None:
@@ -96,23 +96,8 @@ def check_granted(who: Identity, session: str) -> None:
         )
 
 
-def check_op(who: Identity, op: Op | type[Op]) -> None:
-    if not (is_trusted(who) or (op.for_users and who.role == "user")):
-        needed = "user" if op.for_users else "service"
+def check_role(who: Identity, needed: Role, action: str) -> None:
+    if _RANKS[who.role] < _RANKS[needed]:
         raise SessionwireError(
-            "forbidden", f"{op.name} needs the role {needed}, and yours is {who.role}."
-        )
-
-
-def check_service(who: Identity, action: str) -> None:
-    if not is_trusted(who):
-        raise SessionwireError(
-            "forbidden", f"{action} needs the role service, and yours is {who.role}."
-        )
-
-
-def check_admin(who: Identity, action: str) -> None:
-    if who.role != "admin":
-        raise SessionwireError(
-            "forbidden", f"{action} needs the role admin, and yours is {who.role}."
+            "forbidden", f"{action} needs the role {needed}, and yours is {who.role}."
         )

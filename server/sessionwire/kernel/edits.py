@@ -1,14 +1,22 @@
-"""Steps that are relative to one value in the state: making, trying and recording them."""
+"""Making and recording steps that are relative to one value in the state."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import Object
-from sessionwire.protocol.patch import Patch, Path, Step
+from sessionwire.protocol.patch import Patch, Path, Step, lookup
 from sessionwire.protocol.values import same
 
 from .transaction import Transaction
+
+
+def merge(tx: Transaction, path: Path, updates: Object) -> list[str]:
+    """Merge into the object at a path, and return the keys that change."""
+    steps = merge_steps(lookup(tx.state, path), updates)
+    record(tx, path, steps)
+    retract_deletions(tx, steps)
+    return changed_keys(steps)
 
 
 def merge_steps(target: Object, updates: Object, path: Path = ()) -> list[Step]:
@@ -27,7 +35,7 @@ def merge_steps(target: Object, updates: Object, path: Path = ()) -> list[Step]:
 
 
 def without_nulls(value: Any) -> Any:
-    """What merging the value into nothing gives. A list is a value like any other."""
+    """The result of merging the value into nothing. Nulls inside a list stay."""
     if type(value) is not dict:
         return value
     return {key: without_nulls(item) for key, item in value.items() if item is not None}

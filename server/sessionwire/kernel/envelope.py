@@ -5,7 +5,7 @@ from zlib import crc32
 from sessionwire.records import StoreDamaged
 
 FORMAT = b"\x02"
-READABLE = (b"\x01", FORMAT)
+FORMAT_1 = b"\x01"
 
 
 def encode_record(content: bytes) -> bytes:
@@ -13,7 +13,7 @@ def encode_record(content: bytes) -> bytes:
 
 
 def decode_record(record: bytes) -> bytes:
-    if record[:1] not in READABLE:
+    if record[:1] not in (FORMAT, FORMAT_1):
         raise StoreDamaged(f"a record has the unknown format {record[:1].hex()}")
     content = record[5:]
     if crc32(content).to_bytes(4) != record[1:5]:

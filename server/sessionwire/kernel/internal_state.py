@@ -1,75 +1,55 @@
-"""What the rules remember about a session beside its state. Clients never see it."""
+"""What the server remembers about a session beside its state. Clients never see it.
 
-from typing import Any, NotRequired, TypedDict
+It is stored, so a new key needs a default and an old key keeps its meaning. Features add keys of
+their own. All times are steady times.
+"""
+
+from typing import NotRequired, TypedDict
 
 
 class Job(TypedDict):
-    """The handlers of one event. The event itself is in the archive, unless this is a reply."""
+    """A call of the app's handlers that is queued or running."""
 
     seq: int
     name: str
+    """The `seq` and the name of the event that caused the job."""
     starts: int
     crashes: int
     replyTo: NotRequired[str]
+    """Marks a job for the reply handler, and is the id of what it answers."""
     by: NotRequired[str]
-    """The user who caused it, if one did."""
+    """The user who caused the job, if one did."""
     unhandledAt: NotRequired[int]
-    """When a node first found it left waiting: it had no handler for it, or not the parked one."""
+    """When a node first found that it could not run the job."""
     resumes: NotRequired[str]
-    """The message in which the event's handler was parked."""
+    """The id of the wait in which the event's handler was parked."""
 
 
 class Parked(TypedDict):
     run: str
     job: NotRequired[Job]
-    """An event's job, which the response queues again. A reply gets a new one."""
+    """For an event's handler, the job to queue again. A reply handler gets a new job."""
 
 
 class InternalState(TypedDict):
-    """It is stored: a new key needs a default below, and an old one keeps its meaning."""
-
     activeAt: int
-    """When an op last made an event. It is 0 before the first."""
+    """When an op last made an event, or 0."""
     storedAt: int
-    """When a session that has no event stored its first receipt."""
+    """The wall time at which a session with no event stored its first receipt."""
     retractedAt: int
     """The `seq` of the latest event that took content back."""
     sensitive: bool
-    """A sensitive value was stored since the last scrub. Set with the step that stores it."""
-    ranks: dict[str, int]
-    """The rank of each message in the state: the `seq` of the event that added it."""
-    sizes: dict[str, int]
-    """The encoded size of each message in the state."""
-    archivedRank: int
-    """No archived message ranks higher than this."""
-    assigneeRank: int
-    """The rank of the latest message that an assignee wrote."""
-    streams: dict[str, int]
-    """When each streaming message was last heard from."""
-    stopped: int
-    """Messages up to this rank may no longer be answered."""
-    opening: str
-    """The start of the first user message, which stands in for a title."""
-    openingRank: int
-    """The rank of that message, or 0 while there is none."""
-    components: dict[str, int]
-    """When each component was last used. Those that are kept for good are not here."""
-    hasArchivedComponents: bool
-    forms: dict[str, Any]
-    userSchemas: dict[str, bool]
-    """The ids of the forms whose schema a user chose. Only those can a user replace."""
+    """Whether a sensitive value has been stored since the last scrub."""
     allowances: dict[str, int]
     """How much each user has added to the state past `max_state_memory`."""
     jobs: list[Job]
     run: str
-    """The run that holds the first job's lease, or "" if none does."""
+    """The id of the run that holds the first job's lease, or ""."""
     runStartedAt: int
     leasedAt: int
     leaseUntil: int
-    replies: list[str]
-    """That run's streaming messages, and its latest."""
     parked: dict[str, Parked]
-    """By the message that each waits in."""
+    """The parked handlers, by the id of what each waits for."""
 
 
 def empty_internal_state() -> InternalState:
@@ -78,24 +58,11 @@ def empty_internal_state() -> InternalState:
         "storedAt": 0,
         "retractedAt": 0,
         "sensitive": False,
-        "ranks": {},
-        "sizes": {},
-        "archivedRank": 0,
-        "assigneeRank": 0,
-        "streams": {},
-        "stopped": 0,
-        "opening": "",
-        "openingRank": 0,
-        "components": {},
-        "hasArchivedComponents": False,
-        "forms": {},
-        "userSchemas": {},
         "allowances": {},
         "jobs": [],
         "run": "",
         "runStartedAt": 0,
         "leasedAt": 0,
         "leaseUntil": 0,
-        "replies": [],
         "parked": {},
     }

@@ -1,74 +1,65 @@
 """Running a session's jobs one at a time.
 
-The first job belongs to one **run** until its lease ends. A write names its run and is refused if
-that no longer holds the lease, so a node that froze can't write over newer work.
+A *run* is one try at a job. The first job belongs to one run until its lease ends. Each write of a
+handler names its run and is refused without the lease, so a frozen node can't overwrite newer work.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import orjson
-
-from sessionwire.features.chat import handler_failures, streams, transcript
+from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Event
-from sessionwire.protocol.state import Message
 from sessionwire.settings import HOUR, SECOND
 
-from . import jobs
+from . import jobs, lifecycle
+from .feature import NewEvent, Timer
 from .internal_state import InternalState, Job
-from .registry import REPLY, Registry
-from .transaction import NewEvent, Timer, Transaction
+from .transaction import Transaction, Workers
 
+SERVER = "server"
+"""The author of what the server writes in a handler's place."""
+RUN_IS_OVER = (
+    "This handler's run is over: it returned, was stopped, or lost its lease. To write after that, "
+    "use wire.session()."
+)
 # A job whose handler this node lacks is left for a node that has it, as in a rolling deploy.
 UNHANDLED_BLOCKS_MS = 30 * SECOND
 UNHANDLED_WAITS_MS = 24 * HOUR
 
 
 class Work(NamedTuple):
-    """A job with what its handlers are called with, unless that no longer calls for them."""
-
     job: Job
-    subject: Event | Message | None
+    argument: Any
+    """What the handlers are called with, or None if they should no longer be called."""
 
 
-def next_job(internal: InternalState, registry: Registry, steady: int) -> Job | None:
+def next_job(internal: InternalState, workers: Workers, steady: int) -> Job | None:
     """The job that this node should start, if only to give it up."""
     for job in () if internal["run"] else internal["jobs"]:
         parked = _parked_run(internal, job)
-        is_anothers = parked and parked not in registry.parked
-        if is_anothers and "unhandledAt" not in job:  # That node has until the next lease timer.
-            break
+        if parked and parked not in workers.parked and "unhandledAt" not in job:
+            break  # The node on which the handler is parked has until the next lease timer.
         waited = steady - job.get("unhandledAt", steady)
-        if _handles(registry, job) or waited >= UNHANDLED_WAITS_MS:
+        if _is_handled(workers, job) or waited >= UNHANDLED_WAITS_MS:
             return job
         if waited < UNHANDLED_BLOCKS_MS:
             break
     return None
 
 
-def _handles(registry: Registry, job: Job) -> bool:
-    return (REPLY if "replyTo" in job else job["name"]) in registry.handled
-
-
-def _parked_run(internal: InternalState, job: Job) -> str:
-    parked = internal["parked"].get(jobs.message_of(job))
-    return parked["run"] if parked else ""
-
-
 def start(job: Job, tx: Transaction) -> None:
-    if job != next_job(tx.internal, tx.registry, tx.steady):
+    internal = tx.internal
+    if job != next_job(internal, tx.workers, tx.steady):
         return
-    if job != tx.internal["jobs"][0]:
-        tx.set_internal(
-            ("jobs",), [job.copy(), *(other for other in tx.internal["jobs"] if other != job)]
-        )
+    if job != internal["jobs"][0]:
+        others = [other for other in internal["jobs"] if other != job]
+        tx.set_internal(("jobs",), [job.copy(), *others])
     tx.set_internal(("run",), tx.run)
     tx.set_internal(("runStartedAt",), tx.steady)
-    tx.set_internal(("replies",), [])
-    if (message_id := jobs.message_of(job)) in tx.internal["parked"]:
-        tx.delete_internal(("parked", message_id))
-        if _parked_run(tx.internal, job) in tx.registry.parked:
-            tx.set_internal(("replies",), [message_id])
+    if (target := jobs.target_of(job)) in internal["parked"]:
+        tx.delete_internal(("parked", target))
+    is_resumed = _parked_run(internal, job) in tx.workers.parked
+    tx.features.replies.on_start(tx, target if is_resumed else None)
     tx.set_internal(("jobs", 0, "starts"), job["starts"] + 1)
     jobs.extend_lease(tx)
 
@@ -77,21 +68,20 @@ def holds(tx: Transaction) -> bool:
     return bool(tx.run) and tx.run == tx.internal["run"]
 
 
+def check(tx: Transaction) -> None:
+    if tx.run != tx.internal["run"] or tx.run not in tx.workers.runs:
+        raise SessionwireError("conflict", RUN_IS_OVER)
+
+
 def work(tx: Transaction) -> Work | None:
     if not holds(tx):
         return None
     job = tx.internal["jobs"][0].copy()
-    if "replyTo" not in job:
-        row = tx.get_row("job", str(job["seq"]))
-        event = row and Event(session=tx.state["id"], seq=job["seq"], name=job["name"], **row.value)
-        return Work(job, event)
-    entry = transcript.look_up(tx, job["replyTo"])
-    if entry and job["name"] == "message-responded":
-        # An earlier job, or a producer that waited in place, may have used the answer already.
-        status = entry.message["status"]
-        if status != "waiting" and not (status == "interrupted" and job["starts"] > 1):
-            entry = None
-    return Work(job, orjson.loads(orjson.dumps(entry.message)) if entry else None)
+    if "replyTo" in job:
+        return Work(job, tx.features.replies.argument_of(tx, job))
+    row = tx.get_row("job", str(job["seq"]))
+    event = row and Event(session=tx.state["id"], seq=job["seq"], name=job["name"], **row.value)
+    return Work(job, event)
 
 
 def renew(tx: Transaction) -> None:
@@ -100,27 +90,41 @@ def renew(tx: Transaction) -> None:
 
 
 def finish(error: str | None, tx: Transaction) -> NewEvent | None:
-    """With an `error`, a handler raised or the job is given up, and the person has to learn it."""
+    """An `error` says that a handler raised or the job is given up, and the person is told."""
     if not holds(tx):
         return None
     give_back(tx)
     _drop_first(tx)
-    return None if error is None else handler_failures.report(tx, error)
+    if error is None:
+        return None
+    job = tx.internal["jobs"][0]
+    for feature in tx.features.all:
+        if report := feature.on_job_failure.get(job["name"]):
+            return as_server(tx, report(tx, job))
+    return as_server(tx, tx.features.replies.on_failure(tx, job, error))
+
+
+def as_server(tx: Transaction, event: NewEvent | None) -> NewEvent | None:
+    """A failure counts as activity, so that the person gets a whole idle timeout to react."""
+    if event:
+        tx.by = SERVER
+        lifecycle.record_activity(tx)
+    return event
 
 
 def give_back(tx: Transaction) -> None:
     tx.set_internal(("run",), "")
-    if tx.state["status"] == "active":  # The idle timeout may have been waiting for this.
+    if tx.state["status"] == "active":  # The idle timeout may have been waiting for the run.
         tx.wake_by(tx.internal["activeAt"] + tx.settings.idle_timeout)
 
 
 def release(tx: Transaction) -> NewEvent | None:
-    """The node is shutting down, which is not the job's fault."""
+    """End the lease because the node is shutting down, which doesn't count as a crash."""
     if not holds(tx):
         return None
     tx.set_internal(("leaseUntil",), tx.steady)
     tx.wake_by(tx.steady)
-    return _take_back(tx)
+    return _interrupt(tx)
 
 
 def timers(tx: Transaction) -> Iterator[Timer]:
@@ -129,28 +133,24 @@ def timers(tx: Transaction) -> Iterator[Timer]:
 
 
 def _expire(tx: Transaction) -> NewEvent | None:
-    # With no run, this turn's commit is what brings the waiting job to a node's notice.
-    jobs.extend_lease(tx)
-    for index, job in enumerate(tx.internal["jobs"]):
-        is_unclaimed = not (index or tx.internal["run"]) and _parked_run(tx.internal, job)
-        if (is_unclaimed or not _handles(tx.registry, job)) and "unhandledAt" not in job:
+    internal, run = tx.internal, tx.internal["run"]
+    jobs.extend_lease(tx)  # With no run, this commit is what makes a node notice the waiting job.
+    for index, job in enumerate(internal["jobs"]):
+        is_unclaimed = not (index or run) and _parked_run(internal, job)
+        if (is_unclaimed or not _is_handled(tx.workers, job)) and "unhandledAt" not in job:
             tx.set_internal(("jobs", index, "unhandledAt"), tx.steady)
     could_not_renew = tx.steady < tx.disturbed_at + tx.settings.job_lease
-    if not tx.internal["run"] or tx.internal["run"] in tx.registry.runs or could_not_renew:
+    if not run or run in tx.workers.runs or could_not_renew:
         return None
-    tx.set_internal(("jobs", 0, "crashes"), tx.internal["jobs"][0]["crashes"] + 1)
-    return _take_back(tx)
+    tx.set_internal(("jobs", 0, "crashes"), internal["jobs"][0]["crashes"] + 1)
+    return _interrupt(tx)
 
 
-def _take_back(tx: Transaction) -> NewEvent | None:
-    replies = tx.internal["replies"]
+def _interrupt(tx: Transaction) -> NewEvent | None:
     tx.set_internal(("run",), "")
-    if jobs.is_replying(tx) and replies:
-        last = transcript.look_up(tx, replies[-1])
-        if not last or last.message["status"] not in ("streaming", "interrupted"):
-            _drop_first(tx)
-    cut_off = [reply for reply in replies if reply in tx.internal["streams"]]
-    return streams.end_all(tx, cut_off, "interrupted") if cut_off else None
+    if jobs.is_replying(tx) and tx.features.replies.has_replied(tx):
+        _drop_first(tx)
+    return tx.features.replies.on_interrupt(tx)
 
 
 def _drop_first(tx: Transaction) -> None:
@@ -158,3 +158,12 @@ def _drop_first(tx: Transaction) -> None:
     tx.delete_internal(("jobs", 0))
     if "replyTo" not in job:
         tx.delete_row("job", str(job["seq"]))
+
+
+def _is_handled(workers: Workers, job: Job) -> bool:
+    return (jobs.REPLY if "replyTo" in job else job["name"]) in workers.handled
+
+
+def _parked_run(internal: InternalState, job: Job) -> str:
+    parked = internal["parked"].get(jobs.target_of(job))
+    return parked["run"] if parked else ""

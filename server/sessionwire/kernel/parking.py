@@ -1,7 +1,8 @@
-"""A handler that awaits a person's response is *parked* when other jobs queue behind it.
+"""A handler that waits for a person's response is *parked* when other jobs queue behind it.
 
-Its job leaves the queue, so that they can run, but it lives on in its node. The response queues a
-job that gives it a new lease. If that node is gone, another calls the handler anew.
+Its job leaves the queue so that the others can run, while the handler stays alive on its node. The
+response queues a job that gives it a new lease. If its node is gone, another calls it afresh.
+`target` is the id of what the handler waits for.
 """
 
 from . import jobs, leases
@@ -9,42 +10,46 @@ from .internal_state import InternalState, Job, Parked
 from .transaction import Transaction
 
 
-def holds_others_up(internal: InternalState, message_id: str) -> bool:
-    return any(jobs.message_of(job) != message_id for job in internal["jobs"][1:])
+def blocks_others(internal: InternalState, target: str) -> bool:
+    return any(jobs.target_of(job) != target for job in internal["jobs"][1:])
 
 
-def park(message_id: str, tx: Transaction) -> None:
+def is_parked(run: str, target: str, internal: InternalState) -> bool:
+    return target in internal["parked"] and internal["parked"][target]["run"] == run
+
+
+def park(target: str, tx: Transaction) -> None:
     internal = tx.internal
-    waits = leases.holds(tx) and jobs.is_waiting(tx.state, message_id)
-    if not (waits and holds_others_up(internal, message_id)):
+    is_waiting = leases.holds(tx) and tx.features.replies.is_waiting(tx.state, target)
+    if not (is_waiting and blocks_others(internal, target)):
         return
-    jobs.forget_parked(tx, [id for id in internal["parked"] if _is_abandoned(tx, id)])
+    _drop_abandoned(tx)
     parked = Parked(run=tx.run)
     if not jobs.is_replying(tx):
-        parked["job"] = {**internal["jobs"][0], "resumes": message_id}
-    tx.set_internal(("parked", message_id), parked)
+        parked["job"] = {**internal["jobs"][0], "resumes": target}
+    tx.set_internal(("parked", target), parked)
     leases.give_back(tx)
     tx.delete_internal(("jobs", 0))
 
 
-def _is_abandoned(tx: Transaction, message_id: str) -> bool:
-    return not (jobs.is_waiting(tx.state, message_id) or jobs.is_queued(tx.internal, message_id))
+def ask_for_lease(target: str, tx: Transaction) -> None:
+    """A parked handler wants to write without a response, as after a timeout of its own."""
+    if is_parked(tx.run, target, tx.internal) and not jobs.is_queued(tx.internal, target):
+        name = tx.features.replies.response_event
+        reply = Job(seq=tx.seq - 1, name=name, starts=0, crashes=0, replyTo=target)
+        jobs.add(tx, [tx.internal["parked"][target].get("job", reply).copy()])
 
 
-def is_parked(run: str, message_id: str, internal: InternalState) -> bool:
-    return message_id in internal["parked"] and internal["parked"][message_id]["run"] == run
+def release(target: str, tx: Transaction) -> None:
+    """The handler was cancelled, so any node may take the response."""
+    if is_parked(tx.run, target, tx.internal):
+        tx.set_internal(("parked", target, "run"), "")
 
 
-def ask_for_lease(message_id: str, tx: Transaction) -> None:
-    """The handler has something to write, which a timeout of its own can cause too."""
-    if is_parked(tx.run, message_id, tx.internal) and not jobs.is_queued(tx.internal, message_id):
-        reply = Job(
-            seq=tx.seq - 1, name="message-responded", starts=0, crashes=0, replyTo=message_id
-        )
-        jobs.add(tx, [tx.internal["parked"][message_id].get("job", reply).copy()])
-
-
-def release(message_id: str, tx: Transaction) -> None:
-    """The handler is cut off, so no node need leave the response to it."""
-    if is_parked(tx.run, message_id, tx.internal):
-        tx.set_internal(("parked", message_id, "run"), "")
+def _drop_abandoned(tx: Transaction) -> None:
+    for target, parked in tx.internal["parked"].items():
+        if tx.features.replies.is_waiting(tx.state, target) or jobs.is_queued(tx.internal, target):
+            continue
+        if "job" in parked:
+            tx.delete_row("job", str(parked["job"]["seq"]))
+        tx.delete_internal(("parked", target))

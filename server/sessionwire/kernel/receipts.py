@@ -36,7 +36,7 @@ class Receipts:
 
     def __init__(self, recent: Changes | None = None, archived: int = 0) -> None:
         self.recent = recent or {}  # In order of last use.
-        self.archived = archived  # How many have moved to the archive, which is the last rank.
+        self.archived = archived  # How many have moved to the archive. It is also their top rank.
 
     def find(self, tx: Transaction, key: str) -> Any:
         found = self.recent.get(key)
@@ -61,7 +61,7 @@ class Receipts:
 
 
 class Receipt:
-    """One op's. Making it raises the refusal that an earlier copy of the op got."""
+    """Looks up one op. If an earlier copy of the op was refused, this raises the same error."""
 
     __slots__ = ("_by", "_id", "_known", "_writer", "applied", "is_duplicate")
 
@@ -87,7 +87,7 @@ class Receipt:
                 raise SessionwireError("conflict", f"{problem} {_SEND_ANEW}")
 
     def refused(self, refusal: SessionwireError, digest: Callable[[], str]) -> Changes:
-        """What to store instead. A plain id stays free for a corrected op, but a number is used."""
+        """What to store for a refusal. A plain id stays free for a correction; a number doesn't."""
         key = op_key(self._by, self._id)
         answer = [refusal.code, refusal.message[:MAX_MESSAGE_CHARACTERS]]
         if self._writer:
@@ -99,7 +99,7 @@ class Receipt:
 
 
 def writer_and_number(op_id: str) -> tuple[str, int]:
-    """Of a counted id, `#WRITER:N`. Any other id gives `("", 0)`."""
+    """Splits a counted id, `#WRITER:N`. Any other id gives `("", 0)`."""
     if op_id[0] == "#":
         writer, _, n = op_id.rpartition(":")
         if len(writer) > 1 and len(n) < 16 and n.isascii() and n.isdigit() and n[0] != "0":
@@ -132,7 +132,7 @@ def _raise_if_refused(refusals: dict[str, Any], digest: str) -> None:
 
 
 def _bare(value: Any) -> Any:
-    """Without the messages of refusals, which can quote what was sent."""
+    """The receipt without the messages of refusals, which can quote what was sent."""
     if type(value) is dict:
         return {digest: [code, ""] for digest, (code, _) in value.items()}
     return value

@@ -1,16 +1,15 @@
-"""Sensitive values: noticing that one is stored, and taking them all out again."""
+"""Sensitive values: detecting that one is stored, and removing them all."""
 
 from collections.abc import Iterable
 
-from sessionwire.features import forms
 from sessionwire.protocol.patch import Path, Step, lookup
 
 from . import jobs
 from .transaction import Transaction
 
 
-def notice(tx: Transaction) -> None:
-    """Remember if the patch stores a value at a sensitive path: the log now holds it."""
+def detect(tx: Transaction) -> None:
+    """Note whether the patch stores a value at a sensitive path, since the log then holds it."""
     for sensitive in tx.settings.sensitive_paths:
         root, branch = sensitive[0], sensitive[1]
         for step in tx.patch:
@@ -30,9 +29,10 @@ def scrub(tx: Transaction, paths: Iterable[tuple[str, ...]]) -> None:
     held = {path for path in paths if lookup(tx.state, path) is not None}
     for path in sorted(held, reverse=True):  # A value goes before the one that contains it.
         tx.delete(path)
-    forms.scrub(tx)
+    for feature in tx.features.all:
+        feature.scrub(tx)
     if held or tx.internal["sensitive"]:
-        jobs.refile(tx, scrubbed=True)
+        jobs.rewrite_events(tx, scrubbed=True)
         tx.scrubs = True
         tx.set_internal(("sensitive",), False)
 

@@ -1,6 +1,6 @@
 """Keeps a state within its limits, at a cost per op that doesn't grow with the state.
 
-One limit is on its JSON. The other is on its memory, which for `[[],[],…]` is 25 times as much.
+One limit is on its size as JSON. The other is on its memory, which can be 25 times that.
 """
 
 from typing import Any
@@ -11,8 +11,8 @@ from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.patch import Patch, Step
 from sessionwire.settings import MIB
 
-from . import Transaction
 from .overlay import ABSENT, Overlay, step_growth
+from .transaction import Transaction
 
 # About what CPython takes.
 ITEM, TEXT, KEY, LIST, OBJECT = 32, 48, 56, 56, 152
@@ -49,12 +49,13 @@ class StateSize:
         self.size += size
         self.memory += memory
 
-    def admit(self, tx: Transaction, event: bytes, always: bool, memory_limit: int) -> None:
-        limit = tx.settings.max_state_bytes
+    def admit(self, tx: Transaction, event: bytes, memory_limit: int) -> None:
+        """Count a transaction's patch, or refuse it."""
+        limit, always = tx.settings.max_state_bytes, tx.ignores_limits
         at_most = self.memory + len(event) * MEMORY_PER_BYTE
-        if tx.is_user and not event.isascii():  # One such character widens the text that it joins.
+        if tx.is_user and not event.isascii():  # CPython widens all of a text for one such.
             at_most += self.size * (WIDE_CHARACTER - 1)
-        # Exact counting goes on until half the room is free, or the state would be measured often.
+        # Exact counting goes on until half the limit is free, or the state would be measured often.
         near = self.is_exact and (self.size > limit // 2 or self.memory > LARGE_MEMORY // 2)
         fits = self.size + len(event) <= limit and at_most <= LARGE_MEMORY
         if fits and not near and at_most <= memory_limit:

@@ -9,7 +9,7 @@ from msgspec.json import Decoder, encode
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Snapshot
 from sessionwire.protocol.state import State
 
-ROOM = MAX_FRAME_BYTES - 1024  # For steps, after the message around them.
+ROOM = MAX_FRAME_BYTES - 1024  # What is left for the steps inside a message.
 WORST_CHARACTER_BYTES = len("\\u0000")
 SMALL_BYTES = 1024
 NULL = Raw(b"null")

@@ -1,33 +1,54 @@
-"""What a rule reads, and where it writes down what should happen."""
+"""What a rule reads, and where it records its changes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import orjson
 
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.protocol.ops import Op
+from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Path, Step
-from sessionwire.protocol.queries import Query
 from sessionwire.protocol.state import State
-from sessionwire.records import Kind, Lookup, Row, RowKey, RowRange
+from sessionwire.records import Lookup, Row, RowKey, RowRange
 from sessionwire.settings import Settings
 
+from .access import Identity
+from .feature import Features
 from .internal_state import InternalState
-from .registry import Registry
 
 NEVER = 2**62
 
-NewEvent = tuple[str, dict[str, Any]]
-"""The name and the data of an event."""
+
+@dataclass(slots=True)
+class Workers:
+    """Which handlers exist and which runs are alive. The runtime keeps this up to date."""
+
+    handled: set[str] = field(default_factory=set)
+    """The names of the events that have a handler on this node, and `REPLY` for that handler."""
+    handled_anywhere: set[str] = field(default_factory=set)
+    """The same for all running nodes, which differ during a rolling deploy."""
+    runs: set[str] = field(default_factory=set)
+    """The ids of the runs that are alive on this node."""
+    parked: set[str] = field(default_factory=set)
+    """The ids of the runs whose handlers are parked on this node."""
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    """What all of a node's sessions share."""
+
+    settings: Settings
+    features: Features
+    workers: Workers = field(default_factory=Workers)
 
 
 class TransientRefusal(SessionwireError):
-    """A refusal that says nothing about the op, so the same id may be sent again."""
+    """A refusal that is not the op's fault, so the same id may be sent again."""
 
 
 class RowsNeeded(Exception):
-    """A rule needs archived rows. The engine fetches them and runs the rule again."""
+    """Ends a rule that reads archived rows. The runtime fetches them and runs the rule again."""
 
     def __init__(self, lookup: Lookup) -> None:
         self.lookup = lookup
@@ -42,67 +63,57 @@ class ArchivedValue(NamedTuple):
 
 
 class Transaction:
-    """One turn of a session: an op, a query or a timer.
+    """One op, query or timer in a session.
 
-    A rule never changes `state` or `ledger`. It records steps, which the engine applies once
-    the rule has returned, so a refusal raised at any point leaves nothing behind. A recorded
-    value becomes part of the state as it is: record a list or an object in one place only.
+    A rule never changes `state` or `internal`. It records steps, which the kernel applies once the
+    rule has returned, so a refusal raised at any point leaves nothing behind. A recorded value
+    becomes part of the state without a copy: record a list or an object in one place only.
     """
 
-    __slots__ = (
-        "by",
-        "disturbed_at",
-        "fetched",
-        "internal",
-        "internal_patch",
-        "is_user",
-        "nonce",
-        "now",
-        "patch",
-        "registry",
-        "row_changes",
-        "run",
-        "scrubs",
-        "seq",
-        "settings",
-        "state",
-        "steady",
-        "wake",
-    )
+    who: Identity | None = None
+    by = ""
+    """The subject that the event names."""
+    is_user = False
+    run = ""
+    """The id of the job's run that this transaction belongs to, if any."""
+    disturbed_at = 0
+    """When this node last had a clock jump or a store outage."""
+
+    wake = NEVER
+    ignores_limits = True
+    """The kernel clears this for an op. A rule sets it if it ends something, which must succeed."""
+    scrubs = False
+    """Whether the commit also drops every earlier stored copy of the session."""
+    clears = False
+    """Whether the session goes back to how it was before its first event."""
+    handler_data: Object | None = None
+    """What the app's handlers get in place of the event's data. No client gets it."""
+    nonce: str | None = None
 
     def __init__(
         self,
+        env: Environment,
         state: State,
         internal: InternalState,
-        settings: Settings,
-        registry: Registry,
-        fetched: Mapping[Lookup, Sequence[Row]],
+        rows: Mapping[Lookup, Sequence[Row]],
         seq: int,
         now: int,
         steady: int,
-        by: str = "",
-        is_user: bool = False,
-        run: str = "",
     ) -> None:
+        self.settings = env.settings
+        self.features = env.features
+        self.workers = env.workers
         self.state = state
         self.internal = internal
-        self.settings = settings
-        self.registry = registry
-        self.fetched = fetched
-        self.seq = seq  # The one that this turn's event would get.
-        # For timestamps. It stands still while the wall clock is behind the session.
-        self.now = now
-        self.steady = steady  # For deadlines, and every time in the ledger.
-        self.disturbed_at = 0  # When this node last had a clock jump or a store outage.
-        self.by = by
-        self.is_user = is_user
-        self.run = run  # Of the job on whose behalf this turn is taken, if any.
+        self._rows = rows
+        self.seq = seq  # The `seq` that this transaction's event would get.
+        self.now = now  # For timestamps. It never goes back within a session.
+        self.steady = steady  # For deadlines.
         self.patch: list[Step] = []
         self.internal_patch: list[Step] = []
         self.row_changes: list[Sequence[Any]] = []
-        self.wake = NEVER
-        self.nonce: str | None = None
-        self.scrubs = False  # If set, the commit also drops every earlier stored copy.
+
+    # The state
 
     def set(self, path: Path, value: Any) -> None:
         self.patch.append(("set", path, value))
@@ -113,59 +124,52 @@ class Transaction:
     def delete(self, path: Path) -> None:
         self.patch.append(("del", path))
 
+    # The internal state, which changes even if the rule makes no event
+
     def set_internal(self, path: Path, value: Any) -> None:
-        """Set a value in the ledger. This takes effect even if the rule makes no event."""
         self.internal_patch.append(("set", path, value))
 
     def delete_internal(self, path: Path) -> None:
         self.internal_patch.append(("del", path))
 
     def retract(self) -> None:
-        """This event takes content back, so nobody may read the events before it again."""
+        """This event takes content back, so no client may resume from before it."""
         self.set_internal(("retractedAt",), self.seq)
 
     def wake_by(self, deadline: int) -> None:
-        """Every rule that starts a timer says so. Putting one off needs no word."""
+        """A rule that starts a timer has to call this. One that postpones a timer need not."""
         self.wake = min(self.wake, deadline)
 
-    def get_row(self, kind: Kind, key: str) -> ArchivedValue | None:
-        rows = self._read(RowKey(kind, key))
+    def report_interaction(self) -> None:
+        for feature in self.features.all:
+            feature.on_interaction(self)
+
+    # The archive
+
+    def get_row(self, kind: str, key: str) -> ArchivedValue | None:
+        rows = self.get_rows(RowKey(kind, key))
         return rows[0] if rows else None
 
-    def get_rows(self, span: RowRange) -> list[ArchivedValue]:
-        return self._read(span)
+    def get_rows(self, lookup: Lookup) -> list[ArchivedValue]:
+        return [
+            ArchivedValue(row.key, row.rank, orjson.loads(row.body), len(row.body))
+            for row in self._fetched(lookup)
+        ]
 
-    def overflows(self, span: RowRange) -> bool:
-        """Whether the span's `max_bytes` may have left rows out. This decodes none of them."""
-        if span not in self.fetched:
-            raise RowsNeeded(span)
-        return sum(len(row.body) for row in self.fetched[span]) > span.max_bytes
+    def overflows(self, rows: RowRange) -> bool:
+        """Whether the range's `max_bytes` may have left rows out. This decodes none of them."""
+        return sum(len(row.body) for row in self._fetched(rows)) > rows.max_bytes
 
-    def put_row(self, kind: Kind, key: str, rank: int, value: Any) -> None:
-        """Put a value in the archive, in place of any other with that key."""
+    def put_row(self, kind: str, key: str, rank: int, value: Any) -> None:
         self.row_changes.append((kind, key, rank, value))
 
-    def delete_row(self, kind: Kind, key: str) -> None:
+    def delete_row(self, kind: str, key: str) -> None:
         self.row_changes.append((kind, key))
 
     def delete_all_rows(self) -> None:
         self.row_changes.append(())
 
-    def _read(self, lookup: Lookup) -> list[ArchivedValue]:
-        if lookup not in self.fetched:
+    def _fetched(self, lookup: Lookup) -> Sequence[Row]:
+        if lookup not in self._rows:
             raise RowsNeeded(lookup)
-        return [
-            ArchivedValue(row.key, row.rank, orjson.loads(row.body), len(row.body))
-            for row in self.fetched[lookup]
-        ]
-
-
-class Timer(NamedTuple):
-    """Something that is due at a time. Firing it must end it, or put it off past `now`."""
-
-    deadline: int
-    fire: Callable[[Transaction], NewEvent | None]
-
-
-Rules = dict[type[Op], Callable[[Transaction, Any], NewEvent | None]]
-Queries = dict[type[Query], Callable[[Transaction, Any], Any]]
+        return self._rows[lookup]

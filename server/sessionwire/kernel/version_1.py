@@ -4,8 +4,8 @@ from typing import Any
 
 from .receipts import Changes, Receipts, counted, op_key, writer_and_number, writer_key
 
-RETRACTIONS = frozenset({"message-removed", "session-cleared"})
-"""Events that remove messages. Version 1 kept no `retractedAt`, so only its log shows them."""
+RETRACTIONS = ("message-removed", "message-retried", "message-updated", "session-cleared")
+"""The events that can take content back. Version 1 kept no `retractedAt`, so they stand in."""
 
 
 def receipts_of_checkpoint(ids: Any = (), writers: Any = ()) -> Receipts:
@@ -13,7 +13,7 @@ def receipts_of_checkpoint(ids: Any = (), writers: Any = ()) -> Receipts:
     return Receipts(applied | {writer_key(*name): numbers for name, numbers in writers})
 
 
-def receipt_of_note(receipts: Receipts, by: str, op_id: str | None) -> Changes:
+def receipt_of_line(receipts: Receipts, by: str, op_id: str | None) -> Changes:
     if not op_id:
         return {}
     writer, n = writer_and_number(op_id)

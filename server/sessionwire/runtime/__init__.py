@@ -1,4 +1,4 @@
-"""The engine: it puts requests in order, commits what they change, and only then answers."""
+"""Drives the kernels: loads them, commits their changes, and only then answers and fans out."""
 
 from .cross_session import query_across_sessions
 from .outbox import Outbox, Socket
@@ -7,6 +7,7 @@ from .requests import (
     AwaitableCaller,
     OpRequest,
     QueryRequest,
+    ReadRequest,
     Request,
     SubscribeRequest,
     UnsubscribeRequest,
@@ -19,6 +20,7 @@ __all__ = [
     "OpRequest",
     "Outbox",
     "QueryRequest",
+    "ReadRequest",
     "Request",
     "Runtime",
     "Socket",

@@ -1,123 +1,161 @@
-"""Bounds the memory of the sessions that one subject keeps loaded.
+"""Bounds the memory and the time that one subject's sessions take.
 
-A room counts toward the user or viewer who last used it. Past the budget, that subject's least
-recently used sessions are unloaded. They keep their subscribers, and load again when needed.
+A loaded session counts toward the user or viewer who last used it. Past the budget, that subject's
+least recently used sessions are unloaded. They keep their subscribers, and load again when needed.
 """
 
 import asyncio
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Protocol
+from weakref import WeakValueDictionary
 
+from sessionwire.kernel import jobs
+from sessionwire.kernel.kernel import Kernel
+from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.settings import MIB
+from sessionwire.settings import KIB, MIB
 
-if TYPE_CHECKING:
-    from .live_session import LiveSession
-
-HOUSEKEEPING = "\0"
-"""It stands in as the subject of the sessions that only a timer has loaded."""
-QUICK_LOAD_SECONDS = 0.005
+SCHEDULER = "\0"
+"""The subject that is charged for the sessions that only a timer has loaded."""
 SMALL_MEMORY = MIB
+SLOW_LOAD_SECONDS = 0.005
+SLOW_REQUEST_SECONDS = 0.02
+
+# The store's work can't be timed for one request, so it is charged by the byte.
+READ_SECONDS_PER_BYTE = 3e-9
+WRITE_SECONDS_PER_BYTE = 20e-9
+FREE_WRITE_BYTES = 16 * KIB
+
+
+class Loadable(Protocol):
+    """A live session, as a budget sees it."""
+
+    kernel: Kernel
+
+    @property
+    def is_unloading(self) -> bool: ...
+
+    def unload(self) -> None: ...
+
+    def start_worker(self) -> None: ...
 
 
 class Budget:
     """One subject's. Its sessions load one at a time, since their size is known only afterwards."""
 
-    __slots__ = (
-        "__weakref__",
-        "_is_loading",
-        "_limit",
-        "_rooms",
-        "_total",
-        "_waiting",
-        "rests_until",
-        "sub",
-    )
-
     def __init__(self, sub: str, limit: int) -> None:
         self.sub = sub
-        self.rests_until = 0.0  # After a slow turn, the others get the loop for as long.
+        self.paused_until = 0.0  # After a slow request, others get the event loop for as long.
         self._limit = limit
-        self._rooms: dict[LiveSession, int] = {}  # The loaded ones, least recently used first.
+        self._loaded: dict[Loadable, int] = {}  # With their memory, least recently used first.
         self._total = 0
         self._is_loading = False
-        self._waiting: dict[LiveSession, None] = {}
+        self._waiting: dict[Loadable, None] = {}
 
-    def charge(self, room: "LiveSession") -> None:
-        memory = room.memory
-        self._total += memory - self._rooms.pop(room, 0)
-        self._rooms[room] = memory
+    def charge(self, live: Loadable) -> None:
+        memory = live.kernel.session.memory
+        self._total += memory - self._loaded.pop(live, 0)
+        self._loaded[live] = memory
         if self._total > self._limit:
-            self._make_room(room)
+            self._evict(sparing=live)
 
-    def release(self, room: "LiveSession") -> None:
-        self._total -= self._rooms.pop(room, 0)
-        self._waiting.pop(room, None)
-        self.wake()
+    def release(self, live: Loadable) -> None:
+        self._total -= self._loaded.pop(live, 0)
+        self._waiting.pop(live, None)
+        self.wake_next()
 
-    def left_for(self, room: "LiveSession") -> int:
-        """How large it can be beside the pinned rooms. Each needs as much again for a replica."""
-        pinned = [other for other in self._rooms if other is not room and other.is_pinned]
-        if sum(other.memory for other in pinned) > self._limit // 4:
+    def limit_for(self, live: Loadable, tx: Transaction) -> int | None:
+        """How much memory an op may grow a pinned session to. It refuses to pin one too many."""
+        if _is_pinned(live):
+            return self._left_for(live)
+        if _memory(live) > SMALL_MEMORY and jobs.were_added(tx):
+            self._check_may_pin(live)
+        return None
+
+    def start_load(self, live: Loadable) -> bool:
+        """If the session has to wait, its worker is started again later."""
+        if not self._may_load():
+            self._waiting[live] = None
+            return False
+        self._waiting.pop(live, None)
+        self._is_loading = True
+        return True
+
+    def end_load(self, seconds: float) -> None:
+        """After a slow load, others get the event loop for as long."""
+        pause = seconds if seconds >= SLOW_LOAD_SECONDS else 0
+        if pause or self._waiting:
+            asyncio.get_running_loop().call_later(pause, self._end_pause)
+        else:
+            self._is_loading = False
+
+    def wake_next(self) -> None:
+        if self._waiting and self._may_load():
+            self._waiting.pop(live := next(iter(self._waiting)))
+            live.start_worker()
+
+    def _end_pause(self) -> None:
+        self._is_loading = False
+        self.wake_next()
+
+    def _may_load(self) -> bool:
+        is_full = self._total > self._limit and any(each.is_unloading for each in self._loaded)
+        return not (self._is_loading or is_full)
+
+    def _pinned_besides(self, live: Loadable) -> list[Loadable]:
+        return [other for other in self._loaded if other is not live and _is_pinned(other)]
+
+    def _left_for(self, live: Loadable) -> int:
+        """A pinned session counts twice, since its handler holds a replica."""
+        pinned = self._pinned_besides(live)
+        if sum(map(_memory, pinned)) > self._limit // 4:
             self._measure(pinned)
-        return self._limit // 2 - sum(other.memory for other in pinned)
+        return self._limit // 2 - sum(map(_memory, pinned))
 
-    def check_may_pin(self, room: "LiveSession") -> None:
-        """One session of any size may always wait for a handler, and so may small ones."""
-        if room.memory <= SMALL_MEMORY:
-            return
-        room.session.measure()
-        if room.memory > max(SMALL_MEMORY, self.left_for(room)) and any(
-            other.is_pinned and other.memory > SMALL_MEMORY
-            for other in self._rooms
-            if other is not room
+    def _check_may_pin(self, live: Loadable) -> None:
+        """One large session may always wait for a handler, and so may any number of small ones."""
+        live.kernel.session.measure()
+        is_too_large = _memory(live) > max(SMALL_MEMORY, self._left_for(live))
+        if is_too_large and any(
+            _memory(each) > SMALL_MEMORY for each in self._pinned_besides(live)
         ):
             raise SessionwireError(
                 "too_large",
                 "Too many of your large sessions are waiting for their handlers. Try again later.",
             )
 
-    def start_load(self, room: "LiveSession") -> bool:
-        """If the room has to wait, it is resumed later."""
-        if not self._may_load():
-            self._waiting[room] = None
-            return False
-        self._waiting.pop(room, None)
-        self._is_loading = True
-        return True
+    def _measure(self, sessions: Iterable[Loadable]) -> None:
+        for live in sessions:
+            if live.kernel.session.measure():
+                self._total += _memory(live) - self._loaded[live]
+                self._loaded[live] = _memory(live)
 
-    def end_load(self, seconds: float) -> None:
-        """After a slow one, the others get the loop for as long."""
-        if seconds < QUICK_LOAD_SECONDS and not self._waiting:
-            self._is_loading = False
-        else:
-            pause = seconds if seconds >= QUICK_LOAD_SECONDS else 0
-            asyncio.get_running_loop().call_later(pause, self._end_pause)
-
-    def _end_pause(self) -> None:
-        self._is_loading = False
-        self.wake()
-
-    def wake(self) -> None:
-        if self._waiting and self._may_load():
-            self._waiting.pop(room := next(iter(self._waiting)))
-            room.resume()
-
-    def _may_load(self) -> bool:
-        is_full = self._total > self._limit and any(each.is_unloading for each in self._rooms)
-        return not (self._is_loading or is_full)
-
-    def _measure(self, rooms: Iterable["LiveSession"]) -> None:
-        """Until then, a small session's figure is an upper bound."""
-        for room in rooms:
-            if room.session.measure():
-                self._total += room.memory - self._rooms[room]
-                self._rooms[room] = room.memory
-
-    def _make_room(self, in_use: "LiveSession") -> None:
-        self._measure(self._rooms)
-        excess = self._total - self._limit * 7 // 8  # With some slack, or this would run each op.
-        for room, memory in list(self._rooms.items()):
-            if excess > 0 and room is not in_use and not room.is_pinned:
+    def _evict(self, sparing: Loadable) -> None:
+        self._measure(self._loaded)
+        excess = self._total - self._limit * 7 // 8  # Without slack, this would run for every op.
+        for live, memory in list(self._loaded.items()):
+            if excess > 0 and live is not sparing and not _is_pinned(live):
                 excess -= memory
-                room.unload()
+                live.unload()
+
+
+class Budgets:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._by_subject: WeakValueDictionary[str, Budget] = WeakValueDictionary()
+
+    def of(self, sub: str) -> Budget:
+        if not (budget := self._by_subject.get(sub)):
+            budget = self._by_subject[sub] = Budget(sub, self._limit)
+        return budget
+
+
+def _memory(live: Loadable) -> int:
+    return live.kernel.session.memory
+
+
+def _is_pinned(live: Loadable) -> bool:
+    """A session can't be unloaded while a handler runs in it, or is due in it if it is large."""
+    internal = live.kernel.session.internal
+    is_running = internal["run"] in live.kernel.env.workers.runs
+    return is_running or (bool(internal["jobs"]) and _memory(live) > SMALL_MEMORY)

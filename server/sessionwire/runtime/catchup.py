@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from sessionwire.kernel.envelope import decode_record
+from sessionwire.kernel.envelope import FORMAT_1, decode_record
 from sessionwire.kernel.version_1 import RETRACTIONS
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Position
 from sessionwire.records import StoreDamaged
@@ -30,9 +30,9 @@ class CatchUp:
         self._after = after
         self._upto = upto
         self._rev = 0
-        # The position's own event comes first, as proof that both sides have the same past.
+        # The position's own event comes first, to prove that both sides have the same history.
         self._next = max(after.seq, 1)
-        self._trusted = trusted  # The position is this engine's, and holds if the proof is trimmed.
+        self._trusted = trusted  # Our own position needs no proof, if that event was trimmed.
 
     @property
     def is_ahead(self) -> bool:
@@ -46,13 +46,19 @@ class CatchUp:
         """The next events. It raises `LostTrack` if the log doesn't have them."""
         try:
             entries = await store.read_log(self._session, self._next, self._rev, MAX_FRAME_BYTES)
-            lines = [line for entry in entries for line in decode_record(entry.body).split(b"\n")]
+            lines = [
+                (line, entry.body.startswith(FORMAT_1))
+                for entry in entries
+                for line in decode_record(entry.body).split(b"\n")
+            ]
         except StoreDamaged as damage:
             raise LogGap from damage
         if not entries:
             raise LogGap
         self._rev = entries[-1].rev
-        return [line for line in lines if line.startswith(b"{") and self._is_next(line)]
+        return [
+            line for line, is_v1 in lines if line.startswith(b"{") and self._is_next(line, is_v1)
+        ]
 
     async def pages(self, store: Sessions) -> AsyncIterator[list[bytes]]:
         try:
@@ -61,7 +67,7 @@ class CatchUp:
         except StoreFailed as failure:
             raise LogGap from failure
 
-    def _is_next(self, event: bytes) -> bool:
+    def _is_next(self, event: bytes, is_version_1: bool) -> bool:
         stamp = _read_stamp(event)
         if stamp.seq < self._next or self.done:
             return False
@@ -70,7 +76,8 @@ class CatchUp:
         is_proof = stamp.seq == self._after.seq
         if stamp.seq > self._next or (is_proof and stamp.at != self._after.at):
             raise LogGap
-        if stamp.name in RETRACTIONS and stamp.seq > self._after.seq + 1 and not self._trusted:
+        retracts = is_version_1 and stamp.name in RETRACTIONS
+        if retracts and stamp.seq > self._after.seq + 1 and not self._trusted:
             raise LogGap
         self._next += 1
         return not is_proof

@@ -1,14 +1,19 @@
 """A node's time, on a wall clock that can step either way."""
 
+import asyncio
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sessionwire.protocol.clock import Clock
+from sessionwire.records import StoreDamaged
+from sessionwire.storage import Store, StoreFailed
 
 STEP_MS = 1000
 """A smaller difference between the wall clock and elapsed time is drift."""
 STALL_SECONDS = 2
+SLICE_SECONDS = 0.002
+"""After this long on one client's or one session's backlog, others get the event loop."""
 
 
 class NodeClock:
@@ -17,14 +22,12 @@ class NodeClock:
     def __init__(self, clock: Clock) -> None:
         self.now, self.monotonic, self.call_later = clock.now, clock.monotonic, clock.call_later
         self.disturbed_at = 0
-        """The steady time of the last jump or store outage, which kept live work from renewing."""
+        """The steady time of the last jump or store outage, during which no lease was renewed."""
         self._origin = self.now() - self._elapsed()
         self._latest, self._latest_elapsed = self.now(), self._elapsed()
 
     def steady(self) -> int:
-        """The time that timers go by. It follows the wall clock forward, and runs on through a
-        step back.
-        """
+        """The time for timers. It follows the wall clock forward, and ignores its steps back."""
         wall, elapsed = self.now(), self._elapsed()
         lead = self._origin + elapsed - wall
         if lead >= STEP_MS:
@@ -38,7 +41,7 @@ class NodeClock:
     def follow(self, stored: int) -> None:
         """Catch up with a steady time that an earlier run or another node has stored.
 
-        Even a few seconds count: a node that is ahead takes the leases of one that lags.
+        Even a few seconds matter, since a node that is ahead would take another node's leases.
         """
         if (lag := stored - self.steady()) > 0:
             self._origin = max(self._origin, stored - self._elapsed())
@@ -50,17 +53,17 @@ class NodeClock:
 
     @contextmanager
     def noting_stall(self) -> Iterator[None]:
-        """A store that hangs and then answers has been out too."""
+        """A store that hangs for a while counts as an outage too."""
         began = time.monotonic()
         yield
         if time.monotonic() - began > STALL_SECONDS:
             self.note_outage()
 
     def latest(self, seen: int = 0) -> int:
-        """The time that orders tokens and revocations, no earlier than a wall time once `seen`.
+        """The time that orders tokens and revocations. It never falls below a `seen` wall time.
 
         After a step back it runs at half speed until the wall clock has caught up, because other
-        issuers' tokens go by that.
+        issuers' tokens use the wall clock.
         """
         elapsed = self._elapsed()
         slowed = self._latest + (elapsed - self._latest_elapsed) // 2
@@ -76,8 +79,41 @@ class NodeClock:
         return 2 * self.latest() - self.now()
 
     def follow_latest(self, caught_up_at: int) -> None:
-        """Take on the lead of an earlier run or another node."""
+        """Catch up with the `latest` of an earlier run or another node."""
         self.latest((caught_up_at + self.now()) // 2)
 
     def _elapsed(self) -> int:
         return round(self.monotonic() * 1000)
+
+
+class SharedTime:
+    """Carries a step back of the wall clock to other nodes and later runs, through the store."""
+
+    def __init__(self, store: Store, clock: NodeClock) -> None:
+        self._store, self.clock = store, clock
+
+    async def resume(self) -> None:
+        with suppress(StoreFailed, StoreDamaged):  # Then the clock learns from each session loaded.
+            for newest in await self._store.list_sessions("", None, 1):
+                self.clock.follow(newest.active)
+                self.clock.latest(newest.at)
+            await self.synchronize()
+
+    async def synchronize(self) -> None:
+        stored = int(await self._store.read_metadata("clock") or 0)
+        self.clock.follow_latest(stored)
+        if self.clock.is_behind() and (own := self.clock.caught_up_at()) > stored + STEP_MS:
+            await self._store.write_metadata("clock", b"%d" % own)
+
+
+class TimeSlice:
+    """Lets a long loop share the event loop."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._now = clock.monotonic
+        self._ends = self._now() + SLICE_SECONDS
+
+    async def yield_if_over(self) -> None:
+        if self._now() > self._ends:
+            await asyncio.sleep(0)
+            self._ends = self._now() + SLICE_SECONDS

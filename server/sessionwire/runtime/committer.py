@@ -1,15 +1,16 @@
-"""Group commit: while one commit runs, the next gathers."""
+"""Group commit: while one commit runs, the next one gathers."""
 
 import asyncio
 import logging
 from collections.abc import Iterable
+from typing import Protocol
 
+from sessionwire.protocol.errors import SessionwireError
 from sessionwire.records import StoreDamaged, Write
 from sessionwire.storage import Sessions, StoreFailed
 
 from .clock import NodeClock
 from .failures import unavailable
-from .live_session import LiveSession
 from .metrics import Metrics
 
 logger = logging.getLogger("sessionwire")
@@ -17,18 +18,31 @@ logger = logging.getLogger("sessionwire")
 REPORT_EVERY_SECONDS = 10
 
 
+class Writer(Protocol):
+    """A live session, as the committer sees it."""
+
+    def next_write(self, steady: int) -> Write | None: ...
+
+    def on_commit(self, write: Write) -> None: ...
+
+    def on_conflict(self) -> None: ...
+
+    def on_damage(self, damage: StoreDamaged) -> None: ...
+
+    def close(self, error: SessionwireError) -> None: ...
+
+    def crash(self) -> None: ...
+
+
 class Committer:
-    def __init__(self, store: Sessions, node: str, clock: NodeClock, metrics: Metrics) -> None:
-        self._metrics = metrics
-        self._store = store
-        self._node = node
-        self._clock = clock
-        self._waiting: dict[LiveSession, None] = {}
+    def __init__(self, store: Sessions, node_id: str, clock: NodeClock, metrics: Metrics) -> None:
+        self._store, self._node_id, self._clock, self._metrics = store, node_id, clock, metrics
+        self._waiting: dict[Writer, None] = {}
         self._running: asyncio.Task[None] | None = None
         self._quiet_until = 0.0
 
-    def add(self, room: LiveSession) -> None:
-        self._waiting[room] = None
+    def add(self, writer: Writer) -> None:
+        self._waiting[writer] = None
         if not self._running:
             self._running = asyncio.create_task(self._run())
 
@@ -39,41 +53,49 @@ class Committer:
     async def _run(self) -> None:
         try:
             while self._waiting:
-                rooms, self._waiting = self._waiting, {}
-                await self.commit(rooms, self._store)
+                writers, self._waiting = self._waiting, {}
+                await self.commit(writers, self._store)
         finally:
             self._running = None
 
-    async def commit(self, rooms: Iterable[LiveSession], store: Sessions) -> None:
-        now = self._clock.steady()
-        writes = {room: write for room in rooms if (write := room.next_write(now))}
+    async def commit(self, writers: Iterable[Writer], store: Sessions) -> None:
+        steady, writes = self._clock.steady(), {}
+        for writer in writers:
+            try:
+                if write := writer.next_write(steady):
+                    writes[writer] = write
+            except Exception:  # One session's bug must not fail the others.
+                writer.crash()
         if writes:
-            await self._store_all(writes, store)
+            await self._write(writes, store)
 
-    async def _store_all(self, writes: dict[LiveSession, Write], store: Sessions) -> None:
+    async def _write(self, writes: dict[Writer, Write], store: Sessions) -> None:
         try:
             with (
                 self._metrics.commit_failures.count_exceptions(),
                 self._metrics.commits.time(),
                 self._clock.noting_stall(),
             ):
-                conflicts = await store.commit(list(writes.values()), self._node)
+                conflicts = await store.commit(list(writes.values()), self._node_id)
         except StoreDamaged as damage:
-            for room, write in writes.items():  # Only the damaged one has to fail.
+            for writer, write in writes.items():  # Retry one by one, to fail only the damaged one.
                 if len(writes) > 1:
-                    await self._store_all({room: write}, store)
+                    await self._write({writer: write}, store)
                 else:
-                    room.give_up(damage)
+                    writer.on_damage(damage)
         except Exception as failure:
             self.report(failure)
-            for room in writes:
-                room.close(unavailable())
+            for writer in writes:
+                writer.close(unavailable())
         else:
-            for room, write in writes.items():
+            for writer, write in writes.items():
                 try:
-                    room.settle(write, write.session in conflicts)
-                except Exception:  # The other rooms still need their answers.
-                    room.crash(None)
+                    if write.session in conflicts:
+                        writer.on_conflict()
+                    else:
+                        writer.on_commit(write)
+                except Exception:
+                    writer.crash()
 
     def report(self, failure: Exception) -> None:
         if not isinstance(failure, StoreDamaged):

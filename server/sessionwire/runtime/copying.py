@@ -9,12 +9,14 @@ import orjson
 from msgspec.json import encode
 
 from sessionwire.kernel import copies
+from sessionwire.kernel.kernel import Kernel
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.frames import Position, Result
 
-from .live_session import LiveSession
+from .node import Node
 from .requests import Answer, AwaitableCaller, Caller, Request
 from .runtime import Runtime
+from .subscribers import Subscribers
 
 MAX_SESSION_ID = 128
 
@@ -26,7 +28,7 @@ class Copied(TypedDict):
 
 
 async def export_session(runtime: Runtime, session: str) -> bytes:
-    runtime.submit(_Export(caller := AwaitableCaller(), session))
+    runtime.submit(_ExportRequest(caller := AwaitableCaller(), session))
     document: bytes = await caller.value()
     return document
 
@@ -39,7 +41,9 @@ async def import_session(runtime: Runtime, session: str, file: bytes) -> Copied:
 
 async def fork(runtime: Runtime, session: str, to: str, up_to: str | None) -> Copied:
     document = await export_session(runtime, session)
-    return await _install(runtime, to, lambda: copies.forked(orjson.loads(document), up_to))
+    return await _install(
+        runtime, to, lambda: copies.forked(orjson.loads(document), up_to, runtime.features)
+    )
 
 
 def fork_id(source: str) -> str:
@@ -57,38 +61,37 @@ def _read(file: bytes) -> Any:
 
 async def _install(runtime: Runtime, session: str, read: Callable[[], Any]) -> Copied:
     times = runtime.clock.now(), runtime.clock.steady()
-    copy = await asyncio.to_thread(lambda: copies.build(read(), session, runtime.settings, *times))
-    runtime.submit(_Install(caller := AwaitableCaller(), session, copy))
+    copy = await asyncio.to_thread(lambda: copies.build(read(), session, runtime.env, *times))
+    runtime.submit(_InstallRequest(caller := AwaitableCaller(), session, copy))
     await caller.value()
     return Copied(session=session, seq=copy.seq, at=copy.at)
 
 
-class _Export(Request):
-    __slots__ = ()
-
-    def decide(self, room: LiveSession, now: int) -> Answer:
-        return Result("", encode(copies.export(room.decision(now), room.session.at)))
+class _ExportRequest(Request):
+    def decide(self, kernel: Kernel, node: Node) -> Answer:
+        return Result("", encode(copies.export(kernel.begin(), kernel.session.at)))
 
 
-class _Install(Request):
-    __slots__ = ("_copy", "_snapshot")
-    outlives_session = True  # "gone" would seem to be about the source.
+class _InstallRequest(Request):
+    outlives_session = True  # The error "gone" would seem to be about the source.
 
     def __init__(self, caller: Caller, session: str, copy: copies.Copy) -> None:
         super().__init__(caller, session)
         self._copy = copy
 
-    def decide(self, room: LiveSession, now: int) -> Answer:
-        if room.session.seq or room.session.gone_until:
-            why = "is in use" if room.session.seq else "was erased, and rests for 30 days"
+    def decide(self, kernel: Kernel, node: Node) -> Answer:
+        session = kernel.session
+        if session.seq or session.gone_until:
+            why = "is in use" if session.seq else "was erased, and can't be used for 30 days"
             raise SessionwireError(
                 "conflict", f"The id {quote(self.session)} {why}. Copy into an unused one."
             )
-        room.install(self._copy)
-        self._snapshot = room.snapshot()
+        session.install(self._copy)
+        kernel.fire_timers()  # None is due, but the commit has to store the first deadline.
+        self._snapshot = session.snapshot()
         return Result("", None)
 
-    def finish(self, room: LiveSession) -> None:
+    def finish(self, subscribers: Subscribers, node: Node) -> None:
         if type(self.answer) is Result:
-            room.show_afresh(self._snapshot, Position(self._copy.seq, self._copy.at))
-        super().finish(room)
+            subscribers.send_snapshot(self._snapshot, Position(self._copy.seq, self._copy.at))
+        super().finish(subscribers, node)

@@ -1,4 +1,4 @@
-"""What clients are told when the store lets the engine down."""
+"""What clients are told when the store fails."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

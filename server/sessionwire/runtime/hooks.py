@@ -1,21 +1,17 @@
-"""The app's say on an op, before the rules have theirs."""
+"""The app's `@wire.before` hooks, which can change or refuse an op before its rule runs."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
 from sessionwire.kernel.access import Identity
-from sessionwire.kernel.transaction import TransientRefusal
+from sessionwire.kernel.app_code import calling_app
 from sessionwire.logs import Misuse
 from sessionwire.protocol.clock import Clock
-from sessionwire.protocol.errors import CLOSING, SessionwireError
 from sessionwire.protocol.state import State
-
-logger = logging.getLogger("sessionwire")
 
 
 @dataclass(slots=True)
@@ -35,9 +31,13 @@ Hook = Callable[[Proposal], Awaitable[object]]
 
 class Hooks:
     def __init__(self) -> None:
-        self.by_op: dict[str, list[Hook]] = {}
+        self.registered: list[tuple[Collection[str], Hook]] = []
+        """Each hook with the names of its ops, in which "*" stands for all."""
         self.deciding: dict[asyncio.Task[Any] | None, str] = {}
-        """The session that each task is holding up with a hook."""
+        """The session that waits for each task that is running a hook."""
+
+    def of(self, op: str) -> list[Hook]:
+        return [hook for names, hook in self.registered if op in names or "*" in names]
 
     async def run(self, proposal: Proposal, clock: Clock, timeout: int) -> bytes:
         """The op's encoded arguments after all its hooks. A hook that fails refuses the op."""
@@ -45,21 +45,12 @@ class Hooks:
         timer = clock.call_later(timeout / 1000, lambda: deadline.reschedule(0))
         self.deciding[task] = proposal.session
         try:
-            async with deadline:
-                for hook in self.by_op[proposal.name]:
-                    if await hook(proposal) is not None:
-                        raise Misuse("A hook returns nothing: change op.args, or raise.")
-            return orjson.dumps(proposal.args)
-        except SessionwireError as refusal:
-            # The codes that make a client send the op again would have it do so for ever.
-            final = refusal.code not in CLOSING and refusal.code != "gone"
-            message = str(refusal.message).encode(errors="replace")[:1000].decode(errors="ignore")
-            raise SessionwireError(refusal.code if final else "forbidden", message) from None
-        except Exception:
-            logger.exception("A hook failed on %s in session %s", proposal.name, proposal.session)
-            raise TransientRefusal(
-                "damaged", "The server could not check this op. Its log says why."
-            ) from None
+            with calling_app(f"A hook failed on {proposal.name} in session {proposal.session}"):
+                async with deadline:
+                    for hook in self.of(proposal.name):
+                        if await hook(proposal) is not None:
+                            raise Misuse("A hook returns nothing: change op.args, or raise.")
+                return orjson.dumps(proposal.args)
         finally:
             timer.cancel()
             del self.deciding[task]

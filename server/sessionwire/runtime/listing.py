@@ -31,42 +31,44 @@ def summary_of(row: SummaryRow) -> dict[str, Any]:
 
 async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> dict[str, Any]:
     ids, prefixes = granted_within(who, query.prefix)
-    place = shown = _read_cursor(query.cursor)  # A cursor names a session, so it must be granted.
+    position = shown = _read_cursor(
+        query.cursor
+    )  # A cursor names a session, so it must be granted.
     count = query.limit + 1 if query.label is None else ROWS_PER_READ
     page: list[dict[str, Any]] = []
-    room, rows_read = PAGE_BYTES, 0
+    bytes_left, rows_read = PAGE_BYTES, 0
     with store_errors():
         named = await store.find_sessions(ids)
         while rows_read < MAX_ROWS_READ:
-            rows = {row.session: row for row in named if not place or _place(row) < place}
+            rows = {row.session: row for row in named if not position or _sort_key(row) < position}
             for prefix in prefixes:
                 rows |= {
-                    row.session: row for row in await store.list_sessions(prefix, place, count)
+                    row.session: row for row in await store.list_sessions(prefix, position, count)
                 }
-            for row in sorted(rows.values(), key=_place, reverse=True)[:count]:
+            for row in sorted(rows.values(), key=_sort_key, reverse=True)[:count]:
                 summary = summary_of(row)
                 labelled = query.label is None or query.label in summary.get("labels", ())
                 if not is_listed(who, query.prefix, row.session):
-                    place = _place(row)
+                    position = _sort_key(row)
                     continue
                 if labelled:
-                    room -= len(row.summary) + 256
-                    if len(page) == query.limit or (page and room < 0):
+                    bytes_left -= len(row.summary) + 256
+                    if len(page) == query.limit or (page and bytes_left < 0):
                         return _page(page, shown)
                     page.append(summary)
-                place = shown = _place(row)
+                position = shown = _sort_key(row)
             if len(rows) < count:
                 return _page(page, None)
             rows_read, count = rows_read + count, ROWS_PER_READ
-    return _page(page, place)
+    return _page(page, position)
 
 
-def _place(row: SummaryRow) -> tuple[int, str]:
+def _sort_key(row: SummaryRow) -> tuple[int, str]:
     return row.active, row.session
 
 
-def _page(summaries: list[dict[str, Any]], place: tuple[int, str] | None) -> dict[str, Any]:
-    return {"sessions": summaries, "cursor": place and f"{place[0]}~{place[1]}"}
+def _page(summaries: list[dict[str, Any]], position: tuple[int, str] | None) -> dict[str, Any]:
+    return {"sessions": summaries, "cursor": position and f"{position[0]}~{position[1]}"}
 
 
 def _read_cursor(cursor: str | None) -> tuple[int, str] | None:

@@ -1,6 +1,6 @@
 """One server's figures for Prometheus. No label holds a session, a subject or any content."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily
@@ -9,7 +9,7 @@ COMMIT_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1,
 
 
 class Metrics:
-    def __init__(self, sessions_loaded: Callable[[], int]) -> None:
+    def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         # Plain numbers, since a Counter takes a lock for each op.
         self.ops = dict.fromkeys(("applied", "duplicate", "refused"), 0)
@@ -17,8 +17,8 @@ class Metrics:
         self.connections = Gauge(
             "sessionwire_connections", "Open sockets and event streams.", registry=registry
         )
-        Gauge("sessionwire_sessions_loaded", "Sessions in memory.", registry=registry).set_function(
-            sessions_loaded
+        self.sessions_loaded = Gauge(
+            "sessionwire_sessions_loaded", "Sessions in memory.", registry=registry
         )
         self.commits = Histogram(
             "sessionwire_commit_seconds",
@@ -41,7 +41,7 @@ class Metrics:
         registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
-        yield _counter("ops", "Ops that had their turn in a session.", "outcome", self.ops)
+        yield _counter("ops", "Ops that were decided.", "outcome", self.ops)
         yield _counter("subscriptions", "Subscriptions begun.", "start", self.subscriptions)
 
 

@@ -57,7 +57,7 @@ def pack(messages: Sequence[bytes], room: int = FRAME_ROOM) -> list[bytes]:
 
 
 class _Bulk:
-    """A long answer and the live messages behind it. It doesn't count as falling behind."""
+    """A long answer, which doesn't count as backlog, and the live messages behind it."""
 
     def __init__(self, messages: Sequence[bytes], more: AsyncIterator[list[bytes]] | None) -> None:
         self.runs = deque(pack(messages))
@@ -70,7 +70,7 @@ class _Bulk:
 
 
 class Flusher:
-    """Flushes every outbox that has news, in one callback at the end of the loop's turn."""
+    """Flushes every outbox that has new messages, in one callback at the end of the loop's turn."""
 
     def __init__(self) -> None:
         self.waiting: list[Outbox] = []
@@ -123,7 +123,7 @@ class Outbox:
         self._bytes = 0
         self._scheduled = False
         self._fetching: asyncio.Task[None] | None = None
-        self._frame_bytes = 0  # Of the latest frame, which a socket that lags still holds.
+        self._frame_bytes = 0  # The latest frame's size. A lagging socket still holds it.
         self.closed = False
         self.payer: Payer | None = None
 
@@ -143,7 +143,7 @@ class Outbox:
         if self.closed:
             return
         if not self._scheduled:
-            # Only what a flush has left over counts: a burst alone says nothing about the reader.
+            # Count only what the last flush left, since a burst doesn't show a slow reader.
             if self._bytes > self._limit:
                 self._overflow()
                 return

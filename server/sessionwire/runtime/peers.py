@@ -1,26 +1,26 @@
 """Each node tells the others of its members and its handlers, and keeps a copy of theirs.
 
-Calls are numbered, and a node that has missed one asks for the whole roll. A node that has either
-calls at least once a beat, so that those of a dead node leave by themselves.
+Updates are numbered, and a node that has missed one asks for a full one. A node with members or
+handlers sends an update at least every heartbeat, so that a dead node's members can be dropped.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec import Raw, Struct, json
 
-from sessionwire.kernel import Registry
-from sessionwire.protocol.clock import Cancellable, Clock
+from sessionwire.kernel.transaction import Workers
+from sessionwire.protocol.clock import Clock
 from sessionwire.records import StoreDamaged
 from sessionwire.storage import Notifications, StoreFailed
 
-BEAT_SECONDS = 2
-SILENT_BEATS = 4  # Counted, not timed: a node that was frozen itself must not drop the others.
-EVERYONE = "*"
+HEARTBEAT_SECONDS = 2
+MAX_MISSED_HEARTBEATS = 4  # Counted, not timed: a node that was frozen must not drop the others.
+_EVERYONE = "*"
 
-Seat = tuple[str, str]
+MemberKey = tuple[str, str]
 """A session and a connection."""
 
 
@@ -31,20 +31,21 @@ class Member(Struct):
     """It stays encoded, since decoded it could take forty times the memory."""
 
 
-class _Call(Struct):
+class _Update(Struct, rename={"is_full": "is_whole", "wants_full_from": "asks"}):
+    """Nodes of two releases exchange these during a rolling deploy, so the keys are fixed."""
+
     number: int
-    is_whole: bool
-    changes: list[tuple[Seat, Member | None]]
-    asks: set[str]
-    """The nodes whose whole roll is wanted."""
+    is_full: bool
+    changes: list[tuple[MemberKey, Member | None]]
+    wants_full_from: set[str]
     handled: set[str]
 
 
 @dataclass(slots=True)
-class _Roll:
+class _Peer:
     number: int = 0
-    silent_beats: int = 0
-    members: dict[Seat, Member] = field(default_factory=dict)
+    missed_heartbeats: int = 0
+    members: dict[MemberKey, Member] = field(default_factory=dict)
     handled: set[str] = field(default_factory=set)
 
 
@@ -52,33 +53,31 @@ class Peers:
     def __init__(
         self,
         notifications: Notifications,
-        node: str,
+        node_id: str,
         clock: Clock,
-        registry: Registry,
-        show: Callable[[str, str, Member | None], None],
+        workers: Workers,
+        on_member: Callable[[str, str, Member | None], None],
     ) -> None:
-        self._notifications, self._node, self._clock = notifications, node, clock
-        self._registry, self._show = registry, show
-        self._own = _Roll()
-        self._others: dict[str, _Roll] = {}
-        self._changes: dict[Seat, Member | None] = {}
-        self._asks: set[str] = set()
-        self._owes_whole = False
+        self._notifications, self._node_id, self._clock = notifications, node_id, clock
+        self._workers, self._on_member = workers, on_member
+        self._own = _Peer()
+        self._others: dict[str, _Peer] = {}
+        self._changes: dict[MemberKey, Member | None] = {}
+        self._wants_full_from: set[str] = set()
+        self._owes_full = False
         self._due = asyncio.Event()
-        self._next_beat: Cancellable
 
-    def start(self) -> None:
-        self._calling = asyncio.create_task(self._keep_calling())
-        self._beat()
-        self.ask(EVERYONE)
+    def start(self) -> list[Callable[[], Awaitable[None]]]:
+        """Returns the loops that the caller has to run."""
+        self._heartbeat()
+        self.resync()
+        return [self._keep_publishing]
 
     async def stop(self) -> None:
-        self._next_beat.cancel()
-        self._calling.cancel()
-        await asyncio.wait([self._calling])
+        self._next_heartbeat.cancel()
         if self._changes:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._call(), 1)
+                await asyncio.wait_for(self._publish(), 1)
 
     def announce(self, session: str, connection: str, member: Member | None) -> None:
         if member:
@@ -88,62 +87,56 @@ class Peers:
         self._changes[session, connection] = member
         self._due.set()
 
-    def ask(self, node: str) -> None:
-        self._asks.add(node)
+    def resync(self, node: str = _EVERYONE) -> None:
+        self._wants_full_from.add(node)
         self._due.set()
 
-    def hear(self, node: str, message: bytes) -> None:
-        call = json.decode(message, type=_Call)
-        roll = self._others.setdefault(node, _Roll())
-        changes = dict(call.changes)
-        if call.is_whole:
-            changes = dict.fromkeys(roll.members) | changes
-        elif call.number != roll.number + 1:
-            self.ask(node)
-        if call.is_whole or call.number == roll.number + 1:
-            roll.number = call.number
-        roll.silent_beats, roll.handled = 0, call.handled
-        self._apply(roll, changes)
-        if not call.asks.isdisjoint((self._node, EVERYONE)):
-            self._owes_whole = True
+    def receive(self, node: str, message: bytes) -> None:
+        update = json.decode(message, type=_Update)
+        peer = self._others.setdefault(node, _Peer())
+        changes = dict(update.changes)
+        if update.is_full:
+            changes = dict.fromkeys(peer.members) | changes
+        if update.is_full or update.number == peer.number + 1:
+            peer.number = update.number
+        else:
+            self.resync(node)
+        peer.missed_heartbeats, peer.handled = 0, update.handled
+        self._apply(peer, changes)
+        if not update.wants_full_from.isdisjoint((self._node_id, _EVERYONE)):
+            self._owes_full = True
             self._due.set()
 
-    def _apply(self, roll: _Roll, changes: dict[Seat, Member | None]) -> None:
-        for seat, member in changes.items():
-            known = roll.members.pop(seat, None)
-            if member != known:
-                self._show(*seat, member)
+    def _apply(self, peer: _Peer, changes: dict[MemberKey, Member | None]) -> None:
+        for key, member in changes.items():
+            if member != peer.members.pop(key, None):
+                self._on_member(*key, member)
             if member:
-                roll.members[seat] = member
+                peer.members[key] = member
         elsewhere = (other.handled for other in self._others.values())
-        self._registry.handled_anywhere = self._registry.handled.union(*elsewhere)
+        self._workers.handled_anywhere = self._workers.handled.union(*elsewhere)
 
-    def _beat(self) -> None:
-        self._next_beat = self._clock.call_later(BEAT_SECONDS, self._beat)
-        if self._own.members or self._registry.handled or self._asks:
+    def _heartbeat(self) -> None:
+        self._next_heartbeat = self._clock.call_later(HEARTBEAT_SECONDS, self._heartbeat)
+        if self._own.members or self._workers.handled or self._wants_full_from:
             self._due.set()
-        for node, roll in list(self._others.items()):
-            roll.silent_beats += 1
-            if roll.silent_beats >= SILENT_BEATS:
-                self._apply(self._others.pop(node), dict.fromkeys(roll.members))
+        for node, peer in list(self._others.items()):
+            peer.missed_heartbeats += 1
+            if peer.missed_heartbeats >= MAX_MISSED_HEARTBEATS:
+                self._apply(self._others.pop(node), dict.fromkeys(peer.members))
 
-    async def _keep_calling(self) -> None:
+    async def _keep_publishing(self) -> None:
         while await self._due.wait():
             self._due.clear()
-            await self._call()
+            await self._publish()
 
-    async def _call(self) -> None:
-        self._own.number += 1
-        changes = self._own.members if self._owes_whole else self._changes
-        call = _Call(
-            self._own.number,
-            self._owes_whole,
-            list(changes.items()),
-            self._asks,
-            self._registry.handled,
-        )
-        self._changes, self._asks, self._owes_whole = {}, set(), False
+    async def _publish(self) -> None:
+        own, is_full, wanted = self._own, self._owes_full, self._wants_full_from
+        own.number += 1
+        changes = own.members if is_full else self._changes
+        update = _Update(own.number, is_full, list(changes.items()), wanted, self._workers.handled)
+        self._changes, self._wants_full_from, self._owes_full = {}, set(), False
         try:
-            await self._notifications.publish(json.encode(call), self._node)
-        except (StoreFailed, StoreDamaged):  # The gap in the numbers makes the others ask.
-            self._asks |= call.asks
+            await self._notifications.publish(json.encode(update), self._node_id)
+        except (StoreFailed, StoreDamaged):  # The others notice the gap in the numbers, and resync.
+            self._wants_full_from |= wanted

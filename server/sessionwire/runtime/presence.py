@@ -3,8 +3,8 @@
 from msgspec import Raw
 from msgspec.json import encode
 
-from sessionwire.kernel import Registry
 from sessionwire.kernel.access import Identity
+from sessionwire.kernel.transaction import Workers
 from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.storage import Notifications
@@ -15,15 +15,15 @@ from .peers import Member, Peers
 
 class Presences:
     def __init__(
-        self, notifications: Notifications, node: str, clock: Clock, registry: Registry
+        self, notifications: Notifications, node: str, clock: Clock, workers: Workers
     ) -> None:
         self._members: dict[str, dict[str, Member]] = {}
-        self._feeds: dict[str, dict[str, Feed]] = {}  # Of the members on this node.
-        self.peers = Peers(notifications, node, clock, registry, self._show)
+        self._feeds: dict[str, dict[str, Feed]] = {}  # Those of the members on this node.
+        self.peers = Peers(notifications, node, clock, workers, self._update)
 
     def set(self, session: str, connection: str, who: Identity, data: Raw, outbox: Feed) -> None:
         member = Member(who.sub, who.role, data)
-        self._show(session, connection, member)
+        self._update(session, connection, member)
         self.peers.announce(session, connection, member)
         feeds = self._feeds.setdefault(session, {})
         if connection not in feeds:
@@ -34,10 +34,10 @@ class Presences:
         del self._feeds[session][connection]
         if not self._feeds[session]:
             del self._feeds[session]
-        self._show(session, connection, None)
+        self._update(session, connection, None)
         self.peers.announce(session, connection, None)
 
-    def _show(self, session: str, connection: str, member: Member | None) -> None:
+    def _update(self, session: str, connection: str, member: Member | None) -> None:
         members = self._members.setdefault(session, {})
         if member:
             members[connection] = member

@@ -11,37 +11,37 @@ from sessionwire.protocol.clock import Clock, sleep
 from sessionwire.records import StoreDamaged
 from sessionwire.storage import Store, StoreFailed
 
+from .clock import TimeSlice
 from .listing import summary_of
-from .requests import SLICE_SECONDS
 
 INTERVAL_SECONDS = 0.25
 
-Tell = Callable[[dict[str, Any]], None]
+Listener = Callable[[dict[str, Any]], None]
 
 
 class Watches:
-    """Watchers are found by what they match, so a change costs nothing for the others."""
+    """Watchers are indexed by id and prefix, so a change costs only those that match it."""
 
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store = store
         self._clock = clock
-        # By the length that a key covers (None for a whole id), then by the key.
-        self._watchers: defaultdict[int | None, dict[str, dict[Tell, None]]] = defaultdict(dict)
+        # By the prefix's length (None for a whole id), then by the prefix or the id.
+        self._watchers: defaultdict[int | None, dict[str, dict[Listener, None]]] = defaultdict(dict)
         self._changed: set[str] = set()
-        self._erased: set[str] = set()  # Those of the changed that may no longer be there.
-        self._telling: asyncio.Task[None] | None = None
+        self._erased: set[str] = set()  # The changed sessions that may no longer be stored.
+        self._notifying: asyncio.Task[None] | None = None
 
-    def add(self, who: Identity, prefix: str, tell: Tell) -> Callable[[], None]:
-        """Call `tell` with each new summary, until the returned function is called."""
+    def add(self, who: Identity, prefix: str, notify: Listener) -> Callable[[], None]:
+        """Call `notify` with each new summary, until the returned function is called."""
 
-        def tell_if_listed(summary: dict[str, Any]) -> None:
+        def notify_if_listed(summary: dict[str, Any]) -> None:
             if is_listed(who, prefix, summary["session"]):
-                tell(summary)
+                notify(summary)
 
         def remove() -> None:
             for length, key in keys:
                 watchers = self._watchers[length]
-                del watchers[key][tell_if_listed]
+                del watchers[key][notify_if_listed]
                 if not watchers[key]:
                     del watchers[key]
                 if not watchers:
@@ -50,13 +50,13 @@ class Watches:
         ids, prefixes = granted_within(who, prefix)
         keys = [(None, id) for id in ids] + [(len(start), start) for start in prefixes]
         for length, key in keys:
-            self._watchers[length].setdefault(key, {})[tell_if_listed] = None
+            self._watchers[length].setdefault(key, {})[notify_if_listed] = None
         return remove
 
     def changed(self, session: str) -> None:
         if self._watchers and session not in self._changed and any(self._watching(session)):
             self._changed.add(session)
-            self._telling = self._telling or asyncio.create_task(self._tell())
+            self._notifying = self._notifying or asyncio.create_task(self._notify_until_quiet())
 
     def erased(self, session: str) -> None:
         self.changed(session)
@@ -64,25 +64,22 @@ class Watches:
             self._erased.add(session)
 
     async def stop(self) -> None:
-        if self._telling:
-            self._telling.cancel()
-            await asyncio.wait([self._telling])
+        if self._notifying:
+            self._notifying.cancel()
+            await asyncio.wait([self._notifying])
 
-    def _watching(self, session: str) -> Iterator[Tell]:
+    def _watching(self, session: str) -> Iterator[Listener]:
         for length, watchers in self._watchers.items():
             yield from watchers.get(session[:length], ())
 
-    async def _tell_all(self, summaries: dict[str, dict[str, Any]]) -> None:
-        now = self._clock.monotonic
-        slice_ends = now() + SLICE_SECONDS
+    async def _notify_all(self, summaries: dict[str, dict[str, Any]]) -> None:
+        time_slice = TimeSlice(self._clock)
         for session, summary in summaries.items():
-            for tell in set(self._watching(session)):
-                tell(summary)
-            if now() > slice_ends:
-                await asyncio.sleep(0)
-                slice_ends = now() + SLICE_SECONDS
+            for notify in set(self._watching(session)):
+                notify(summary)
+            await time_slice.yield_if_over()
 
-    async def _tell(self) -> None:
+    async def _notify_until_quiet(self) -> None:
         while self._changed:
             sessions, self._changed = self._changed, set()
             erased, self._erased = self._erased, set()
@@ -92,9 +89,9 @@ class Watches:
                     summaries = {id: {"session": id, "status": "gone"} for id in erased}
                     for row in await self._store.find_sessions(sessions):
                         summaries[row.session] = summary_of(row)
-                    await self._tell_all(summaries)
+                    await self._notify_all(summaries)
             except StoreFailed:
                 self._changed |= sessions
                 self._erased |= erased
             await pause
-        self._telling = None
+        self._notifying = None

@@ -20,15 +20,16 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sessionwire import logs
+from sessionwire.features.custom import AppFeature
 from sessionwire.features.forms.registering import registered_form
 from sessionwire.features.workflows.agents import register_agent
-from sessionwire.kernel import Registry
 from sessionwire.kernel.access import check_subject
+from sessionwire.kernel.lifecycle import TIMEOUT_EVENT
+from sessionwire.kernel.transaction import Environment, Workers
 from sessionwire.protocol.clock import Clock, SystemClock
 from sessionwire.protocol.encoding import check_session_id
 from sessionwire.protocol.errors import quote
-from sessionwire.protocol.frames import Role
-from sessionwire.protocol.ops import EVENT_NAMES, OPS
+from sessionwire.protocol.ops import Role
 from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.queries import CrossSessionQuery, SessionsQuery, WorkflowsQuery
 from sessionwire.runtime import Runtime, copying, query_across_sessions
@@ -49,7 +50,9 @@ from sessionwire.transport.http.calls import AddedRoute, Call
 from sessionwire.transport.http.routing import check_reachable, router
 
 from .cache import Cache
+from .features import built_in_features
 from .handlers import Handlers, check_callable, is_async
+from .invocation import Invocation
 from .local import SERVER, check_not_deciding
 from .mounting import beside
 from .sessions import LocalSessions
@@ -96,8 +99,8 @@ class Sessionwire:
         self._is_open = open
         self._clock = clock or SystemClock()
         self._node_clock = NodeClock(self._clock)
-        self._registry = Registry()
-        self._handlers = Handlers(self._registry, loaded.max_running_jobs)
+        self._features, self._workers = built_in_features(), Workers()
+        self._handlers = Handlers(self._workers, loaded.max_running_jobs)
         self._hooks = Hooks()
         self._routes: list[AddedRoute] = []
         self._running: _Parts | None = None
@@ -110,11 +113,11 @@ class Sessionwire:
         """The server runs inside this block. An app that mounts it takes this as its lifespan."""
         if self._running:
             raise RuntimeError("This server is running already. Enter its lifespan only once.")
-        runtime = Runtime(
-            self._store, self._settings, self._node_clock, self._registry, self._hooks
-        )
+        env = Environment(self._settings, self._features, self._workers)
+        runtime = Runtime(self._store, env, self._node_clock, self._hooks)
         connections = Connections(runtime, Authenticator(runtime, self._auth))
-        sessions, runner = LocalSessions(runtime), Runner(runtime, self._handlers)
+        sessions = LocalSessions(runtime)
+        runner = Runner(runtime, partial(Invocation, runtime, self._handlers))
         async with runtime.running():
             routes = router(connections, self._routes, runner.waiters)
             shutdown = Shutdown(runner, connections, self._settings.shutdown_grace / 1000)
@@ -143,6 +146,10 @@ class Sessionwire:
 
     # Registering
 
+    def feature(self, name: str, state_type: type[T]) -> AppFeature[T]:
+        """Add `state[name]` to every session. Its type is a dataclass or a Pydantic model."""
+        return AppFeature(self._features, name, state_type)
+
     def reply(self, handler: HandlerT) -> HandlerT:
         """Call `handler(session, message)` whenever a user writes, retries or responds."""
         self._handlers.set_reply(handler)
@@ -150,7 +157,8 @@ class Sessionwire:
 
     def on(self, *events: str) -> Callable[[HandlerT], HandlerT]:
         """Call `handler(session, event)` after each event with one of these names."""
-        _check_names("on", events, EVENT_NAMES)
+        known = [name for feature in self._features.all for name in feature.events]
+        _check_names("on", events, [*known, TIMEOUT_EVENT])
 
         def register(handler: HandlerT) -> HandlerT:
             for event in dict.fromkeys(events):
@@ -161,13 +169,12 @@ class Sessionwire:
 
     def before(self, *ops: str) -> Callable[[HookT], HookT]:
         """Call `hook(proposal)` before each client's op with one of these names, or any for "*"."""
-        _check_names("before", ops, [*OPS, "*"])
+        _check_names("before", ops, [*self._features.ops, "*"])
 
         def register(hook: HookT) -> HookT:
             check_callable(hook, "op")
             call: Hook = hook if is_async(hook) else partial(self._handlers.hook_in_thread, hook)  # type: ignore[assignment]
-            for name in OPS if "*" in ops else dict.fromkeys(ops):
-                self._hooks.by_op.setdefault(name, []).append(call)
+            self._hooks.registered.append((ops, call))
             return hook
 
         return register
@@ -184,7 +191,8 @@ class Sessionwire:
 
     def register_form(self, form_type: str, schema: Mapping[str, Any] | type) -> None:
         """Give this `formType` a JSON Schema, or a Pydantic model. Clients can't replace it."""
-        self._registry.forms[form_type] = registered_form(form_type, schema, self._settings)
+        form = registered_form(form_type, schema, self._settings)
+        self._features.by_name["forms"].definitions[form_type] = form
 
     def register_agent(
         self,
@@ -195,7 +203,9 @@ class Sessionwire:
         quick: Sequence[str] = (),
     ) -> None:
         """What greetings say of an agent. `commands` are names, or names with descriptions."""
-        register_agent(self._registry, name, title, commands, quick)
+        register_agent(
+            self._features.by_name["workflows"].definitions, name, title, commands, quick
+        )
 
     # Using it
 
@@ -267,7 +277,7 @@ class Sessionwire:
         """End a subject's connections, and the tokens that it has been given so far."""
         check_subject(sub)
         parts = self._parts()
-        await parts.sessions.on_loop(parts.connections.runtime.revoke(sub))
+        await parts.sessions.on_loop(parts.connections.runtime.revocations.revoke(sub))
 
     async def _whole(self, work: Callable[..., Coroutine[Any, Any, T]], id: str, *args: Any) -> T:
         check_session_id(id)

@@ -1,18 +1,20 @@
 """Reading all that a store holds, to find damage before a user does."""
 
 from collections.abc import Callable
-from typing import Protocol, get_args
+from typing import Protocol
 
 import orjson
 from msgspec import Struct
 
+from sessionwire.kernel.archive import KERNEL_ROW_KINDS
 from sessionwire.kernel.envelope import decode_record
 from sessionwire.kernel.session import Session
-from sessionwire.records import Entry, Kind, Lookup, Row, RowRange, Stored, StoreDamaged
-from sessionwire.runtime.tombstones import is_tombstone
-from sessionwire.settings import Settings
+from sessionwire.records import Entry, Lookup, Row, RowRange, Stored, StoreDamaged
+from sessionwire.runtime.erasure import is_tombstone
 from sessionwire.storage.key_ids import KEY_IDS, check_keys
 from sessionwire.storage.keys import Keys
+
+from .features import default_environment
 
 PAGE_BYTES = 16 * 2**20
 
@@ -70,7 +72,7 @@ async def check(view: View, keys: Keys | None, report: Callable[[int, int], None
 
 class _Checker:
     def __init__(self, view: View, keys: Keys | None) -> None:
-        self._view, self._settings = view, Settings()
+        self._view, self._env = view, default_environment()
         self._decrypt = keys.decrypt if keys else lambda place, record: record
 
     async def check(self, id: str) -> None:
@@ -82,12 +84,13 @@ class _Checker:
             for entry in entries:
                 decode_record(self._decrypt((id, "log", ""), entry.body))
             rev = entries[-1].rev
-        for kind in get_args(Kind):
-            span = RowRange(kind, max_bytes=PAGE_BYTES)
-            while rows := await self._view.read_archive(id, span):
+        kinds = [kind for feature in self._env.features.all for kind in feature.row_kinds]
+        for kind in (*kinds, *KERNEL_ROW_KINDS):
+            rest = RowRange(kind, max_bytes=PAGE_BYTES)
+            while rows := await self._view.read_archive(id, rest):
                 for row in rows:
                     orjson.loads(decode_record(self._decrypt((id, kind, row.key), row.body)))
-                span = span._replace(before=rows[-1].rank)
+                rest = rest._replace(before=rows[-1].rank)
 
     async def _replay(self, id: str) -> None:
         def decrypted(part: str, entry: Entry) -> Entry:
@@ -96,4 +99,4 @@ class _Checker:
         rev, wake, checkpoint, tail, _ = await self._view.load(id)
         checkpoint = checkpoint and decrypted("checkpoint", checkpoint)
         stored = Stored(rev, wake, checkpoint, [decrypted("log", entry) for entry in tail])
-        Session(id, self._settings).restore(stored)
+        Session(id, self._env).restore(stored)

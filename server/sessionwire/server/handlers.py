@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from sessionwire.kernel import Registry
 from sessionwire.kernel.access import is_trusted
 from sessionwire.kernel.internal_state import Job
-from sessionwire.kernel.registry import REPLY
+from sessionwire.kernel.jobs import REPLY
+from sessionwire.kernel.transaction import Workers
 from sessionwire.runtime.hooks import Proposal
 from sessionwire.session import blocking
 from sessionwire.session.session import Session
@@ -32,8 +32,8 @@ def check_callable(function: Callable[..., object], *parameters: str) -> None:
 
 
 class Handlers:
-    def __init__(self, registry: Registry, threads_per_user: int) -> None:
-        self._registry = registry
+    def __init__(self, workers: Workers, threads_per_user: int) -> None:
+        self._workers = workers
         self._reply: Handler | None = None
         self._by_event: dict[str, list[Handler]] = {}
         self.threads = Threads(threads_per_user)
@@ -53,8 +53,8 @@ class Handlers:
         self._register(event)
 
     def _register(self, name: str) -> None:
-        self._registry.handled.add(name)
-        self._registry.handled_anywhere.add(name)
+        self._workers.handled.add(name)
+        self._workers.handled_anywhere.add(name)
 
     def hook_in_thread(self, hook: Callable[..., object], op: Proposal) -> Awaitable[object]:
         return self._hook_threads.run(None if is_trusted(op.who) else op.who.sub, hook, op)

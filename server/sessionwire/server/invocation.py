@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from functools import partial
 
-from sessionwire.features.chat import handler_failures
-from sessionwire.kernel.jobs import RUN_IS_OVER
-from sessionwire.kernel.leases import Work
+from sessionwire.features.chat.replies import ANSWER_FAILED, fail_if_unanswered
+from sessionwire.kernel.leases import RUN_IS_OVER, Work
 from sessionwire.protocol import Event, SessionwireError
-from sessionwire.runtime import AwaitableCaller, Runtime
-from sessionwire.runtime.requests import JobRequest
+from sessionwire.runtime import Runtime
+from sessionwire.runtime.jobs.requests import submit_rule
 from sessionwire.session.replica import Replica
 
 from .handlers import Handlers
@@ -22,7 +22,7 @@ MAX_CRASHES = 4
 
 
 class Invocation:
-    """Its task gives what to tell the person, if a handler raised or the job is given up."""
+    """The `Invocation` that the job runner supervises."""
 
     def __init__(
         self, runtime: Runtime, handlers: Handlers, session: str, run: str, work: Work
@@ -30,20 +30,28 @@ class Invocation:
         self._runtime, self._handlers, self._id, self._job = runtime, handlers, session, work.job
         replica = Replica(session)
         self.backend = LocalBackend(runtime, replica, run)
-        if work.subject is None or isinstance(work.subject, Event):
+        if work.argument is None or isinstance(work.argument, Event):
             self._session = HandlerSession(replica, self.backend)
         else:
-            self._session = ReplySession(replica, self.backend, work.subject)
-        self.task = asyncio.create_task(self._call_all(work.subject))
+            self._session = ReplySession(replica, self.backend, work.argument)
+        self.task = asyncio.create_task(self._call_all(work.argument))
         self.task.add_done_callback(lambda _: self._close())
 
-    def waits_in(self) -> str | None:
-        """The message in which a handler awaits a person's response, and nothing else."""
+    def waits_for(self) -> str | None:
         return self._session._waits_in() if self.backend.is_idle() else None
 
-    async def _call_all(self, subject: object) -> str | None:
+    def release_thread(self) -> None:
+        self._handlers.threads.set_aside(self.task)
+
+    def hold_requests(self, on_request: Callable[[], None]) -> None:
+        self.backend.hold(on_request)
+
+    def resume_as(self, run: str) -> None:
+        self.backend.set_run(run)
+
+    async def _call_all(self, argument: object) -> str | None:
         job, failure = self._job, None
-        if subject is None:
+        if argument is None:
             return None
         where, handlers = (
             f"{job['name']} {job['seq']} of session {self._id}",
@@ -53,11 +61,11 @@ class Invocation:
             why = "it was cut off too often" if handlers else "no node has had a handler for a day"
             logger.error("The job for %s is given up: %s", where, why)
             self._runtime.metrics.handler_failures.inc()
-            return handler_failures.ANSWER_FAILED
+            return ANSWER_FAILED
         await self.backend.join()
         for handler in handlers:
             try:
-                await self._handlers.call(handler, self._session, subject, job.get("by"))
+                await self._handlers.call(handler, self._session, argument, job.get("by"))
             except (Exception, SystemExit, asyncio.CancelledError) as error:
                 # A handler also gets CancelledError from awaiting a task that was cancelled.
                 if isinstance(error, asyncio.CancelledError) and self.task.cancelling():
@@ -79,5 +87,5 @@ class Invocation:
         logger.error("A handler used session %s after it returned. Use wire.session().", self._id)
         self._runtime.metrics.handler_failures.inc()
         if "replyTo" in self._job:
-            report = partial(handler_failures.report_if_unanswered, self._job["replyTo"])
-            self._runtime.submit(JobRequest(AwaitableCaller(), self._id, "", report, bool))
+            report = partial(fail_if_unanswered, self._job["replyTo"])
+            submit_rule(self._runtime, self._id, "", report)

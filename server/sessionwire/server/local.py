@@ -93,7 +93,7 @@ class LocalBackend:
         message = SendOp(self._session, "", name, self._copy(args))
         if expect is not None:
             message.expect = orjson.loads(encode(encode_expect(expect, depth)))
-        op = parse_op(name, message.args, depth)
+        op = parse_op(name, message.args, depth, self._runtime.features.ops)
         message.id = f"#{self._writer}:{next(self._numbers)}"
         try:
             encoded = encode(message)
@@ -109,7 +109,9 @@ class LocalBackend:
             fresh = (
                 unused.pop()
                 if unused
-                else parse_op(name, orjson.loads(encoded).get("args", {}), depth)
+                else parse_op(
+                    name, orjson.loads(encoded).get("args", {}), depth, self._runtime.features.ops
+                )
             )
             return OpRequest(self, SERVER, message, fresh, encoded, True, self._run)
 
@@ -118,7 +120,10 @@ class LocalBackend:
     def query(self, name: str, args: Args) -> asyncio.Future[Any]:
         self._check_usable()
         values = {key: orjson.loads(bytes(encode_value(key, v, 1))) for key, v in args.items()}
-        query, id = parse_query(name, values), secrets.token_urlsafe(9)
+        query, id = (
+            parse_query(name, values, self._runtime.features.queries),
+            secrets.token_urlsafe(9),
+        )
         if isinstance(query, CrossSessionQuery):
             raise SessionwireError("invalid", f"This query has no session. Use wire.{name}().")
         return self._send(id, lambda: QueryRequest(self, self._session, id, query))

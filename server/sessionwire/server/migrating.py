@@ -4,9 +4,9 @@ from functools import partial
 from pathlib import Path
 
 from sessionwire.kernel.session import Session
+from sessionwire.kernel.transaction import Environment
 from sessionwire.records import StoreDamaged
-from sessionwire.runtime.tombstones import is_tombstone
-from sessionwire.settings import Settings
+from sessionwire.runtime.erasure import is_tombstone
 from sessionwire.storage import Sessions
 from sessionwire.storage.bulk import TABLES, Insert, Report
 from sessionwire.storage.encryption import EncryptedSessions
@@ -15,6 +15,8 @@ from sessionwire.storage.postgres import bulk as postgres
 from sessionwire.storage.postgres.locking import exclusive, fence
 from sessionwire.storage.postgres.snapshot import Snapshot, snapshot
 from sessionwire.storage.sqlite import bulk as sqlite
+
+from .features import default_environment
 
 
 async def to_postgres(path: Path, url: str, report: Report) -> int:
@@ -28,7 +30,9 @@ async def to_sqlite(url: str, path: Path, keys: Keys | None, report: Report) -> 
     """Returns the number of sessions. With `keys`, an encrypted store takes less room."""
     async with exclusive(url) as lock_holder, snapshot(url) as source:
         sessions = EncryptedSessions(source, keys) if keys else source
-        with sqlite.loading(path, partial(_is_sensitive, sessions, Settings())) as insert:
+        with sqlite.loading(
+            path, partial(_is_sensitive, sessions, default_environment())
+        ) as insert:
             count = await _copy(source, insert, report)
             await fence(url)
             # This raises if the lock was lost, in which case a server may have written meanwhile.
@@ -48,9 +52,9 @@ async def _copy(source: sqlite.Dump | Snapshot, insert: Insert, report: Report) 
     return sessions
 
 
-async def _is_sensitive(sessions: Sessions, settings: Settings, id: str) -> bool:
+async def _is_sensitive(sessions: Sessions, env: Environment, id: str) -> bool:
     """SQLite pads the rows of such a session. An unreadable session is padded too, to be safe."""
-    session = Session(id, settings)
+    session = Session(id, env)
     try:
         session.restore(await sessions.load(id))
         return bool(session.internal["sensitive"])

@@ -4,7 +4,7 @@ from copy import deepcopy
 from traceback import walk_tb
 from typing import Any
 
-from sessionwire.features.chat.handler_failures import ANSWER_FAILED
+from sessionwire.features.chat.replies import ANSWER_FAILED
 from sessionwire.protocol import Message, SessionwireError
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import MessageType

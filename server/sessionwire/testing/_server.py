@@ -8,7 +8,7 @@ from typing import Any
 from starlette.routing import Mount
 
 from sessionwire.client import blocking
-from sessionwire.protocol.frames import Role
+from sessionwire.protocol.ops import Role
 from sessionwire.server import Identity, Sessionwire
 from sessionwire.session.threads import call
 

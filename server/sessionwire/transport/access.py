@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw
 from msgspec.json import encode
 
-from sessionwire.kernel.access import Identity, check_granted, check_op, check_service, is_trusted
+from sessionwire.kernel.access import Identity, check_granted, check_role, is_trusted
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Position, SendOp, SendPresence, SendQuery
 from sessionwire.protocol.parsing import parse_op, parse_query
@@ -22,7 +22,7 @@ from sessionwire.runtime import (
     SubscribeRequest,
     query_across_sessions,
 )
-from sessionwire.runtime.requests import Caller, ReadRequest, Subscriber
+from sessionwire.runtime.requests import Caller, ReadRequest, SubscribingCaller
 
 from .accounts import OP_WEIGHT, QUERY_WEIGHT, STATE_WEIGHT, Account
 
@@ -36,8 +36,8 @@ def op_request(
         raise SessionwireError(
             "too_large", f"This op is {size} bytes, and the limit is {settings.max_op_bytes}."
         )
-    op = parse_op(message.op, message.args, settings.max_depth)
-    check_op(who, op)
+    op = parse_op(message.op, message.args, settings.max_depth, runtime.features.ops)
+    check_role(who, op.role, op.name)
     for path, value in message.expect or ():
         check_value("expect", path, 1)
         check_value("expect", value, settings.max_depth)
@@ -47,7 +47,7 @@ def op_request(
 
 
 def subscribe_request(
-    caller: Subscriber, who: Identity, session: str, after: Position | None
+    caller: SubscribingCaller, who: Identity, session: str, after: Position | None
 ) -> SubscribeRequest:
     check_granted(who, session)
     request = SubscribeRequest(caller, session, after)
@@ -77,9 +77,8 @@ def query_request(
     runtime: Runtime, caller: Caller, who: Identity, message: SendQuery
 ) -> QueryRequest | CrossSessionQuery:
     """A request for the query's session, or else a query to pass to `run_cross_session`."""
-    query = parse_query(message.query, message.args)
-    if not query.for_users:
-        check_service(who, f"The query {query.name}")
+    query = parse_query(message.query, message.args, runtime.features.queries)
+    check_role(who, query.role, f"The query {query.name}")
     if isinstance(query, CrossSessionQuery):
         if message.session is not None:
             raise SessionwireError("invalid", f'The query {query.name} takes no "session".')

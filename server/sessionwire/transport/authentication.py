@@ -40,7 +40,7 @@ class Authenticator:
         self._new_guests = AddressBuckets(guests / 60, guests, runtime.clock)
         # For each check that is under way, the subjects that were revoked since it began.
         self._checks: dict[object, set[str]] = {}
-        runtime.on_revoked.append(self._note_revoked)
+        runtime.revocations.listeners.append(self._note_revoked)
 
     def check_origin(self, request: HTTPConnection) -> None:
         check_origin(request, self._settings.origins, self._is_open)
@@ -68,7 +68,7 @@ class Authenticator:
         try:
             async with asyncio.timeout(self._settings.hello_timeout / 1000):
                 who = await verifying
-                if await self._runtime.is_revoked(who) or who.sub in revoked_meanwhile:
+                if await self._runtime.revocations.is_revoked(who) or who.sub in revoked_meanwhile:
                     raise revoked()
         except TimeoutError:
             raise SessionwireError(

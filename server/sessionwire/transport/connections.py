@@ -17,7 +17,7 @@ class Connections:
         """Sockets and event streams."""
         self.requests: set[Client] = set()
         """Authenticated HTTP requests that are being served."""
-        runtime.on_revoked.append(self._revoke)
+        runtime.revocations.listeners.append(self._revoke)
         runtime.metrics.connections.set_function(lambda: len(self.open))
 
     def remove(self, client: Client) -> None:

@@ -11,7 +11,7 @@ from jwt.types import Options
 
 from sessionwire.kernel.access import Identity, check_subject
 from sessionwire.protocol.errors import SessionwireError, quote
-from sessionwire.protocol.frames import Role
+from sessionwire.protocol.ops import Role
 from sessionwire.runtime.clock import NodeClock
 from sessionwire.settings import ConfigurationError, duration
 

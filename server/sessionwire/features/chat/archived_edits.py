@@ -7,28 +7,32 @@ from typing import Any
 
 from msgspec.json import encode
 
-from sessionwire.kernel.transaction import ArchivedValue, Transaction
+from sessionwire.kernel.transaction import ArchivedValue
 from sessionwire.protocol.patch import Patch, Step, apply, lookup
 from sessionwire.protocol.state import Message
 from sessionwire.records import RowRange
 from sessionwire.settings import KIB
+
+from .transaction import Transaction
 
 LARGE_BYTES = 16 * KIB
 MAX_EDIT_BYTES = 8 * KIB
 
 
 def with_edits(tx: Transaction, rows: list[ArchivedValue]) -> list[ArchivedValue]:
-    """These rows of messages as they are now. An edited one's size is an upper bound."""
+    """The messages with their edits applied. The size of an edited one is an upper bound."""
     ranks = [row.rank for row in rows if row.size > LARGE_BYTES]
     edits = {edit.key: edit for edit in _between(tx, min(ranks), max(ranks))} if ranks else {}
     return [_edited(row, edits[row.key]) if row.key in edits else row for row in rows]
 
 
-def file(tx: Transaction, before: ArchivedValue, message: Message, size: int, steps: Patch) -> None:
+def store(
+    tx: Transaction, before: ArchivedValue, message: Message, size: int, steps: Patch
+) -> None:
     """Store the message that these steps have made."""
     if before.size > LARGE_BYTES:
         edits = _between(tx, before.rank, before.rank)
-        # A step makes the earlier ones inside its path needless.
+        # A step replaces the earlier steps inside its path.
         paths = {tuple(step[1]) for step in steps}
         kept = [step for edit in edits for step in edit.value if not _is_within(step, paths)]
         kept += steps
@@ -49,7 +53,7 @@ def _is_within(step: Step, paths: set[tuple[Any, ...]]) -> bool:
 
 
 def _takes_back(step: Step) -> bool:
-    """The old words must not stay in the message's row."""
+    """Whether the step removes content, which then must not stay in the message's row."""
     return bool(step[1][0] == "content" or (step[0] == "del" and step[1][0] != "reactions"))
 
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import orjson
 
 from sessionwire.kernel import jobs
 from sessionwire.kernel.edits import changed_keys, merge_steps, record, retract_deletions
-from sessionwire.kernel.transaction import NewEvent, Rules, Timer, Transaction
+from sessionwire.kernel.feature import NewEvent, Timer
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import ComponentInteract, ComponentRegister, ComponentUpdate, Object
-from sessionwire.protocol.patch import Patch
+from sessionwire.protocol.patch import Patch, Path, lookup
 from sessionwire.protocol.state import Component, Interaction
 
 from .client_patch import keys_changed_by
-from .context import interacted
+from .transaction import Transaction
 
 MAX_INTERACTIONS = 100
 KEPT_INTERACTIONS = 50
@@ -81,7 +82,7 @@ def interact(tx: Transaction, op: ComponentInteract) -> NewEvent:
     if op.type == "error":
         tx.set((*path, "metrics", "errorCount"), component["metrics"]["errorCount"] + 1)
     _used(tx, op.component_id)
-    interacted(tx)
+    tx.report_interaction()
     return "component-interaction", {"componentId": op.component_id, "type": op.type}
 
 
@@ -100,7 +101,7 @@ def no_longer_shown(tx: Transaction, content: Object) -> None:
 
 
 def timers(tx: Transaction) -> Iterator[Timer]:
-    """The timer of the component that has gone unused the longest. No other can come first."""
+    """Only the timer of the component that has gone unused the longest, which is due first."""
     used = tx.internal["components"]
     shown = {
         message["content"].get("componentId")
@@ -109,7 +110,7 @@ def timers(tx: Transaction) -> Iterator[Timer]:
     }
     if hidden := [component_id for component_id in used if component_id not in shown]:
         oldest = min(hidden, key=used.__getitem__)
-        deadline = max(used[oldest] + tx.settings.component_ttl, jobs.need_values_until(tx))
+        deadline = max(used[oldest] + tx.settings.component_ttl, jobs.values_needed_until(tx))
         yield Timer(deadline, partial(_clean_up, oldest))
 
 
@@ -134,7 +135,13 @@ def archive(tx: Transaction, component: Component, rank: int) -> None:
     tx.set_internal(("hasArchivedComponents",), True)
 
 
-def archived(tx: Transaction, component_id: str) -> Component | None:
+def read_archived(tx: Transaction, path: Path) -> Any:
+    match path:
+        case ["components", str(id), *inside]:
+            return lookup(_archived(tx, id), inside)
+
+
+def _archived(tx: Transaction, component_id: str) -> Component | None:
     if component_id in tx.state["components"] or not tx.internal["hasArchivedComponents"]:
         return None
     row = tx.get_row("component", component_id)
@@ -142,8 +149,8 @@ def archived(tx: Transaction, component_id: str) -> Component | None:
 
 
 def _look_up(tx: Transaction, component_id: str) -> Component | None:
-    """One that is archived comes back to the state."""
-    if component := archived(tx, component_id):
+    """This brings an archived component back into the state."""
+    if component := _archived(tx, component_id):
         _add_to_state(tx, component, keep=False)
         tx.delete_row("component", component_id)
     return component or tx.state["components"].get(component_id)
@@ -173,6 +180,3 @@ def _find(tx: Transaction, component_id: str) -> Component:
 def _used(tx: Transaction, component_id: str) -> None:
     if component_id in tx.internal["components"]:
         tx.set_internal(("components", component_id), tx.steady)
-
-
-RULES: Rules = {ComponentRegister: register, ComponentUpdate: update, ComponentInteract: interact}

@@ -1,13 +1,14 @@
 """The context and the preferences: what an app knows about a conversation and its person."""
 
-from sessionwire.kernel.edits import changed_keys, merge_steps, record, retract_deletions
-from sessionwire.kernel.transaction import NewEvent, Rules, Transaction
+from sessionwire.kernel.edits import merge
+from sessionwire.kernel.feature import NewEvent
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import ContextUpdate, Object, PreferencesUpdate
 from sessionwire.protocol.patch import lookup
 from sessionwire.protocol.state import Message, message_text
 
 from .analysis import analyze
+from .transaction import Transaction
 
 MAX_SEARCHES = 20
 
@@ -17,12 +18,20 @@ _SEARCHES = ("context", "business", "searchHistory")
 _LISTS = (("business", "cartItems"), ("business", "searchHistory"), ("ai", "topicHistory"))
 
 
-def interacted(tx: Transaction) -> None:
+def record_wake(tx: Transaction) -> None:
+    if "startedAt" not in tx.state["metadata"]:
+        tx.set(("context", "session", "startTime"), tx.now)
+    if tx.state["status"] == "idle":
+        tx.set(("context", "session", "restored"), True)
+        tx.set(("context", "session", "restoredAt"), tx.now)
+
+
+def record_interaction(tx: Transaction) -> None:
     tx.set(_LAST_INTERACTION, tx.now)
     tx.set(_INTERACTION_COUNT, tx.state["context"]["session"]["interactionCount"] + 1)
 
 
-def learn_from(tx: Transaction, text: str) -> None:
+def record_analysis(tx: Transaction, text: str) -> None:
     """Record the sentiment and the search terms of a user message."""
     sentiment, terms = analyze(text, tx.settings.analysis)
     if sentiment is not None and sentiment != tx.state["context"]["ai"].get("sentiment"):
@@ -40,18 +49,18 @@ def learn_from(tx: Transaction, text: str) -> None:
 
 
 def forget_searches(tx: Transaction, messages: list[Message]) -> None:
-    """Take out what `learn_from` kept of these. An entry has its message's timestamp."""
+    """Remove these messages' search terms. Each entry has the timestamp of its message."""
     searches = lookup(tx.state, _SEARCHES) or []
     left = dict(enumerate(searches))
     for message in messages:
         at = message["timestamp"]
-        suspects = [n for n, search in left.items() if lookup(search, ["timestamp"]) == at]
-        if not suspects or message["type"] != "user":
+        candidates = [n for n, search in left.items() if lookup(search, ["timestamp"]) == at]
+        if not candidates or message["type"] != "user":
             continue
         _, terms = analyze(message_text(message), tx.settings.analysis)
-        own = [n for n in suspects if left[n].get("terms") == terms][:1]
-        # With no match the text or the analysis has changed since, and any of them may be its.
-        for n in own or (suspects if terms or "editedAt" in message else ()):
+        own = [n for n in candidates if left[n].get("terms") == terms][:1]
+        # With no match, the text or the analysis has changed, so remove every candidate.
+        for n in own or (candidates if terms or "editedAt" in message else ()):
             del left[n]
     for n in reversed(range(len(searches))):
         if n not in left:
@@ -60,22 +69,15 @@ def forget_searches(tx: Transaction, messages: list[Message]) -> None:
 
 def update_context(tx: Transaction, op: ContextUpdate) -> NewEvent | None:
     _check_shape(op.updates)
-    steps = merge_steps(tx.state["context"], op.updates)
-    if not steps:
+    if not (keys := merge(tx, ("context",), op.updates)):
         return None
-    record(tx, ("context",), steps)
-    retract_deletions(tx, steps)
-    interacted(tx)
-    return "context-updated", {"keys": changed_keys(steps)}
+    tx.report_interaction()
+    return "context-updated", {"keys": keys}
 
 
 def update_preferences(tx: Transaction, op: PreferencesUpdate) -> NewEvent | None:
-    steps = merge_steps(tx.state["preferences"], op.updates)
-    if not steps:
-        return None
-    record(tx, ("preferences",), steps)
-    retract_deletions(tx, steps)
-    return "preferences-updated", {"keys": changed_keys(steps)}
+    keys = merge(tx, ("preferences",), op.updates)
+    return ("preferences-updated", {"keys": keys}) if keys else None
 
 
 def _check_shape(updates: Object) -> None:
@@ -93,6 +95,3 @@ def _check_shape(updates: Object) -> None:
             raise SessionwireError(
                 "invalid", f'"updates.{".".join(path)}" must be a list, or null to remove it.'
             )
-
-
-RULES: Rules = {ContextUpdate: update_context, PreferencesUpdate: update_preferences}

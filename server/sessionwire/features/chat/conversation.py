@@ -1,29 +1,16 @@
-"""The session as a whole: its title, labels and assignee, and starting over."""
-
-from typing import cast
+"""The conversation as a whole: its title, labels and assignee, its summary, and starting over."""
 
 from msgspec import UNSET
 
-from sessionwire.kernel import jobs
-from sessionwire.kernel.edits import changed_keys, merge_steps, record, retract_deletions
-from sessionwire.kernel.internal_state import empty_internal_state
-from sessionwire.kernel.transaction import NewEvent, Rules, Transaction
+from sessionwire.kernel import lifecycle
+from sessionwire.kernel.edits import merge
+from sessionwire.kernel.feature import NewEvent
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import Object, SessionClear, SessionUpdate
-from sessionwire.protocol.state import empty_state
+from sessionwire.protocol.state import State
 
 from . import streams
-
-# The log still holds what was cleared and needs its scrub, and what happened still needs handling.
-_OUTLIVE_CLEARING = (
-    "activeAt",
-    "sensitive",
-    "jobs",
-    "run",
-    "runStartedAt",
-    "leasedAt",
-    "leaseUntil",
-)
+from .transaction import ChatInternalState, Transaction
 
 
 def update(tx: Transaction, op: SessionUpdate) -> NewEvent | None:
@@ -33,31 +20,22 @@ def update(tx: Transaction, op: SessionUpdate) -> NewEvent | None:
         raise SessionwireError(
             "forbidden", f'"{others[0]}" takes the service role. A user sets only "title".'
         )
-    steps = merge_steps(cast(Object, tx.state["metadata"]), updates)
-    if not steps:
+    if not (keys := merge(tx, ("metadata",), updates)):
         return None
-    record(tx, ("metadata",), steps)
-    retract_deletions(tx, steps)
-    keys = changed_keys(steps)
     if "assignee" in keys and op.assignee is not None:
         streams.stop(tx)
     return "session-updated", {"keys": keys}
 
 
 def clear(tx: Transaction, op: SessionClear) -> NewEvent | None:
-    if "startedAt" not in tx.state["metadata"] and tx.state["status"] == "active":
-        return None  # No op has left anything here to clear.
-    for key, value in empty_state(tx.state["id"]).items():
-        if key != "preferences" and value != tx.state.get(key):
-            tx.set((key,), value)
-    for key, value in empty_internal_state().items():
-        if key not in _OUTLIVE_CLEARING:
-            tx.set_internal((key,), value)
-    tx.retract()
-    tx.delete_all_rows()
-    jobs.cancel_replies(tx)
-    jobs.refile(tx, scrubbed=False)
-    return "session-cleared", {}
+    return ("session-cleared", {}) if lifecycle.clear(tx, keep=("preferences",)) else None
 
 
-RULES: Rules = {SessionUpdate: update, SessionClear: clear}
+def summarize(summary: Object, state: State, internal: ChatInternalState) -> None:
+    metadata = state["metadata"]
+    summary["title"] = metadata.get("title", internal["opening"])
+    summary["labels"] = metadata.get("labels", [])
+    summary["messageCount"] = metadata["messageCount"]
+    summary["streaming"] = bool(internal["streams"])
+    if "assignee" in metadata:
+        summary["assignee"] = metadata["assignee"]

@@ -3,7 +3,6 @@
 from operator import attrgetter
 
 from sessionwire.features.text import shorten
-from sessionwire.kernel.transaction import Queries, Transaction
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.queries import HistoryQuery, RecentContextQuery
@@ -12,14 +11,12 @@ from sessionwire.records import RowRange
 from sessionwire.settings import KIB, MIB
 
 from . import transcript
+from .transaction import Transaction
 
 PAGE_BYTES = MAX_FRAME_BYTES - 2 * KIB
 PROMPT_CHARACTERS = 200
 PROMPT_SOURCE_BYTES = 16 * MIB
-"""How much of the transcript is read for one prompt, whatever count is asked for.
-
-A user or viewer gets no more than a page of it from the archive, which has to be decoded.
-"""
+"""The most that is read for one prompt. A user or viewer gets only a page from the archive."""
 
 
 def history(tx: Transaction, query: HistoryQuery) -> Object:
@@ -80,6 +77,3 @@ def _as_text(message: Message) -> str:
         return message_text(message)
     kind, summary = message["content"]["type"], message["content"].get("summary")
     return f"[{kind}: {summary}]" if summary else f"[{kind}]"
-
-
-QUERIES: Queries = {HistoryQuery: history, RecentContextQuery: recent_context}

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from sessionwire.kernel import jobs
 from sessionwire.kernel.edits import retract_deletions, without_nulls
-from sessionwire.kernel.transaction import NewEvent, Rules, Transaction
+from sessionwire.kernel.feature import NewEvent
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import (
     MessageAdd,
@@ -13,14 +13,16 @@ from sessionwire.protocol.ops import (
     MessageRetry,
     MessageUpdate,
     Object,
+    Op,
 )
 from sessionwire.protocol.patch import Step
 from sessionwire.protocol.state import Message, Part, message_text
 from sessionwire.protocol.values import same
-from sessionwire.records import RowRange
+from sessionwire.records import RowKey, RowRange
 
 from . import components, context, streams, transcript
 from .content import check_content, check_parts
+from .transaction import Transaction
 from .transcript import Entry
 
 
@@ -57,12 +59,17 @@ def add(tx: Transaction, op: MessageAdd) -> NewEvent:
         streams.begin(tx, message["id"])
 
     transcript.insert(tx, message)
-    tx.set(("metadata", "lastActiveAt"), tx.now)
+    if tx.run and (op.streaming or op.type == "assistant"):
+        streams.add_to_run(tx, message["id"])
     if op.type == "user":
-        context.interacted(tx)
+        tx.report_interaction()
         if tx.settings.analysis:
-            context.learn_from(tx, message_text(message))
+            context.record_analysis(tx, message_text(message))
     return "message-added", {"messageId": message["id"]}
+
+
+def new_row(op: Op) -> RowKey | None:
+    return RowKey("message", op.message_id) if type(op) is MessageAdd and op.message_id else None
 
 
 def retry(tx: Transaction, op: MessageRetry) -> NewEvent:
@@ -85,11 +92,11 @@ def retry(tx: Transaction, op: MessageRetry) -> NewEvent:
         transcript.rewrite(tx, entry, steps, tx.settings.max_message_bytes)
     if taken_back := [entry, *later] if steps else later:
         _retract(tx, taken_back)
-    if jobs.is_replying(tx):  # Its streams that came earlier stay, but nobody writes to them now.
+    if jobs.is_replying(tx):  # Its streams before this message stay, and need an end.
         earlier = {
             other.message["id"] for other in transcript.in_state(tx) if other.rank < entry.rank
         }
-        cut_off = earlier & tx.internal["streams"].keys() & set(tx.internal["replies"])
+        cut_off = earlier.intersection(streams.of_run(tx))
         streams.end_all(tx, sorted(cut_off), "cancelled")
     jobs.cancel_replies(tx)
     if later:
@@ -192,12 +199,3 @@ def _edit_steps(
     if steps:
         steps.append(("set", ("editedAt",), tx.now))
     return steps + transcript.metadata_steps(message, metadata)
-
-
-RULES: Rules = {
-    MessageAdd: add,
-    MessageRetry: retry,
-    MessageUpdate: update,
-    MessageReact: react,
-    MessageRemove: remove,
-}

@@ -6,7 +6,7 @@ from functools import partial
 import orjson
 
 from sessionwire.kernel import jobs
-from sessionwire.kernel.transaction import NewEvent, Rules, Timer, Transaction
+from sessionwire.kernel.feature import NewEvent, Timer
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import (
     MessageAppend,
@@ -22,6 +22,7 @@ from sessionwire.protocol.values import same
 
 from . import transcript
 from .content import check_part
+from .transaction import Transaction
 from .transcript import OPEN, Entry
 
 ENDING_BYTES = 1024
@@ -42,11 +43,11 @@ def begin(tx: Transaction, message_id: str) -> None:
 
 def append(tx: Transaction, op: MessageAppend) -> NewEvent | None:
     message_id, internal = op.message_id, tx.internal
-    heard = internal["streams"].get(message_id)
-    if heard is None:
+    written_at = internal["streams"].get(message_id)
+    if written_at is None:
         raise _wrong_status(transcript.find(tx, message_id).message, "streaming")
     path = _text_path(tx, message_id, op.part_id)
-    if heard != tx.steady:
+    if written_at != tx.steady:
         tx.set_internal(("streams", message_id), tx.steady)
     if not op.text:
         return None
@@ -76,7 +77,8 @@ def put_part(tx: Transaction, op: MessagePart) -> NewEvent | None:
     return "message-updated", transcript.edit(tx, entry, [step])
 
 
-def end(tx: Transaction, op: MessageEnd, *, always_fits: bool = False) -> NewEvent | None:
+def end(tx: Transaction, op: MessageEnd, *, any_size: bool = False) -> NewEvent | None:
+    tx.ignores_limits = True
     entry = transcript.find(tx, op.message_id)
     message = entry.message
     if message["status"] not in OPEN:
@@ -89,13 +91,14 @@ def end(tx: Transaction, op: MessageEnd, *, always_fits: bool = False) -> NewEve
     if not steps:
         return None
     max_bytes = (
-        tx.settings.max_message_bytes + ENDING_BYTES if op.metadata and not always_fits else None
+        tx.settings.max_message_bytes + ENDING_BYTES if op.metadata and not any_size else None
     )
     transcript.make_room_for(tx, entry, transcript.rewrite(tx, entry, steps, max_bytes))
     return _ended([op.message_id], op.status)
 
 
 def cancel(tx: Transaction, op: MessageCancel) -> NewEvent | None:
+    tx.ignores_limits = True
     if op.message_id is None:
         return _ended(stop(tx), "cancelled")
     entry = transcript.find(tx, op.message_id)
@@ -134,15 +137,26 @@ def resume(tx: Transaction, op: MessageResume) -> NewEvent | None:
     if entry.message["status"] == "streaming":
         return None
     _set_status(tx, entry, "streaming")
+    if tx.run:
+        add_to_run(tx, op.message_id)
     return "message-updated", {"messageId": op.message_id}
+
+
+def of_run(tx: Transaction) -> list[str]:
+    """The messages that the running job is streaming."""
+    return [id for id in tx.internal["replies"] if id in tx.internal["streams"]]
+
+
+def add_to_run(tx: Transaction, message_id: str) -> None:
+    tx.set_internal(("replies",), [*of_run(tx), message_id])
 
 
 def timers(tx: Transaction) -> Iterator[Timer]:
     # A run's streams last as long as its lease.
     leased = tx.internal["replies"] if tx.internal["run"] else ()
-    for message_id, heard in tx.internal["streams"].items():
+    for message_id, written_at in tx.internal["streams"].items():
         if message_id not in leased:
-            deadline = max(heard, tx.disturbed_at) + tx.settings.stream_timeout
+            deadline = max(written_at, tx.disturbed_at) + tx.settings.stream_timeout
             yield Timer(deadline, partial(_interrupt, message_id))
 
 
@@ -165,7 +179,7 @@ def _set_status(tx: Transaction, entry: Entry, status: str) -> None:
 
 
 def _status_steps(tx: Transaction, message: Message, status: str) -> list[Step]:
-    """The step to a status. The timeout runs while, and only while, that is `streaming`."""
+    """The step to a status. A message has a timeout only while it is `streaming`."""
     if status == message["status"]:
         return []
     if status == "streaming":
@@ -227,13 +241,3 @@ def _find_part(message: Message, part_id: str) -> int:
             f'"partId": the message {quote(message["id"])} has no part {quote(part_id)}.',
         )
     return index
-
-
-RULES: Rules = {
-    MessageAppend: append,
-    MessagePart: put_part,
-    MessageEnd: end,
-    MessageCancel: cancel,
-    MessageRespond: respond,
-    MessageResume: resume,
-}

@@ -12,7 +12,7 @@ import orjson
 from sessionwire.features.text import shorten
 from sessionwire.kernel.edits import merge_steps, record, without_nulls
 from sessionwire.kernel.overlay import growth
-from sessionwire.kernel.transaction import ArchivedValue, Transaction
+from sessionwire.kernel.transaction import ArchivedValue
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Draft, Patch, Step
@@ -21,6 +21,7 @@ from sessionwire.records import RowRange
 from sessionwire.settings import KIB, MIB
 
 from . import archived_edits, components
+from .transaction import Transaction
 
 OPEN = ("streaming", "waiting")
 OPENING_CHARACTERS = 80
@@ -50,7 +51,7 @@ def in_state(tx: Transaction) -> Iterator[Entry]:
 
 
 def in_archive(tx: Transaction, span: RowRange) -> list[Entry]:
-    """The archived messages in a span, newest first. The store is asked only if it may have any."""
+    """The archived messages in a range, newest first. It skips the store if there are none."""
     if not _any_archived(tx) or span.after >= tx.internal["archivedRank"]:
         return []
     return _entries(tx, tx.get_rows(span))
@@ -63,7 +64,7 @@ def _entries(tx: Transaction, rows: list[ArchivedValue]) -> list[Entry]:
 
 
 def position_of(tx: Transaction, message_id: str) -> int:
-    """Where a message that is known to be in the state is. Most ops are about the newest."""
+    """The message has to be in the state. Most ops are about the newest, so start there."""
     messages = tx.state["messages"]
     position = len(messages) - 1
     while messages[position]["id"] != message_id:
@@ -103,13 +104,14 @@ def insert(tx: Transaction, message: Message) -> None:
     _make_room(tx, 1, size)
     tx.add(("messages",), message)
     tx.set(("metadata", "messageCount"), tx.state["metadata"]["messageCount"] + 1)
+    tx.set(("metadata", "lastActiveAt"), tx.now)
     tx.set_internal(("ranks", message["id"]), tx.seq)
     tx.set_internal(("sizes", message["id"]), size)
     if not tx.internal["openingRank"] and message["type"] == "user":
         _note_opening(tx, tx.seq, message)
 
 
-def adopt(tx: Transaction, messages: list[Message]) -> None:
+def fill(tx: Transaction, messages: list[Message]) -> None:
     """Fill an empty session with a whole transcript, oldest first."""
     held: list[Message] = []
     room = tx.settings.state_message_bytes
@@ -123,6 +125,7 @@ def adopt(tx: Transaction, messages: list[Message]) -> None:
         tx.set_internal(("ranks", message["id"]), rank)
         tx.set_internal(("sizes", message["id"]), size)
     tx.set(("messages",), held[::-1])
+    tx.set(("metadata", "messageCount"), len(messages))
     for rank, message in enumerate(messages[: len(messages) - len(held)], 1):
         tx.put_row("message", message["id"], rank, message)
     for rank, message in enumerate(messages, 1):
@@ -143,7 +146,7 @@ def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) 
         raise too_large(tx, size)
     if entry.position is None:
         before = ArchivedValue(message["id"], entry.rank, entry.message, entry.size)
-        archived_edits.file(tx, before, message, size, steps)
+        archived_edits.store(tx, before, message, size, steps)
     else:
         record(tx, ("messages", entry.position), steps)
         tx.set_internal(("sizes", message["id"]), size)
@@ -174,7 +177,7 @@ def metadata_steps(message: Message, updates: Object) -> list[Step]:
 
 
 def discard(tx: Transaction, entries: list[Entry]) -> None:
-    """Remove messages for good. They come newest first, so that no step moves a later one's."""
+    """Remove messages for good. They must come newest first, so that the indexes stay valid."""
     for entry in entries:
         if entry.position is None:
             tx.delete_row("message", entry.message["id"])
@@ -235,24 +238,24 @@ def _note_opening(tx: Transaction, rank: int, message: Message) -> None:
 
 
 def _replace_opening(tx: Transaction, gone: set[int]) -> None:
-    """A removed message must not live on as the title: the next user message takes over."""
+    """A removed message must not remain the title, so the next user message takes over."""
     after, width = tx.internal["openingRank"], 64
     held = list(in_state(tx))
     unread = OPENING_SEARCH_BYTES
-    # A span comes newest first, so the oldest is found with spans that widen while they are small.
+    # A range is read newest first, so look for the oldest in ranges that widen while they fit.
     while after < tx.seq and unread > 0:
         span = RowRange("message", after, after + width + 1, max_bytes=OPENING_PAGE_BYTES)
         if width > 1 and _any_archived(tx) and tx.overflows(span):
             width //= 2
             continue
         archived = in_archive(tx, span)
-        heirs = {
+        questions = {
             entry.rank: entry.message
             for entry in held + archived
             if entry.message["type"] == "user" and entry.rank < span.before
         }
-        if ranks := heirs.keys() - gone:
-            _note_opening(tx, min(ranks), heirs[min(ranks)])
+        if ranks := questions.keys() - gone:
+            _note_opening(tx, min(ranks), questions[min(ranks)])
             return
         unread -= sum(entry.size for entry in archived)
         after, width = after + width, width * 2

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from sessionwire.kernel.registry import Fault
 from sessionwire.protocol.patch import lookup
 
+from .definitions import Fault
 from .paths import join
 from .shape import Shape
 

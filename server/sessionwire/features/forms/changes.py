@@ -4,10 +4,11 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.patch import Path, Step
 from sessionwire.protocol.state import Form
 from sessionwire.protocol.values import same
+
+from .transaction import Transaction
 
 
 def record(tx: Transaction, old: Form, new: Form) -> bool:

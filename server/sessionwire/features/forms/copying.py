@@ -1,9 +1,14 @@
 """Forms on their way into an export, and out of one."""
 
-from typing import Any
+from typing import Any, TypedDict
 
-from sessionwire.kernel.transaction import Transaction
+import msgspec
+from msgspec import Struct
+
+from sessionwire.kernel.copies import at_place, check_counter, check_limit, check_nesting
 from sessionwire.protocol.errors import SessionwireError
+from sessionwire.protocol.ops import Id, Object
+from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.patch import apply
 from sessionwire.protocol.state import Form
 from sessionwire.records import RowRange
@@ -14,28 +19,64 @@ from .progress import best_findings, reviewed
 from .records import Notes
 from .schema import compiled, digest_of
 from .secrets import without_lost_masks
-from .sensitive import Marks
+from .transaction import Transaction
 
 
-def exported(tx: Transaction) -> tuple[list[Form], dict[str, list[Marks]]]:
+class _State(TypedDict):
+    forms: dict[Id, Any]
+
+
+class _Document(Struct, rename="camel"):
+    state: _State
+    forms: list[Form] = msgspec.field(default_factory=list)
+    sensitive_fields: dict[str, list[Any]] = msgspec.field(default_factory=dict)
+
+
+class _OneForm(Struct):
+    form: Form
+
+
+def export(tx: Transaction) -> Object:
     """The completed forms, oldest first, and all that was ever sensitive in each form."""
     filed = [row.value for row in reversed(tx.get_rows(RowRange("form")))]
     marks = {each["form"]["id"]: each["marks"] for each in filed}
     marks |= {id: notes["marks"] for id, notes in records.all_notes(tx).items()}
-    return [each["form"] for each in filed], {id: each for id, each in marks.items() if each}
+    return {
+        "forms": [each["form"] for each in filed],
+        "sensitiveFields": {id: each for id, each in marks.items() if each},
+    }
 
 
-def adopt(tx: Transaction, form: Form, marks: list[Any]) -> None:
-    form, notes = _checked(tx, form, marks)
-    tx.set(("forms", form["id"]), form)
-    (show_completed if form["status"] == "completed" else records.keep_notes)(tx, form["id"], notes)
-    _catch_up(tx)
-
-
-def file(tx: Transaction, form: Form, marks: list[Any], rank: int) -> None:
-    form, notes = _checked(tx, form, marks)
-    records.file(tx, form, notes["marks"], rank)
-    _catch_up(tx)
+def restore(tx: Transaction, document: Object) -> int:
+    convert(document, _Document, "import")
+    live, completed = document["state"]["forms"], document.get("forms", [])
+    marks = document.get("sensitiveFields", {})
+    check_limit("forms", len(live), tx.settings.max_forms)
+    check_nesting(tx, "state.forms", live)
+    check_nesting(tx, "forms", completed)
+    check_nesting(tx, "sensitiveFields", marks, factor=2)
+    ids = set()
+    for number, form in enumerate(completed):
+        with at_place(f"forms[{number}]"):
+            if form["id"] in ids or form["status"] != "completed":
+                raise SessionwireError("invalid", "each is completed, and has an id of its own.")
+            ids.add(form["id"])
+            form, notes = _checked(tx, form, marks.get(form["id"], []))
+            records.file(tx, form, notes["marks"], rank=number + 1)
+            _catch_up(tx)
+    for id, form in live.items():
+        with at_place(f"state.forms.{id}"):
+            convert({"form": form}, _OneForm, "its shape")
+        with at_place(f"state.forms.{id}.submission.attempts"):
+            check_counter(form["submission"]["attempts"])
+        with at_place(f"state.forms.{id}"):
+            if form["status"] == "completed" and id not in ids:
+                raise SessionwireError("invalid", 'it is completed, but "forms" lacks it.')
+            form, notes = _checked(tx, form | {"id": id}, marks.get(id, []))
+            tx.set(("forms", id), form)
+            (show_completed if form["status"] == "completed" else records.keep_notes)(tx, id, notes)
+            _catch_up(tx)
+    return len(completed)
 
 
 def _catch_up(tx: Transaction) -> None:

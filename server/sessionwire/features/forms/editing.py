@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel.transaction import NewEvent, Transaction
+from sessionwire.kernel.feature import NewEvent
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import FormChoose, FormInsert, FormKeep, FormRemove, FormSet, FormStep
 from sessionwire.protocol.patch import Step, lookup
@@ -25,6 +25,7 @@ from .records import Notes
 from .revising import revise
 from .rows import RowIds
 from .sensitive import marks_at, redacted
+from .transaction import Transaction
 
 _NESTED = (dict, list)
 

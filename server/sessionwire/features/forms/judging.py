@@ -2,25 +2,25 @@
 
 from typing import Any
 
-from sessionwire.kernel.registry import Model
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.state import Form
 
 from . import secrets, wording
 from .assessment import Assessment, Findings
 from .blaming import Blamed, blame
+from .definitions import Model, registered_forms
 from .paths import parents
 from .progress import shown_findings
 from .quoting import quoting_messages
 from .records import Notes
 from .schema import Schema
+from .transaction import Transaction
 
 CRASHED = "Something went wrong while checking your answers. Look them over and try again."
 
 
 def model_of(tx: Transaction, form: Form) -> Model | None:
-    registered = tx.registry.forms.get(form["formType"])
+    registered = registered_forms(tx).get(form["formType"])
     return registered.model if registered else None
 
 

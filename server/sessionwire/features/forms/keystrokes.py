@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.state import Form
 from sessionwire.protocol.values import same
 
@@ -10,6 +9,7 @@ from .answers import answered
 from .assessment import assess_alone
 from .progress import completion
 from .schema import Schema
+from .transaction import Transaction
 
 
 def set_standalone(

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from sessionwire.kernel import jobs
-from sessionwire.kernel.transaction import NewEvent, Timer, Transaction
+from sessionwire.kernel.feature import NewEvent, Timer
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import FormReset, FormStart
 from sessionwire.protocol.queries import FormQuery, SecretsQuery
@@ -30,6 +30,7 @@ from .records import Filed, Notes
 from .reviewing import named
 from .schema import compiled, digest_of
 from .sensitive import Marks
+from .transaction import Transaction
 
 
 def start(tx: Transaction, op: FormStart) -> NewEvent | None:
@@ -112,7 +113,7 @@ def read_secrets(tx: Transaction, query: SecretsQuery) -> dict[str, Any]:
 def timers(tx: Transaction) -> Iterator[Timer]:
     for form_id, notes in records.all_notes(tx).items():
         if "shownAt" in notes:
-            deadline = max(notes["shownAt"] + tx.settings.form_ttl, jobs.need_values_until(tx))
+            deadline = max(notes["shownAt"] + tx.settings.form_ttl, jobs.values_needed_until(tx))
             yield Timer(deadline, partial(_clean_up, form_id))
 
 

@@ -1,7 +1,6 @@
 """What follows when a new schema calls more of a form's fields sensitive or secret."""
 
 from sessionwire.kernel import jobs
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.state import Form
 
@@ -10,6 +9,7 @@ from .changes import difference, size_of
 from .masks import concealed, mask_paths
 from .schema import compiled, digest_of
 from .sensitive import Marks
+from .transaction import Transaction
 
 _MAX_MARKINGS = 100
 
@@ -41,7 +41,7 @@ def hide_earlier_copies(
 ) -> None:
     """What has just become secret is in the open in the log, in waiting jobs and in the archive."""
     tx.scrubs = True
-    jobs.refile(tx, scrubbed=True)
+    jobs.rewrite_events(tx, scrubbed=True)
     if row := tx.get_row("form", form_id):
         form: Form = row.value["form"]
         records.file(tx, {**form, "data": concealed(form["data"], markings)[0]}, marks, row.rank)

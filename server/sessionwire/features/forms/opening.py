@@ -4,7 +4,6 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.ops import FormStart
 from sessionwire.protocol.state import Form
 
@@ -12,6 +11,7 @@ from . import read_only, records, secrets
 from .answers import without_nulls
 from .changes import record
 from .defaults import with_defaults
+from .definitions import registered_forms
 from .effort import check_effort
 from .judging import Judgement
 from .locating import unknown_field
@@ -22,6 +22,7 @@ from .records import Notes
 from .rows import RowIds
 from .schema import Schema
 from .sensitive import redacted, without_marked
+from .transaction import Transaction
 
 
 def start_afresh(
@@ -40,7 +41,7 @@ def start_afresh(
     if schema.secret_marks:
         data = without_masks(data) or {}
     is_own_schema = op.form_id in tx.internal["userSchemas"] or not earlier
-    if tx.is_user and (op.form_type in tx.registry.forms or not is_own_schema):
+    if tx.is_user and (op.form_type in registered_forms(tx) or not is_own_schema):
         kept = read_only.carried_over(schema, without_masks(earlier["data"]) if earlier else {}, {})
         data = read_only.carried_over(schema, orjson.loads(orjson.dumps(kept)), data)
         read_only.check_unchanged(schema, kept, data)

@@ -4,17 +4,18 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import FormStart
 from sessionwire.protocol.state import Form
 from sessionwire.protocol.values import same
 
+from .definitions import registered_forms
 from .schema import Origin
+from .transaction import Transaction
 
 
 def choose_schema(tx: Transaction, op: FormStart, earlier: Form | None) -> dict[str, Any]:
-    if registered := tx.registry.forms.get(op.form_type):
+    if registered := registered_forms(tx).get(op.form_type):
         return dict(orjson.loads(registered.schema))
     if (
         tx.is_user
@@ -33,13 +34,13 @@ def choose_schema(tx: Transaction, op: FormStart, earlier: Form | None) -> dict[
 def origin_of(
     tx: Transaction, op: FormStart, chosen: dict[str, Any], earlier: Form | None
 ) -> Origin:
-    if op.form_type in tx.registry.forms or (chosen is op.schema and not tx.is_user):
+    if op.form_type in registered_forms(tx) or (chosen is op.schema and not tx.is_user):
         return "backend"
     return "store" if earlier and same(chosen, earlier["schema"]) else "user"
 
 
 def note_who_chose(tx: Transaction, op: FormStart, earlier: Form | None) -> None:
-    if tx.is_user and op.form_type not in tx.registry.forms:
+    if tx.is_user and op.form_type not in registered_forms(tx):
         if not earlier:
             tx.set_internal(("userSchemas", op.form_id), True)
     elif op.form_id in tx.internal["userSchemas"]:
@@ -51,11 +52,11 @@ def note_who_chose(tx: Transaction, op: FormStart, earlier: Form | None) -> None
 def check_schema_still_allowed(tx: Transaction, form: Form) -> None:
     """A user may have brought the schema before the app registered its own."""
     is_users = tx.is_user and form["id"] in tx.internal["userSchemas"]
-    if is_users and (form["formType"] in tx.registry.forms or _registered_only(tx)):
+    if is_users and (form["formType"] in registered_forms(tx) or _registered_only(tx)):
         problem = f"The form {quote(form['id'])} has a schema that this server no longer takes."
         raise SessionwireError("forbidden", f"{problem} Start it again, as a reload does.")
 
 
 def _registered_only(tx: Transaction) -> bool:
     only = tx.settings.registered_forms_only
-    return bool(tx.registry.forms) if only is None else only
+    return bool(registered_forms(tx)) if only is None else only

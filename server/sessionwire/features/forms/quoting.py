@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sessionwire.kernel.registry import Fault, Model
-
+from .definitions import Fault, Model
 from .sensitive import Marks, fits, marks_at
 
 # No number grows past the largest that JSON can carry.

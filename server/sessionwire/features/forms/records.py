@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NotRequired, TypedDict
 
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.patch import Path
 from sessionwire.protocol.state import Form
@@ -12,6 +11,7 @@ from .changes import difference
 from .masks import Held
 from .schema import Schema, compiled
 from .sensitive import Marks, marks_at, without_marked
+from .transaction import Transaction
 
 # The ledger's "forms" has up to two keys:
 _LIVE = "live"  # The notes on each form in the state.

@@ -5,13 +5,13 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel.registry import Model, RegisteredForm
 from sessionwire.protocol.encoding import check_size, encode_value
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.settings import ConfigurationError, Settings
 
-from . import Schema
+from .definitions import Model, RegisteredForm
 from .dialects import upgraded
+from .schema import Schema
 
 
 def registered_form(

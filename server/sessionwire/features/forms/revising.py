@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.patch import Draft, Step
 from sessionwire.protocol.state import Form
 from sessionwire.protocol.values import same
@@ -21,6 +20,7 @@ from .progress import reviewed
 from .records import Notes
 from .reviewing import with_review
 from .rows import RowIds
+from .transaction import Transaction
 
 
 def revise(

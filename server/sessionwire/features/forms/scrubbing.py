@@ -5,7 +5,6 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.protocol.patch import Step
@@ -26,6 +25,7 @@ from .records import Filed, Notes
 from .reviewing import marked_answers, with_review
 from .schema import compiled, digest_of
 from .sensitive import marks_at, without_marked
+from .transaction import Transaction
 
 # A timeout can't be refused, so its event has to fit in a frame. The other half is for the rest
 # of that event, and for emptying the forms that didn't fit in this half.

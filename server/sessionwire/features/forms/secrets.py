@@ -6,7 +6,6 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.patch import Path
 from sessionwire.protocol.state import Form
@@ -20,6 +19,7 @@ from .progress import best_findings, reviewed
 from .records import Notes
 from .schema import Schema
 from .sensitive import Marks
+from .transaction import Transaction
 
 # The limit on a state's size doesn't see the ledger.
 _MAX_BYTES = 64 * KIB

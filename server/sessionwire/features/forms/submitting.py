@@ -4,12 +4,13 @@ from typing import Any
 
 import orjson
 
-from sessionwire.features.chat.context import interacted
-from sessionwire.kernel.transaction import NewEvent, Transaction
+from sessionwire.kernel.feature import NewEvent
+from sessionwire.kernel.internal_state import Job
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import FormComplete, FormFail, FormSubmit
 from sessionwire.protocol.patch import Draft, lookup
 from sessionwire.protocol.state import Form, Review, Submission
+from sessionwire.records import RowRange
 
 from . import read_only, records, secrets
 from .answers import answered, is_unticked, value_of
@@ -26,6 +27,7 @@ from .records import Notes
 from .reviewing import differences, named, with_review, without_blank_rows
 from .rows import RowIds
 from .schema import Schema
+from .transaction import Transaction
 
 
 def submit(tx: Transaction, op: FormSubmit) -> NewEvent | None:
@@ -65,7 +67,7 @@ def submit(tx: Transaction, op: FormSubmit) -> NewEvent | None:
     record(tx, form, ids.put_in(new))
     records.keep_refusals(tx, op.form_id, notes, ())
     records.note_write(tx, notes, ())
-    interacted(tx)
+    tx.report_interaction()
     if faults:
         return "form-rejected", {"formId": op.form_id, "fields": faults}
     return "form-submitted", {"formId": op.form_id}
@@ -114,6 +116,7 @@ def _check_same_answers(form: Form, op: FormSubmit) -> None:
 
 
 def complete(tx: Transaction, op: FormComplete) -> NewEvent | None:
+    tx.ignores_limits = True
     form, notes = records.find(tx, op.form_id)
     if form["status"] == "completed":
         return None
@@ -135,7 +138,24 @@ def complete(tx: Transaction, op: FormComplete) -> NewEvent | None:
     return "form-completed", {"formId": op.form_id}
 
 
+def reopen_after_failed_job(tx: Transaction, job: Job) -> NewEvent | None:
+    seqs = {other["seq"] for other in tx.internal["jobs"] if other["name"] == job["name"]}
+    submits = {
+        row.rank: row.value["data"]["formId"]
+        for row in tx.get_rows(RowRange("job", after=job["seq"] - 1))
+        if row.rank in seqs
+    }
+    form_id = submits.pop(job["seq"], "")
+    form = tx.state["forms"].get(form_id)
+    was_submitted_again = form_id in submits.values()
+    if not form or form["status"] != "submitted" or was_submitted_again:
+        return None
+    error = "Something went wrong, and the form was not processed. Submit it again."
+    return fail(tx, FormFail(form_id, {"": error}))
+
+
 def fail(tx: Transaction, op: FormFail) -> NewEvent | None:
+    tx.ignores_limits = True
     form, notes = records.find(tx, op.form_id)
     if form["status"] == "completed":
         problem = f"The form {quote(op.form_id)} is completed, so it can't fail any more."

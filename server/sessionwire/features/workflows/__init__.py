@@ -1,9 +1,26 @@
 """Agent workflows: which agent ran which command, and what to tell the next one."""
 
-from .aiox import from_aiox, is_aiox
-from .checking import checked
-from .greeting import QUERIES
-from .patterns import Patterns
-from .recording import RULES, time_out
+from sessionwire.kernel.feature import Feature
+from sessionwire.kernel.transaction import Transaction
+from sessionwire.protocol import ops, queries
 
-__all__ = ["QUERIES", "RULES", "Patterns", "checked", "from_aiox", "is_aiox", "time_out"]
+from . import aiox, copies, greeting, recording
+from .patterns import Patterns
+
+
+def feature() -> Feature[Transaction]:
+    return Feature(
+        "workflows",
+        ops={
+            ops.AgentActivate: recording.activate,
+            ops.CommandRecord: recording.record,
+            ops.CommandUndo: recording.undo,
+        },
+        events=("agent-activated", "command-recorded", "command-undone"),
+        queries={queries.GreetingQuery: greeting.greet},
+        aggregates={queries.WorkflowsQuery: Patterns},
+        summarize=recording.summarize,
+        on_timeout=recording.time_out,
+        restore=copies.restore,
+        foreign_formats=[aiox.FORMAT],
+    )

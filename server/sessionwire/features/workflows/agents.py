@@ -1,15 +1,23 @@
 """What an app says about its agents."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from sessionwire.kernel.registry import Agent, Registry
 from sessionwire.protocol.agents import agent_name, command_name
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.settings import ConfigurationError
 
 
+@dataclass(frozen=True, slots=True)
+class Agent:
+    title: str | None = None
+    commands: dict[str, str] = field(default_factory=dict)
+    """Each command's description, which may be empty."""
+    quick: tuple[str, ...] = ()
+
+
 def register_agent(
-    registry: Registry,
+    agents: dict[str, Agent],
     name: str,
     title: str | None,
     commands: Mapping[str, str] | Sequence[str],
@@ -20,9 +28,9 @@ def register_agent(
         agent = _agent(title, commands, quick)
     except SessionwireError as error:
         raise ConfigurationError(f"The agent {name!r}: {error.message}") from None
-    if name in registry.agents:
+    if name in agents:
         raise ConfigurationError(f"The agent {name!r} is registered already.")
-    registry.agents[name] = agent
+    agents[name] = agent
 
 
 def _agent(

@@ -7,28 +7,40 @@ from typing import Any
 
 import orjson
 
+from sessionwire.kernel.feature import ForeignFormat
+from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.agents import agent_name
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.values import check_value
 from sessionwire.settings import Settings
 
-from .checking import checked_command, checked_transition, placed, session_type, wrong
-from .entries import KEPT, raised_type
+from .copies import checked_command, checked_transition, placed, session_type, wrong
+from .entries import KEPT, promoted_type
 
 UNKNOWN_AGENT = "unknown"
 
-_MARKS = ("sessionType", "currentAgent", "commandHistory", "agentTransitions")
+_TYPICAL_KEYS = ("sessionType", "currentAgent", "commandHistory", "agentTransitions")
 _TAKEN_AS_THEY_ARE = ("command", "success", "result", "undone")
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 _FIRST_MILLIS = 10**11  # As milliseconds this is in 1973, and as seconds in 5138.
 _YEAR_10000 = 253_402_300_800_000
 
 
-def is_aiox(document: Object) -> bool:
-    return "format" not in document and any(key in document for key in _MARKS)
+def _read(tx: Transaction, document: Object) -> None:
+    workflow = _workflow(document, tx.now, tx.settings)
+    tx.set(("workflow",), workflow)
+    tx.set(("metadata", "startedAt"), workflow["createdAt"])
+    tx.set(("context", "session", "startTime"), workflow["createdAt"])
 
 
-def from_aiox(document: Object, now: int, settings: Settings) -> Object:
+FORMAT = ForeignFormat(
+    'an AIOX session file, which has a "commandHistory"',
+    lambda document: any(key in document for key in _TYPICAL_KEYS),
+    _read,
+)
+
+
+def _workflow(document: Object, now: int, settings: Settings) -> Object:
     """The file as a `workflow`. Keys that the format doesn't have are left behind."""
     given = _present(document)
     agents = {
@@ -52,7 +64,7 @@ def from_aiox(document: Object, now: int, settings: Settings) -> Object:
     stated = session_type(stated.strip().lower() if isinstance(stated, str) else "", "sessionType")
     dates = [entry["timestamp"] for entry in (*commands, *transitions)] or [undated]
     return {
-        "sessionType": raised_type(stated, len(commands), bool(transitions), settings),
+        "sessionType": promoted_type(stated, len(commands), bool(transitions), settings),
         "commandCount": len(commands),
         "commandHistory": commands[-KEPT:],
         "agentTransitions": transitions[-KEPT:],

@@ -9,7 +9,7 @@ from sessionwire.protocol.ops import Object
 from sessionwire.settings import Settings
 
 KEPT = 50
-"""Of commands, and of transitions."""
+"""How many commands a workflow keeps, and how many transitions."""
 MAX_OUTCOME_BYTES = 16 * 1024
 SESSION_TYPES = ("new", "existing", "workflow")
 
@@ -37,7 +37,7 @@ def command_entry(
 
 
 def _within(value: Any, limit: int) -> Any:
-    """Cut and not refused: a command with a long output has still been run."""
+    """A long value is cut rather than refused, since the command has been run."""
     encoded = orjson.dumps(value)
     if len(encoded) <= limit:
         return value
@@ -47,7 +47,7 @@ def _within(value: Any, limit: int) -> Any:
     return cut
 
 
-def standing(workflow: Object) -> list[Object]:
+def not_undone(workflow: Object) -> list[Object]:
     """The commands that were not undone, oldest first."""
     return [entry for entry in workflow["commandHistory"] if not entry.get("undone")]
 
@@ -56,7 +56,7 @@ def command_of(entry: Object) -> Command:
     return entry["agent"], entry["command"]
 
 
-def raised_type(session_type: str, count: int, handed_over: bool, settings: Settings) -> str:
+def promoted_type(session_type: str, count: int, handed_over: bool, settings: Settings) -> str:
     """Only a timeout lowers the type."""
     if handed_over or count >= settings.workflow_commands:
         return "workflow"

@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 import orjson
 
-from sessionwire.kernel.registry import Agent
-from sessionwire.kernel.transaction import Queries, Transaction
+from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.agents import AgentCommand, Greeting, agent_name, heading
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.queries import GreetingQuery
 
-from .entries import KEPT, Command, command_of, raised_type, standing
+from .agents import Agent
+from .entries import KEPT, Command, command_of, not_undone, promoted_type
 
 MAX_SUGGESTIONS = 3
 
@@ -26,14 +26,15 @@ _LEVELS: dict[str, Literal["full", "quick", "minimal"]] = {
 
 def greet(tx: Transaction, query: GreetingQuery) -> Greeting:
     name, workflow = agent_name(query.agent), tx.state["workflow"]
-    agent, current = tx.registry.agents.get(name, Agent()), workflow.get("currentAgent")
+    agent = tx.features.by_name["workflows"].definitions.get(name, Agent())
+    current = workflow.get("currentAgent")
     session_type = workflow["sessionType"]
     handovers = [(each["from"], each["to"]) for each in workflow["agentTransitions"]]
     if current != name:
         count = workflow["commandCount"]
-        session_type = raised_type(session_type, count, current is not None, tx.settings)
+        session_type = promoted_type(session_type, count, current is not None, tx.settings)
         handovers += [(current, name)] if current else []
-    history = standing(workflow)
+    history = not_undone(workflow)
     commands = [command_of(entry) for entry in history]
     suggested = _successors(commands) or _openers(name, agent, commands)
     greeting: Greeting = {
@@ -105,6 +106,3 @@ def _shown(command: Command) -> AgentCommand:
 
 def _mention(command: AgentCommand) -> str:
     return f"@{command['agent']} `{command['command']}`"
-
-
-QUERIES: Queries = {GreetingQuery: greet}

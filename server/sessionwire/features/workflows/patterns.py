@@ -5,8 +5,9 @@ from heapq import nsmallest
 from typing import TypeVar
 
 from sessionwire.protocol.ops import Object
+from sessionwire.protocol.state import State
 
-from .entries import Command, command_of, standing
+from .entries import Command, command_of, not_undone
 
 Key = TypeVar("Key", tuple[str, str], tuple[Command, ...])
 
@@ -18,7 +19,7 @@ MAX_COMMANDS = 200
 
 
 class Patterns:
-    """It keeps counts only, so a workflow can be dropped once it is added."""
+    """The `workflows` query. It keeps only counts, so its memory stays small."""
 
     def __init__(self) -> None:
         self._sequences: Counter[tuple[Command, ...]] = Counter()
@@ -26,8 +27,12 @@ class Patterns:
         self._runs: Counter[Command] = Counter()
         self._successes: Counter[Command] = Counter()
 
-    def add(self, workflow: Object) -> None:
-        history = standing(workflow)
+    def wants(self, summary: Object) -> bool:
+        return "currentAgent" in summary
+
+    def add(self, state: State) -> None:
+        workflow = state["workflow"]
+        history = not_undone(workflow)
         commands = tuple(command_of(entry) for entry in history)
         for length in SEQUENCE_LENGTHS:
             starts = range(len(commands) - length + 1)
@@ -36,7 +41,7 @@ class Patterns:
         self._runs.update(commands)
         self._successes.update(command_of(entry) for entry in history if entry["success"])
 
-    def report(self) -> Object:
+    def result(self) -> Object:
         return {
             "sequences": [
                 {"commands": [{"agent": a, "command": c} for a, c in commands], "count": count}

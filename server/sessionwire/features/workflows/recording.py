@@ -1,10 +1,12 @@
 """Activating agents, and recording and undoing their commands."""
 
-from sessionwire.kernel.transaction import NewEvent, Rules, Transaction
+from sessionwire.kernel.feature import NewEvent
+from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.agents import agent_name, command_name
 from sessionwire.protocol.ops import AgentActivate, CommandRecord, CommandUndo, Object
+from sessionwire.protocol.state import State
 
-from .entries import KEPT, command_entry, raised_type
+from .entries import KEPT, command_entry, promoted_type
 
 
 def activate(tx: Transaction, op: AgentActivate) -> NewEvent | None:
@@ -32,6 +34,13 @@ def undo(tx: Transaction, op: CommandUndo) -> NewEvent | None:
     return None
 
 
+def summarize(summary: Object, state: State, internal: object) -> None:
+    workflow = state["workflow"]
+    summary["sessionType"] = workflow["sessionType"]
+    if "currentAgent" in workflow:
+        summary["currentAgent"] = workflow["currentAgent"]
+
+
 def time_out(tx: Transaction) -> None:
     _update(tx, {"commandCount": 0, "sessionType": "new"})
 
@@ -45,7 +54,9 @@ def _turn_to(tx: Transaction, agent: str, count: int) -> None:
     values = {
         "currentAgent": agent,
         "commandCount": count,
-        "sessionType": raised_type(workflow["sessionType"], count, previous != agent, tx.settings),
+        "sessionType": promoted_type(
+            workflow["sessionType"], count, previous != agent, tx.settings
+        ),
         "createdAt": workflow.get("createdAt", tx.now),
         "lastUpdated": tx.now,
     }
@@ -62,6 +73,3 @@ def _update(tx: Transaction, values: Object) -> None:
     for key, value in values.items():
         if tx.state["workflow"].get(key) != value:
             tx.set(("workflow", key), value)
-
-
-RULES: Rules = {AgentActivate: activate, CommandRecord: record, CommandUndo: undo}

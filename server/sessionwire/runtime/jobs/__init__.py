@@ -1,1 +1,1 @@
-"""The app's own code inside the server: its sessions, its handlers and its place in ASGI."""
+"""Running the jobs that the kernels queue."""

@@ -13,8 +13,8 @@ SUSPECT_CRASHES = 2
 class Admission:
     """One user's jobs get a share of the node.
 
-    A job that two crashes have cut off may be their cause. It runs apart from every other job
-    that was ever cut off, so that the next crash doesn't use up their tries.
+    A job that was running during two crashes may be their cause. It never runs beside another job
+    that has been through a crash, so that the next crash doesn't use up that job's tries.
     """
 
     def __init__(self, per_user: int) -> None:

@@ -1,17 +1,33 @@
-"""The handlers that are parked on this node."""
+"""The handlers that are parked on this node. `kernel/parking.py` says what that means."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from sessionwire.kernel import InternalState, Transaction, jobs, parking
+from sessionwire.kernel import jobs, parking
 from sessionwire.kernel.internal_state import Job
-from sessionwire.protocol import State
-from sessionwire.server.invocation import Invocation
+from sessionwire.kernel.session import Session
+from sessionwire.kernel.transaction import Transaction
 
-from .. import AwaitableCaller, Runtime
-from ..requests import JobRequest
-from .turns import take_turn
+from ..runtime import Runtime
+from .requests import apply_rule, submit_rule
+
+
+class Invocation(Protocol):
+    """A call of the app's handlers for one job."""
+
+    task: asyncio.Task[str | None]
+    """Gives the error to show to the person, if there is one."""
+
+    def waits_for(self) -> str | None:
+        """The id of the response that the handler awaits, if it awaits nothing else."""
+
+    def release_thread(self) -> None: ...
+
+    def hold_requests(self, on_request: Callable[[], None]) -> None: ...
+
+    def resume_as(self, run: str) -> None: ...
 
 
 class _Entry(NamedTuple):
@@ -19,77 +35,78 @@ class _Entry(NamedTuple):
     call: Invocation
 
 
-class Parked:
+class ParkedHandlers:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._sessions: dict[str, dict[str, _Entry]] = {}  # By the message that each waits in.
+        self._sessions: dict[str, dict[str, _Entry]] = {}  # By session, then by target.
 
-    async def add(self, session: str, run: str, call: Invocation, message_id: str) -> bool:
-        """Park it, if it still holds other jobs up."""
+    async def add(self, session: str, run: str, call: Invocation, target: str) -> bool:
+        """Park the handler, if it still blocks other jobs."""
         runtime = self._runtime
-        call.backend.hold(partial(self._submit, parking.ask_for_lease, session, run, message_id))
-        runtime.registry.parked.add(run)
-        park = partial(parking.park, message_id)
-        if not await take_turn(
-            runtime, session, run, park, lambda tx: parking.is_parked(run, message_id, tx.internal)
-        ):
-            runtime.registry.parked.discard(run)
-            call.backend.set_run(run)
+
+        def is_parked(tx: Transaction) -> bool:
+            return parking.is_parked(run, target, tx.internal)
+
+        call.hold_requests(partial(self._submit, parking.ask_for_lease, session, run, target))
+        runtime.workers.parked.add(run)
+        if not await apply_rule(runtime, session, run, partial(parking.park, target), is_parked):
+            runtime.workers.parked.discard(run)
+            call.resume_as(run)
             return False
-        self._sessions.setdefault(session, {})[message_id] = _Entry(run, call)
-        call.task.add_done_callback(lambda _: self._ended(session, message_id, run))
+        self._sessions.setdefault(session, {})[target] = _Entry(run, call)
+        call.task.add_done_callback(lambda _: self._on_done(session, target, run))
         return True
 
     def take(self, session: str, job: Job) -> Invocation | None:
-        """The handler that this job is for, if it is here."""
-        message_id = jobs.message_of(job)
-        if message_id not in self._sessions.get(session, ()):
-            return None
-        return self._remove(session, message_id).call
+        """The handler that this job resumes, if it is on this node."""
+        target = jobs.target_of(job)
+        return (
+            self._remove(session, target).call
+            if target in self._sessions.get(session, ())
+            else None
+        )
 
-    def notice(self, state: State, internal: InternalState, starting: Job | None) -> None:
-        """See to the handlers whose messages were stopped, or went to another node."""
-        session = state["id"]
-        for message_id, entry in list(self._sessions.get(session, {}).items()):
-            if starting and jobs.message_of(starting) == message_id:
+    def update(self, session: Session, starting: Job | None) -> None:
+        """End or wake the handlers whose wait was stopped, or taken over by another node."""
+        id, internal = session.id, session.internal
+        for target, entry in list(self._sessions.get(id, {}).items()):
+            if starting and jobs.target_of(starting) == target:
                 continue
-            is_parked = parking.is_parked(entry.run, message_id, internal)
-            if is_parked and jobs.is_waiting(state, message_id):
+            is_parked = parking.is_parked(entry.run, target, internal)
+            if is_parked and self._runtime.features.replies.is_waiting(session.state, target):
                 continue
-            if not (is_parked and "job" in internal["parked"][message_id]):
-                self._remove(session, message_id).call.task.cancel()
-            elif not jobs.is_queued(internal, message_id):  # A Stop ends no event's handler.
-                self._submit(parking.ask_for_lease, session, entry.run, message_id)
+            if not (is_parked and "job" in internal["parked"][target]):
+                self._remove(id, target).call.task.cancel()
+            elif not jobs.is_queued(internal, target):  # Stop doesn't cancel an event's handler.
+                self._submit(parking.ask_for_lease, id, entry.run, target)
 
     def stop(self) -> None:
         for session, entries in list(self._sessions.items()):
-            for message_id in list(entries):
-                self._cut_off(session, message_id)
+            for target in list(entries):
+                self._cancel(session, target)
 
-    def _ended(self, session: str, message_id: str, run: str) -> None:
-        entry = self._sessions.get(session, {}).get(message_id)
+    def _on_done(self, session: str, target: str, run: str) -> None:
+        entry = self._sessions.get(session, {}).get(target)
         if not entry or entry.run != run:
             return
         if entry.call.task.cancelled():
-            self._cut_off(session, message_id)
-        else:  # Its job is finished under a lease, like any other.
-            self._submit(parking.ask_for_lease, session, run, message_id)
+            self._cancel(session, target)
+        else:  # Its job has to be finished under a lease, like any other.
+            self._submit(parking.ask_for_lease, session, run, target)
 
-    def _cut_off(self, session: str, message_id: str) -> None:
-        entry = self._remove(session, message_id)
+    def _cancel(self, session: str, target: str) -> None:
+        entry = self._remove(session, target)
         entry.call.task.cancel()
-        self._submit(parking.release, session, entry.run, message_id)
+        self._submit(parking.release, session, entry.run, target)
 
-    def _remove(self, session: str, message_id: str) -> _Entry:
-        entry = self._sessions[session].pop(message_id)
+    def _remove(self, session: str, target: str) -> _Entry:
+        entry = self._sessions[session].pop(target)
         if not self._sessions[session]:
             del self._sessions[session]
-        self._runtime.registry.parked.discard(entry.run)
+        self._runtime.workers.parked.discard(entry.run)
         return entry
 
     def _submit(
-        self, rule: Callable[[str, Transaction], None], session: str, run: str, message_id: str
+        self, rule: Callable[[str, Transaction], None], session: str, run: str, target: str
     ) -> None:
-        self._runtime.submit(
-            JobRequest(AwaitableCaller(), session, run, partial(rule, message_id), bool)
-        )
+        submit_rule(self._runtime, session, run, partial(rule, target))

@@ -4,20 +4,19 @@ import asyncio
 import contextvars
 import logging
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from sessionwire.kernel import InternalState, jobs, leases, parking
-from sessionwire.kernel.internal_state import Job
-from sessionwire.protocol import SessionwireError, State
-from sessionwire.server.handlers import Handlers
-from sessionwire.server.invocation import Invocation
+from sessionwire.kernel import leases, parking
+from sessionwire.kernel.internal_state import InternalState, Job
+from sessionwire.kernel.session import Session
+from sessionwire.protocol import SessionwireError
 
-from .. import AwaitableCaller, Runtime
-from ..requests import JobRequest
+from ..runtime import Runtime
 from .admission import Admission
-from .parked import Parked
-from .turns import take_turn
+from .parked import Invocation, ParkedHandlers
+from .requests import apply_rule, submit_rule
 from .waiters import Waiters
 
 logger = logging.getLogger("sessionwire")
@@ -37,7 +36,7 @@ class _Run:
     should_check: asyncio.Event = field(default_factory=asyncio.Event)
     should_renew: bool = False
     is_admitted: bool = True
-    """It gives its place up once it waits for a person, which can take days."""
+    """A run gives up its slot once it waits for a person, which can take days."""
     waits_for_a_person: bool = False
 
     def renew_soon(self) -> None:
@@ -46,17 +45,19 @@ class _Run:
 
 
 class Runner:
-    def __init__(self, runtime: Runtime, handlers: Handlers) -> None:
+    def __init__(
+        self, runtime: Runtime, invoke: Callable[[str, str, leases.Work], Invocation]
+    ) -> None:
         self._runtime = runtime
-        self._handlers = handlers
+        self._invoke = invoke  # Takes a session's id and a run's.
         self._context = contextvars.copy_context()  # The lifespan's, and not some request's.
         self._admission = Admission(runtime.settings.max_running_jobs)
         self._runs: dict[str, _Run] = {}
         self._ready: dict[str, Job] = {}  # Each session's next job, until it may start here.
         self._runs_changed = asyncio.Event()
-        self._parked = Parked(runtime)
+        self._parked = ParkedHandlers(runtime)
         self.waiters = Waiters(runtime)
-        runtime.on_jobs = self._notice
+        runtime.on_update = self._on_update
 
     async def idle(self, session: str) -> None:
         await self.waiters.idle(session)
@@ -71,10 +72,11 @@ class Runner:
             await self._runs_changed.wait()
 
     async def stop(self) -> None:
-        """Cut the running jobs off, and give their leases back so that the next start has them."""
+        """Cancel the running jobs, and release their leases so that they can restart at once."""
         self._runtime.draining = True
-        self._runtime.on_jobs = None
-        self._runtime.registry.runs.clear()  # Being cancelled must not end a reply for good.
+        self._runtime.on_update = None
+        # This refuses the handlers' last writes, which would end their replies for good.
+        self._runtime.workers.runs.clear()
         self.waiters.stop()
         self._parked.stop()
         runs = dict(self._runs)
@@ -83,28 +85,29 @@ class Runner:
         for run in runs.values():
             run.task.cancel()
         await asyncio.wait([run.task for run in runs.values()], timeout=SHUTDOWN_SECONDS)
-        callers = [AwaitableCaller() for _ in runs]
-        for (session, run), caller in zip(runs.items(), callers, strict=True):
-            self._runtime.submit(JobRequest(caller, session, run.id, leases.release, bool))
-        await asyncio.wait([caller.future for caller in callers], timeout=SHUTDOWN_SECONDS)
+        releases = [
+            submit_rule(self._runtime, session, run.id, leases.release).future
+            for session, run in runs.items()
+        ]
+        await asyncio.wait(releases, timeout=SHUTDOWN_SECONDS)
 
-    def _notice(self, state: State, internal: InternalState) -> None:
-        session, runtime = state["id"], self._runtime
-        if run := self._runs.get(session):
+    def _on_update(self, session: Session) -> None:
+        id, internal, runtime = session.id, session.internal, self._runtime
+        if run := self._runs.get(id):
             run.internal, run.waits_for_a_person = internal, False
             if internal["run"] != run.id:
                 run.renew_soon()
-            elif jobs.is_asking(state, internal):
+            elif runtime.features.replies.is_run_waiting(session.state, internal):
                 run.should_check.set()
-        self._parked.notice(state, internal, run.job if run else None)
+        self._parked.update(session, run.job if run else None)
         if internal["jobs"] and (
-            job := leases.next_job(internal, runtime.registry, runtime.clock.steady())
+            job := leases.next_job(internal, runtime.workers, runtime.clock.steady())
         ):
-            self._ready[session] = job.copy()
-            self._start_if_admitted(session)
+            self._ready[id] = job.copy()
+            self._start_if_admitted(id)
         elif self._ready:
-            self._ready.pop(session, None)
-        self.waiters.notice(session, internal)
+            self._ready.pop(id, None)
+        self.waiters.update(id, internal)
 
     def _start_if_admitted(self, session: str) -> None:
         job = self._ready[session]
@@ -114,7 +117,7 @@ class Runner:
         run = self._runs[session] = _Run(self._ready.pop(session))
         run.task = asyncio.create_task(self._work(session, run), context=self._context.copy())
 
-    def _make_way(self, run: _Run) -> None:
+    def _free_slot(self, run: _Run) -> None:
         self._runs_changed.set()
         if run.is_admitted:
             run.is_admitted = False
@@ -123,31 +126,29 @@ class Runner:
                 self._start_if_admitted(session)
 
     async def _work(self, session: str, run: _Run) -> None:
-        turn, alive = (
-            partial(take_turn, self._runtime, session, run.id),
-            self._runtime.registry.runs,
+        apply, alive = (
+            partial(apply_rule, self._runtime, session, run.id),
+            self._runtime.workers.runs,
         )
         alive.add(run.id)
         try:
-            if work := await turn(partial(leases.start, run.job), leases.work):
-                call = self._parked.take(session, work.job) or Invocation(
-                    self._runtime, self._handlers, session, run.id, work
-                )
+            if work := await apply(partial(leases.start, run.job), leases.work):
+                call = self._parked.take(session, work.job) or self._invoke(session, run.id, work)
                 error = await self._supervise(session, run, call)
-                await turn(partial(leases.finish, error))
+                await apply(partial(leases.finish, error))
         except SessionwireError as refusal:
             logger.error("The jobs of session %s can't go on: %s", session, refusal)
         finally:
             alive.discard(run.id)
             del self._runs[session]
-            self._make_way(run)
+            self._free_slot(run)
             if session in self._ready:
                 self._start_if_admitted(session)
 
     async def _supervise(self, session: str, run: _Run, call: Invocation) -> str | None:
         """Keep the lease while the handlers run. Returns the error to show, if any."""
         runtime = self._runtime
-        call.backend.set_run(run.id)
+        call.resume_as(run.id)
         call.task.add_done_callback(lambda _: run.should_check.set())
         interval = runtime.settings.job_lease / 1000 / RENEWALS_PER_LEASE
         timer = runtime.clock.call_later(interval, run.renew_soon)
@@ -155,13 +156,13 @@ class Runner:
         try:
             while await run.should_check.wait() and not call.task.done():
                 run.should_check.clear()
-                if is_parked := await self._step_aside_if_waiting(session, run, call):
+                if is_parked := await self._park_if_waiting(session, run, call):
                     return None
                 if run.should_renew:
                     run.should_renew = False
                     timer.cancel()
-                    # Only a committed answer says that the lease is gone.
-                    if not await take_turn(runtime, session, run.id, leases.renew, leases.holds):
+                    # Only a committed answer proves that the lease is lost.
+                    if not await apply_rule(runtime, session, run.id, leases.renew, leases.holds):
                         break
                     timer = runtime.clock.call_later(interval, run.renew_soon)
         finally:
@@ -171,13 +172,13 @@ class Runner:
                 await asyncio.wait([call.task])
         return None if call.task.cancelled() else call.task.result()
 
-    async def _step_aside_if_waiting(self, session: str, run: _Run, call: Invocation) -> bool:
+    async def _park_if_waiting(self, session: str, run: _Run, call: Invocation) -> bool:
         """Returns whether the handler was parked."""
-        if not (message_id := call.waits_in()):
+        if not (target := call.waits_for()):
             return False
         run.waits_for_a_person = True
-        self._handlers.threads.set_aside(call.task)
-        self._make_way(run)
-        if run.internal and parking.holds_others_up(run.internal, message_id):
-            return await self._parked.add(session, run.id, call, message_id)
+        call.release_thread()
+        self._free_slot(run)
+        if run.internal and parking.blocks_others(run.internal, target):
+            return await self._parked.add(session, run.id, call, target)
         return False

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from sessionwire.kernel import InternalState
+from sessionwire.kernel.internal_state import InternalState
 from sessionwire.protocol import SessionwireError
 
-from .. import Runtime
-from .turns import take_turn
+from ..runtime import Runtime
+from .requests import apply_rule
 
 
 def _reply_jobs(internal: InternalState) -> dict[int, str]:
@@ -39,7 +39,7 @@ class Waiters:
                 del self._reply_waiters[session]
 
     async def _reply_jobs(self, session: str) -> dict[int, str]:
-        found: dict[int, str] = await take_turn(
+        found: dict[int, str] = await apply_rule(
             self._runtime, session, read=lambda tx: _reply_jobs(tx.internal)
         )
         return found
@@ -47,14 +47,14 @@ class Waiters:
     async def idle(self, session: str) -> None:
         while not self._stopped:
             became_idle = self._idle_waiters.setdefault(session, asyncio.Event())
-            if not await take_turn(
+            if not await apply_rule(
                 self._runtime, session, read=lambda tx: bool(tx.internal["jobs"])
             ):
                 return
             await became_idle.wait()
         raise SessionwireError("unavailable", "The server has stopped.")
 
-    def notice(self, session: str, internal: InternalState) -> None:
+    def update(self, session: str, internal: InternalState) -> None:
         if self._idle_waiters and not internal["jobs"] and session in self._idle_waiters:
             self._idle_waiters.pop(session).set()
         for changed, due in self._reply_waiters.get(session, {}).items():

@@ -1,7 +1,7 @@
 """The endpoints of the HTTP API. Both the router and the OpenAPI document are made from them."""
 
 from collections.abc import Awaitable, Callable
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from msgspec import Raw
@@ -10,10 +10,11 @@ from prometheus_client import generate_latest
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from sessionwire.kernel.access import check_admin, check_granted, check_service
+from sessionwire.kernel.access import check_granted, check_role
 from sessionwire.protocol import json_schema
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Ack, Error
+from sessionwire.protocol.ops import Op
 from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.queries import QUERIES, Query, SessionsQuery, WorkflowsQuery
 from sessionwire.runtime import copying
@@ -113,7 +114,7 @@ async def get_query(exchange: Exchange) -> Response:
 @_endpoint("GET", f"{_SESSION}/export", dict)
 async def get_export(exchange: Exchange) -> Response:
     """Export a session"""
-    check_service(await exchange.admit(), "Exporting")
+    check_role(await exchange.admit(), "service", "Exporting")
     document = await copying.export_session(exchange.runtime, _granted_session(exchange))
     return json_response(Raw(document))
 
@@ -121,7 +122,7 @@ async def get_export(exchange: Exchange) -> Response:
 @_endpoint("PUT", f"{_SESSION}/import", Copied, body=dict)
 async def put_import(exchange: Exchange) -> Response:
     """Import an export or an AIOX session file into an unused id"""
-    check_admin(await exchange.admit(), "Importing")
+    check_role(await exchange.admit(), "admin", "Importing")
     session = _granted_session(exchange)
     body = await exchange.body(exchange.runtime.settings.max_import_bytes)
     return json_response(await copying.import_session(exchange.runtime, session, bytes(body)))
@@ -130,7 +131,7 @@ async def put_import(exchange: Exchange) -> Response:
 @_endpoint("POST", f"{_SESSION}/fork", Copied, body=Fork)
 async def post_fork(exchange: Exchange) -> Response:
     """Copy a session"""
-    check_service(await exchange.admit(), "Forking")
+    check_role(await exchange.admit(), "service", "Forking")
     session = _granted_session(exchange)
     fork = convert(decode_json((await exchange.body()).strip() or b"{}"), Fork, "fork")
     check_granted(exchange.who, to := fork.to or copying.fork_id(session))
@@ -140,7 +141,7 @@ async def post_fork(exchange: Exchange) -> Response:
 @_endpoint("DELETE", _SESSION, None)
 async def delete_session(exchange: Exchange) -> Response:
     """Erase a session"""
-    check_admin(await exchange.admit(), "Erasing")
+    check_role(await exchange.admit(), "admin", "Erasing")
     await exchange.runtime.erase(_granted_session(exchange))
     return Response(status_code=204)
 
@@ -164,22 +165,22 @@ async def post_guest(exchange: Exchange) -> Response:
 @_endpoint("POST", "/v1/revocations", None, body=Revocation)
 async def post_revocation(exchange: Exchange) -> Response:
     """End a subject's connections and its tokens so far"""
-    check_admin(await exchange.admit(), "Revoking")
+    check_role(await exchange.admit(), "admin", "Revoking")
     revocation = convert(decode_json(await exchange.body()), Revocation, "revocation")
-    await exchange.runtime.revoke(revocation.sub)
+    await exchange.runtime.revocations.revoke(revocation.sub)
     return Response(status_code=204)
 
 
 @_endpoint("GET", "/v1/schema.json", dict, public=True)
 async def get_schema(exchange: Exchange) -> Response:
     """Get the messages' JSON Schema"""
-    return json_response(_encoded_schema())
+    return json_response(_encoded_schema(*exchange.runtime.features.ops.values()))
 
 
 @_endpoint("GET", "/metrics", bytes)
 async def get_metrics(exchange: Exchange) -> Response:
     """Get the figures for Prometheus"""
-    check_admin(await exchange.admit(), "Reading the metrics")
+    check_role(await exchange.admit(), "admin", "Reading the metrics")
     text = generate_latest(exchange.runtime.metrics.registry)
     return Response(text, headers=HEADERS, media_type="text/plain; version=0.0.4")
 
@@ -217,6 +218,6 @@ def _granted_session(exchange: Exchange) -> str:
     return session
 
 
-@cache
-def _encoded_schema() -> Raw:
-    return Raw(encode(json_schema()))
+@lru_cache(maxsize=1)
+def _encoded_schema(*ops: type[Op]) -> Raw:
+    return Raw(encode(json_schema({op.name: op for op in ops})))

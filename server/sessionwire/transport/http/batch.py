@@ -12,7 +12,7 @@ from sessionwire.protocol.errors import CLOSING, SessionwireError
 from sessionwire.protocol.frames import Ack, Error, SendOp
 from sessionwire.protocol.parsing import convert
 from sessionwire.runtime import Answer, Request
-from sessionwire.runtime.requests import SLICE_SECONDS
+from sessionwire.runtime.clock import SLICE_SECONDS
 
 from ..access import op_request
 from ..accounts import SMALL_BYTES

@@ -10,10 +10,10 @@ from msgspec import Raw
 from starlette.responses import Response
 from starlette.types import ASGIApp, Send
 
-from sessionwire.kernel.access import check_granted, check_op
+from sessionwire.kernel.access import check_granted, check_role
 from sessionwire.protocol import SessionwireError, State
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Error
-from sessionwire.protocol.ops import OPS, Object
+from sessionwire.protocol.ops import Object
 
 from ..accounts import SMALL_BYTES
 from .batch import Batch
@@ -66,7 +66,7 @@ class Call:
         self._exchange.check_token()
         check_granted(self.who, session_id(session, "request"))
         if op:
-            check_op(self.who, OPS[op])
+            check_role(self.who, self._exchange.runtime.features.ops[op].role, op)
 
     async def read(self, session: str) -> tuple[int, State]:
         """The session's `seq`, and a copy of its state."""

@@ -1,14 +1,15 @@
 """The OpenAPI document, generated from the endpoints and the types that they check."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from sessionwire.kernel.feature import Features
 from sessionwire.protocol.frames import PROTOCOL_VERSION, Error, SessionId
-from sessionwire.protocol.ops import OPS
+from sessionwire.protocol.ops import Op
 from sessionwire.protocol.queries import QUERIES, CrossSessionQuery, Query
-from sessionwire.protocol.schema import type_keys_by_part
+from sessionwire.protocol.schema import type_args_by_name, type_keys_by_part
 
 from .api import ENDPOINTS, Endpoint, get_events, get_query
 from .responses import STATUSES
@@ -18,24 +19,19 @@ Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{name}"
 
 
-def openapi(root_path: str) -> Json:
-    return _document() | {"servers": [{"url": root_path or "/"}]}
+def openapi(root_path: str, features: Features) -> Json:
+    return _document(*features.ops.values()) | {"servers": [{"url": root_path or "/"}]}
 
 
-@cache
-def _document() -> Json:
+@lru_cache(maxsize=1)
+def _document(*ops: type[Op]) -> Json:
     schemas = _Schemas()
     paths: Json = {}
     for endpoint in ENDPOINTS:
         for path, operation in _operations(endpoint, schemas).items():
             paths.setdefault(path, {})[endpoint.method.lower()] = operation
-    arguments = {name: schemas.of(kind) for name, kind in OPS.items()}
-    posted = schemas.named["PostedOp"]
-    posted["properties"]["op"] = {"enum": list(OPS)}
-    posted["allOf"] = [
-        {"if": {"properties": {"op": {"const": name}}}, "then": {"properties": {"args": args}}}
-        for name, args in arguments.items()
-    ]
+    by_name = {op.name: op for op in ops}
+    schemas.named |= type_args_by_name(schemas.named["PostedOp"], "op", by_name, _REFERENCE)
     type_keys_by_part(schemas.named["Part"])
     statuses = ", ".join(f"{status} {code}" for code, status in STATUSES.items())
     return {

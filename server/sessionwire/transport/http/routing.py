@@ -154,7 +154,8 @@ async def _hang_up(receive: Receive) -> None:
 
 
 async def _get_openapi(exchange: Exchange) -> Response:
-    return json_response(openapi(exchange.request.scope.get("root_path", "")))
+    root_path = exchange.request.scope.get("root_path", "")
+    return json_response(openapi(root_path, exchange.runtime.features))
 
 
 async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:

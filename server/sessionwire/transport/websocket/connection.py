@@ -43,7 +43,7 @@ class Connection(Client):
         self._connections = connections
         self._runtime = runtime = connections.runtime
         self._socket = socket
-        self._id = f"{runtime.node}.{next(_numbers):x}"
+        self._id = f"{runtime.node_id}.{next(_numbers):x}"
         self._closed = False
         limit = runtime.settings.max_backlog_bytes
         self.outbox = Outbox(socket, runtime.flusher, limit, self._fell_behind, self._drained)

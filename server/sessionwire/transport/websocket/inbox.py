@@ -17,7 +17,7 @@ from sessionwire.protocol.clock import Cancellable
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import ClientMessage, FromClient, Pong
 from sessionwire.runtime import Outbox, Runtime
-from sessionwire.runtime.requests import SLICE_SECONDS
+from sessionwire.runtime.clock import SLICE_SECONDS
 
 from ..accounts import MAX_IN_FLIGHT, SMALL_BYTES, Account, Client
 from ..messages import FlatOp, Frame, decode_frame, decode_hello, decode_json, typed

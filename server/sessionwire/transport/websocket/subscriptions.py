@@ -8,7 +8,7 @@ from sessionwire.kernel.access import Identity, is_granted
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import SendPresence, Subscribe, Watch
 from sessionwire.runtime import Runtime, SubscribeRequest
-from sessionwire.runtime.requests import Subscriber
+from sessionwire.runtime.requests import SubscribingCaller
 
 from ..access import presence_data, subscribe_request
 from ..accounts import Client
@@ -20,7 +20,7 @@ MAX_WATCHES_PER_SUBJECT = 4 * MAX_WATCHES
 
 class Subscriptions:
     def __init__(
-        self, runtime: Runtime, client: Client, subscriber: Subscriber, connection_id: str
+        self, runtime: Runtime, client: Client, subscriber: SubscribingCaller, connection_id: str
     ) -> None:
         self._runtime = runtime
         self._client = client

@@ -23,7 +23,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
 
 from sessionwire.protocol.errors import SessionwireError, quote
 
-from .. import Schema
+from ..schema import Schema
 
 Aliases = dict[str, set[str]]
 """The keys that a field's name has in the data, for all the models inside one."""

@@ -9,8 +9,7 @@ import orjson
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from sessionwire.kernel.registry import Fault
-
+from ..definitions import Fault
 from .schema import Aliases
 from .wording import word
 

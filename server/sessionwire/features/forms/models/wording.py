@@ -8,7 +8,7 @@ from typing import get_args
 from pydantic_core import ErrorDetails
 from pydantic_core.core_schema import ErrorType
 
-from sessionwire.kernel.registry import Wording
+from ..definitions import Wording
 
 _MAX_LENGTH = 300
 _BUILT_IN = frozenset(get_args(ErrorType))

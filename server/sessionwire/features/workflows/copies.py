@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.agents import agent_name, command_name
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
@@ -17,7 +18,13 @@ _TIMES = ("createdAt", "lastUpdated")
 _COMMAND_KEYS = ("command", "agent", "timestamp", "success", "result", "error", "undone")
 
 
-def checked(workflow: object, place: str, settings: Settings) -> Object:
+def restore(tx: Transaction, document: Object) -> int:
+    if "workflow" in (state := document["state"]):
+        tx.set(("workflow",), _checked(state["workflow"], "state.workflow", tx.settings))
+    return 0
+
+
+def _checked(workflow: object, place: str, settings: Settings) -> Object:
     """The workflow as the rules would have kept it. An error names its place within `place`."""
     given = _object(workflow, place, (*_REQUIRED, *_AGENTS, *_TIMES))
     commands = _entries(given.get("commandHistory"), f"{place}.commandHistory")

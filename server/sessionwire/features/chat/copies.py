@@ -1,0 +1,160 @@
+"""Chat's part of an export, and the checks on it at import."""
+
+from operator import attrgetter
+from typing import Annotated, Any, TypedDict, cast
+
+from msgspec import Meta, Struct, field
+from msgspec.json import encode
+
+from sessionwire.kernel.copies import at_place, check_counter, check_limit, check_nesting
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.ops import ComponentUpdate, Id, MessageRemove, Object, SessionUpdate
+from sessionwire.protocol.parsing import convert
+from sessionwire.protocol.state import Component, Message
+from sessionwire.records import RowRange
+
+from . import components, transcript
+from .content import check_content, check_parts
+from .transaction import Transaction
+
+_COUNTERS = ("interactionCount", "errorCount")
+
+
+class _Business(TypedDict, total=False):
+    cartItems: list[Any]
+    searchHistory: list[Any]
+
+
+class _Ai(TypedDict, total=False):
+    topicHistory: list[Any]
+
+
+class _Counters(TypedDict):
+    interactionCount: int
+
+
+class _Context(TypedDict):
+    session: _Counters
+    business: _Business
+    ai: _Ai
+
+
+class _State(TypedDict):
+    """The state's messages are ignored, since the document's list ends with them."""
+
+    context: _Context
+    components: dict[Id, Any]
+    preferences: Object
+
+
+class _Document(Struct, rename="camel"):
+    state: _State
+    messages: list[Message]
+    components: list[Component] = field(default_factory=list)
+    kept_components: list[str] = field(default_factory=list)
+    before_assignee: Annotated[int, Meta(ge=0)] = 0
+
+
+class _OneComponent(Struct):
+    component: Component
+
+
+def export(tx: Transaction) -> Object:
+    entries = [*transcript.in_state(tx), *transcript.in_archive(tx, RowRange("message"))]
+    expiring = tx.internal["components"]
+    return {
+        "messages": [entry.message for entry in sorted(entries, key=attrgetter("rank"))],
+        "components": [row.value for row in reversed(tx.get_rows(RowRange("component")))],
+        "keptComponents": [id for id in tx.state["components"] if id not in expiring],
+        "beforeAssignee": sum(entry.rank < tx.internal["assigneeRank"] for entry in entries),
+    }
+
+
+def truncate(document: Object, up_to: str) -> None:
+    ids = [message["id"] for message in document["messages"]]
+    if up_to not in ids:
+        raise SessionwireError("not_found", f'"upTo": there is no message {quote(up_to)}.')
+    del document["messages"][ids.index(up_to) + 1 :]
+    document["beforeAssignee"] = min(document["beforeAssignee"], ids.index(up_to))
+
+
+def restore(tx: Transaction, document: Object) -> int:
+    _check_shape(document)
+    state, messages = document["state"], document["messages"]
+    with at_place("state.metadata"):
+        editable = {"title", "labels", "assignee"} & state["metadata"].keys()
+        convert({key: state["metadata"][key] for key in editable}, SessionUpdate, "metadata")
+    with at_place("state.context.session.interactionCount"):
+        check_counter(state["context"]["session"]["interactionCount"])
+    for key in ("context", "preferences"):
+        check_nesting(tx, f"state.{key}", state[key])
+        tx.set((key,), state[key])
+    _restore_messages(tx, messages)
+    if before := min(int(document.get("beforeAssignee", 0)), len(messages)):
+        tx.set_internal(("assigneeRank",), before + 1)
+    _restore_components(tx, state["components"], set(document.get("keptComponents", ())))
+    archived = document.get("components", [])
+    _restore_archived_components(tx, archived, set(state["components"]))
+    return max(len(messages), len(archived))
+
+
+def _check_shape(document: Object) -> None:
+    if type(messages := document.get("messages")) is list:
+        document = document | {"messages": list(map(_with_blank_parts, messages))}
+    convert(document, _Document, "import")
+
+
+def _with_blank_parts(message: Any) -> Any:
+    """What a part may hold depends on its type, so `check_parts` checks it later."""
+    if type(message) is dict and type(parts := message.get("parts")) is list:
+        blank = {"id": "", "type": ""}
+        return message | {"parts": [blank if type(part) is dict else part for part in parts]}
+    return message
+
+
+def _restore_messages(tx: Transaction, messages: list[Message]) -> None:
+    ids: set[str] = set()
+    for number, message in enumerate(messages):
+        with at_place(f"messages[{number}]"):
+            convert({"messageId": message["id"]}, MessageRemove, "id")
+            _add_unused(ids, message["id"])
+            check_nesting(tx, "message", message)
+            check_content(message["type"], message["content"])
+            check_parts(cast(list[Object], message.get("parts", [])), from_user=False)
+            # Ending a message always succeeds, so it can be somewhat past its own limit.
+            if (size := len(encode(message))) > tx.settings.max_event_bytes:
+                raise transcript.too_large(tx, size)
+        if message["status"] in transcript.OPEN:
+            message["status"] = "interrupted"
+    transcript.fill(tx, messages)
+
+
+def _restore_components(tx: Transaction, live: Object, kept: set[str]) -> None:
+    check_limit("components", len(live), tx.settings.max_components)
+    check_nesting(tx, "state.components", live)
+    for id, component in live.items():
+        with at_place(f"state.components.{id}"):
+            convert({"component": component}, _OneComponent, "its shape")
+        for key in _COUNTERS:
+            with at_place(f"state.components.{id}.metrics.{key}"):
+                check_counter(component["metrics"][key])
+    tx.set(("components",), {id: component | {"id": id} for id, component in live.items()})
+    tx.set_internal(("components",), {id: tx.steady for id in live if id not in kept})
+
+
+def _restore_archived_components(tx: Transaction, archived: list[Any], ids: set[str]) -> None:
+    check_nesting(tx, "components", archived)
+    for number, component in enumerate(archived):
+        with at_place(f"components[{number}]"):
+            convert({"componentId": component["id"]}, ComponentUpdate, "id")
+            _add_unused(ids, component["id"])
+            check_limit("bytes in one", len(encode(component)), components.archivable_bytes(tx))
+            for key in _COUNTERS:
+                check_counter(component["metrics"][key])
+            components.archive(tx, component, rank=number + 1)
+
+
+def _add_unused(ids: set[str], id: str) -> None:
+    if id in ids:
+        raise SessionwireError("invalid", f"the id {quote(id)} is repeated.")
+    ids.add(id)

@@ -1,0 +1,113 @@
+"""The reply handler's jobs: which events call for one, and what the person sees if it fails."""
+
+from typing import Any
+
+import orjson
+
+from sessionwire.kernel import jobs, leases
+from sessionwire.kernel.access import is_profile
+from sessionwire.kernel.feature import NewEvent
+from sessionwire.kernel.internal_state import Job
+from sessionwire.protocol.ops import MessageEnd
+from sessionwire.protocol.state import Message, State
+
+from . import streams, transcript
+from .transaction import ChatInternalState, Transaction
+
+ANSWER_FAILED = "Something went wrong with this answer."
+
+
+class ChatReplies:
+    """The kernel's `Replies`, with message ids as its ids."""
+
+    response_event = "message-responded"
+
+    def id_in(self, event: NewEvent) -> str:
+        message_id: str = event[1]["messageId"]
+        return message_id
+
+    def asks_for_reply(self, tx: Transaction, event: NewEvent) -> bool:
+        name, state = event[0], tx.state
+        if name not in ("message-added", "message-retried", self.response_event):
+            return False
+        is_own = tx.run and jobs.is_replying(tx)
+        if is_own or "assignee" in state["metadata"] or is_profile(state["id"]):
+            return False
+        if name == self.response_event:
+            return True
+        added = (step[2] for step in tx.patch if step[0] == "add" and step[1] == ("messages",))
+        messages, id = added if name == "message-added" else state["messages"], self.id_in(event)
+        return any(message["id"] == id and message["type"] == "user" for message in messages)
+
+    def argument_of(self, tx: Transaction, job: Job) -> Any:
+        if not (entry := transcript.look_up(tx, job["replyTo"])):
+            return None
+        status = entry.message["status"]
+        is_unused = status == "waiting" or (status == "interrupted" and job["starts"] > 1)
+        if job["name"] == self.response_event and not is_unused:
+            return None  # An earlier job, or a producer that waited in place, took the response.
+        return orjson.loads(orjson.dumps(entry.message))
+
+    def is_waiting(self, state: State, id: str) -> bool:
+        return any(each["id"] == id and each["status"] == "waiting" for each in state["messages"])
+
+    def is_run_waiting(self, state: State, internal: ChatInternalState) -> bool:
+        replies = internal["replies"]
+        if not (internal["run"] and replies) or replies[-1] in internal["streams"]:
+            return False
+        return self.is_waiting(state, replies[-1])
+
+    def on_start(self, tx: Transaction, resumed_id: str | None) -> None:
+        tx.set_internal(("replies",), [resumed_id] if resumed_id else [])
+
+    def has_replied(self, tx: Transaction) -> bool:
+        if not (replies := tx.internal["replies"]):
+            return False
+        last = transcript.look_up(tx, replies[-1])
+        return not last or last.message["status"] not in ("streaming", "interrupted")
+
+    def on_interrupt(self, tx: Transaction) -> NewEvent | None:
+        unended = streams.of_run(tx)
+        return streams.end_all(tx, unended, "interrupted") if unended else None
+
+    def on_failure(self, tx: Transaction, job: Job, error: str) -> NewEvent | None:
+        if unended := streams.of_run(tx):
+            return _end_as_failed(tx, unended[-1], error)  # The earlier ones time out.
+        if "replyTo" not in job or tx.internal["replies"]:
+            return None
+        return _add_failed_answer(tx, job["replyTo"], error)
+
+
+def fail_if_unanswered(message_id: str, tx: Transaction) -> NewEvent | None:
+    """For a handler that returned, and left its answer to a task that can no longer write."""
+    for message in tx.state["messages"]:
+        is_done = message["type"] != "user" and message["status"] == "done"
+        if message.get("replyTo") == message_id or (message["id"] == message_id and is_done):
+            return None
+    return leases.as_server(tx, _add_failed_answer(tx, message_id, ANSWER_FAILED))
+
+
+def _add_failed_answer(tx: Transaction, message_id: str, error: str) -> NewEvent | None:
+    """`message_id` is the question, or the message in which a person responded."""
+    if not (entry := transcript.look_up(tx, message_id)) or entry.rank <= tx.internal["stopped"]:
+        return None
+    asked = entry.message
+    if asked["status"] == "waiting":
+        return _end_as_failed(tx, message_id, error)
+    message: Message = {
+        "id": transcript.new_id(),
+        "type": "assistant",
+        "content": "",
+        "timestamp": tx.now,
+        "status": "failed",
+        "by": leases.SERVER,
+        "metadata": {"error": error},
+    }
+    if question := message_id if asked["type"] == "user" else asked.get("replyTo"):
+        message["replyTo"] = question
+    transcript.insert(tx, message)
+    return "message-added", {"messageId": message["id"]}
+
+
+def _end_as_failed(tx: Transaction, message_id: str, error: str) -> NewEvent | None:
+    return streams.end(tx, MessageEnd(message_id, "failed", {"error": error}), any_size=True)

@@ -1,0 +1,181 @@
+"""Between JSON and an app's types. Pydantic handles its own types, and msgspec all others."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Any, Protocol, get_args, get_type_hints, is_typeddict
+
+import msgspec
+
+from sessionwire.kernel.access import Identity
+from sessionwire.protocol.errors import quote
+from sessionwire.protocol.ops import Object
+from sessionwire.settings import ConfigurationError
+
+
+class WrongValue(ValueError):
+    """`path` leads into the value, as in `.items[2]`."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(path, problem)
+        self._path, self._problem = path, problem
+
+    def place(self, root: str) -> str:
+        """The field alone, since the rest of the path can hold keys that a person wrote."""
+        return root + "".join(re.findall(r"^\.\w+", self._path))
+
+    def explain(self, root: str) -> str:
+        problem = self._problem[:200].encode(errors="replace").decode().rstrip(".")
+        return f"{quote(root + self._path)} is wrong: {problem[:1].lower()}{problem[1:]}."
+
+
+class Codec(Protocol):
+    def decode(self, json: bytes) -> Any: ...
+
+    def encode(self, value: Any) -> bytes: ...
+
+    def json_schema(self, ref_template: str) -> tuple[Object, Object]:
+        """The schema, and the named schemas that it refers to. The template has a `{}`."""
+
+
+class _Msgspec:
+    def __init__(self, annotation: Any) -> None:
+        self._decoder = msgspec.json.Decoder(annotation)
+        self.json_schema("{}")  # The decoder alone accepts a class that it can never build.
+
+    def decode(self, json: bytes) -> Any:
+        try:
+            return self._decoder.decode(json)
+        except msgspec.ValidationError as error:
+            problem, _, where = str(error).partition(" - at `")
+            raise WrongValue(where.partition("$")[2].rstrip("`"), problem) from error
+
+    def encode(self, value: Any) -> bytes:
+        return msgspec.json.encode(value)
+
+    def json_schema(self, ref_template: str) -> tuple[Object, Object]:
+        [schema], named = msgspec.json.schema_components(
+            [self._decoder.type], ref_template=ref_template.format("{name}")
+        )
+        return schema, named
+
+
+class _Pydantic:
+    def __init__(self, annotation: Any, strict: bool | None) -> None:
+        import pydantic
+
+        self._adapter, self._strict = pydantic.TypeAdapter(annotation), strict
+        self._error = pydantic.ValidationError
+
+    def decode(self, json: bytes) -> Any:
+        try:
+            return self._adapter.validate_json(json, strict=self._strict)
+        except self._error as error:
+            first = error.errors()[0]
+            path = "".join(f"[{key}]" if type(key) is int else f".{key}" for key in first["loc"])
+            raise WrongValue(path, first["msg"].removeprefix("Value error, ")) from error
+
+    def encode(self, value: Any) -> bytes:
+        return self._adapter.dump_json(value, by_alias=True, warnings="error")
+
+    def json_schema(self, ref_template: str) -> tuple[Object, Object]:
+        schema = self._adapter.json_schema(ref_template=ref_template.format("{model}"))
+        return schema, schema.pop("$defs", {})
+
+
+def codec_for(what: str, annotation: Any) -> Codec:
+    try:
+        parts = list(_parts(annotation, []))
+        if Identity in parts:  # It would be read from what the client sent.
+            raise TypeError(
+                "only a parameter that is annotated with Identity alone gets the sender"
+            )
+        if not any(map(is_from_pydantic, parts)):
+            return _Msgspec(annotation)
+        if any(isinstance(part, msgspec.Meta) for part in parts):
+            raise TypeError("Pydantic would ignore its msgspec.Meta")
+        # A model's own configuration says how strict it is.
+        return _Pydantic(annotation, None if any(map(_model_fields, parts)) else True)
+    except (TypeError, NameError, RuntimeError) as error:
+        problem = str(error).partition("\n")[0].rstrip(".")
+        raise ConfigurationError(f"{what} can't be read from JSON: {problem}.") from None
+
+
+def state_codec(feature: str, state_type: Any) -> Codec:
+    what = f"The state of the feature {feature!r}"
+    is_model = hasattr(state_type, "model_fields") or dataclasses.is_dataclass(state_type)
+    if not (isinstance(state_type, type) and is_model):
+        raise ConfigurationError(f"{what} must be a dataclass or a Pydantic model: pass the class.")
+    codec = codec_for(what, state_type)
+    for part in _parts(state_type, []):
+        _check_is_stored(what, part)
+    try:
+        codec.decode(codec.encode(codec.decode(b"{}")))
+    except WrongValue as wrong:
+        problem = wrong.explain(feature)
+        raise ConfigurationError(
+            f"{what} needs a valid default for each field: {problem}"
+        ) from None
+    return codec
+
+
+def refuse_unknown_fields(sent: Any, decoded: Any, path: str = "") -> None:
+    """Both libraries skip a key that a dataclass lacks, which would hide a typo."""
+    if type(sent) is list and isinstance(decoded, list | tuple):
+        for index, pair in enumerate(zip(sent, decoded, strict=False)):
+            refuse_unknown_fields(*pair, f"{path}[{index}]")
+    elif type(sent) is dict and type(decoded) is dict and len(sent) == len(decoded):
+        for (key, item), value in zip(sent.items(), decoded.values(), strict=True):
+            refuse_unknown_fields(item, decoded.get(key, value), f"{path}.{key}")
+    elif type(sent) is dict and dataclasses.is_dataclass(decoded):
+        if hasattr(decoded, "__pydantic_fields__"):
+            return
+        names = [field.name for field in dataclasses.fields(decoded)]
+        for key, item in sent.items():
+            if key not in names:
+                raise WrongValue(
+                    f"{path}.{key}", f"there is no such field. Use: {', '.join(names)}"
+                )
+            refuse_unknown_fields(item, getattr(decoded, key), f"{path}.{key}")
+
+
+def is_from_pydantic(part: Any) -> bool:
+    classes = (part if isinstance(part, type) else type(part)).__mro__
+    modules = [each.__module__ for each in classes]
+    is_marked = hasattr(part, "__pydantic_fields__") or hasattr(
+        part, "__get_pydantic_core_schema__"
+    )
+    return is_marked or any(name.startswith(("pydantic", "annotated_types")) for name in modules)
+
+
+def _model_fields(part: Any) -> Object:
+    return getattr(part, "model_fields", {}) if isinstance(part, type) else {}
+
+
+def _parts(annotation: Any, seen: list[Any]) -> Iterator[Any]:
+    """An annotation, and all the types and constraints inside it."""
+    if any(annotation is other for other in seen):
+        return
+    seen.append(annotation)
+    yield annotation
+    inner = list(get_args(annotation))
+    if fields := _model_fields(annotation):
+        inner += [field.annotation for field in fields.values()]
+    elif isinstance(annotation, type) and (
+        dataclasses.is_dataclass(annotation) or is_typeddict(annotation)
+    ):
+        inner += get_type_hints(annotation, include_extras=True).values()
+    for each in inner:
+        yield from _parts(each, seen)
+
+
+def _check_is_stored(what: str, part: Any) -> None:
+    """Pydantic writes some values in a form from which it can't read them back."""
+    if hasattr(part, "get_secret_value"):
+        raise ConfigurationError(f"{what} can't hold a secret, since every subscriber gets it.")
+    for name, field in _model_fields(part).items():
+        if field.exclude or field.serialization_alias != field.validation_alias:
+            raise ConfigurationError(
+                f"{what} would lose the field {name}. Leave out its exclude, and use alias in "
+                "place of validation_alias and serialization_alias."
+            )

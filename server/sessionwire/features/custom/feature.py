@@ -1,0 +1,159 @@
+"""What `wire.feature` returns."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Generic, Literal, TypeVar, overload
+
+import orjson
+
+from sessionwire.kernel.app_code import calling_app
+from sessionwire.kernel.copies import at_place
+from sessionwire.kernel.edits import record, retract_deletions
+from sessionwire.kernel.feature import Feature, Features, NewEvent
+from sessionwire.kernel.transaction import Transaction
+from sessionwire.logs import Misuse
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.ops import AppOp, Object, Op
+from sessionwire.protocol.patch import Step
+from sessionwire.protocol.state import RESERVED_NAMES, is_app_key
+from sessionwire.protocol.values import check_value
+from sessionwire.settings import ConfigurationError
+
+from .arguments import Arguments
+from .codecs import WrongValue, state_codec
+from .diff import diff
+
+S = TypeVar("S")
+F = TypeVar("F", bound=Callable[..., None])
+OpRole = Literal["user", "service", "admin"]
+
+
+class AppFeature(Generic[S]):
+    """One key of every session's state, with the ops that change it."""
+
+    def __init__(self, features: Features, name: str, state_type: type[S]) -> None:
+        _check_name(features, name)
+        self.name = name
+        self._features, self._type = features, state_type
+        self._codec = state_codec(name, state_type)
+        self._ops: dict[type[Op], Callable[[Transaction, Any], NewEvent | None]] = {}
+        self._register()
+
+    @overload
+    def op(self, function: F, /, *, role: OpRole = "user") -> F: ...
+
+    @overload
+    def op(self, /, *, role: OpRole = "user") -> Callable[[F], F]: ...
+
+    def op(self, function: Any = None, /, *, role: OpRole = "user") -> Any:
+        """Make `function(state, ...)` the op `FEATURE.FUNCTION`, for this role and those above."""
+        if role not in ("user", "service", "admin"):
+            raise ConfigurationError(f"role is {role!r}, but must be user, service or admin.")
+        if function is None:
+            return partial(self.op, role=role)
+        name = f"{self.name}.{_name_of(function)}"
+        if name in self._features.ops:
+            raise ConfigurationError(f"There is an op {name} already.")
+        arguments = Arguments(name, function, self._type)
+        members = {"name": name, "role": role, "arguments": arguments, "__doc__": function.__doc__}
+        self._ops[type(name, (AppOp,), members)] = partial(self._decide, function, arguments)
+        self._register()
+        return function
+
+    def read(self, state: Mapping[str, Any]) -> S:
+        """A copy of this feature's part of a session's state, with defaults for what it lacks."""
+        value: S = self._codec.decode(orjson.dumps(state.get(self.name, {})))
+        return value
+
+    def _register(self) -> None:
+        events = [op.name for op in self._ops]
+        self._features.register(Feature(self.name, self._ops, events, restore=self._restore))
+
+    def _decide(
+        self, function: Callable[..., object], arguments: Arguments, tx: Transaction, op: AppOp
+    ) -> NewEvent | None:
+        with calling_app(f"The op {op.name} failed in session {tx.state['id']}"):
+            draft = self._draft(tx.state)
+            before = self._codec.encode(draft)
+            if function(draft, **arguments.with_sender(op.values, tx.who)) is not None:
+                raise Misuse("An op returns nothing: change its state in place, or raise.")
+            if (after := self._encode_checked(draft)) == before:
+                return None
+        if len(after) > max(len(before), limit := tx.settings.max_feature_bytes):
+            raise SessionwireError(
+                "too_large",
+                f"This would grow {quote(self.name)} to {len(after)} bytes, past the limit of "
+                f"{limit}. Remove something first.",
+            )
+        if not (steps := self._steps(tx, before, after)):
+            return None
+        record(tx, (), steps)
+        tx.handler_data = op.sent
+        return op.name, {}
+
+    def _draft(self, state: Mapping[str, Any]) -> S:
+        try:
+            return self.read(state)
+        except WrongValue as wrong:
+            problem = f"The stored {wrong.place(self.name)} doesn't fit {self._type.__name__}."
+            raise Misuse(f"{problem} Give a field a new name when its type changes.") from wrong
+
+    def _encode_checked(self, draft: S) -> bytes:
+        """A state that doesn't fit its type would fail every later op."""
+        try:
+            self._codec.decode(encoded := self._codec.encode(draft))
+        except WrongValue as wrong:
+            place = wrong.place(self.name)
+            raise Misuse(f"The op left {place} with a value that its type refuses.") from wrong
+        return encoded
+
+    def _steps(self, tx: Transaction, before: bytes, after: bytes) -> list[Step]:
+        new, path = orjson.loads(after), (self.name,)
+        steps: list[Step] = [("set", path, new)]
+        if (stored := tx.state.get(self.name)) is not None:
+            changes = list(diff(stored, orjson.loads(before), new, path))
+            retract_deletions(tx, changes)
+            # Each step repeats its path, so many small changes can outgrow an event.
+            if len(orjson.dumps(changes)) <= tx.settings.max_feature_bytes:
+                steps = changes
+        depth = tx.settings.max_depth
+        for kind, at, *values in steps:
+            for value in values:
+                check_value(self.name, value, depth + 1 - len(at) - (kind == "add"), depth)
+        return steps
+
+    def _restore(self, tx: Transaction, document: Object) -> int:
+        with at_place(f"state.{self.name}"):
+            try:
+                self.read(document["state"])
+            except WrongValue as wrong:
+                raise SessionwireError("invalid", wrong.explain(self.name)) from None
+        return 0
+
+
+def _check_name(features: Features, name: object) -> None:
+    if isinstance(name, str) and name.lower() in RESERVED_NAMES:
+        raise ConfigurationError(f"The name {name!r} is reserved. Give the feature another.")
+    if not isinstance(name, str) or not is_app_key(name):
+        raise ConfigurationError(
+            f"A feature's name is 1 to 64 letters, digits and _, with a letter first, and {name!r} "
+            "is not."
+        )
+    if name in features.by_name:
+        raise ConfigurationError(f"There is a feature {name!r} already.")
+
+
+def _name_of(function: Any) -> str:
+    name = getattr(function, "__name__", "")
+    if not (callable(function) and name.isidentifier()):
+        raise ConfigurationError(
+            f'An op is a named function, and {function!r} is not. For a role, write role="service".'
+        )
+    lazy = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
+    if any(is_lazy(function) for is_lazy in lazy):
+        raise ConfigurationError(
+            f"The op {name} must be a plain function, with no async or yield. Do slow work in a "
+            "@wire.on handler."
+        )
+    return name

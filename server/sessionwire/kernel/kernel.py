@@ -1,0 +1,173 @@
+"""Decides one session's ops, queries and timers, one at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any, Protocol
+
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.frames import Ack
+from sessionwire.protocol.ops import Op
+from sessionwire.protocol.patch import Path, lookup
+from sessionwire.protocol.queries import Query
+from sessionwire.protocol.values import same
+from sessionwire.records import Lookup, Row
+
+from . import jobs, leases, lifecycle, sensitive
+from .access import Identity
+from .feature import NewEvent, Timer
+from .receipts import Changes, Receipt
+from .session import Session
+from .transaction import NEVER, Environment, Transaction
+
+Expect = Iterable[tuple[Path, Any]]
+
+
+class Submission(Protocol):
+    """An op as it was sent."""
+
+    id: str
+    who: Identity
+    run: str
+    may_repeat: bool
+    """False if the server made up the id, so that no copy of the op can come."""
+
+    def digest(self) -> str:
+        """Tells a copy of a refused op from a corrected op with the same id."""
+
+    def resolve(self) -> tuple[Op, Expect | None] | None:
+        """The op, or None while the app's hooks have yet to see it. It raises their refusal."""
+
+
+class Kernel:
+    """It runs ahead of the store: nothing that it returns may be shown before the next commit.
+
+    Every call that runs a rule can raise `RowsNeeded`. Put the rows in `rows`, and call it again.
+    """
+
+    def __init__(
+        self,
+        id: str,
+        env: Environment,
+        memory_limit: Callable[[Transaction], int | None] | None = None,
+    ) -> None:
+        self.env = env
+        self.session = Session(id, env)
+        self.rows: dict[Lookup, Sequence[Row]] = {}
+        self.new_events: list[bytes] = []
+        """The encoded events that the caller has yet to take."""
+        self.memory_limit = memory_limit
+        """Can lower the limit on the state's memory for a user's op, or refuse the op."""
+        self._wall = self._steady = self._disturbed_at = 0
+
+    def reset(self) -> None:
+        self.session, self.rows = Session(self.session.id, self.env), {}
+
+    def advance(self, wall: int, steady: int, disturbed_at: int) -> bool:
+        """Set the time and fire the due timers. Returns False if the session has expired."""
+        self._wall, self._steady, self._disturbed_at = wall, steady, disturbed_at
+        return steady < self.session.wake or self.fire_timers()
+
+    def perform(self, submission: Submission) -> Ack | None:
+        """Apply an op once, or raise its refusal. Returns None if it can't be resolved yet."""
+        session, id = self.session, submission.id
+        tx = self.begin(submission.who, submission.run)
+        receipt = None
+        if submission.may_repeat:
+            receipt = Receipt(session.receipts, tx, id, submission.digest)
+            if receipt.is_duplicate:
+                return Ack(session.id, id, session.seq, duplicate=True)
+        try:
+            if not (resolved := submission.resolve()):
+                return None
+            self.record(tx, _decide(tx, *resolved), id, receipt.applied if receipt else None)
+        except SessionwireError as refusal:
+            if receipt and (refused := receipt.refused(refusal, submission.digest)):
+                self.record(self.begin(), None, receipts=refused)
+            raise
+        return Ack(session.id, id, session.seq)
+
+    def answer(self, query: Query, is_user: bool) -> Any:
+        """The value shares objects with the state, so encode it before the next op."""
+        tx = self.begin()
+        tx.is_user = is_user
+        return self.env.features.query_rules[type(query)](tx, query)
+
+    def begin(self, who: Identity | None = None, run: str = "") -> Transaction:
+        session, wall = self.session, self._wall
+        now = wall if wall > session.at else session.at
+        tx = Transaction(
+            self.env, session.state, session.internal, self.rows, session.seq + 1, now, self._steady
+        )
+        if who:
+            tx.who, tx.by, tx.is_user = who, who.sub, who.role == "user"
+        if run:
+            tx.run = run
+        return tx
+
+    def record(
+        self,
+        tx: Transaction,
+        event: NewEvent | None,
+        op_id: str | None = None,
+        receipts: Changes | None = None,
+    ) -> None:
+        """Apply a transaction, with the jobs that its event calls for."""
+        if not event:
+            lifecycle.start_retention(tx)
+        elif tx.workers.handled_anywhere:
+            jobs.enqueue(tx, event, op_id)
+        limit = tx.settings.max_state_memory
+        if tx.is_user and self.memory_limit and not tx.ignores_limits:
+            lower = self.memory_limit(tx)
+            limit = limit if lower is None else min(limit, lower)
+        if encoded := self.session.record(tx, event, op_id, receipts or {}, limit):
+            self.new_events.append(encoded)
+        if self.rows:
+            self.rows = {}
+
+    def fire_timers(self) -> bool:
+        """Also sets the session's next wake time. Returns False if the session has expired."""
+        session, steady = self.session, self._steady
+        lead = max(0, steady - self._wall)
+        end = session.gone_until or lifecycle.expiry(self.begin(), session.at) + lead
+        if end <= steady:
+            return False
+        while True:
+            tx = self.begin()
+            tx.disturbed_at = self._disturbed_at
+            if not (timer := _next_timer(tx)) or timer.deadline > steady:
+                break
+            self.record(tx, timer.fire(tx))
+        session.wake = min(timer.deadline if timer else NEVER, end)
+        return True
+
+
+def _decide(tx: Transaction, op: Op, expect: Expect | None) -> NewEvent | None:
+    if tx.run:
+        leases.check(tx)
+    for path, value in expect or ():
+        if not same(_value_at(tx, path), value):
+            raise SessionwireError(
+                "conflict",
+                f'"expect": the value at {quote(path)} is not the expected one. Read it again.',
+            )
+    tx.ignores_limits = False
+    if event := tx.features.op_rules[type(op)](tx, op):
+        if not tx.internal["sensitive"]:
+            sensitive.detect(tx)
+        lifecycle.record_activity(tx)
+    return event
+
+
+def _value_at(tx: Transaction, path: Path) -> Any:
+    value = lookup(tx.state, path)
+    for feature in tx.features.all:
+        if value is None:
+            value = feature.read_archived(tx, path)
+    return value
+
+
+def _next_timer(tx: Transaction) -> Timer | None:
+    of_features = [timer for feature in tx.features.all for timer in feature.timers(tx)]
+    timers = *leases.timers(tx), *of_features, *lifecycle.timers(tx)
+    return min(timers, key=attrgetter("deadline"), default=None)

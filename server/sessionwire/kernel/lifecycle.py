@@ -1,0 +1,91 @@
+"""How a session starts, goes idle, wakes, is cleared and expires."""
+
+from collections.abc import Collection, Iterator
+
+from sessionwire.protocol.state import empty_state
+
+from . import jobs, sensitive
+from .access import is_profile
+from .feature import NewEvent, Timer
+from .transaction import NEVER, Transaction
+
+TIMEOUT_EVENT = "session-timeout"
+
+# After a clear the log still needs its scrub, and earlier events still need their handlers.
+_KEPT_ON_CLEAR = ("activeAt", "sensitive", "jobs", "run", "runStartedAt", "leasedAt", "leaseUntil")
+
+
+def record_activity(tx: Transaction) -> None:
+    """Start or wake the session, and restart its idle timeout."""
+    state, active_at = tx.state, tx.internal["activeAt"]
+    is_new, is_idle = "startedAt" not in state["metadata"], state["status"] == "idle"
+    if (is_new or is_idle) and not tx.clears:
+        if is_new:
+            tx.set(("metadata", "startedAt"), tx.now)
+        if is_idle:
+            tx.set(("status",), "active")
+        for feature in tx.features.all:
+            feature.on_wake(tx)
+    if active_at != tx.steady:
+        tx.set_internal(("activeAt",), tx.steady)
+    if not active_at or is_idle or is_profile(state["id"]):
+        tx.wake_by(tx.steady + min(tx.settings.idle_timeout, tx.settings.retention or NEVER))
+
+
+def timers(tx: Transaction) -> Iterator[Timer]:
+    active_at = tx.internal["activeAt"]
+    if is_profile(tx.state["id"]):
+        can_time_out = any(feature.holds_sensitive(tx) for feature in tx.features.all)
+    else:
+        can_time_out = bool(active_at) and tx.state["status"] == "active"
+    if can_time_out:
+        deadline = active_at + tx.settings.idle_timeout
+        yield Timer(max(deadline, jobs.values_needed_until(tx)), _time_out)
+
+
+def _time_out(tx: Transaction) -> NewEvent:
+    if is_profile(tx.state["id"]):  # A profile never goes idle, and keeps its preferences.
+        sensitive.scrub(tx, ())
+    else:
+        tx.set(("status",), "idle")
+        for feature in tx.features.all:
+            feature.on_timeout(tx)
+        sensitive.scrub(tx, tx.settings.sensitive_paths)
+    duration = tx.steady - tx.internal["activeAt"]
+    return TIMEOUT_EVENT, {"sessionId": tx.state["id"], "duration": duration}
+
+
+def clear(tx: Transaction, keep: Collection[str]) -> bool:
+    """Empty the session, except for these keys of the state. Returns False if it was empty."""
+    if "startedAt" not in tx.state["metadata"] and tx.state["status"] == "active":
+        return False
+    empty = empty_state(tx.state["id"])
+    for key, value in tx.state.items():
+        if key not in empty:
+            tx.delete((key,))
+        elif key not in keep and value != empty.get(key):
+            tx.set((key,), empty.get(key))
+    for key, value in tx.features.empty_internal_state().items():
+        if key not in _KEPT_ON_CLEAR:
+            tx.set_internal((key,), value)
+    tx.clears = True
+    tx.retract()
+    tx.delete_all_rows()
+    jobs.cancel_replies(tx)
+    jobs.rewrite_events(tx, scrubbed=False)
+    return True
+
+
+def start_retention(tx: Transaction) -> None:
+    """An op that makes no event still stores a receipt, which has to expire too."""
+    if not (tx.internal["activeAt"] or tx.internal["storedAt"]):
+        tx.set_internal(("storedAt",), tx.now)
+        tx.wake_by(tx.steady + (tx.settings.retention or NEVER))
+
+
+def expiry(tx: Transaction, last_event_at: int) -> int:
+    """When `retention` erases the session. This is a wall time: steady time can run ahead."""
+    since = min(tx.internal["activeAt"], last_event_at) or tx.internal["storedAt"]
+    if not (since and tx.settings.retention):
+        return NEVER
+    return max(since + tx.settings.retention, jobs.values_needed_until(tx))
