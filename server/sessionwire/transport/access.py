@@ -1,6 +1,6 @@
-"""The access check. Every op, query and subscription becomes a request here, on any transport.
+"""The access check of all transports. Every op, read and subscription becomes a request here.
 
-These are the checks that need no session: the grant, the role, the size and the arguments.
+It covers all that needs no loaded session: the grant, the role, the size and the arguments.
 """
 
 from time import perf_counter
@@ -12,6 +12,7 @@ from msgspec.json import encode
 from sessionwire.kernel.access import Identity, check_granted, check_role, is_trusted
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Position, SendOp, SendPresence, SendQuery
+from sessionwire.protocol.ops import Role
 from sessionwire.protocol.parsing import parse_op, parse_query
 from sessionwire.protocol.queries import CrossSessionQuery
 from sessionwire.protocol.values import check_value
@@ -25,6 +26,15 @@ from sessionwire.runtime import (
 from sessionwire.runtime.requests import Caller, ReadRequest, SubscribingCaller
 
 from .accounts import OP_WEIGHT, QUERY_WEIGHT, STATE_WEIGHT, Account
+
+
+def check_access(
+    who: Identity, session: str | None, role: Role = "viewer", action: str = ""
+) -> None:
+    """For work that needs none of the requests below. `action` names that work in the error."""
+    check_role(who, role, action)
+    if session is not None:
+        check_granted(who, session)
 
 
 def op_request(

@@ -10,18 +10,18 @@ from prometheus_client import generate_latest
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from sessionwire.kernel.access import check_granted, check_role
 from sessionwire.protocol import json_schema
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Ack, Error
 from sessionwire.protocol.ops import Op
 from sessionwire.protocol.parsing import convert
-from sessionwire.protocol.queries import QUERIES, Query, SessionsQuery, WorkflowsQuery
+from sessionwire.protocol.queries import Query, SessionsQuery, WorkflowsQuery
 from sessionwire.runtime import copying
 from sessionwire.runtime.copying import Copied
 from sessionwire.runtime.failures import store_errors
 
 from .. import tokens
+from ..access import check_access
 from ..authentication import bearer
 from ..messages import decode_json
 from .batch import Batch, posted_ops
@@ -88,7 +88,8 @@ async def post_ops(exchange: Exchange) -> Response:
     except SessionwireError:
         await exchange.discard_body()
         raise
-    batch = Batch(exchange, _granted_session(exchange), exchange.count_message)
+    check_access(exchange.who, session := _session(exchange))
+    batch = Batch(exchange, session, exchange.count_message)
     ops = posted_ops(await exchange.body(), exchange.runtime.settings.window)
     if type(ops) is not list:
         [answer] = await batch.apply([ops])
@@ -114,16 +115,14 @@ async def get_query(exchange: Exchange) -> Response:
 @_endpoint("GET", f"{_SESSION}/export", dict)
 async def get_export(exchange: Exchange) -> Response:
     """Export a session"""
-    check_role(await exchange.admit(), "service", "Exporting")
-    document = await copying.export_session(exchange.runtime, _granted_session(exchange))
-    return json_response(Raw(document))
+    check_access(await exchange.admit(), session := _session(exchange), "service", "Exporting")
+    return json_response(Raw(await copying.export_session(exchange.runtime, session)))
 
 
 @_endpoint("PUT", f"{_SESSION}/import", Copied, body=dict)
 async def put_import(exchange: Exchange) -> Response:
     """Import an export or an AIOX session file into an unused id"""
-    check_role(await exchange.admit(), "admin", "Importing")
-    session = _granted_session(exchange)
+    check_access(await exchange.admit(), session := _session(exchange), "admin", "Importing")
     body = await exchange.body(exchange.runtime.settings.max_import_bytes)
     return json_response(await copying.import_session(exchange.runtime, session, bytes(body)))
 
@@ -131,18 +130,17 @@ async def put_import(exchange: Exchange) -> Response:
 @_endpoint("POST", f"{_SESSION}/fork", Copied, body=Fork)
 async def post_fork(exchange: Exchange) -> Response:
     """Copy a session"""
-    check_role(await exchange.admit(), "service", "Forking")
-    session = _granted_session(exchange)
+    check_access(await exchange.admit(), session := _session(exchange), "service", "Forking")
     fork = convert(decode_json((await exchange.body()).strip() or b"{}"), Fork, "fork")
-    check_granted(exchange.who, to := fork.to or copying.fork_id(session))
+    check_access(exchange.who, to := fork.to or copying.fork_id(session))
     return json_response(await copying.fork(exchange.runtime, session, to, fork.up_to))
 
 
 @_endpoint("DELETE", _SESSION, None)
 async def delete_session(exchange: Exchange) -> Response:
     """Erase a session"""
-    check_role(await exchange.admit(), "admin", "Erasing")
-    await exchange.runtime.erase(_granted_session(exchange))
+    check_access(await exchange.admit(), session := _session(exchange), "admin", "Erasing")
+    await exchange.runtime.erase(session)
     return Response(status_code=204)
 
 
@@ -165,7 +163,7 @@ async def post_guest(exchange: Exchange) -> Response:
 @_endpoint("POST", "/v1/revocations", None, body=Revocation)
 async def post_revocation(exchange: Exchange) -> Response:
     """End a subject's connections and its tokens so far"""
-    check_role(await exchange.admit(), "admin", "Revoking")
+    check_access(await exchange.admit(), None, "admin", "Revoking")
     revocation = convert(decode_json(await exchange.body()), Revocation, "revocation")
     await exchange.runtime.revocations.revoke(revocation.sub)
     return Response(status_code=204)
@@ -180,7 +178,7 @@ async def get_schema(exchange: Exchange) -> Response:
 @_endpoint("GET", "/metrics", bytes)
 async def get_metrics(exchange: Exchange) -> Response:
     """Get the figures for Prometheus"""
-    check_role(await exchange.admit(), "admin", "Reading the metrics")
+    check_access(await exchange.admit(), None, "admin", "Reading the metrics")
     text = generate_latest(exchange.runtime.metrics.registry)
     return Response(text, headers=HEADERS, media_type="text/plain; version=0.0.4")
 
@@ -205,17 +203,12 @@ async def get_readiness(exchange: Exchange) -> Response:
 
 
 async def _query(exchange: Exchange, session: str | None, name: str) -> Response:
-    args = query_args(exchange.request, QUERIES.get(name))
+    args = query_args(exchange.request, exchange.runtime.features.queries.get(name))
     return json_response(await exchange.query(session, name, args))
 
 
 def _session(exchange: Exchange) -> str:
     return session_id(exchange.request.path_params["session"], "path")
-
-
-def _granted_session(exchange: Exchange) -> str:
-    check_granted(exchange.who, session := _session(exchange))
-    return session
 
 
 @lru_cache(maxsize=1)

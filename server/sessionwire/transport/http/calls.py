@@ -10,11 +10,11 @@ from msgspec import Raw
 from starlette.responses import Response
 from starlette.types import ASGIApp, Send
 
-from sessionwire.kernel.access import check_granted, check_role
 from sessionwire.protocol import SessionwireError, State
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Error
 from sessionwire.protocol.ops import Object
 
+from ..access import check_access
 from ..accounts import SMALL_BYTES
 from .batch import Batch
 from .events import EventStream
@@ -64,9 +64,9 @@ class Call:
     def check(self, session: str, op: str | None = None) -> None:
         """Raise unless the sender may still use this session, and send an op of this name."""
         self._exchange.check_token()
-        check_granted(self.who, session_id(session, "request"))
+        check_access(self.who, session_id(session, "request"))
         if op:
-            check_role(self.who, self._exchange.runtime.features.ops[op].role, op)
+            check_access(self.who, None, self._exchange.runtime.features.ops[op].role, op)
 
     async def read(self, session: str) -> tuple[int, State]:
         """The session's `seq`, and a copy of its state."""

@@ -1,5 +1,6 @@
 """The OpenAPI document, generated from the endpoints and the types that they check."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +9,7 @@ import msgspec
 from sessionwire.kernel.feature import Features
 from sessionwire.protocol.frames import PROTOCOL_VERSION, Error, SessionId
 from sessionwire.protocol.ops import Op
-from sessionwire.protocol.queries import QUERIES, CrossSessionQuery, Query
+from sessionwire.protocol.queries import CrossSessionQuery, Query
 from sessionwire.protocol.schema import type_args_by_name, type_keys_by_part
 
 from .api import ENDPOINTS, Endpoint, get_events, get_query
@@ -20,15 +21,16 @@ _REFERENCE = "#/components/schemas/{name}"
 
 
 def openapi(root_path: str, features: Features) -> Json:
-    return _document(*features.ops.values()) | {"servers": [{"url": root_path or "/"}]}
+    document = _document(tuple(features.ops.values()), tuple(features.queries.values()))
+    return document | {"servers": [{"url": root_path or "/"}]}
 
 
 @lru_cache(maxsize=1)
-def _document(*ops: type[Op]) -> Json:
+def _document(ops: Sequence[type[Op]], queries: Sequence[type[Query]]) -> Json:
     schemas = _Schemas()
     paths: Json = {}
     for endpoint in ENDPOINTS:
-        for path, operation in _operations(endpoint, schemas).items():
+        for path, operation in _operations(endpoint, schemas, queries).items():
             paths.setdefault(path, {})[endpoint.method.lower()] = operation
     by_name = {op.name: op for op in ops}
     schemas.named |= type_args_by_name(schemas.named["PostedOp"], "op", by_name, _REFERENCE)
@@ -65,19 +67,21 @@ class _Schemas:
         return {media_type: {"schema": self.of(kind)}}
 
 
-def _operations(endpoint: Endpoint, schemas: _Schemas) -> dict[str, Json]:
+def _operations(
+    endpoint: Endpoint, schemas: _Schemas, queries: Sequence[type[Query]]
+) -> dict[str, Json]:
     """The operations by path. Each query gets its own path, since their parameters differ."""
     operation = _operation(endpoint, schemas)
     parameters = operation["parameters"]
     if endpoint.handle is get_query:
         return {
-            endpoint.path.replace("{query}", name): operation
+            endpoint.path.replace("{query}", query.name): operation
             | {
-                "operationId": f"query_{name}",
+                "operationId": f"query_{query.name}",
                 "summary": query.__doc__,
                 "parameters": parameters + _parameters(query),
             }
-            for name, query in QUERIES.items()
+            for query in queries
             if not issubclass(query, CrossSessionQuery)
         }
     if endpoint.query:
