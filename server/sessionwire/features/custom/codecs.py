@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from typing import Any, Protocol, get_args, get_type_hints, is_typeddict
 
 import msgspec
+import orjson
 
 from sessionwire.kernel.access import Identity
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.settings import ConfigurationError
+
+_ENCODING = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_NON_STR_KEYS
 
 
 class WrongValue(ValueError):
@@ -51,13 +54,20 @@ class _Msgspec:
             raise WrongValue(where.partition("$")[2].rstrip("`"), problem) from error
 
     def encode(self, value: Any) -> bytes:
-        return msgspec.json.encode(value)
+        return orjson.dumps(value, _to_builtins, _ENCODING)
 
     def json_schema(self, ref_template: str) -> tuple[Object, Object]:
         [schema], named = msgspec.json.schema_components(
             [self._decoder.type], ref_template=ref_template.format("{name}")
         )
         return schema, named
+
+
+def _to_builtins(value: Any) -> Any:
+    """Either library by itself would leave out the fields that still have their class's default."""
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return list(value) if isinstance(value, set | frozenset | tuple) else msgspec.to_builtins(value)
 
 
 class _Pydantic:
