@@ -329,7 +329,7 @@ class LiveSession:
 
     def invalidate(self) -> None:
         self._loader.mark(Freshness.INVALID)
-        if self.subscribers.feeds:
+        if self.subscribers.sinks:
             self.start_worker()
 
     async def _load_within_budget(self) -> bool:
@@ -375,7 +375,7 @@ class LiveSession:
         self._phase = SERVING
         self._loader.mark(Freshness.BEHIND)
         self.kernel.reset()
-        if not (self.subscribers.feeds or self._queue):
+        if not (self.subscribers.sinks or self._queue):
             self.close(unavailable())
             return
         self._budget.release(self)

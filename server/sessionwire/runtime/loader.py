@@ -59,7 +59,7 @@ class Loader:
             subscribers.evict(gone())
         elif continues:
             subscribers.broadcast(events)
-        elif subscribers.feeds and shown != session.position:
+        elif subscribers.sinks and shown != session.position:
             missed = CatchUp(session.id, shown, session.seq, trusted=not was_invalid)
             await self._send_missed(store, missed)
         return cost

@@ -7,9 +7,9 @@ from typing import Protocol
 
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
-FRAME_ROOM = MAX_FRAME_BYTES - len("[]")
+MAX_PAYLOAD_BYTES = MAX_FRAME_BYTES - len("[]")
 SMALL_ANSWER_BYTES = 16 * 1024
-CHEAP_BYTES = 1024  # Timing so small a frame would cost a good part of sending it.
+UNTIMED_BYTES = 1024  # Timing so small a frame would cost a good part of sending it.
 SMALL_BACKLOG_BYTES = 128 * 1024
 
 
@@ -21,7 +21,7 @@ class Socket(Protocol):
         """Send these messages, joined by commas, as one frame. This never blocks."""
 
 
-class Payer(Protocol):
+class Account(Protocol):
     """Is charged the time inside its `with` block, and limits the backlog of several outboxes."""
 
     def __enter__(self) -> None: ...
@@ -31,7 +31,7 @@ class Payer(Protocol):
     def is_behind(self) -> bool: ...
 
 
-class Feed(Protocol):
+class Sink(Protocol):
     """Where a subscriber's messages go: an `Outbox`, or straight into a replica."""
 
     closed: bool
@@ -43,34 +43,34 @@ class Feed(Protocol):
     ) -> None: ...
 
 
-def pack(messages: Sequence[bytes], room: int = FRAME_ROOM) -> list[bytes]:
-    """The messages joined by commas, into runs of at most `room` bytes."""
-    if sum(map(len, messages)) + len(messages) <= room:
+def pack(messages: Sequence[bytes], max_bytes: int = MAX_PAYLOAD_BYTES) -> list[bytes]:
+    """The messages joined by commas, into frames of at most `max_bytes`."""
+    if sum(map(len, messages)) + len(messages) <= max_bytes:
         return [b",".join(messages)] if messages else []
-    runs, start, size = [], 0, 0
+    frames, start, size = [], 0, 0
     for end, message in enumerate(messages):
-        if size + len(message) > room and end > start:
-            runs.append(b",".join(messages[start:end]))
+        if size + len(message) > max_bytes and end > start:
+            frames.append(b",".join(messages[start:end]))
             start, size = end, 0
         size += len(message) + 1
-    return [*runs, b",".join(messages[start:])]
+    return [*frames, b",".join(messages[start:])]
 
 
-class _Bulk:
+class _LongAnswer:
     """A long answer, which doesn't count as backlog, and the live messages behind it."""
 
     def __init__(self, messages: Sequence[bytes], more: AsyncIterator[list[bytes]] | None) -> None:
-        self.runs = deque(pack(messages))
+        self.frames = deque(pack(messages))
         self.more = more
-        self.behind: list[bytes] = []
+        self.queued_after: list[bytes] = []
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.runs))
+        return sum(map(len, self.frames))
 
 
 class Flusher:
-    """Flushes every outbox that has new messages, in one callback at the end of the loop's turn."""
+    """Flushes every outbox that has new messages, in one callback for each iteration of the event loop."""
 
     def __init__(self) -> None:
         self.waiting: list[Outbox] = []
@@ -85,24 +85,7 @@ class Flusher:
 
 
 class Outbox:
-    """Joins everything that is put in during one turn of the event loop into one frame."""
-
-    __slots__ = (
-        "_bulks",
-        "_bytes",
-        "_fetching",
-        "_first",
-        "_flusher",
-        "_frame_bytes",
-        "_last",
-        "_limit",
-        "_on_overflow",
-        "_on_room",
-        "_scheduled",
-        "_socket",
-        "closed",
-        "payer",
-    )
+    """Joins everything that is put in during one iteration of the event loop into one frame."""
 
     def __init__(
         self,
@@ -110,22 +93,22 @@ class Outbox:
         flusher: Flusher,
         limit: int,
         on_overflow: Callable[[], None],
-        on_room: Callable[[], None],
+        on_drained: Callable[[], None],
     ) -> None:
         self._socket = socket
         self._limit = limit
         self._on_overflow = on_overflow
-        self._on_room = on_room
+        self._on_drained = on_drained
         self._flusher = flusher
-        self._first: list[bytes] = []  # Goes out before any bulk.
-        self._bulks: list[_Bulk] = []
-        self._last = self._first  # Where new messages go.
+        self._head: list[bytes] = []  # Goes out before any long answer.
+        self._long_answers: list[_LongAnswer] = []
+        self._tail = self._head  # Where new messages go.
         self._bytes = 0
         self._scheduled = False
         self._fetching: asyncio.Task[None] | None = None
         self._frame_bytes = 0  # The latest frame's size. A lagging socket still holds it.
         self.closed = False
-        self.payer: Payer | None = None
+        self.account: Account | None = None
 
     @property
     def backlog_bytes(self) -> int:
@@ -133,11 +116,11 @@ class Outbox:
 
     @property
     def unsent_bytes(self) -> int:
-        return self.backlog_bytes + sum(bulk.size for bulk in self._bulks)
+        return self.backlog_bytes + sum(answer.size for answer in self._long_answers)
 
     @property
     def congested(self) -> bool:
-        return bool(self._bulks) or self._bytes > MAX_FRAME_BYTES
+        return bool(self._long_answers) or self._bytes > MAX_FRAME_BYTES
 
     def put(self, messages: bytes) -> None:
         if self.closed:
@@ -151,7 +134,7 @@ class Outbox:
             if not (waiting := self._flusher.waiting):
                 self._flusher.schedule()
             waiting.append(self)
-        self._last.append(messages)
+        self._tail.append(messages)
         self._bytes += len(messages)
 
     def put_answer(
@@ -162,26 +145,26 @@ class Outbox:
             for message in messages:
                 self.put(message)
         elif not self.closed:
-            self._bulks.append(bulk := _Bulk(messages, more))
-            self._last = bulk.behind
+            self._long_answers.append(answer := _LongAnswer(messages, more))
+            self._tail = answer.queued_after
             asyncio.get_running_loop().call_soon(self.flush)
 
     def flush(self) -> None:
         self._scheduled = False
-        payer = self.payer
-        if not payer or (self._bytes < CHEAP_BYTES and not self._bulks):
+        account = self.account
+        if not account or (self._bytes < UNTIMED_BYTES and not self._long_answers):
             self._flush()
             return
-        with payer:
+        with account:
             self._flush()
-            if self.backlog_bytes > SMALL_BACKLOG_BYTES and not self.closed and payer.is_behind():
+            if self.backlog_bytes > SMALL_BACKLOG_BYTES and not self.closed and account.is_behind():
                 self._overflow()
 
     def close(self) -> None:
         """Drop what is still waiting, and take no more."""
         self.closed = True
-        self._first.clear()
-        self._bulks.clear()
+        self._head.clear()
+        self._long_answers.clear()
         self._bytes = 0
         if self._fetching:
             self._fetching.cancel()
@@ -191,47 +174,49 @@ class Outbox:
         self.close()
 
     def _flush(self) -> None:
-        socket, first = self._socket, self._first
-        if self._bulks or self._bytes + len(first) > FRAME_ROOM:
+        socket, head = self._socket, self._head
+        if self._long_answers or self._bytes + len(head) > MAX_PAYLOAD_BYTES:
             self._drain()
-        elif first and socket.writable:
-            socket.send(b",".join(first))
-            first.clear()
+        elif head and socket.writable:
+            socket.send(b",".join(head))
+            head.clear()
             self._frame_bytes, self._bytes = self._bytes, 0
 
     def _drain(self) -> None:
-        while self._socket.writable and (self._first or self._bulks):
-            if self._first:
-                self._send_first()
+        while self._socket.writable and (self._head or self._long_answers):
+            if self._head:
+                self._send_head()
                 continue
-            bulk = self._bulks[0]
-            if bulk.runs:
-                self._frame_bytes = len(bulk.runs[0])
-                self._socket.send(bulk.runs.popleft())
-            elif bulk.more:
-                self._fetching = self._fetching or asyncio.create_task(self._fetch(bulk, bulk.more))
+            answer = self._long_answers[0]
+            if answer.frames:
+                self._frame_bytes = len(answer.frames[0])
+                self._socket.send(answer.frames.popleft())
+            elif answer.more:
+                self._fetching = self._fetching or asyncio.create_task(
+                    self._fetch(answer, answer.more)
+                )
                 return
             else:
-                self._first = self._bulks.pop(0).behind
+                self._head = self._long_answers.pop(0).queued_after
         if not self.congested:
-            self._on_room()
+            self._on_drained()
 
-    def _send_first(self) -> None:
+    def _send_head(self) -> None:
         count = size = 0
-        for message in self._first:
-            if count and size + count + len(message) > FRAME_ROOM:
+        for message in self._head:
+            if count and size + count + len(message) > MAX_PAYLOAD_BYTES:
                 break
             count, size = count + 1, size + len(message)
-        self._socket.send(b",".join(self._first[:count]))
-        del self._first[:count]
+        self._socket.send(b",".join(self._head[:count]))
+        del self._head[:count]
         self._bytes -= size
         self._frame_bytes = size
 
-    async def _fetch(self, bulk: _Bulk, more: AsyncIterator[list[bytes]]) -> None:
+    async def _fetch(self, answer: _LongAnswer, more: AsyncIterator[list[bytes]]) -> None:
         try:
-            bulk.runs.extend(pack(await anext(more)))
+            answer.frames.extend(pack(await anext(more)))
         except StopAsyncIteration:
-            bulk.more = None
+            answer.more = None
         except LogGap:
             self.close()
             self._on_overflow()

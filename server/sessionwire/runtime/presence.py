@@ -9,7 +9,7 @@ from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.storage import Notifications
 
-from .outbox import Feed
+from .outbox import Sink
 from .peers import Member, Peers
 
 
@@ -18,22 +18,22 @@ class Presences:
         self, notifications: Notifications, node: str, clock: Clock, workers: Workers
     ) -> None:
         self._members: dict[str, dict[str, Member]] = {}
-        self._feeds: dict[str, dict[str, Feed]] = {}  # Those of the members on this node.
+        self._sinks: dict[str, dict[str, Sink]] = {}  # Those of the members on this node.
         self.peers = Peers(notifications, node, clock, workers, self._update)
 
-    def set(self, session: str, connection: str, who: Identity, data: Raw, outbox: Feed) -> None:
+    def set(self, session: str, connection: str, who: Identity, data: Raw, outbox: Sink) -> None:
         member = Member(who.sub, who.role, data)
         self._update(session, connection, member)
         self.peers.announce(session, connection, member)
-        feeds = self._feeds.setdefault(session, {})
-        if connection not in feeds:
-            feeds[connection] = outbox
+        sinks = self._sinks.setdefault(session, {})
+        if connection not in sinks:
+            sinks[connection] = outbox
             outbox.put_answer(_listing(session, list(self._members[session].items())))
 
     def leave(self, session: str, connection: str) -> None:
-        del self._feeds[session][connection]
-        if not self._feeds[session]:
-            del self._feeds[session]
+        del self._sinks[session][connection]
+        if not self._sinks[session]:
+            del self._sinks[session]
         self._update(session, connection, None)
         self.peers.announce(session, connection, None)
 
@@ -47,10 +47,10 @@ class Presences:
             change = _presence(session, {}, [connection])
         if not members:
             del self._members[session]
-        if feeds := self._feeds.get(session):
+        if sinks := self._sinks.get(session):
             encoded = encode(change)
-            for feed in feeds.values():
-                feed.put(encoded)
+            for sink in sinks.values():
+                sink.put(encoded)
 
 
 def _presence(session: str, members: dict[str, Member], left: list[str]) -> object:

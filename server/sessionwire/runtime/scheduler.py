@@ -82,7 +82,7 @@ class Scheduler:
         if clock.monotonic() >= self._next_unloading:
             self._next_unloading = clock.monotonic() + unload_after / 1000 / 4
             unused_since = clock.steady() - unload_after
-            for live in [live for live in self._live.values() if not live.subscribers.feeds]:
+            for live in [live for live in self._live.values() if not live.subscribers.sinks]:
                 if live.is_idle and live.used_at <= unused_since:
                     live.close(unavailable())
 

@@ -7,12 +7,12 @@ from msgspec.json import encode
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Position, Ready
 
-from .outbox import Feed, pack
+from .outbox import Sink, pack
 
 
 class Subscriber(Protocol):
     @property
-    def outbox(self) -> Feed: ...
+    def outbox(self) -> Sink: ...
 
     def evict(self, session: str, error: SessionwireError) -> None:
         """The subscription has ended."""
@@ -23,28 +23,28 @@ class Subscribers:
 
     def __init__(self, session: str) -> None:
         self._session = session
-        self.feeds: dict[Subscriber, Feed] = {}
+        self.sinks: dict[Subscriber, Sink] = {}
         self.position = Position(0, 0)  # Of the newest committed event, which they all have.
 
     def add(self, subscriber: Subscriber) -> None:
-        self.feeds[subscriber] = subscriber.outbox
+        self.sinks[subscriber] = subscriber.outbox
 
     def remove(self, subscriber: Subscriber) -> None:
-        self.feeds.pop(subscriber, None)
+        self.sinks.pop(subscriber, None)
 
     def broadcast(self, events: list[bytes]) -> None:
         """The events are joined once, and every outbox gets the same bytes."""
-        if self.feeds:
+        if self.sinks:
             for joined in events if len(events) == 1 else pack(events):
-                for feed in self.feeds.values():
-                    feed.put(joined)
+                for sink in self.sinks.values():
+                    sink.put(joined)
 
     def send_snapshot(self, snapshot: list[bytes], position: Position) -> None:
         ready = encode(Ready(self._session, position.seq, position.at, resumed=False))
-        for feed in self.feeds.values():
-            feed.put_answer([*snapshot, ready])
+        for sink in self.sinks.values():
+            sink.put_answer([*snapshot, ready])
 
     def evict(self, error: SessionwireError) -> None:
-        for subscriber in list(self.feeds):
+        for subscriber in list(self.sinks):
             subscriber.evict(self._session, error)
-        self.feeds.clear()
+        self.sinks.clear()

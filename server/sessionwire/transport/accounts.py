@@ -58,7 +58,7 @@ class Client:
                 self.account.remove(self)
             self.account = account
             if self.outbox:
-                self.outbox.payer = account
+                self.outbox.account = account
 
     def arriving_bytes(self) -> int:
         """The size so far of an incomplete frame or body."""
