@@ -70,7 +70,7 @@ class _LongAnswer:
 
 
 class Flusher:
-    """Flushes every outbox that has new messages, in one callback for each iteration of the event loop."""
+    """Flushes every outbox that has new messages, once in each iteration of the event loop."""
 
     def __init__(self) -> None:
         self.waiting: list[Outbox] = []

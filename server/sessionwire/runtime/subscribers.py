@@ -19,7 +19,7 @@ class Subscriber(Protocol):
 
 
 class Subscribers:
-    __slots__ = ("_session", "feeds", "position")
+    __slots__ = ("_session", "position", "sinks")
 
     def __init__(self, session: str) -> None:
         self._session = session
