@@ -186,6 +186,7 @@ def requirements_of(module):
     optional = {
         "sessionwire/adapters/agui/": project["optional-dependencies"]["ag-ui"],
         "sessionwire/features/forms/models/": project["optional-dependencies"]["pydantic"],
+        "sessionwire/features/custom/": project["optional-dependencies"]["pydantic"],
         "sessionwire/storage/postgres/": project["optional-dependencies"]["postgres"],
         "sessionwire/demo/model/endpoint.py": groups["endpoint"],
         "sessionwire/demo/model/local.py": groups["local-model"],
