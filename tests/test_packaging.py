@@ -185,7 +185,7 @@ def requirements_of(module):
     project, groups = PYPROJECT["project"], PYPROJECT["dependency-groups"]
     optional = {
         "sessionwire/adapters/agui/": project["optional-dependencies"]["ag-ui"],
-        "sessionwire/features/forms/models/": project["optional-dependencies"]["pydantic"],
+        "sessionwire/features/forms/pydantic/": project["optional-dependencies"]["pydantic"],
         "sessionwire/features/custom/": project["optional-dependencies"]["pydantic"],
         "sessionwire/storage/postgres/": project["optional-dependencies"]["postgres"],
         "sessionwire/demo/model/endpoint.py": groups["endpoint"],

@@ -21,7 +21,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sessionwire import logs
 from sessionwire.features.custom import AppFeature
-from sessionwire.features.forms.registering import registered_form
+from sessionwire.features.forms.registration import registered_form
 from sessionwire.features.workflows.agents import register_agent
 from sessionwire.kernel.access import check_subject
 from sessionwire.kernel.lifecycle import TIMEOUT_EVENT

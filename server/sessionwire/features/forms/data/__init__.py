@@ -1,0 +1,1 @@
+"""A form's data as plain JSON, with no schema: field names, empty values and row ids."""

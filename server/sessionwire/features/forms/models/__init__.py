@@ -1,1 +1,0 @@
-"""Pydantic models as forms. Pydantic is optional, so this is imported only for a model."""

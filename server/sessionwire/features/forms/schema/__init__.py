@@ -1,0 +1,1 @@
+"""Compiling a form's JSON Schema, and the limits on the memory and time that it may take."""
