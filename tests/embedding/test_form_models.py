@@ -1,4 +1,4 @@
-"""A registered Pydantic model judges its form: what is submitted, the handler can validate."""
+"""A registered Pydantic model validates its form, so the handler can parse what is submitted."""
 
 import json
 import re
@@ -248,7 +248,7 @@ class Signup(BaseModel):
         return again
 
 
-async def test_a_message_never_quotes_a_secret(f):
+async def test_a_message_never_reveals_a_secret(f):
     await f.start(Signup)
     assert await f.set("password", "password") == {"password": "That one is too common."}
     assert await f.set("password", "ses") == {"password": "Use 6 characters."}
@@ -259,7 +259,7 @@ async def test_a_message_never_quotes_a_secret(f):
     assert "sesa" not in json.dumps(f.tab.events).lower()
 
 
-async def test_a_message_never_quotes_a_sensitive_value(server, f):
+async def test_a_message_never_reveals_a_sensitive_value(server, f):
     pin = Annotated[int, refusing(1234, lambda pin: f"{pin} is easy."), SENSITIVE]
     await f.start(one_field(pin))
     assert await f.set("a", 1234) == {"a": UNCLEAR}
@@ -339,7 +339,7 @@ async def test_the_defaults_that_are_shown_are_those_that_the_handler_gets(f):
     assert (order.tags, order.token.get_secret_value()) == ([], "sesame")
 
 
-async def test_a_draft_from_before_a_deploy_meets_the_new_model(server, f):
+async def test_a_draft_from_before_a_deploy_is_validated_by_the_new_model(server, f):
     await f.start(one_field(str), a="taken")
     server.wire.register_form("t", create_model("Two", a=(str, ...), b=(int, ...)))
     assert list(await f.submit()) == [""]

@@ -172,7 +172,7 @@ async def test_depth_adds_up_over_the_path_and_the_value(serve):
         await tab.op("form.insert", formId="f", field="a.b.c", value={})
 
 
-async def test_a_required_object_stands_for_its_fields_and_an_optional_one_waits(ada):
+async def test_an_objects_fields_are_required_once_it_is_required_or_started(ada):
     await start(ada, POLICY)
     assert progress(ada)["requiredFields"] == ["address.city", "address.zip"]
     await put(ada, "billing.zip", "1")
@@ -185,7 +185,7 @@ async def test_a_required_object_stands_for_its_fields_and_an_optional_one_waits
     assert rejected["data"]["fields"] == ["address.city", "address.zip"]
 
 
-async def test_setting_an_object_shows_its_bad_answers_but_not_its_gaps(ada):
+async def test_setting_an_object_shows_its_invalid_answers_but_not_the_missing(ada):
     await start(ada, POLICY)
     await put(ada, "address", {"zip": "1", "city": None})
     assert form(ada)["data"] == {"address": {"zip": "1"}}

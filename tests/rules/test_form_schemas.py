@@ -164,7 +164,7 @@ async def test_no_reference_leaves_the_schema(server, ada, tmp_path):
             await start(ada, {"properties": {"a": {"$ref": reference}}})
 
 
-async def test_a_faulty_schema_is_refused_with_the_place_of_the_fault(ada):
+async def test_a_malformed_schema_is_refused_with_the_place_of_the_mistake(ada):
     for keywords, naming in [
         ({"type": "text"}, "#/properties/a/type"),
         ({"minimum": "1"}, "#/properties/a/minimum"),

@@ -35,7 +35,7 @@ async def time_out(server, tab):
     return form
 
 
-async def test_a_sensitive_field_goes_and_the_rest_carries_on(server, tab):
+async def test_a_sensitive_field_is_removed_and_the_others_stay(server, tab):
     await start(tab, MARKED)
     await put(tab, "name", "Ada")
     await put(tab, "ssn", SSN)
@@ -123,7 +123,7 @@ async def test_a_deploy_makes_a_stored_value_sensitive(server, tab, status):
     assert (await time_out(server, tab))["data"] == {"name": "Ada"}
 
 
-async def test_a_completed_form_is_scrubbed_behind_the_one_that_replaced_it(server, tab):
+async def test_an_archived_form_is_scrubbed_after_a_reset_replaced_it(server, tab):
     await start(tab, OPEN, data=DATA)
     await tab.op("form.complete", formId="f")
     await start(tab, MARKED, reset=True)

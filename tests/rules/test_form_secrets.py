@@ -194,7 +194,7 @@ async def test_a_deploy_that_adds_the_keyword_hides_what_was_stored(server, tab,
 
 @pytest.mark.parametrize("removed", [False, True])
 @pytest.mark.parametrize("end", ["complete", "reset", "timeout", "clear"])
-async def test_the_bytes_leave_the_store(server, ada, tab, end, removed):
+async def test_a_discarded_secret_leaves_the_store(server, ada, tab, end, removed):
     await start(tab, data=DATA)
     await put(tab, "pin", None if removed else A)
     await server.restart()  # Now a checkpoint has it too.
