@@ -63,7 +63,7 @@ export class Drawing {
     );
     byStep.at(-1)?.push(...fields.values());
     const sections = byStep.map((children, index) => {
-      const step = this.#readonly ? undefined : `${index + 1}`; // A viewer sees all steps at once.
+      const step = this.#readonly ? undefined : index + 1; // A viewer sees all steps at once.
       const section = this.#reuse("", [index], () => h("div", { part: "step", "data-step": step }));
       arrange(section, children);
       return section;

@@ -258,6 +258,7 @@ export class Editor {
     if (!current || data.formId !== id || !data.field) return;
     const sent = this.#waiting().find(({ shown, message }) => shown && message.id === opId);
     if (sent) this.#adoptStored(nameOf(current, sent.message.args.field), sent.message.args.value);
+    // An event that adds or removes a row replaces no secret.
     const movesRows = patch.some(
       ([kind, at]) => at[2] === "rows" || (kind === "add" && at[2] === "data"),
     );

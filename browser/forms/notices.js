@@ -57,8 +57,8 @@ export class Notices {
   update() {
     if (this.#page.readonly) return this.#queuedSubmit();
     this.#all = [
-      ...this.#lostAnswers(),
-      ...this.#failedEdits(),
+      ...this.#overwrittenAnswers(),
+      ...this.#lostEdits(),
       ...this.#reviews(),
       ...this.#unstoredEdits(),
       ...this.#idleWarning(),
@@ -80,7 +80,7 @@ export class Notices {
     return blocking.map(({ field }) => field);
   }
 
-  #lostAnswers() {
+  #overwrittenAnswers() {
     const { texts } = this.#page;
     const editor = this.#editor;
     return [...editor.lost].map(([name, value]) => {
@@ -92,14 +92,14 @@ export class Notices {
   }
 
   /** Edits and submits that the server refused, that expired, or that ended with their tab. */
-  #failedEdits() {
+  #lostEdits() {
     const { form, texts } = this.#page;
     const store = connectionOf(form.session).outbox.lostEdits;
     const ofForm = [...store.all.values()]
       .filter(({ session, args }) => session === form.session.id && args.formId === form.id)
       .sort((a, b) => (a.order < b.order ? -1 : 1));
     for (const { key } of ofForm.filter((write) => this.#isObsolete(write))) store.drop(key);
-    const failed = ofForm.filter(({ key }) => store.all.has(key));
+    const lost = ofForm.filter(({ key }) => store.all.has(key));
     /** @type {(name: string, text: string, writes: LostEdit[]) => Notice} */
     const offer = (name, text, writes) => {
       const edits = writes.filter(({ verb, code }) => verb !== "submit" && code !== "unstored");
@@ -109,13 +109,13 @@ export class Notices {
     };
 
     const notices = [];
-    const expired = failed.filter(({ code }) => code === "expired");
+    const expired = lost.filter(({ code }) => code === "expired");
     const answers = expired.flatMap(({ verb, args: { field, value } }) => {
       const answer = verb !== "submit" && this.#quote(field, value);
       return answer ? `${this.#label(field)}: ${answer}` : [];
     });
     if (expired.length) notices.push(offer("", texts.expired(answers), expired));
-    for (const write of failed.filter(({ code }) => code !== "expired")) {
+    for (const write of lost.filter(({ code }) => code !== "expired")) {
       const { verb, code, key } = write;
       const { field = "", value } = write.args;
       let text;

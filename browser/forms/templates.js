@@ -75,14 +75,14 @@ export function drawField(kind, shape, choices, texts, readonly) {
   };
   const part = "input";
   const clearing = { type: "button", part: "button clear", "data-action": "clear" };
-  const clear = readonly ? [] : [h("button", clearing, texts.clear)];
+  const clear = !readonly && h("button", clearing, texts.clear);
 
   if (kind === "note") return drawFrame("fieldset", "field", shape, h("div"));
   if (kind === "checkbox")
     return drawFrame("div", "field switch", shape, h("input", { part, type: kind }));
   if (kind === "password") {
     const input = h("input", { part, type: kind, autocomplete: "off" });
-    return drawFrame("div", "field", shape, input, ...clear);
+    return drawFrame("div", "field", shape, input, clear);
   }
   const isRadio = kind === "choice" && choices.length <= MAX_RADIOS && preset !== null;
   if (isRadio || kind === "checkboxes") {
@@ -91,7 +91,7 @@ export function drawField(kind, shape, choices, texts, readonly) {
       const box = h("input", { part, type, value: textOf(choice.value) });
       return h("label", { part: "choice" }, box, labelOf(choice));
     });
-    const body = h("div", { class: "choices" }, ...boxes, ...(isRadio ? clear : []));
+    const body = h("div", { class: "choices" }, ...boxes, isRadio && clear);
     return drawFrame("fieldset", "field", shape, body);
   }
   const placeholder = textOf(examples?.[0]) || undefined;
@@ -104,9 +104,9 @@ export function drawField(kind, shape, choices, texts, readonly) {
   } else if (kind === "number") {
     control = h("input", { part, type: "text", inputmode: inputModeFor(shape), placeholder });
   } else if (kind === "textarea") {
-    control = h("textarea", { part, rows: "4", placeholder });
+    control = h("textarea", { part, rows: 4, placeholder });
   } else if (kind === "json") {
-    control = h("textarea", { part, rows: "2", "data-json": "", placeholder });
+    control = h("textarea", { part, rows: 2, "data-json": "", placeholder });
   } else if (format === "email") {
     // `type="email"` rewrites a domain that isn't ASCII, sometimes to a different domain.
     const hints = { inputmode: "email", autocapitalize: "off", spellcheck: "false" };
@@ -114,15 +114,14 @@ export function drawField(kind, shape, choices, texts, readonly) {
   } else {
     control = h("input", { part, type: kind, placeholder });
   }
-  const picker = format === "data-url" ? [drawFilePicker(control)] : [];
-  return drawFrame("div", "field", shape, control, ...picker);
+  return drawFrame("div", "field", shape, control, format === "data-url" && drawPicker(control));
 }
 
 /**
  * A label, a description and slots for messages, around a control or a group.
- * @type {(tag: "div" | "fieldset", part: string, shape: Shape, body: HTMLElement, ...more: HTMLElement[]) => HTMLElement}
+ * @type {(tag: "div" | "fieldset", part: string, shape: Shape, body: HTMLElement, extra?: HTMLElement | false) => HTMLElement}
  */
-export function drawFrame(tag, part, { keywords: { description } }, body, ...more) {
+export function drawFrame(tag, part, { keywords: { description } }, body, extra) {
   body.id = `field-${++lastId}`;
   const isFieldset = tag === "fieldset";
   const hint = h("p", { part: "description", id: `${body.id}-hint` }, textOf(description));
@@ -130,10 +129,10 @@ export function drawFrame(tag, part, { keywords: { description } }, body, ...mor
     tag,
     { part },
     isFieldset ? h("legend", { part: "label" }) : h("label", { part: "label", for: body.id }),
-    ...(description ? [hint] : []),
+    description && hint,
     body,
     h("span", { part: "presence", "data-presence-for": "" }),
-    ...more,
+    extra,
     h("p", { part: "error", "data-error-for": "", "aria-live": "polite" }),
     h("p", { part: "warning", "data-warning-for": "", "aria-live": "polite" }),
     h("p", { "data-notice-for": "", "aria-live": "polite" }),
@@ -156,7 +155,7 @@ export function labelFrame(frame, field, title) {
 }
 
 /** @param {{value: string} & HTMLElement} control Gets the chosen file, as a data URL. */
-function drawFilePicker(control) {
+function drawPicker(control) {
   const picker = h("input", { type: "file" });
   picker.addEventListener("change", () => {
     const reader = new FileReader();

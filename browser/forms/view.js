@@ -17,7 +17,7 @@ import { Drawing } from "./drawing.js";
  * @param {object} options
  * @param {Texts} options.texts
  * @param {boolean} options.readonly
- * @param {() => Promise<unknown>} [options.start] Without it, the view waits for another's start.
+ * @param {() => Promise<unknown>} [options.start] Without it, the view waits for someone else to start the form.
  * @param {(error: unknown) => void} options.onRefused
  * @returns {(() => void)[]} Functions that stop the view.
  */
@@ -25,7 +25,7 @@ export function mountView(root, form, { texts, readonly, start, onRefused }) {
   const { session } = form;
   const { element, title, description, stepCount, fields } = drawFrame(texts, readonly);
   const safeElement = unshadowed(element);
-  const status = h("p", { role: "status", tabindex: "-1" });
+  const status = h("p", { role: "status", tabindex: -1 });
   const drawing = new Drawing(fields, texts, readonly);
   root.append(element, status);
   /** @type {FormState | undefined} */
@@ -98,7 +98,7 @@ function drawFrame(texts, readonly) {
   const stepCount = h("span", { part: "step-count", "aria-live": "polite" });
   const percent = h("span", { "data-progress": "", "aria-hidden": "true" });
   const meter = h("div", { class: "meter" }, stepCount, percent);
-  const bar = { part: "progress", max: "100", "data-progress": "", "aria-label": texts.progress };
+  const bar = { part: "progress", max: 100, "data-progress": "", "aria-label": texts.progress };
   const fields = h("div", { class: "inside" });
   const element = h(
     "form",
@@ -107,8 +107,7 @@ function drawFrame(texts, readonly) {
     h("div", { "data-notice-for": "", "aria-live": "polite" }),
     fields,
     h("p", { part: "error summary", "data-error-for": "", role: "alert" }),
+    !readonly && h("div", { part: "actions" }, button("back"), button("next"), button("submit")),
   );
-  const buttons = h("div", { part: "actions" }, button("back"), button("next"), button("submit"));
-  if (!readonly) element.append(buttons);
   return { element, title, description, stepCount, fields };
 }

@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import expect
 
 from harness import make_token
-from harness.page import until
+from harness.page import control, until
 
 TEXT = {"type": "string"}
 ROWS = {"type": "array", "items": {"type": "object", "properties": {"a": TEXT, "b": TEXT}}}
@@ -80,10 +80,6 @@ def forms(site, network):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
-
-
-def control(page, name):
-    return page.locator(f'[name="{name}"]')
 
 
 def error(page, field):
@@ -177,7 +173,7 @@ async def test_defaults_hidden_fields_and_choices_taken_back(forms):
     assert await forms.submitted(page) == {"land": "DE", "id": "7", "pet": False, "tags": []}
 
 
-async def test_a_queued_submit_locks_the_form_and_books_only_what_it_showed(forms):
+async def test_a_queued_submit_locks_the_form_and_submits_only_what_it_showed(forms):
     await forms.start({"a": TEXT, "b": TEXT, "mail": {"x-sensitive": True}}, {"mail": "hush"})
     page = await forms.open()
     await forms.go_offline(page)
@@ -239,7 +235,7 @@ async def test_two_texts_in_one_field_never_mix_and_the_lost_one_comes_back(form
     assert await forms.submit(page) == {"a": "mine", "b": "more keys"}
 
 
-async def test_anothers_next_leaves_the_step_that_i_am_typing_in(forms):
+async def test_a_tab_stays_on_the_step_being_edited_when_another_moves_on(forms):
     await forms.start({"a": TEXT, "b": TEXT}, **{"x-steps": [["a"], ["b"]]})
     page = await forms.open()
     await control(page, "a").press_sequentially("ha")
@@ -293,7 +289,7 @@ async def test_what_is_older_than_a_day_is_offered_back(forms):
     assert await forms.submit(page) == {"a": "old", "rows": [{"a": "row"}]}
 
 
-async def test_the_idle_timeout_is_announced_put_off_and_made_good(forms):
+async def test_the_idle_timeout_warns_can_be_postponed_and_asks_for_the_answer_again(forms):
     steps = {"x-steps": [["phone"], ["b"]]}
     await forms.start({"phone": TEXT | {"x-sensitive": True}, "b": TEXT}, {"phone": "1"}, **steps)
     await forms.op("step", step=2)
@@ -355,7 +351,7 @@ async def test_own_markup_starts_the_form_and_keeps_its_checks(forms):
     assert await forms.submit(page) == start | rest
 
 
-async def test_clumsy_hands_errors_in_time_and_the_focus(forms):
+async def test_double_clicks_delayed_errors_and_the_focus(forms):
     properties = {"mail": TEXT | {"format": "email"}, "rows": ROWS | {"minItems": 1}}
     await forms.start(properties, {"rows": [{"a": "1"}, {"a": "2"}]}, required=["rows"])
     page = await forms.open(
@@ -437,7 +433,7 @@ async def test_what_own_markup_leaves_out_is_not_sent_unseen(forms):
     assert await forms.submit(page) == {"a": "Ada", "news": False, "rows": [{"a": "1"}]}
 
 
-async def test_neither_a_begun_address_nor_the_backends_error_is_a_dead_end(forms):
+async def test_an_optional_group_can_be_cleared_and_a_backend_error_blocks_next_once(forms):
     address = {
         "properties": {"kind": {"enum": ["home"]}, "city": TEXT},
         "required": ["kind", "city"],

@@ -113,7 +113,7 @@ function setLink(link) {
 </script>"""
 
 # Others' edits come at any moment, so the page notes what each key and click really met.
-EYES = """<script>
+RECORDER = """<script>
 const root = () => document.querySelector("sessionwire-form")?.shadowRoot ?? document;
 const all = (selector) => [...root().querySelectorAll(selector)];
 const usable = (selector) =>
@@ -247,7 +247,7 @@ class Person:
             if field not in unsent or len(self.page.context.pages) > 1:
                 self.given_up.add(letter)
         print(self.name, "reload")
-        # A hand is slower than the storage, where a read waits for the writes before it.
+        # A person is slower than the storage, where a read waits for the writes before it.
         await self.page.evaluate(
             "import('/v1/client/storage.js').then((s) => s.indexedDbAdapter().read('-'))"
         )
@@ -272,7 +272,7 @@ class Run:
             self.add_row: 3,
             self.remove_row: 2,
             self.tick: 3,
-            self.turn_page: 2,
+            self.change_step: 2,
             self.change_link: 5,
             Person.reload: 1,
         }
@@ -330,7 +330,7 @@ class Run:
     async def tick(self, person):
         await self.click(person, "[type=checkbox]")
 
-    async def turn_page(self, person):
+    async def change_step(self, person):
         await self.click(person, "[data-action=next], [data-action=back]")
 
     async def change_link(self, person):
@@ -338,7 +338,7 @@ class Run:
         await person.set_link(self.random.choice([*links, "cut"]))
 
     async def settle(self, *people):
-        """Mend these links, and wait until their pages show all that the server has."""
+        """Restore these links, and wait until their pages show all that the server has."""
         for person in people:
             await person.set_link("good")
         for person in people:
@@ -439,9 +439,9 @@ async def test_the_backend_gets_the_screen_and_no_edit_is_lost_in_silence(site, 
     async with await chromium.new_context() as elsewhere:
         elsewhere.on("weberror", lambda event: uncaught.append(event.error))
         token = ADA if shares_storage else make_token("bob", "user")
-        first = await site.open(LINK + EYES + kinds[0].replace("TOKEN", ADA))
+        first = await site.open(LINK + RECORDER + kinds[0].replace("TOKEN", ADA))
         site.browser = site.browser if shares_storage else elsewhere
-        second = await site.open(LINK + EYES + kinds[1].replace("TOKEN", token))
+        second = await site.open(LINK + RECORDER + kinds[1].replace("TOKEN", token))
         for name, page, letters in [("Ada", first, LETTERS), ("Bob", second, LETTERS.upper())]:
             keyboard = await page.context.new_cdp_session(page)
             run.people.append(Person(name, page, keyboard, letters))

@@ -5,7 +5,7 @@ import json
 from playwright.async_api import expect
 from pydantic import BaseModel, Field, SecretStr
 
-from harness.page import ADA, until
+from harness.page import ADA, control, until
 
 PAGE = f"""<sessionwire-form session="s1" form-id="f" token="{ADA}"></sessionwire-form>
 <script type="module" src="/v1/client/forms.js"></script>"""
@@ -52,10 +52,6 @@ async def opened(site):
 async def settled(page):
     await until(page, f"{SESSION}?.status === 'live' && !{SESSION}.unsent")
     return page
-
-
-def control(page, name):
-    return page.locator(f'[name="{name}"]')
 
 
 async def says(page, name, text, *, saved):

@@ -5,7 +5,7 @@ import json
 from playwright.async_api import expect
 
 from harness.docs import blocks
-from harness.page import ADA, live, until
+from harness.page import ADA, control, live, until
 
 # With `held` a list, frames wait in it: a link as slow as the test likes.
 SCRIPT = """<script type="module">
@@ -39,10 +39,6 @@ async def stored(page, *path):
     for key in path or ["data"]:
         value = value[key]
     return value
-
-
-def control(page, name):
-    return page.locator(f'[name="{name}"]')
 
 
 async def caret(page):

@@ -177,7 +177,7 @@ async def test_an_edit_stays_with_its_row(site):
     assert (await settled(backend, page))["data"]["drivers"] == [{"name": "Bobby!? B", "age": 40}]
 
 
-async def test_markup_and_prototypes_stay_inert_and_properties_work(site):
+async def test_markup_and_prototype_keys_stay_text_and_properties_work(site):
     markup = "<img src=x onerror=alert(1)>"
     text = {"type": "string", "title": markup, "description": markup, "x-message": markup}
     properties = {

@@ -53,3 +53,7 @@ async def come_back(network, *pages):
     for page in pages:
         await until(page, "(dispatchEvent(new Event('online')), wire.status === 'online')")
         await live(page)
+
+
+def control(page, name):
+    return page.locator(f'[name="{name}"]')
