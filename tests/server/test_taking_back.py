@@ -142,3 +142,15 @@ async def test_a_profiles_forms_lose_their_sensitive_values_too(serve, any_store
     state = profile.state
     assert (state["forms"]["f"]["data"], state["status"]) == ({}, "active")
     assert state["preferences"] == {"address": "1 Main St"}
+
+
+@pytest.mark.parametrize("edit", ["message.update", "message.retry"])
+async def test_a_log_of_version_1_replays_no_edited_text(server, tab, monkeypatch, edit):
+    with monkeypatch.context() as version_1:
+        version_1.setattr("sessionwire.kernel.envelope.FORMAT", b"\x01")
+        version_1.setattr("sessionwire.kernel.transaction.Transaction.retract", lambda _: None)
+        await tab.op("message.add", type="user", content="my password", messageId="m")
+        await tab.op(edit, messageId="m", content="sorry")
+    peer = await server.peer()
+    await peer.send({"type": "subscribe", "session": "s1", "after": {"seq": 0, "at": 0}})
+    assert "my password" not in str(await peer.until("ready"))
