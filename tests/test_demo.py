@@ -1,6 +1,8 @@
 """The demo in real Chromium, against a real server process."""
 
+import asyncio
 import re
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import pytest
@@ -119,6 +121,48 @@ async def test_a_form_begun_without_a_network_is_watched_and_confirmed(page):
     await expect(page.locator("#log")).to_contain_text("form-completed")
 
 
+async def press(page, name, times):
+    """All in one tick, so that no answer can come in between."""
+    button = page.get_by_role("button", name=name)
+    await button.evaluate("(button, times) => { while (times--) button.click(); }", times)
+
+
+async def test_every_press_on_the_cart_counts_once_and_shows_at_once(demo, browser, page):
+    other = await browser.new_page()
+    await other.goto(demo.url)
+    await expect(other.locator("#status")).to_have_text("Online")
+
+    async def totals_are(*totals):
+        for tab, tins in zip((page, other), totals, strict=True):
+            text = f"Total €{12 * tins}.00" if tins else "Your cart is empty."
+            await expect(tab.locator("#total")).to_have_text(text)
+
+    async def reconnect():
+        await page.get_by_role("switch").uncheck()
+        await expect(page.locator("#status")).to_have_attribute("data-unsent", "0")
+
+    add, remove = "Add to cart: Spring Sencha", "Remove one Spring Sencha"
+    await asyncio.gather(press(page, add, 6), press(other, add, 6))
+    await totals_are(12, 12)
+    await asyncio.gather(press(page, remove, 2), press(other, remove, 2))
+    await totals_are(8, 8)
+
+    await page.get_by_role("switch").check()
+    await press(page, remove, 3)
+    await totals_are(5, 8)
+    await reconnect()
+    await totals_are(5, 5)
+
+    for resetting, meanwhile in (page, (0, 5)), (other, (3, 0)):
+        await page.get_by_role("switch").check()
+        await press(page, add, 2)
+        await click(resetting, "Start over")
+        await totals_are(*meanwhile)
+        await click(page, add)
+        await reconnect()
+        await totals_are(1, 1)
+
+
 async def test_a_killed_server_loses_and_doubles_nothing(demo, browser, page):
     await click(page, "Take over")  # Or the assistant would answer every message.
     async with browser.expect_page() as opened:
@@ -171,6 +215,7 @@ async def test_another_reply_handler_can_answer(tmp_path, has_its_own, answers):
     wire = Sessionwire(tmp_path / "demo.db", open=True)
     if has_its_own:
         wire.reply(saying("own"))
+        wire.feature("cart", make_dataclass("OwnCart", []))
     create_app(wire, reply=saying("given"), assistant="A model")
     async with wire.lifespan():
         for session_id, expected in zip(("demo", "other"), answers, strict=True):
@@ -178,6 +223,16 @@ async def test_another_reply_handler_can_answer(tmp_path, has_its_own, answers):
             await session.add_message("user", "Hello")
             await wire.idle(session_id)
             assert [message["content"] for message in await session.history()][1:] == expected
+
+
+async def test_an_approval_adds_one_tin_however_often_its_handler_runs(tmp_path):
+    wire = Sessionwire(tmp_path / "demo.db", open=True)
+    create_app(wire)
+    async with wire.lifespan():
+        session = await wire.session("demo")
+        for approval in "first", "first", "second":
+            await session.op("cart.add_approved", {"product": "oolong", "approval": approval})
+        assert session.state["cart"]["tins"] == {"oolong": 2}
 
 
 async def test_the_page_says_when_the_server_wants_a_token(tmp_path, browser):

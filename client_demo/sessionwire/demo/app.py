@@ -39,6 +39,8 @@ def create_app(
         assistant = "Your assistant"
     with suppress(ConfigurationError):  # The app has added them, perhaps with an upload function.
         ai_sdk.add_routes(wire)
+    with suppress(ConfigurationError):  # The app has a cart of its own, which it keeps.
+        shop.add_cart(wire)
     wire.register_form(booking.FORM_TYPE, booking.SCHEMA)
     wire.on("form-submitted")(booking.confirm)
 

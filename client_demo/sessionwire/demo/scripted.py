@@ -68,7 +68,7 @@ async def _act_on_approval(session: Session, message: Message) -> None:
     call = next(part for part in message["parts"] if part["type"] == "tool")
     async with session.stream() as stream:
         if call.get("response") is True:
-            await shop.add_to_cart(session, FAVOURITE, key=call["id"])
+            await session.op("cart.add_approved", {"product": FAVOURITE, "approval": call["id"]})
             await stream.tool_result(call["id"], {"added": 1})
             await _word_by_word(stream.append, "Done. It is in the cart, in every tab.")
         else:

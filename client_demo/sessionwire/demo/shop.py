@@ -1,6 +1,10 @@
 """The teas on sale, and the cart that the page shares with the assistant."""
 
+from dataclasses import dataclass, field
+
 from sessionwire.client import Session
+from sessionwire.protocol import SessionwireError
+from sessionwire.server import Sessionwire
 
 PRODUCTS = {
     "sencha": {"name": "Spring Sencha", "notes": "Grassy and sweet, 100\xa0g", "price": 12},
@@ -13,8 +17,41 @@ async def show_product(session: Session, product: str) -> None:
     await session.add_message("component", card)
 
 
-async def add_to_cart(session: Session, product: str, key: str) -> None:
-    """Each tin has a key of its own, so doing this again after a crash adds no second one."""
-    cart = session.component("cart")
-    await cart.register("cart", keep=True)
-    await cart.update({key: product})
+@dataclass
+class Cart:
+    tins: dict[str, int] = field(default_factory=dict)
+    since: int = 0
+    """When Start over was last pressed, in milliseconds on the page's clock."""
+    last_approval: str = ""
+
+
+def add(state: Cart, product: str, count: int = 1, at: int | None = None) -> None:
+    """Add tins, or remove them with a negative count. `at` is when the button was pressed."""
+    if product not in PRODUCTS:
+        raise SessionwireError("not_found", "The shop has no such tea.")
+    # A tab that was offline may deliver its presses after another tab's Start over.
+    if at is not None and at < state.since:
+        raise SessionwireError("conflict", "The cart was started over since.")
+    if (total := state.tins.get(product, 0) + count) > 0:
+        state.tins[product] = total
+    else:
+        state.tins.pop(product, None)
+
+
+def add_approved(state: Cart, product: str, approval: str) -> None:
+    """Add one tin for an approval, even if the assistant's handler runs again after a crash."""
+    if approval != state.last_approval:
+        state.last_approval = approval
+        add(state, product)
+
+
+def empty(state: Cart, at: int) -> None:
+    state.tins.clear()
+    state.since = at
+
+
+def add_cart(wire: Sessionwire) -> None:
+    cart = wire.feature("cart", Cart)
+    cart.op(add)
+    cart.op(add_approved, role="service")
+    cart.op(empty)

@@ -6,7 +6,7 @@ import { find } from "./dom.js";
 import { showEvents } from "./log.js";
 import { switchedSocket } from "./network.js";
 import { showTakeover } from "./operator.js";
-import { productCard, showCart } from "./shop.js";
+import { emptyCart, productCard, showCart } from "./shop.js";
 import { showStatus } from "./status.js";
 
 const setup = await (await fetch("/demo/setup.json")).json();
@@ -21,20 +21,19 @@ const visitorWire = connect({
 const operatorWire = connect({ storage: memoryAdapter() });
 const visitor = visitorWire.session(setup.session);
 const operator = operatorWire.session(setup.session);
-const cart = visitor.component("cart");
 
-/** @param {typeof visitor} session */
-function furnish(session) {
-  session.form("tasting").start(setup.formType);
-  session.component("cart").register("cart", {}, { keep: true });
-}
-if (!find("#cut").checked) furnish(visitor);
+const startBooking = () => visitor.form("tasting").start(setup.formType);
+if (!find("#cut").checked) startBooking();
+// On the visitor's connection, so that it comes after the visitor's unsent writes.
 find("#reset").addEventListener("click", () => {
-  operator.clear();
-  furnish(operator);
+  visitor.clear();
+  emptyCart(visitor);
+  startBooking();
 });
 
-registerComponent("product", ({ content }) => productCard(content.product, setup.products, cart));
+registerComponent("product", ({ content }) =>
+  productCard(content.product, setup.products, visitor),
+);
 const chat = find("sessionwire-chat");
 chat.wire = visitorWire;
 chat.session = visitor.id;
@@ -58,8 +57,8 @@ Object.assign(find("#operator sessionwire-form"), {
   texts: { present: () => "Visitor is here", completed: "Confirmed by the backend." },
 });
 
-find("#featured").append(productCard("sencha", setup.products, cart));
-showCart(setup.products, cart);
+find("#featured").append(productCard("sencha", setup.products, visitor));
+showCart(setup.products, visitor);
 showTakeover(operator);
 showStatus(visitorWire, visitor);
 showEvents(visitorWire, visitor);

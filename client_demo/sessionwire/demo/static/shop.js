@@ -1,16 +1,46 @@
-// The cart's state has one key for each tin, so tabs that add at the same moment never collide.
-
 import { find, make } from "./dom.js";
 
 /**
- * @import { Component } from "/v1/client/index.js"
+ * @import { Session } from "/v1/client/index.js"
+ * @typedef {{cart?: {tins: Record<string, number>, since?: number}}} Shop
  * @typedef {Record<string, {name: string, notes: string, price: number}>} Products
  */
 
 const money = new Intl.NumberFormat("en", { style: "currency", currency: "EUR" }).format;
 
-/** @type {(id: string, products: Products, cart: Component) => HTMLElement} */
-export function productCard(id, products, cart) {
+/** @type {(session: Session<Shop>, product: string, count: number) => void} */
+function addTins(session, product, count) {
+  // A press after a Start over that this tab has seen counts, even if this tab's clock is behind.
+  const at = Math.max(Date.now(), session.state.cart?.since ?? 0);
+  session.op(
+    "cart.add",
+    { product, count, at },
+    {
+      predict(state) {
+        state.cart ??= { tins: {} };
+        const { tins, since = 0 } = state.cart;
+        if (at >= since) tins[product] = Math.max(0, (tins[product] ?? 0) + count);
+      },
+    },
+  );
+}
+
+/** @param {Session<Shop>} session */
+export function emptyCart(session) {
+  const at = Math.max(Date.now(), (session.state.cart?.since ?? 0) + 1);
+  session.op(
+    "cart.empty",
+    { at },
+    {
+      predict(state) {
+        state.cart = { tins: {}, since: at };
+      },
+    },
+  );
+}
+
+/** @type {(id: string, products: Products, session: Session<Shop>) => HTMLElement} */
+export function productCard(id, products, session) {
   const { name, notes, price } = products[id];
   const card = make("div", { className: id });
   // With a shadow root, it looks the same in the page and inside the chat.
@@ -20,23 +50,20 @@ export function productCard(id, products, cart) {
   find("small", root).append(notes);
   find("b", root).append(money(price));
   find("button", root).ariaLabel = `Add to cart: ${name}`;
-  find("button", root).onclick = () => cart.update({ [crypto.randomUUID()]: id });
+  find("button", root).onclick = () => addTins(session, id, 1);
   return card;
 }
 
-/** @type {(products: Products, cart: Component) => void} */
-export function showCart(products, cart) {
-  /** @param {string} id */
-  const tinsOf = (id) => Object.entries(cart.current?.state ?? {}).filter(([, of]) => of === id);
-
+/** @type {(products: Products, session: Session<Shop>) => void} */
+export function showCart(products, session) {
   const lines = Object.entries(products).map(([id, { name, price }]) => {
     const [label, sum] = [make("span", {}), make("span", {})];
-    const onclick = () => cart.update({ [tinsOf(id)[0][0]]: null });
+    const onclick = () => addTins(session, id, -1);
     const remove = make("button", { ariaLabel: `Remove one ${name}`, onclick }, "\u2212");
     const line = make("li", {}, label, sum, remove);
     find("#cart").append(line);
     return () => {
-      const count = tinsOf(id).length;
+      const count = session.state.cart?.tins[id] ?? 0;
       line.hidden = !count;
       label.textContent = `${count} \u00d7 ${name}`;
       sum.textContent = money(count * price);
@@ -44,7 +71,7 @@ export function showCart(products, cart) {
     };
   });
 
-  cart.session.subscribe(() => {
+  session.subscribe(() => {
     const total = lines.reduce((sum, draw) => sum + draw(), 0);
     const text = total ? `Total ${money(total)}` : "Your cart is empty.";
     if (find("#total").textContent !== text) find("#total").textContent = text;
