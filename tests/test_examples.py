@@ -9,6 +9,7 @@ import sys
 from asyncio.subprocess import PIPE, STDOUT
 
 import pytest
+from playwright.async_api import expect
 
 from harness import make_token
 from harness.docs import ROOT, blocks
@@ -128,6 +129,34 @@ async def test_a_worker_answers_old_and_new_questions_and_heeds_stop(serve, run)
         await new.add_message("user", "Shorter")
         assert await message(new, 3) == "You said: Shorter"
         assert len(old.state["messages"]) == 4
+
+
+async def test_of_two_equal_bids_the_first_wins_in_both_tabs(run, browser):
+    server = await run("uvicorn examples.auction:app")
+    url = f"http://127.0.0.1:{await listening_port(server)}"
+    tabs = {"Ada": await browser.new_page(), "<b>Bo</b>": await browser.new_page()}
+    for name, tab in tabs.items():
+        await tab.goto(url)
+        await tab.get_by_label("Your name").fill(name)
+    ada, bo = tabs.values()
+    await bo.get_by_role("button", name="Bid €5").click()
+    await expect(ada.get_by_role("status")).to_have_text("<b>Bo</b> leads with €5")
+
+    server.send_signal(signal.SIGSTOP)
+    for name, tab in tabs.items():
+        await tab.get_by_role("button", name="Bid €10").click()
+        await expect(tab.get_by_role("status")).to_have_text(f"{name} leads with €10")
+    server.send_signal(signal.SIGCONT)
+    async with connect(f"{url}/sync") as client:
+        session = await client.session("teapot")
+        events = session.events()
+        while session.state["auction"]["price"] < 10:
+            await anext(events)
+        winner = session.state["auction"]["leader"]
+    for name, tab in tabs.items():
+        await expect(tab.get_by_role("status")).to_have_text(f"{winner} leads with €10")
+        refusal = "" if name == winner else f"Too late: {winner} bid €10."
+        await expect(tab.get_by_role("alert", include_hidden=True)).to_have_text(refusal)
 
 
 async def test_the_tutorial(run, tmp_path):
