@@ -1,18 +1,27 @@
 """An app's own state and ops, through real sockets and stores."""
 
 import asyncio
+import html
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from datetime import date
 from decimal import Decimal
 from enum import Enum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NewType
 from unittest.mock import AsyncMock
 
 import jsonschema
 import pytest
 from openapi_spec_validator import validate
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, computed_field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    computed_field,
+    field_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from harness import Refused, make_token, refused
@@ -81,6 +90,8 @@ def shop(wire):
     @box.op
     def misbehave(state: Anything, how: str) -> None:
         state.value["inner"].append("changed")
+        if how == "cancel":
+            raise asyncio.CancelledError
         if how in ("conflict", "unavailable"):
             raise SessionwireError(how, "Not now.")
         state.number = {"type": "private", "nan": float("nan"), "return": 1, "huge": 2**60}[how]
@@ -195,6 +206,7 @@ async def test_an_op_that_fails_changes_nothing(server, ada, caplog):
         ("conflict", "conflict"),
         ("unavailable", "forbidden"),
         ("private", "damaged"),
+        ("cancel", "damaged"),
         ("type", "damaged"),
         ("nan", "damaged"),
         ("return", "damaged"),
@@ -245,6 +257,49 @@ async def test_a_dataclass_is_stored_whole_and_read_back(serve):
     assert order.read(tab.state) == Order(tags={"gift"}, total=Decimal("0.3"), due=date(2026, 1, 2))
 
 
+async def test_what_would_not_read_back_is_refused(server, tab, caplog):
+    class Page(BaseModel):
+        title: Annotated[str, AfterValidator(str.strip)] = ""
+        body: Annotated[str, AfterValidator(html.escape)] = ""
+        tags: set[str] = set()
+
+    @dataclass
+    class Gift(Line):
+        note: str = "lost"
+
+    @dataclass
+    class Basket:
+        lines: list[Line] = field(default_factory=list)
+        weight: float | None = None
+
+    @server.wire.feature("page", Page).op
+    def write(state, key: str, text: str) -> None:
+        setattr(state, key, set(text) if key == "tags" else text)
+
+    @server.wire.feature("basket", Basket).op
+    def fill(state, gift: bool) -> None:
+        state.lines, state.weight = ([Gift("tea")], 1) if gift else ([], float("inf"))
+
+    await tab.op("page.write", key="tags", text="the quick brown fox")
+    patch = (await tab.op("page.write", key="title", text=" Hi "))["patch"]
+    assert patch == [["set", ["page", "title"], "Hi"]]
+    assert (await refusal(tab, "page.write", key="body", text="a&b"))[0] == "damaged"
+    assert "changes a value each time" in caplog.text
+    for gift, place in ((True, "basket.lines"), (False, "basket.weight")):
+        assert (await refusal(tab, "basket.fill", gift=gift))[0] == "damaged"
+        assert f"left {place} with" in caplog.text
+
+
+async def test_what_was_removed_is_not_replayed(server, tab):
+    for session, left in enumerate([{}, {"cards": []}, {"cards": ["kept"]}]):
+        tab = await server.tab(f"s{session}")
+        await tab.op("box.put", value={"cards": ["kept", "regretted"]})
+        await tab.op("box.put", value=left)
+        peer = await server.peer()
+        await peer.send({"type": "subscribe", "session": tab.session, "after": {"seq": 0, "at": 0}})
+        assert "regretted" not in str(await peer.until("ready"))
+
+
 def any_json(rng, depth=3):
     kind = rng.randrange(4 if depth else 1)
     if kind == 0:
@@ -273,7 +328,7 @@ async def test_a_patch_makes_exactly_the_new_state(tab):
 
 def typed(value):
     if type(value) is dict:
-        return {key: typed(item) for key, item in value.items()}
+        return tuple((key, typed(item)) for key, item in value.items())
     return [*map(typed, value)] if type(value) is list else repr(value)
 
 
@@ -296,8 +351,8 @@ async def test_the_state_has_limits(serve):
 
     await server.restart(max_feature_bytes=100)
     tab = await server.tab()
-    assert len((await tab.op("box.put", value={"1": "x" * 200}))["patch"]) == 1  # It may shrink.
-    assert tab.state["box"]["value"] == {"1": "x" * 200}
+    assert len((await tab.op("box.put", value={"0": 1, "x": "x" * 200}))["patch"]) == 1
+    assert tab.state["box"]["value"] == {"0": 1, "x": "x" * 200}  # It could still shrink.
 
 
 async def test_a_changed_type_meets_stored_state(server, tab, caplog):
@@ -426,6 +481,8 @@ def test_a_mistake_shows_at_registration():
         ("a", Anything(), "pass the class"),
         ("a", NoDefault, "default.*total"),
         ("a", Hidden, "secret"),
+        ("a", make_dataclass("Frozen", [], frozen=True), "frozen"),
+        ("a", make_dataclass("Grid", [("cells", dict[tuple[int, int], str] | None, None)]), "keys"),
         ("a", OneWay, "would lose the field total"),
     ]:
         with pytest.raises(ConfigurationError, match=naming):
@@ -437,6 +494,7 @@ def test_a_mistake_shows_at_registration():
     def open_ended(state, **more: int): ...
     def strange(state, thing: Unknown): ...
     def forged(state, people: list[Identity]): ...
+    def disguised(state, who: NewType("Who", Identity)): ...
     def unchecked(state, count: int = Field(1, ge=1)): ...
 
     for function, naming in [
@@ -446,6 +504,7 @@ def test_a_mistake_shows_at_registration():
         (open_ended, "more"),
         (strange, "thing"),
         (forged, "sender"),
+        (disguised, "sender"),
         (unchecked, "Annotated"),
         ("service", "role="),
     ]:

@@ -1,6 +1,7 @@
 """Calling the app's code while an op is being decided."""
 
 import logging
+from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,7 +13,7 @@ logger = logging.getLogger("sessionwire")
 
 
 @contextmanager
-def calling_app(failure: str) -> Iterator[None]:
+def calling_app(failure: str, may_cancel: bool = False) -> Iterator[None]:
     """Whatever the block raises refuses the op. Only the log learns of an unexpected error."""
     try:
         yield
@@ -21,7 +22,9 @@ def calling_app(failure: str) -> Iterator[None]:
         is_final = refusal.code not in CLOSING and refusal.code != "gone"
         message = str(refusal.message).encode(errors="replace")[:1000].decode(errors="ignore")
         raise SessionwireError(refusal.code if is_final else "forbidden", message) from None
-    except (Exception, SystemExit):
+    except (Exception, SystemExit, CancelledError) as error:
+        if may_cancel and isinstance(error, CancelledError):
+            raise
         logger.exception("%s", failure)
         raise TransientRefusal(
             "damaged", "The server could not check this op. Its log says why."

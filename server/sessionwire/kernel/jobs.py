@@ -14,7 +14,7 @@ from .transaction import NEVER, Transaction, TransientRefusal
 REPLY = "reply"
 """Stands for the reply handler among the names of handled events."""
 MAX_HOLD_MS = 24 * HOUR
-"""How long one run can delay the removal of values, so that a hung handler can't for ever."""
+"""The longest that one run can delay the removal of values, in case its handler hangs."""
 
 
 def enqueue(tx: Transaction, event: NewEvent, op_id: str | None) -> None:

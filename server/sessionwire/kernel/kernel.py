@@ -79,7 +79,7 @@ class Kernel:
         try:
             if not (resolved := submission.resolve()):
                 return None
-            self.record(tx, _decide(tx, *resolved), id, receipt.applied if receipt else None)
+            self.record(tx, _run_rule(tx, *resolved), id, receipt.applied if receipt else None)
         except SessionwireError as refusal:
             if receipt and (refused := receipt.refused(refusal, submission.digest)):
                 self.record(self.begin(), None, receipts=refused)
@@ -142,7 +142,7 @@ class Kernel:
         return True
 
 
-def _decide(tx: Transaction, op: Op, expect: Expect | None) -> NewEvent | None:
+def _run_rule(tx: Transaction, op: Op, expect: Expect | None) -> NewEvent | None:
     if tx.run:
         leases.check(tx)
     for path, value in expect or ():

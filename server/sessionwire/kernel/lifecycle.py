@@ -61,9 +61,11 @@ def clear(tx: Transaction, keep: Collection[str]) -> bool:
         return False
     empty = empty_state(tx.state["id"])
     for key, value in tx.state.items():
+        if key in keep:
+            continue
         if key not in empty:
             tx.delete((key,))
-        elif key not in keep and value != empty.get(key):
+        elif value != empty.get(key):
             tx.set((key,), empty.get(key))
     for key, value in tx.features.empty_internal_state().items():
         if key not in _KEPT_ON_CLEAR:

@@ -199,7 +199,7 @@ class Session:
             "at": self.at,
             "oldest": log.oldest,
             "state": self.state,
-            "ledger": self.internal,
+            "ledger": self.internal,  # The format's name for it.
             "receipts": (self.receipts.recent, self.receipts.archived),
         }
         write.checkpoint = encode_record(encode(checkpoint))

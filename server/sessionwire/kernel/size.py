@@ -20,7 +20,7 @@ WIDE_CHARACTER = 4
 # A snapshot sends the items of a large value one by one, each with its path.
 LONG_PATH, MANY_ITEMS, STEP = 128, 50_000, 96
 
-MEMORY_PER_BYTE = 64  # At most, but for long paths.
+MEMORY_PER_BYTE = 64  # An upper bound, except for values under very long paths.
 LARGE_MEMORY = 4 * MIB
 ALLOWANCE = MIB
 """What each user may add past the limit on memory, so that no one can block the others."""
@@ -53,7 +53,8 @@ class StateSize:
         """Count a transaction's patch, or refuse it."""
         limit, always = tx.settings.max_state_bytes, tx.ignores_limits
         at_most = self.memory + len(event) * MEMORY_PER_BYTE
-        if tx.is_user and not event.isascii():  # CPython widens all of a text for one such.
+        # One character outside ASCII makes CPython store the whole string wider.
+        if tx.is_user and not event.isascii():
             at_most += self.size * (WIDE_CHARACTER - 1)
         # Exact counting goes on until half the limit is free, or the state would be measured often.
         near = self.is_exact and (self.size > limit // 2 or self.memory > LARGE_MEMORY // 2)

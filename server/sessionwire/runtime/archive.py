@@ -37,9 +37,8 @@ async def find_absent(store: Sessions, session: str, keys: Iterable[RowKey]) -> 
 
 
 async def _read_range(store: Sessions, session: Session, wanted: RowRange) -> list[Row]:
-    changes = (
-        ArchiveChanges()
-    )  # A copy, since a checkpoint can be committed while the store is read.
+    # A copy, since a checkpoint can be committed while the store is read.
+    changes = ArchiveChanges()
     for layer in session.archive_changes:
         changes.merge(layer)
     found: list[Row] = []

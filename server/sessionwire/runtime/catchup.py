@@ -43,7 +43,7 @@ class CatchUp:
         return self._next > self._upto
 
     async def page(self, store: Sessions) -> list[bytes]:
-        """The next events. It raises `LostTrack` if the log doesn't have them."""
+        """The next events. It raises `LogGap` if the log doesn't have them."""
         try:
             entries = await store.read_log(self._session, self._next, self._rev, MAX_FRAME_BYTES)
             lines = [

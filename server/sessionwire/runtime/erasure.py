@@ -60,9 +60,8 @@ async def tombstone_writes(store: Sessions, session: Session, now: int) -> list[
 
 async def inherited_receipts(node: Node, store: Sessions, id: str) -> Changes:
     tombstone = Session(_tombstone_id(id), node.env)
-    with suppress(
-        StoreDamaged
-    ):  # No erase could remove a damaged one, so it must not block the id.
+    # No erase could remove a damaged one, so it must not block the id.
+    with suppress(StoreDamaged):
         tombstone.restore(await store.load(tombstone.id))
         return tombstone.receipts.recent
     return {}

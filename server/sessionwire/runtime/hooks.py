@@ -45,7 +45,8 @@ class Hooks:
         timer = clock.call_later(timeout / 1000, lambda: deadline.reschedule(0))
         self.deciding[task] = proposal.session
         try:
-            with calling_app(f"A hook failed on {proposal.name} in session {proposal.session}"):
+            failure = f"A hook failed on {proposal.name} in session {proposal.session}"
+            with calling_app(failure, may_cancel=True):
                 async with deadline:
                     for hook in self.of(proposal.name):
                         if await hook(proposal) is not None:

@@ -46,7 +46,7 @@ Decided = list[Request | bytes]
 class Phase(Enum):
     SERVING = auto()
     UNLOADING = auto()
-    """Drops its kernel's session once that is committed, and then is serving again, or closed."""
+    """Once all is committed it drops the session's data, and serves on only if it is in use."""
     CLOSED = auto()
 
 
@@ -76,10 +76,10 @@ class LiveSession:
         self._committing: Decided | None = None
 
         self._to_retry = 0  # This many at the head of the queue lost a race with another node.
-        self._started: Request | None = None  # It keeps its place, as it has read from this state.
-        self._has_served = (
-            False  # Since the load. Otherwise sessions could unload each other for ever.
-        )
+        # A request that has fetched rows or run hooks must be decided on the same state.
+        self._started: Request | None = None
+        # A session serves once after a load, or two sessions could unload each other for ever.
+        self._has_served = False
         self._absent_rows: set[Lookup] = set()  # Holds until the next checkpoint.
 
     @property
@@ -99,6 +99,10 @@ class LiveSession:
     def _has_unwritten(self) -> bool:
         # A request that has to wait may have fired a timer that made no event.
         return bool(self._decided or self.kernel.session.log.pending)
+
+    def _enter(self, phase: Phase) -> None:
+        assert self._phase is not CLOSED  # Any other phase can follow any.
+        self._phase = phase
 
     # Deciding
 
@@ -239,7 +243,7 @@ class LiveSession:
             self.crash()
         finally:
             self._worker, self._absent_rows = None, set()
-            if self._budget:  # It may have woken this session to load, which then had no need to.
+            if self._budget:  # If it woke this session for a load that wasn't needed, go on.
                 self._budget.wake_next()
 
     async def _step(self) -> bool:
@@ -336,7 +340,8 @@ class LiveSession:
         """Returns False if other sessions of the same subject have to load first."""
         budget, is_cold = self._budget, not self.kernel.session.log.rev
         if is_cold:
-            self._phase, self._has_served = SERVING, False
+            self._has_served = False
+            self._enter(SERVING)
         is_for_app = any(not r.sub and type(r) is not CheckpointRequest for r in self._queue)
         if not (budget and is_cold) or is_for_app:  # The app never waits for a user's sessions.
             await self._load(self._node.store)
@@ -363,7 +368,7 @@ class LiveSession:
             self._node.on_update(self.kernel.session)
 
     def unload(self) -> None:
-        self._phase = UNLOADING
+        self._enter(UNLOADING)
         if self.is_idle:
             self._drop_session()
         else:
@@ -372,7 +377,7 @@ class LiveSession:
     def _drop_session(self) -> None:
         assert self._budget
         has_missed_changes = self._loader.freshness
-        self._phase = SERVING
+        self._enter(SERVING)
         self._loader.mark(Freshness.BEHIND)
         self.kernel.reset()
         if not (self.subscribers.sinks or self._queue):
@@ -388,7 +393,8 @@ class LiveSession:
     def _count_toward(self, sub: str) -> Budget:
         if self._budget:
             self._budget.release(self)
-        self._budget, self._phase = self._node.budgets.of(sub), SERVING
+        self._budget = self._node.budgets.of(sub)
+        self._enter(SERVING)
         return self._budget
 
     def _memory_limit(self, tx: Transaction) -> int | None:
@@ -413,7 +419,7 @@ class LiveSession:
         """Drop the session from memory. Every open request and subscriber gets the error."""
         if self._phase is CLOSED:
             return
-        self._phase = CLOSED
+        self._enter(CLOSED)
         self._on_close(self.id)
         if self._budget:
             self._budget.release(self)

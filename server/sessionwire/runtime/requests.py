@@ -95,7 +95,7 @@ class Request:
 
 
 class OpRequest(Request):
-    """The kernel's `Submission`. The app's own ops skip the hooks, and a handler's name its run."""
+    """An op, as the kernel's `Submission`. `run` is set if a handler sent it."""
 
     id: str
     may_repeat = True
@@ -114,7 +114,8 @@ class OpRequest(Request):
         self.caller, self.session, self.id = caller, message.session, message.id
         self.who, self.run = who, run
         self._parsed: tuple[Op, Any] | None = op, message.expect
-        self._encoded = self._sent = encoded  # A hook can replace the first.
+        self._sent = encoded
+        self._encoded = encoded  # With the hooks' changes.
         self._skips_hooks = skips_hooks
 
     def decide(self, kernel: Kernel, node: Node) -> Answer | Wait:

@@ -30,7 +30,10 @@ class Arguments:
             raise ConfigurationError(f"The op {op} has an unknown annotation: {error}.") from None
         parameters = list(inspect.signature(function).parameters.values())
         if not (parameters and _takes_state(parameters[0], hints, state_type)):
-            raise ConfigurationError(f"The op {op} must take a {state_type.__name__} first.")
+            raise ConfigurationError(
+                f"The op {op} must take a {state_type.__name__} first. A decorator on it needs "
+                "functools.wraps."
+            )
         for parameter in parameters[1:]:
             self._add(parameter, hints.get(parameter.name, parameter.empty))
 

@@ -1,9 +1,12 @@
 """Between JSON and an app's types. Pydantic handles its own types, and msgspec all others."""
 
 import dataclasses
+import math
 import re
-from collections.abc import Iterator
-from typing import Any, Protocol, get_args, get_type_hints, is_typeddict
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from functools import cache
+from typing import Any, Protocol, get_args, get_origin, get_type_hints, is_typeddict
 
 import msgspec
 import orjson
@@ -66,8 +69,22 @@ class _Msgspec:
 def _to_builtins(value: Any) -> Any:
     """Either library by itself would leave out the fields that still have their class's default."""
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return list(value) if isinstance(value, set | frozenset | tuple) else msgspec.to_builtins(value)
+        return {name: getattr(value, name) for name in _field_names(value)}
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=lambda item: (type(item).__name__, str(item)))
+    return list(value) if isinstance(value, tuple) else msgspec.to_builtins(value)
+
+
+def _field_names(value: object) -> list[str]:
+    kind: Any = type(value)
+    return _field_names_of(kind)
+
+
+@cache
+def _field_names_of(kind: Any) -> list[str]:
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    return list(_model_fields(kind))
 
 
 class _Pydantic:
@@ -96,7 +113,8 @@ class _Pydantic:
 def codec_for(what: str, annotation: Any) -> Codec:
     try:
         parts = list(_parts(annotation, []))
-        if Identity in parts:  # It would be read from what the client sent.
+        # Such an identity would be whatever the client sent.
+        if any(Identity in getattr(part, "__mro__", ()) for part in parts):
             raise TypeError(
                 "only a parameter that is annotated with Identity alone gets the sender"
             )
@@ -107,7 +125,7 @@ def codec_for(what: str, annotation: Any) -> Codec:
         # A model's own configuration says how strict it is.
         return _Pydantic(annotation, None if any(map(_model_fields, parts)) else True)
     except (TypeError, NameError, RuntimeError) as error:
-        problem = str(error).partition("\n")[0].rstrip(".")
+        problem = " ".join(str(error).split())[:300].rstrip(".")
         raise ConfigurationError(f"{what} can't be read from JSON: {problem}.") from None
 
 
@@ -116,6 +134,9 @@ def state_codec(feature: str, state_type: Any) -> Codec:
     is_model = hasattr(state_type, "model_fields") or dataclasses.is_dataclass(state_type)
     if not (isinstance(state_type, type) and is_model):
         raise ConfigurationError(f"{what} must be a dataclass or a Pydantic model: pass the class.")
+    options = getattr(state_type, "__dataclass_params__", None)
+    if (options and options.frozen) or getattr(state_type, "model_config", {}).get("frozen"):
+        raise ConfigurationError(f"{what} can't be frozen, since ops change it in place.")
     codec = codec_for(what, state_type)
     for part in _parts(state_type, []):
         _check_is_stored(what, part)
@@ -140,13 +161,31 @@ def refuse_unknown_fields(sent: Any, decoded: Any, path: str = "") -> None:
     elif type(sent) is dict and dataclasses.is_dataclass(decoded):
         if hasattr(decoded, "__pydantic_fields__"):
             return
-        names = [field.name for field in dataclasses.fields(decoded)]
+        names = _field_names(decoded)
         for key, item in sent.items():
             if key not in names:
                 raise WrongValue(
                     f"{path}.{key}", f"there is no such field. Use: {', '.join(names)}"
                 )
             refuse_unknown_fields(item, getattr(decoded, key), f"{path}.{key}")
+
+
+def refuse_lost_values(value: Any, decoded: Any, path: str = "") -> None:
+    """Finds what JSON can't carry: a NaN, or an object whose class its field doesn't imply."""
+    pairs: Iterable[tuple[str, Any, Any]] = ()
+    if names := _field_names(value):
+        if type(decoded) is not type(value):
+            raise WrongValue(path, f"it would be read back as a {type(decoded).__name__}")
+        pairs = ((f".{name}", getattr(value, name), getattr(decoded, name)) for name in names)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise WrongValue(path, "JSON has no such number")
+    elif isinstance(value, dict) and isinstance(decoded, dict):
+        pairs = (("[...]", item, decoded[key]) for key, item in value.items() if key in decoded)
+    elif type(value) is type(decoded) in (list, tuple) and len(value) == len(decoded):
+        pairs = (("[...]", *pair) for pair in zip(value, decoded, strict=True))
+    for step, item, decoded_item in pairs:
+        if item != decoded_item:
+            refuse_lost_values(item, decoded_item, path + step)
 
 
 def is_from_pydantic(part: Any) -> bool:
@@ -159,7 +198,9 @@ def is_from_pydantic(part: Any) -> bool:
 
 
 def _model_fields(part: Any) -> Object:
-    return getattr(part, "model_fields", {}) if isinstance(part, type) else {}
+    if not isinstance(part, type):
+        return {}
+    return getattr(part, "model_fields", None) or getattr(part, "__pydantic_fields__", {})
 
 
 def _parts(annotation: Any, seen: list[Any]) -> Iterator[Any]:
@@ -168,7 +209,8 @@ def _parts(annotation: Any, seen: list[Any]) -> Iterator[Any]:
         return
     seen.append(annotation)
     yield annotation
-    inner = list(get_args(annotation))
+    aliased = [getattr(annotation, name, None) for name in ("__supertype__", "__value__")]
+    inner = [*get_args(annotation), *filter(None, aliased)]
     if fields := _model_fields(annotation):
         inner += [field.annotation for field in fields.values()]
     elif isinstance(annotation, type) and (
@@ -180,7 +222,10 @@ def _parts(annotation: Any, seen: list[Any]) -> Iterator[Any]:
 
 
 def _check_is_stored(what: str, part: Any) -> None:
-    """Pydantic writes some values in a form from which it can't read them back."""
+    """Some values are written in a form from which they can't be read back."""
+    key = get_args(part)[0] if get_origin(part) is dict else str
+    if (get_origin(key) or key) in (tuple, frozenset, Decimal) or dataclasses.is_dataclass(key):
+        raise ConfigurationError(f"{what} has a dict whose keys JSON can't hold. Use str keys.")
     if hasattr(part, "get_secret_value"):
         raise ConfigurationError(f"{what} can't hold a secret, since every subscriber gets it.")
     for name, field in _model_fields(part).items():

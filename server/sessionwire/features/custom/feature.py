@@ -9,19 +9,19 @@ import orjson
 
 from sessionwire.kernel.app_code import calling_app
 from sessionwire.kernel.copies import at_place
-from sessionwire.kernel.edits import record, retract_deletions
+from sessionwire.kernel.edits import record
 from sessionwire.kernel.feature import Feature, Features, NewEvent
 from sessionwire.kernel.transaction import Transaction
 from sessionwire.logs import Misuse
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import AppOp, Object, Op
-from sessionwire.protocol.patch import Step
+from sessionwire.protocol.patch import Step, lookup
 from sessionwire.protocol.state import RESERVED_NAMES, is_app_key
 from sessionwire.protocol.values import check_value
 from sessionwire.settings import ConfigurationError
 
 from .arguments import Arguments
-from .codecs import WrongValue, state_codec
+from .codecs import WrongValue, refuse_lost_values, state_codec
 from .diff import diff
 
 S = TypeVar("S")
@@ -57,24 +57,32 @@ class AppFeature(Generic[S]):
             raise ConfigurationError(f"There is an op {name} already.")
         arguments = Arguments(name, function, self._type)
         members = {"name": name, "role": role, "arguments": arguments, "__doc__": function.__doc__}
-        self._ops[type(name, (AppOp,), members)] = partial(self._decide, function, arguments)
+        self._ops[type(name, (AppOp,), members)] = partial(self._call, function, arguments)
         self._register()
         return function
 
     def read(self, state: Mapping[str, Any]) -> S:
         """A copy of this feature's part of a session's state, with defaults for what it lacks."""
-        value: S = self._codec.decode(orjson.dumps(state.get(self.name, {})))
+        codec = self._codec
+        # Defaults go through JSON too, so that the first op gets the same types as later ones.
+        stored = state.get(self.name)
+        json = codec.encode(codec.decode(b"{}")) if stored is None else orjson.dumps(stored)
+        try:
+            value: S = codec.decode(json)
+        except WrongValue as wrong:
+            problem = f"The stored {wrong.place(self.name)} doesn't fit {self._type.__name__}."
+            raise Misuse(f"{problem} Let the type accept the old values too.") from wrong
         return value
 
     def _register(self) -> None:
         events = [op.name for op in self._ops]
         self._features.register(Feature(self.name, self._ops, events, restore=self._restore))
 
-    def _decide(
+    def _call(
         self, function: Callable[..., object], arguments: Arguments, tx: Transaction, op: AppOp
     ) -> NewEvent | None:
         with calling_app(f"The op {op.name} failed in session {tx.state['id']}"):
-            draft = self._draft(tx.state)
+            draft = self.read(tx.state)
             before = self._codec.encode(draft)
             if function(draft, **arguments.with_sender(op.values, tx.who)) is not None:
                 raise Misuse("An op returns nothing: change its state in place, or raise.")
@@ -92,44 +100,43 @@ class AppFeature(Generic[S]):
         tx.handler_data = op.sent
         return op.name, {}
 
-    def _draft(self, state: Mapping[str, Any]) -> S:
-        try:
-            return self.read(state)
-        except WrongValue as wrong:
-            problem = f"The stored {wrong.place(self.name)} doesn't fit {self._type.__name__}."
-            raise Misuse(f"{problem} Give a field a new name when its type changes.") from wrong
-
     def _encode_checked(self, draft: S) -> bytes:
-        """A state that doesn't fit its type would fail every later op."""
+        """What is stored has to read back as the op left it, or later ops would fail or lose it."""
+        codec = self._codec
         try:
-            self._codec.decode(encoded := self._codec.encode(draft))
+            if (decoded := codec.decode(encoded := codec.encode(draft))) == draft:
+                return encoded
+            refuse_lost_values(draft, decoded)
+            again = codec.decode(encoded := codec.encode(decoded))  # Validators have changed it.
         except WrongValue as wrong:
             place = wrong.place(self.name)
-            raise Misuse(f"The op left {place} with a value that its type refuses.") from wrong
+            raise Misuse(f"The op left {place} with a value that its type can't hold.") from wrong
+        if again != decoded and codec.encode(again) != encoded:
+            raise Misuse(f"A validator of {self.name} changes a value each time that it runs.")
         return encoded
 
     def _steps(self, tx: Transaction, before: bytes, after: bytes) -> list[Step]:
-        new, path = orjson.loads(after), (self.name,)
-        steps: list[Step] = [("set", path, new)]
-        if (stored := tx.state.get(self.name)) is not None:
-            changes = list(diff(stored, orjson.loads(before), new, path))
-            retract_deletions(tx, changes)
-            # Each step repeats its path, so many small changes can outgrow an event.
-            if len(orjson.dumps(changes)) <= tx.settings.max_feature_bytes:
-                steps = changes
-        depth = tx.settings.max_depth
-        for kind, at, *values in steps:
+        stored, depth = tx.state.get(self.name), tx.settings.max_depth
+        steps = diff(stored, orjson.loads(before), orjson.loads(after), (self.name,))
+        for kind, path, *values in steps:
             for value in values:
-                check_value(self.name, value, depth + 1 - len(at) - (kind == "add"), depth)
+                check_value(self.name, value, depth + 1 - len(path) - (kind == "add"), depth)
+        if any(step[0] == "del" or _replaces_items(tx, step) for step in steps):
+            tx.retract()
         return steps
 
     def _restore(self, tx: Transaction, document: Object) -> int:
         with at_place(f"state.{self.name}"):
             try:
-                self.read(document["state"])
+                self._codec.decode(orjson.dumps(document["state"].get(self.name, {})))
             except WrongValue as wrong:
                 raise SessionwireError("invalid", wrong.explain(self.name)) from None
         return 0
+
+
+def _replaces_items(tx: Transaction, step: Step) -> bool:
+    old = lookup(tx.state, step[1]) if step[0] == "set" else None
+    return bool(old) and isinstance(old, dict | list)
 
 
 def _check_name(features: Features, name: object) -> None:
