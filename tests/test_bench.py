@@ -56,13 +56,10 @@ def test_two_nodes_are_measured(quick):
 
 
 def test_every_part_of_the_scale_benchmark_runs(quick, tmp_path):
-    parts = "sockets", "latency", "stored", "flat", "soak"
-    sockets, latency, stored, flat, soak = quick(
-        "tools.bench.scale", *parts, "--store-dir", tmp_path
-    )
+    parts = "sockets", "stored", "flat", "soak"
+    sockets, stored, flat, soak = quick("tools.bench.scale", *parts, "--store-dir", tmp_path)
 
     assert [row[:2] for row in sockets] == [["20", "10"]]
-    assert [row[0] for row in latency] == ["sessionwire"]
     assert [row[0] for row in stored] == ["0", "30"]
     assert [row[4] for row in flat] == ["3,000", "20,000", "200", "2,000", "2,000"]
     assert [row[1] for row in soak] == ["5", "10"]
@@ -122,15 +119,6 @@ def test_handlers_stream_to_their_tabs(pytestconfig, tmp_path):
     )
     assert output.splitlines()[2].split()[:2] == ["|", "3"]
     assert list(tmp_path.iterdir()) == []
-
-
-def test_every_adapter_is_timed(pytestconfig):
-    command = [sys.executable, "-m", "tools.bench.adapters", "--tokens", "50", "--repeats", "1"]
-    output = subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True)
-    rows = {row[1].strip(): row[2:5] for row in (line.split("|") for line in output.splitlines())}
-    for name in ["OpenAI chunks", "AG-UI events", "AG-UI events as dicts", "AI SDK stream"]:
-        plain, adapted, added = map(float, rows[name])
-        assert added == pytest.approx(adapted - plain, abs=0.2)
 
 
 @pytest.fixture

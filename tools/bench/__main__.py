@@ -22,7 +22,7 @@ def parse_options() -> Namespace:
         "python -m tools.bench",
         description="Measure sessionwire and its peers.",
         epilog="Other benchmarks: python -m tools.bench.NAME, where NAME is "
-        "scale, nodes, handlers, abuse, adapters, commands, rules or widget.",
+        "scale, nodes, handlers, abuse, rules or widget.",
     )
     add = parser.add_argument
     add("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")

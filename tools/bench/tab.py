@@ -71,9 +71,6 @@ class Tab(WaitingClient):
     def of_type(self, type: str) -> list[Message]:
         return [message for message in self.messages if message["type"] == type]
 
-    def stall(self) -> None:
-        self._transport.pause_reading()
-
     def handle(self, payloads: list[bytes]) -> None:
         for message in (each for payload in payloads for each in json.decode(payload)):
             if message["type"] == "error":

@@ -5,13 +5,10 @@ import sys
 from .interface import Contender
 from .sessionwire import InFastAPI, Sessionwire
 from .socketio import SocketIO
-from .ws import BareWs, PythonFloor
 
 CONTENDERS: dict[str, Contender] = {
     "python-socketio": SocketIO(sys.executable, "python_socketio.py"),
     "node-socketio": SocketIO("node", "node_socketio.js"),
-    "node-ws": BareWs(),
-    "python-floor": PythonFloor(),
     "sessionwire": Sessionwire(),
     "sessionwire-fastapi": InFastAPI(),
     "sessionwire+analysis": Sessionwire(analysis=True),
@@ -19,4 +16,4 @@ CONTENDERS: dict[str, Contender] = {
 }
 
 BASELINES = "python-socketio", "node-socketio"
-CHAT_ONLY = "python-floor", "sessionwire+analysis", "sessionwire-postgres"
+CHAT_ONLY = "sessionwire+analysis", "sessionwire-postgres"

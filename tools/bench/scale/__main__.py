@@ -5,11 +5,10 @@ from argparse import ArgumentParser
 
 from tools.bench.cli import add_quick, add_store_dir, positive, run
 
-from . import flat, latency, soak, sockets, stored
+from . import flat, soak, sockets, stored
 
 _PARTS = {
     "sockets": sockets.report,
-    "latency": latency.report,
     "stored": stored.report,
     "flat": flat.report,
     "soak": soak.report,
