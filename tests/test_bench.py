@@ -8,14 +8,12 @@ from xml.etree import ElementTree
 import pytest
 from msgspec import json, structs
 
-from tools.bench.chart import chart
-from tools.bench.contenders import CONTENDERS
-from tools.bench.contenders.sessionwire import Sessionwire
+from tools.bench.contenders import CONTENDERS, Sessionwire
 from tools.bench.handlers.reader import Reader, latencies
 from tools.bench.handlers.schedule import Schedule, token
 from tools.bench.measurement import Measurement, measure
-from tools.bench.nodes.contention import check_one_order
-from tools.bench.report import table
+from tools.bench.nodes import check_one_order
+from tools.bench.report import chart, table
 from tools.bench.websocket import BenchError
 from tools.bench.workloads import WORKLOADS
 

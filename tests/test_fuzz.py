@@ -11,11 +11,10 @@ from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import OPS
 from sessionwire.protocol.queries import QUERIES
 from sessionwire.runtime.outbox import Outbox
-from tools.fuzz.cases import run_case
 from tools.fuzz.oracles import Finding
 from tools.fuzz.rig import running_rig
 from tools.fuzz.seeds import SCRIPT, message
-from tools.fuzz.targets import TARGETS
+from tools.fuzz.targets import TARGETS, run_case
 
 
 @pytest.mark.parametrize("target", TARGETS)

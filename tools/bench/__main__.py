@@ -1,38 +1,31 @@
 """The command line: `python -m tools.bench`."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import defaultdict
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from .chart import chart
-from .cli import add_quick, add_seconds, add_store_dir, positive, run
+from .cli import new_parser, positive, run
 from .contenders import CHAT_ONLY, CONTENDERS
 from .measurement import Results, measure
-from .report import table
+from .report import chart, table
 from .workloads import WORKLOADS
 
 _QUICK_SECONDS = 0.05
 
 
 def parse_options() -> Namespace:
-    parser = ArgumentParser(
-        "python -m tools.bench",
-        description="Measure sessionwire and its peers.",
-        epilog="Other benchmarks: python -m tools.bench.NAME, where NAME is "
-        "scale, nodes, handlers, abuse, rules or widget.",
-    )
+    # Five seconds hold one checkpoint of each session.
+    parser = new_parser("tools.bench", "Measure sessionwire and its peers.", seconds=5)
+    parser.epilog = "Also: python -m tools.bench.{scale,nodes,handlers,abuse,rules,widget}"
     add = parser.add_argument
     add("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
     add("--server", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="default: all")
     add("--repeats", type=positive, help="report the medians of this many rounds; default: 3")
     add("--in-flight", type=positive, help="unacknowledged ops per session, in every workload")
     add("--chart", type=Path, metavar="FILE", help="also draw the results, as SVG")
-    add_seconds(parser, 5)  # One checkpoint of each session.
-    add_store_dir(parser)
-    add_quick(parser)
     options = parser.parse_args()
     options.repeats = options.repeats or (1 if options.quick else 3)
     if not pairings(options):

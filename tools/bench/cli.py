@@ -39,19 +39,16 @@ def _directory(text: str) -> Path:
     return path
 
 
-def add_store_dir(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--store-dir", type=_directory, default=Path(), help="the disk to measure; default: here"
-    )
-
-
-def add_seconds(parser: ArgumentParser, default: int) -> None:
-    parser.add_argument(
-        "--seconds", type=positive, default=default, help=f"of each run; default: {default}"
-    )
-
-
-def add_quick(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--quick", action="store_true", help="a tiny size that only shows that everything works"
-    )
+def new_parser(
+    module: str, description: str, *, seconds: int = 0, store_dir: bool = True, quick: bool = True
+) -> ArgumentParser:
+    """With the options that benchmarks share. It has --seconds if that is given a default."""
+    parser = ArgumentParser(f"python -m {module}", description=description)
+    add = parser.add_argument
+    if seconds:
+        add("--seconds", type=positive, default=seconds, help=f"of each run; default: {seconds}")
+    if store_dir:
+        add("--store-dir", type=_directory, default=".", help="the disk to measure; default: here")
+    if quick:
+        add("--quick", action="store_true", help="a tiny size, to show that everything works")
+    return parser

@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import cycle, islice
 from time import perf_counter, sleep
 
-from .contenders.interface import Contender, Op
+from .contenders import Contender, Op
 from .websocket import BenchError, WebSocket
 from .workloads import Workload
 

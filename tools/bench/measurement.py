@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import median
 from typing import Self
 
-from .contenders.interface import Contender
+from .contenders import Contender
 from .load import connected
 from .process import running
 from .tables import percentile

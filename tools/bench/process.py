@@ -16,7 +16,7 @@ import psutil
 
 from tools.postgres import Postgres
 
-from .contenders.interface import Contender
+from .contenders import Contender
 from .websocket import BenchError
 
 _START_SECONDS = 60

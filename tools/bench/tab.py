@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import json
 
-from .contenders.sessionwire import Sessionwire
+from .contenders import Sessionwire
 from .load import TIMEOUT_SECONDS
 from .websocket import BenchError, WebSocket
 

@@ -19,7 +19,7 @@ from playwright.async_api import async_playwright, expect
 from sessionwire.client import Session, connect
 from sessionwire.protocol.state import MessageType
 
-from .contenders.sessionwire import Sessionwire
+from .contenders import Sessionwire
 from .process import running
 
 TARGET_MS = 50

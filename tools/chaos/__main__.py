@@ -1,12 +1,12 @@
 """`python -m tools.chaos`: run the faults on each store, and print the checker's verdict."""
 
-import argparse
 import gc
 import logging
 import shutil
 import sys
 import tempfile
 import time
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
@@ -25,10 +25,8 @@ from .run import run
 MAX_SHOWN = 20
 
 
-def options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="python -m tools.chaos", description="See docs/faults.md."
-    )
+def options() -> Namespace:
+    parser = ArgumentParser("python -m tools.chaos", description="See docs/faults.md.")
     add = parser.add_argument
     add("--store", choices=WEIGHTS, help="only this one")
     add("--faults", type=positive, default=500, help="on each store (%(default)s)")

@@ -14,12 +14,11 @@ from random import Random
 from sessionwire.client import Client, SessionwireError, connect
 from tools.postgres import Postgres
 
-from .bare_socket import Json
+from .bare_socket import Json, read_back
 from .faults import Cluster, schedule
 from .node import Node, token
 from .plan import HOUR_MS, STREAM_TIMEOUT, TIMEOUT_SECONDS, Plan
 from .proxy import Proxy
-from .readback import read_back
 from .scenarios import erase_profile, sign_up
 from .workload import ROLES, Progress, write_session
 

@@ -1,15 +1,14 @@
 """`python -m tools.fuzz [--seconds N] [--seed N] [TARGET ...]`"""
 
-import argparse
 import asyncio
 import itertools
 import sys
 import time
 import traceback
+from argparse import ArgumentParser
 from collections import Counter
 
-from .cases import run_case
-from .targets import TARGETS
+from .targets import TARGETS, run_case
 
 
 async def fuzz(target: str, first_seed: int, seconds: float) -> bool:
@@ -33,9 +32,7 @@ async def fuzz(target: str, first_seed: int, seconds: float) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        "python -m tools.fuzz", description="Fuzz the server, in process."
-    )
+    parser = ArgumentParser("python -m tools.fuzz", description="Fuzz the server, in process.")
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(TARGETS))
     parser.add_argument("--seconds", type=float, default=180, help="for each target")
     parser.add_argument("--seed", type=int, default=0, help="of the first case; each next adds 1")

@@ -117,9 +117,8 @@ async def running_rig(rng: Random, tally: Counter[str]) -> AsyncIterator[Rig]:
     with TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder:
         settings, clock = Settings(burst=10**6, **rng.choice(TIGHT)), ManualClock(START_MS)
         store = SqliteStore(Path(folder, "fuzz.db"))
-        runtime = Runtime(
-            store, Environment(settings, built_in_features()), NodeClock(clock), Hooks()
-        )
+        env = Environment(settings, built_in_features())
+        runtime = Runtime(store, env, NodeClock(clock), Hooks())
         rig = Rig(runtime, clock, tally)
         async with runtime.running():
             try:

@@ -1,6 +1,10 @@
 """One case of each target. All of a case follows from its random generator."""
 
+import asyncio
+import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable
+from logging.handlers import BufferingHandler
 from random import Random
 from typing import Any
 
@@ -12,13 +16,15 @@ from sessionwire.runtime.copying import export_session, import_session
 
 from . import model
 from .mutation import any_value, clone, encode, enlarged, garbled, mutated, places, varied
-from .oracles import FRAME_BYTES, REFUSALS, require, require_equal, require_schema
+from .oracles import FRAME_BYTES, REFUSALS, Finding, require, require_equal, require_schema
 from .peer import Peer
-from .rig import Rig
-from .round_trip import check_round_trip
-from .seeds import AIOX, MESSAGES, SCRIPT, SESSION, message
+from .rig import Rig, running_rig
+from .seeds import AIOX, MESSAGES, SCRIPT, SESSION, Object, message
 
+HUNG_SECONDS = 60
 JUMPS = [1, 6, 121, 301, 1801, 3601, 90_000]  # Seconds: just past each timer.
+_KEPT = ("metadata", "context", "preferences", "components", "workflow")
+_OPEN = ("streaming", "waiting")
 
 
 async def frames(rng: Random, rig: Rig) -> None:
@@ -87,14 +93,12 @@ async def patches(rng: Random, rig: Rig) -> None:
         answer = await rig.send(peer, op)
         if answer.get("code") == "too_large" and len(encode(op)) > 2**17:
             continue
-        require(
-            (answer["type"] == "ack") == (expected is not None), f"the model disagrees: {answer}"
-        )
-        if expected is not None:
+        accepted = answer["type"] == "ack"
+        require(accepted == (expected is not None), f"the model disagrees: {answer}")
+        if accepted:
             if how == "patch" and change:
-                require_equal(
-                    "apply follows the model", apply(clone(state), clone(change)), expected
-                )
+                patched = apply(clone(state), clone(change))
+                require_equal("apply follows the model", patched, expected)
             state = orjson.loads(await rig.look())["state"]["components"]["c"]["state"]
             require_equal("an update follows the model", state, expected)
     await rig.check()
@@ -166,9 +170,59 @@ async def _an_export(rng: Random, rig: Rig) -> Any:
     return orjson.loads(await export_session(rig.runtime, "source"))
 
 
+async def check_round_trip(rig: Rig, session: str = SESSION) -> None:
+    """Whatever a session holds, its export can be imported, and little is lost on the way."""
+    if not orjson.loads(await rig.look(session))["seq"]:
+        return
+    files = [await export_session(rig.runtime, session)]
+    for id in (f"{session}-copy", f"{session}-again"):
+        try:
+            await import_session(rig.runtime, id, files[-1])
+        except SessionwireError as error:
+            raise Finding(f"an export can be imported: {error}") from error
+        files.append(await export_session(rig.runtime, id))
+    source, copy, again = map(orjson.loads, files)
+    with_data = b'"$secret"' not in files[0]  # Secrets stay behind, and their masks with them.
+    require_equal("a copy keeps its content", _kept(source, with_data), _kept(copy, with_data))
+    again["session"] = again["state"]["id"] = copy["session"]
+    require_equal("a copy of a copy is exact", copy, again)
+    rig.tally["round trips"] += 1
+
+
+def _kept(export: Object, with_data: bool) -> Any:
+    """A copy's open messages are interrupted, and its forms are validated again."""
+    state = export["state"]
+    form_keys = ["schema", "status", "data"] if with_data else ["schema", "status"]
+    return {
+        **{key: state[key] for key in _KEPT},
+        "messages": [
+            message | {"status": "interrupted"} if message["status"] in _OPEN else message
+            for message in export["messages"]
+        ],
+        "forms": {id: [form[key] for key in form_keys] for id, form in state["forms"].items()},
+        "completed": {form["id"]: [form[key] for key in form_keys] for form in export["forms"]},
+    }
+
+
 TARGETS: dict[str, Callable[[Random, Rig], Awaitable[None]]] = {
     "frames": frames,
     "ops": ops,
     "patches": patches,
     "import": imports,
 }
+
+
+async def run_case(target: str, seed: int, tally: Counter[str]) -> None:
+    """Anything that the server logs as an error is a finding too."""
+    rng = Random(f"{target} {seed}")
+    errors = BufferingHandler(capacity=10**6)
+    errors.setLevel(logging.ERROR)
+    logging.root.addHandler(errors)  # This also catches exceptions in the loop's callbacks.
+    try:
+        async with asyncio.timeout(HUNG_SECONDS), running_rig(rng, tally) as rig:
+            await TARGETS[target](rng, rig)
+    finally:
+        logging.root.removeHandler(errors)
+        for record in errors.buffer:
+            cause = record.exc_info[1] if record.exc_info else None
+            raise Finding(f"the server logged: {record.getMessage()}: {cause!r}") from cause

@@ -9,7 +9,7 @@ from sessionwire.client import _stored_secret
 from sessionwire.client._environment import variable
 
 from . import copying, follow, run, sessions, storage
-from .output import one_line_errors
+from .common import one_line_errors
 
 _TOKEN_HELP = """\
 Clients need a token. The secret is kept in {path}, where your other commands find it.

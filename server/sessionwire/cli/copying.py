@@ -14,8 +14,7 @@ import typer
 
 from sessionwire.client._http import Api, session_path
 
-from .options import AsJson, SessionId, Token, Url, open_api
-from .output import print_json, print_result, progress
+from .common import AsJson, SessionId, Token, Url, open_api, print_json, print_result, progress
 
 _CHUNK_BYTES = 2**16
 _EXPORT_START = re.compile(rb'\s*{\s*"format"\s*:\s*"sessionwire"')

@@ -10,8 +10,7 @@ import typer
 from sessionwire.client._http import Api, RequestFailed, session_path
 
 from . import views
-from .options import AsJson, SessionId, Token, Url, open_api
-from .output import note, print_json
+from .common import AsJson, SessionId, Token, Url, note, open_api, print_json
 
 _RETRY_SECONDS = 1.0
 _TRANSIENT_ERRORS = "unavailable", "rate_limited"

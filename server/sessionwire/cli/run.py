@@ -1,14 +1,20 @@
-"""`sessionwire run`: run a program, and record how it ended."""
+"""`sessionwire run`: run a program as if the shell had started it, and record how it ended.
 
+The program shares this process's terminal, open files and process group. A status is an exit code,
+or minus the signal that ended the program.
+"""
+
+import errno
 import signal
 import sys
 from argparse import ArgumentParser
+from collections.abc import Callable
+from contextlib import suppress
+from subprocess import Popen
 from typing import NoReturn
 
 from sessionwire.client._printable import printable
 from sessionwire.client.recording import Recorder
-
-from . import child
 
 SUMMARY = "Run a program, and record it as an agent's command."
 
@@ -35,7 +41,7 @@ def run(arguments: list[str]) -> NoReturn:
 
     recorder = Recorder(options.url, token=options.token, session=options.session)
     try:
-        status = child.run(program)
+        status = _run_program(program)
         error = _failure(status)
     except OSError as refusal:
         missing = isinstance(refusal, FileNotFoundError)
@@ -43,7 +49,7 @@ def run(arguments: list[str]) -> NoReturn:
         reason = error if missing else refusal.strerror
         print(f"sessionwire: {printable(program[0])}: {reason}", file=sys.stderr)
     recorder.record(options.agent, options.name, error=error)
-    child.exit_with(status)
+    _exit_with(status)
 
 
 def _failure(status: int) -> str | None:
@@ -51,3 +57,56 @@ def _failure(status: int) -> str | None:
         return f"exit code {status}" if status else None
     names = {known.value: known.name for known in signal.Signals}
     return f"killed by {names.get(-status, f'signal {-status}')}"
+
+
+def _run_program(program: list[str]) -> int:
+    """Signals stay blocked afterwards, so that a second Ctrl-C doesn't lose the record."""
+    if sys.platform == "win32":
+        signal.signal(signal.SIGINT, lambda *_: None)  # The program gets Ctrl-C from the console.
+        return _start(program).wait()
+    forwarded = {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP}
+    forwarded |= {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
+    awaited = forwarded | {signal.SIGCHLD}
+    # An ignored SIGCHLD discards the status, and macOS drops one that has no handler.
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    process = _start(program, lambda: signal.pthread_sigmask(signal.SIG_SETMASK, mask))
+    while process.poll() is None:
+        number, from_process = _next_signal(awaited)
+        # The terminal sends Ctrl-C and Ctrl-\ to the program too, which must get each only once.
+        was_typed = number in (signal.SIGINT, signal.SIGQUIT) and not from_process
+        if number in forwarded and not was_typed:
+            with suppress(PermissionError):
+                process.send_signal(number)
+    return process.returncode
+
+
+def _start(program: list[str], prepare: Callable[[], object] | None = None) -> Popen[bytes]:
+    try:
+        return Popen(program, close_fds=False, preexec_fn=prepare)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC or sys.platform == "win32":
+            raise
+    # A shell runs a script that has no #! line itself.
+    return _start(["/bin/sh", "-c", '"$0" "$@"', *program], prepare)
+
+
+def _next_signal(awaited: set[signal.Signals]) -> tuple[int, bool]:
+    """A signal, and whether a process is known to have sent it. macOS doesn't name the sender."""
+    if not hasattr(signal, "sigwaitinfo"):
+        return signal.sigwait(awaited), False
+    received = signal.sigwaitinfo(awaited)
+    return received.si_signo, received.si_code <= 0
+
+
+def _exit_with(status: int) -> NoReturn:
+    """Die of the program's signal, if any: only then does a shell stop its loop or script."""
+    if status < 0:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Our dump would replace the program's.
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        signal.raise_signal(-status)
+    sys.exit(status if status >= 0 else 128 - status)

@@ -11,8 +11,18 @@ from sessionwire.client._printable import printable
 from sessionwire.client.recording import Recorder
 
 from . import views
-from .options import AsJson, SessionId, Token, Url, no_such_session, open_api
-from .output import note, print_json, print_result, progress
+from .common import (
+    AsJson,
+    SessionId,
+    Token,
+    Url,
+    no_such_session,
+    note,
+    open_api,
+    print_json,
+    print_result,
+    progress,
+)
 
 _PAGE_SIZE = 1000
 
@@ -128,7 +138,4 @@ def greet(
 ) -> None:
     """Activate an agent, and tell it what came before."""
     greeting = Recorder(url, token=token, session=session).greet(agent)
-    if as_json:
-        print_json(greeting)
-    else:
-        typer.echo("\n".join(map(printable, greeting["text"].split("\n"))))
+    print_result(as_json, greeting, *greeting["text"].split("\n"))

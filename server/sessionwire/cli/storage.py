@@ -11,7 +11,7 @@ import typer
 
 from sessionwire.client._printable import printable
 
-from .output import one_line_errors, progress
+from .common import AsJson, one_line_errors, print_result, progress
 
 if TYPE_CHECKING:
     from sessionwire.server.checking import Findings
@@ -45,15 +45,11 @@ def backup(
 
 
 def check(
-    file: Annotated[
-        str | None, typer.Argument(help="A backup, or a store.", show_default=False)
-    ] = None,
+    file: Annotated[str | None, typer.Argument(help="A backup, or a store.")] = None,
     store: StoreOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Read all of a store or a backup, and name what is damaged. It changes nothing."""
-    import json
-
     from sessionwire.server import ConfigurationError
 
     with _failures("The store can't be checked"):
@@ -62,20 +58,16 @@ def check(
         location = _location(file or store)
         found = _findings(location)
     ok = not (found.faults or found.damaged)
-    if as_json:
-        damaged = [{"session": id, "reason": reason} for id, reason in found.damaged.items()]
-        result = {"ok": ok, "sessions": found.sessions, "faults": found.faults, "damaged": damaged}
-        typer.echo(json.dumps(result))
-    else:
-        whole = "file" if isinstance(location, Path) else "database"
-        for fault in found.faults:
-            typer.echo(printable(f"The {whole} is damaged: {fault}"))
-        for id, reason in found.damaged.items():
-            typer.echo(printable(f"Session {id} is damaged: {reason}"))
-        counts = f"Sessions read: {found.sessions:,}, damaged: {len(found.damaged):,}"
-        typer.echo(
-            printable(f"{_name(location, 'The')} is {'sound' if ok else 'damaged'}. {counts}.")
-        )
+    damaged = [{"session": id, "reason": reason} for id, reason in found.damaged.items()]
+    whole = "file" if isinstance(location, Path) else "database"
+    counts = f"Sessions read: {found.sessions:,}, damaged: {len(damaged):,}"
+    print_result(
+        as_json,
+        {"ok": ok, "sessions": found.sessions, "faults": found.faults, "damaged": damaged},
+        *(f"The {whole} is damaged: {fault}" for fault in found.faults),
+        *(f"Session {id} is damaged: {reason}" for id, reason in found.damaged.items()),
+        f"{_name(location, 'The')} is {'sound' if ok else 'damaged'}. {counts}.",
+    )
     raise typer.Exit(0 if ok else 1)
 
 
@@ -181,9 +173,8 @@ def _location(store: str | None) -> Path | str:
     location = store or default_location()
     if url := postgres_url(location):
         return url
-    if re.search(
-        r"^\s*postgres(ql)?:|^[^/\\]*:[^/\\]*@|\bpassword\s*=", location
-    ):  # Files get named.
+    # Messages name a file, so a mistyped URL with its password must not pass for one.
+    if re.search(r"^\s*postgres(ql)?:|^[^/\\]*:[^/\\]*@|\bpassword\s*=", location):
         raise ConfigurationError("A database's URL has to start with postgresql://.")
     return Path(location).expanduser()
 

@@ -41,7 +41,7 @@ def event(event: _Json) -> str:
     return "  ".join(map(_cell, cells))
 
 
-def _sections(stored: _Json) -> Iterator[list[Sequence[object]]]:
+def _sections(stored: _Json) -> Iterator[Sequence[Sequence[object]]]:
     state = stored["state"]
     metadata, workflow = state["metadata"], state["workflow"]
     facts = {
@@ -55,33 +55,20 @@ def _sections(stored: _Json) -> Iterator[list[Sequence[object]]]:
         "Agent": workflow.get("currentAgent"),
     }
     yield [fact for fact in facts.items() if fact[1]]
-    yield [
-        ("SENT", "TYPE", "STATUS", "ID", "TEXT"),
-        *(
-            (_time(m["timestamp"]), m["type"], m["status"], m["id"], _text(m))
-            for m in state["messages"]
-        ),
+    yield [("SENT", "TYPE", "STATUS", "ID", "TEXT")] + [
+        (_time(m["timestamp"]), m["type"], m["status"], m["id"], _text(m))
+        for m in state["messages"]
     ]
-    yield [
-        ("FORM", "TYPE", "STATUS", "FILLED"),
-        *(
-            (f["id"], f["formType"], f["status"], f"{f['progress']['completion']}%")
-            for f in state["forms"].values()
-        ),
+    yield [("FORM", "TYPE", "STATUS", "FILLED")] + [
+        (f["id"], f["formType"], f["status"], f"{f['progress']['completion']}%")
+        for f in state["forms"].values()
     ]
-    yield [
-        ("COMPONENT", "TYPE", "INTERACTIONS"),
-        *(
-            (c["id"], c["type"], c["metrics"]["interactionCount"])
-            for c in state["components"].values()
-        ),
+    yield [("COMPONENT", "TYPE", "INTERACTIONS")] + [
+        (c["id"], c["type"], c["metrics"]["interactionCount"]) for c in state["components"].values()
     ]
-    yield [
-        ("ENDED", "AGENT", "COMMAND", "OUTCOME"),
-        *(
-            (_time(c["timestamp"]), c["agent"], c["command"], _outcome(c))
-            for c in workflow["commandHistory"][-_RECENT_COMMANDS:]
-        ),
+    yield [("ENDED", "AGENT", "COMMAND", "OUTCOME")] + [
+        (_time(c["timestamp"]), c["agent"], c["command"], _outcome(c))
+        for c in workflow["commandHistory"][-_RECENT_COMMANDS:]
     ]
 
 

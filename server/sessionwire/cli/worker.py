@@ -62,9 +62,8 @@ class Worker(Process):
 
     def describe_exit(self) -> str:
         code = self.exitcode or 0
-        return f"Worker {self.pid} ended " + (
-            f"on signal {-code}" if code < 0 else f"with code {code}"
-        )
+        how = f"on signal {-code}" if code < 0 else f"with code {code}"
+        return f"Worker {self.pid} ended {how}"
 
     # In the worker
 
@@ -93,9 +92,8 @@ class Worker(Process):
         except Exception as error:
             if self._report:
                 raise
-            self._send(
-                Report(str(error) if isinstance(error, ConfigurationError) else _one_line(error))
-            )
+            why = str(error) if isinstance(error, ConfigurationError) else _one_line(error)
+            self._send(Report(why))
             sys.exit(1)
 
     def _send(self, report: Report) -> None:

@@ -2,11 +2,11 @@
 
 import asyncio
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from contextlib import ExitStack
 
-from tools.bench.cli import add_quick, add_seconds, add_store_dir, run
-from tools.bench.contenders.sessionwire import Sessionwire, WithHandler
+from tools.bench.cli import new_parser, run
+from tools.bench.contenders import Sessionwire, WithHandler
 from tools.bench.process import running
 from tools.bench.tables import Row, markdown
 
@@ -35,14 +35,9 @@ async def _measure(name: str, options: Namespace) -> Row:
 
 
 def main() -> None:
-    parser = ArgumentParser(
-        "python -m tools.bench.abuse", description="Measure what one client can do to the others."
-    )
+    parser = new_parser("tools.bench.abuse", "Measure what one client costs others.", seconds=4)
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; default: all")
-    add_seconds(parser, 4)
-    add_store_dir(parser)
-    add_quick(parser)
     options = parser.parse_args()
     if unknown := [name for name in options.cases if name not in CASES]:
         parser.error(f"there is no case {unknown[0]!r}; choose from {', '.join(CASES)}")

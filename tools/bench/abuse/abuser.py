@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from tools.bench.contenders.sessionwire import Sessionwire
+from tools.bench.contenders import Sessionwire
 from tools.bench.tab import Message, Tab
 from tools.bench.websocket import HOST, TEXT, frame
 

@@ -12,7 +12,7 @@ from typing import Self
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from tools.bench.contenders.sessionwire import Sessionwire
+from tools.bench.contenders import Sessionwire
 from tools.bench.process import Server
 from tools.bench.websocket import HOST, BenchError
 

@@ -3,13 +3,12 @@
 import asyncio
 import os
 import sys
-from argparse import ArgumentParser
 from contextlib import ExitStack
 from pathlib import Path
 from time import monotonic
 
-from tools.bench.cli import add_seconds, add_store_dir, positive, run
-from tools.bench.contenders.sessionwire import Sessionwire
+from tools.bench.cli import new_parser, positive, run
+from tools.bench.contenders import Sessionwire
 from tools.bench.process import running
 from tools.bench.tables import Row, markdown, p50_p99
 
@@ -59,10 +58,8 @@ async def _measure(sessions: int, seconds: int, store_dir: Path, cores: set[int]
 
 
 def main() -> None:
-    parser = ArgumentParser("python -m tools.bench.handlers", description="Time handlers' tokens.")
+    parser = new_parser("tools.bench.handlers", "Time handlers' tokens.", seconds=11, quick=False)
     parser.add_argument("--sessions", nargs="+", type=positive, default=[500], help="a run each")
-    add_seconds(parser, 11)
-    add_store_dir(parser)
     options = parser.parse_args()
     if not hasattr(os, "sched_setaffinity"):
         parser.error("pinning a process to a core needs Linux")

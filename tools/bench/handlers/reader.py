@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from tools.bench.contenders.interface import Contender, Op
+from tools.bench.contenders import Contender, Op
 from tools.bench.tab import WaitingClient
 from tools.bench.websocket import BenchError
 

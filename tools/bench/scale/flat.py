@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
-from tools.bench.contenders.sessionwire import Sessionwire
+from tools.bench.contenders import Sessionwire
 from tools.bench.load import connected
 from tools.bench.process import Server, running
 from tools.bench.tables import markdown

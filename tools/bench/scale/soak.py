@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from functools import partial
 
-from tools.bench.contenders.sessionwire import Sessionwire
+from tools.bench.contenders import Sessionwire
 from tools.bench.load import connected
 from tools.bench.process import running, store_bytes
 from tools.bench.tables import markdown, p50_p99
@@ -12,16 +12,7 @@ from tools.bench.workloads import Workload, streamed_reply
 
 # A log is full after 10,000 events, which takes each of these sessions a little over 8 minutes.
 _WORKLOAD = Workload(partial(streamed_reply, ops_per_reply=50), sessions=50, clients=2, rate=1000)
-_HEADER = (
-    "minute",
-    "ops",
-    "memory MB",
-    "log rows",
-    "archived messages",
-    "file MB",
-    "p50 ms",
-    "p99 ms",
-)
+_HEADER = "minute", "ops", "memory MB", "log rows", "archived messages", "file MB"
 
 
 async def report(options: Namespace) -> str:
@@ -47,4 +38,4 @@ async def report(options: Namespace) -> str:
             )
             rows.append(row)
             print(f"[{sample}/{samples}]", *row, file=sys.stderr)
-    return markdown(_HEADER, rows, names=0)
+    return markdown((*_HEADER, "p50 ms", "p99 ms"), rows, names=0)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 
-from tools.bench.contenders.sessionwire import Sessionwire
+from tools.bench.contenders import Sessionwire
 from tools.bench.load import TIMEOUT_SECONDS
 from tools.bench.process import allow_many_sockets, running_on, temporary_store
 from tools.bench.tab import Message, Tab, subscribe
@@ -17,17 +17,8 @@ from tools.bench.workloads import chat_message
 
 _OPENING_AT_ONCE = 500
 _OTHER_FILES = 100
-_HEADER = (
-    "sockets",
-    "sessions",
-    "KB each",
-    "stop s",
-    "start s",
-    "resume s",
-    "all back s",
-    "server CPU",
-    "generator CPU",
-)
+_SPANS = "stop s", "start s", "resume s", "all back s"
+_HEADER = "sockets", "sessions", "KB each", *_SPANS, "server CPU", "generator CPU"
 
 
 async def report(options: Namespace) -> str:

@@ -1,13 +1,37 @@
-"""The commands' output: results, remarks, progress bars and errors."""
+"""What the commands share: options, the server's API, and how they print."""
 
 import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
 import typer
 
+from sessionwire.client._http import DEFAULT_URL, Api, RequestFailed
 from sessionwire.client._printable import printable
+
+_TIMEOUT_SECONDS = 60
+
+SessionId = Annotated[str, typer.Argument(metavar="SESSION", help="The session's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Url = Annotated[
+    str | None, typer.Option(help=f"The server. By default SESSIONWIRE_URL, or {DEFAULT_URL}.")
+]
+Token = Annotated[
+    str | None,
+    typer.Option(help="By default SESSIONWIRE_TOKEN, or one signed with the server's secret."),
+]
+
+
+@contextmanager
+def open_api(url: str | None, token: str | None, role: str = "service") -> Iterator[Api]:
+    with one_line_errors(RequestFailed, OSError):
+        yield Api(url, token, role, _TIMEOUT_SECONDS)
+
+
+def no_such_session(session: str) -> RequestFailed:
+    return RequestFailed("not_found", f'There is no session "{session}".')
 
 
 def print_json(value: object) -> None:
@@ -15,11 +39,8 @@ def print_json(value: object) -> None:
     typer.echo(json.dumps(value))
 
 
-def print_result(as_json: bool, result: object, sentence: str) -> None:
-    if as_json:
-        print_json(result)
-    else:
-        typer.echo(printable(sentence))
+def print_result(as_json: bool, result: object, *lines: str) -> None:
+    typer.echo(json.dumps(result) if as_json else "\n".join(map(printable, lines)))
 
 
 def note(text: str) -> None:

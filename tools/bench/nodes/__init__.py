@@ -1,1 +1,0 @@
-"""Two nodes on one PostgreSQL: `python -m tools.bench.nodes`."""
