@@ -115,10 +115,9 @@ async def trace(origin: str, session: Session, options: argparse.Namespace) -> b
 
 
 async def measure(options: argparse.Namespace) -> list[tuple[float, float]]:
-    contender = Sessionwire()
-    token = contender.token("bench", "service")
     with TemporaryDirectory() as folder, site(Path(folder)) as origin:
-        contender.variables = {**contender.variables, "SESSIONWIRE_ORIGINS": origin}
+        contender = Sessionwire(origins=origin)
+        token = contender.token("bench", "service")
         async with running(contender, Path(gettempdir())) as server:
             url = f"http://127.0.0.1:{server.port}"
             Path(folder, "index.html").write_text(PAGE.format(url=url, token=token))

@@ -17,8 +17,7 @@ from sessionwire.runtime.copying import export_session, import_session
 from . import model
 from .mutation import any_value, clone, encode, enlarged, garbled, mutated, places, varied
 from .oracles import FRAME_BYTES, REFUSALS, Finding, require, require_equal, require_schema
-from .peer import Peer
-from .rig import Rig, running_rig
+from .rig import Peer, Rig, running_rig
 from .seeds import AIOX, MESSAGES, SCRIPT, SESSION, Object, message
 
 HUNG_SECONDS = 60

@@ -1,4 +1,7 @@
-"""The commands that work on a store itself, and need no server."""
+"""The commands that work on a store itself, and need no server.
+
+Each imports the slow modules that it needs, so that the other commands start quickly.
+"""
 
 import os
 import re
@@ -26,18 +29,21 @@ StoreOption = Annotated[
 ]
 
 
+class _Refused(Exception):
+    """Ends a command with this message."""
+
+
 def backup(
     file: Annotated[Path, typer.Argument(help="The copy. It must not exist yet.")],
     store: StoreOption = None,
 ) -> None:
     """Copy a SQLite store to a new file. The server can go on running."""
-    from sessionwire.server import ConfigurationError
     from sessionwire.storage.sqlite.backup import back_up
 
     with _failures(f"No backup was written to {file}"), progress("Copying") as report:
         source = _location(store)
         if isinstance(source, str):
-            raise ConfigurationError(
+            raise _Refused(
                 "This command takes a SQLite file, and not a postgresql URL. Use pg_dump."
             )
         back_up(source, file.expanduser(), report)
@@ -50,11 +56,10 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Read all of a store or a backup, and name what is damaged. It changes nothing."""
-    from sessionwire.server import ConfigurationError
 
     with _failures("The store can't be checked"):
         if file and store:
-            raise ConfigurationError("Give a file or --store, but not both.")
+            raise _Refused("Give a file or --store, but not both.")
         location = _location(file or store)
         found = _findings(location)
     ok = not (found.faults or found.damaged)
@@ -75,13 +80,12 @@ def rekey(store: StoreOption = None) -> None:
     """Encrypt all of a stopped store with the first key, and retire the other keys."""
     import asyncio
 
-    from sessionwire.server import ConfigurationError
     from sessionwire.storage.keys import SETTING
     from sessionwire.storage.sqlite.rekey import rekey as rewrite
 
     with _failures("Keep the old keys, since the rewrite didn't finish"):
         if not (keys := _keys()):
-            raise ConfigurationError(f"Set {SETTING} to the new key, a comma, and any old keys.")
+            raise _Refused(f"Set {SETTING} to the new key, a comma, and any old keys.")
         with progress("Rewriting") as report:
             if isinstance(location := _location(store), Path):
                 count = rewrite(location, keys, report)
@@ -99,14 +103,12 @@ def migrate(
     """Copy a store from a SQLite file to a postgresql:// URL, or the other way."""
     import asyncio
 
-    from sessionwire.server import ConfigurationError
-
     with _failures("The migration didn't finish"), progress("Copying") as report:
         if not (source.strip() and target.strip()):
-            raise ConfigurationError("FROM and TO can't be empty.")
+            raise _Refused("FROM and TO can't be empty.")
         old, new = _location(source), _location(target)
         if isinstance(old, Path) == isinstance(new, Path):
-            raise ConfigurationError(
+            raise _Refused(
                 "One of FROM and TO must be a SQLite file, and the other a postgresql:// URL. "
                 "Between two of a kind, use `sessionwire backup` or pg_dump."
             )
@@ -156,18 +158,17 @@ def _failures(outcome: str) -> Iterator[None]:
     from sessionwire.server import ConfigurationError
     from sessionwire.storage import StoreFailed
 
-    with one_line_errors(ConfigurationError):
+    with one_line_errors(ConfigurationError, _Refused):
         try:
             yield
         except StoreFailed as failure:
-            raise ConfigurationError(f"{outcome}: {failure}.") from None
+            raise _Refused(f"{outcome}: {failure}.") from None
         except StoreDamaged as damage:
-            raise ConfigurationError(f"{outcome}: the store is damaged ({damage}).") from None
+            raise _Refused(f"{outcome}: the store is damaged ({damage}).") from None
 
 
 def _location(store: str | None) -> Path | str:
     """A SQLite file, or PostgreSQL's URL."""
-    from sessionwire.server import ConfigurationError
     from sessionwire.storage.locations import default_location, postgres_url
 
     location = store or default_location()
@@ -175,7 +176,7 @@ def _location(store: str | None) -> Path | str:
         return url
     # Messages name a file, so a mistyped URL with its password must not pass for one.
     if re.search(r"^\s*postgres(ql)?:|^[^/\\]*:[^/\\]*@|\bpassword\s*=", location):
-        raise ConfigurationError("A database's URL has to start with postgresql://.")
+        raise _Refused("A database's URL has to start with postgresql://.")
     return Path(location).expanduser()
 
 

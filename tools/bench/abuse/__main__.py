@@ -10,11 +10,10 @@ from tools.bench.contenders import Sessionwire, WithHandler
 from tools.bench.process import running
 from tools.bench.tables import Row, markdown
 
-from . import cases, session_cases
 from .abuser import Abuser
 from .bystander import Bystander
+from .cases import CASES
 
-CASES = cases.CASES | session_cases.CASES
 _HEADER = "case", "worst wait ms", "memory growth MB"
 
 

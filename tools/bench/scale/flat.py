@@ -4,7 +4,7 @@ import asyncio
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tools.bench.contenders import Sessionwire
 from tools.bench.load import connected
@@ -50,24 +50,19 @@ def _components(count: int) -> Workload:
     return replace(_CHAT, action=action, history=count)
 
 
-@dataclass(frozen=True)
-class _Dimension:
-    name: str
-    op: str
-    usual: int
-    workload: Callable[[int], Workload]
+def _active_sessions(count: int, rate: int = _CHAT.rate) -> Workload:
+    return replace(_CHAT, sessions=count, rate=rate)
 
 
-_DIMENSIONS = (
-    _Dimension("messages in a session", "message.add", 300, _long_session),
-    _Dimension("characters in a message", "message.append", 2000, _long_message),
-    _Dimension("components in a session", "component.update", 20, _components),
+# What grows, the op that is timed, the usual size, and the workload at a size.
+_DIMENSIONS: list[tuple[str, str, int, Callable[[int], Workload]]] = [
+    ("messages in a session", "message.add", 300, _long_session),
+    ("characters in a message", "message.append", 2000, _long_message),
+    ("components in a session", "component.update", 20, _components),
     # Last, since unloading so many would count against whatever came next.
-    _Dimension("active sessions", "message.add", 200, lambda n: replace(_CHAT, sessions=n)),
-    _Dimension(
-        "the same at 500 ops/s", "message.add", 200, lambda n: replace(_CHAT, sessions=n, rate=500)
-    ),
-)
+    ("active sessions", "message.add", 200, _active_sessions),
+    ("the same at 500 ops/s", "message.add", 200, lambda n: _active_sessions(n, rate=500)),
+]
 _HEADER = "what grows", "op", "1x", "CPU µs/op", "10x", "CPU µs/op", "change"
 
 
@@ -78,16 +73,12 @@ async def report(options: Namespace) -> str:
         running(contender, options.store_dir) as first,
         running(contender, options.store_dir) as second,
     ):
-        for n, dimension in enumerate(_DIMENSIONS):
-            sizes = dimension.usual, dimension.usual * 10
-            workloads = {
-                server: dimension.workload(size)
-                for server, size in zip((first, second), sizes, strict=True)
-            }
+        for n, (name, op, size, workload) in enumerate(_DIMENSIONS):
+            workloads = {first: workload(size), second: workload(size * 10)}
             usual, tenfold = await _cpu_per_op(contender, workloads, f"{n}-", options.quick)
-            cells = f"{sizes[0]:,}", f"{usual * 1e6:.1f}", f"{sizes[1]:,}", f"{tenfold * 1e6:.1f}"
+            cells = f"{size:,}", f"{usual * 1e6:.1f}", f"{size * 10:,}", f"{tenfold * 1e6:.1f}"
             change = f"{tenfold / usual - 1:+.0%}" if usual else ""
-            rows.append((dimension.name, dimension.op, *cells, change))
+            rows.append((name, op, *cells, change))
     return markdown(_HEADER, rows, names=2)
 
 
