@@ -22,7 +22,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from sessionwire import logs
 from sessionwire.features.custom import AppFeature
 from sessionwire.features.forms.registration import registered_form
-from sessionwire.features.workflows.agents import register_agent
+from sessionwire.features.workflows.greeting import register_agent
 from sessionwire.kernel.access import check_subject
 from sessionwire.kernel.lifecycle import TIMEOUT_EVENT
 from sessionwire.kernel.transaction import Environment, Workers

@@ -5,16 +5,9 @@ from typing import Any, cast
 from sessionwire.kernel import jobs
 from sessionwire.kernel.edits import retract_deletions, without_nulls
 from sessionwire.kernel.feature import NewEvent
+from sessionwire.protocol import ops
 from sessionwire.protocol.errors import SessionwireError, quote
-from sessionwire.protocol.ops import (
-    MessageAdd,
-    MessageReact,
-    MessageRemove,
-    MessageRetry,
-    MessageUpdate,
-    Object,
-    Op,
-)
+from sessionwire.protocol.ops import Object, Op
 from sessionwire.protocol.patch import Step
 from sessionwire.protocol.state import Message, Part, message_text
 from sessionwire.protocol.values import same
@@ -26,7 +19,7 @@ from .transaction import Transaction
 from .transcript import Entry
 
 
-def add(tx: Transaction, op: MessageAdd) -> NewEvent:
+def add(tx: Transaction, op: ops.MessageAdd) -> NewEvent:
     if tx.is_user and (op.type != "user" or op.streaming):
         raise SessionwireError(
             "forbidden",
@@ -69,10 +62,12 @@ def add(tx: Transaction, op: MessageAdd) -> NewEvent:
 
 
 def new_row(op: Op) -> RowKey | None:
-    return RowKey("message", op.message_id) if type(op) is MessageAdd and op.message_id else None
+    if type(op) is ops.MessageAdd and op.message_id:
+        return RowKey("message", op.message_id)
+    return None
 
 
-def retry(tx: Transaction, op: MessageRetry) -> NewEvent:
+def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
     entry = _find_own(tx, op.message_id)
     if entry.position is None:
         raise SessionwireError(
@@ -93,11 +88,8 @@ def retry(tx: Transaction, op: MessageRetry) -> NewEvent:
     if taken_back := [entry, *later] if steps else later:
         _retract(tx, taken_back)
     if jobs.is_replying(tx):  # Its streams before this message stay, and need an end.
-        earlier = {
-            other.message["id"] for other in transcript.in_state(tx) if other.rank < entry.rank
-        }
-        cut_off = earlier.intersection(streams.of_run(tx))
-        streams.end_all(tx, sorted(cut_off), "cancelled")
+        cut_off = [id for id in streams.of_run(tx) if tx.internal["ranks"][id] < entry.rank]
+        streams.end_all(tx, sorted(set(cut_off)), "cancelled")
     jobs.cancel_replies(tx)
     if later:
         transcript.discard(tx, later)
@@ -106,7 +98,7 @@ def retry(tx: Transaction, op: MessageRetry) -> NewEvent:
     return "message-retried", {"messageId": op.message_id}
 
 
-def update(tx: Transaction, op: MessageUpdate) -> NewEvent | None:
+def update(tx: Transaction, op: ops.MessageUpdate) -> NewEvent | None:
     entry = _find_own(tx, op.message_id)
     steps = _edit_steps(tx, entry.message, op.content, None, op.metadata or {})
     if not steps:
@@ -117,7 +109,7 @@ def update(tx: Transaction, op: MessageUpdate) -> NewEvent | None:
     return "message-updated", transcript.edit(tx, entry, steps)
 
 
-def react(tx: Transaction, op: MessageReact) -> NewEvent | None:
+def react(tx: Transaction, op: ops.MessageReact) -> NewEvent | None:
     entry = transcript.find(tx, op.message_id)
     reactions = entry.message.get("reactions", {})
     if same(reactions.get(tx.by), op.value):
@@ -133,7 +125,7 @@ def react(tx: Transaction, op: MessageReact) -> NewEvent | None:
     return "message-reacted", transcript.edit(tx, entry, [step])
 
 
-def remove(tx: Transaction, op: MessageRemove) -> NewEvent:
+def remove(tx: Transaction, op: ops.MessageRemove) -> NewEvent:
     entry = _find_own(tx, op.message_id)
     transcript.discard(tx, [entry])
     _retract(tx, [entry])

@@ -7,15 +7,8 @@ import orjson
 
 from sessionwire.kernel import jobs
 from sessionwire.kernel.feature import NewEvent, Timer
+from sessionwire.protocol import ops
 from sessionwire.protocol.errors import SessionwireError, quote
-from sessionwire.protocol.ops import (
-    MessageAppend,
-    MessageCancel,
-    MessageEnd,
-    MessagePart,
-    MessageRespond,
-    MessageResume,
-)
 from sessionwire.protocol.patch import Path, Step
 from sessionwire.protocol.state import Message
 from sessionwire.protocol.values import same
@@ -41,7 +34,7 @@ def begin(tx: Transaction, message_id: str) -> None:
     _start_timeout(tx, message_id)
 
 
-def append(tx: Transaction, op: MessageAppend) -> NewEvent | None:
+def append(tx: Transaction, op: ops.MessageAppend) -> NewEvent | None:
     message_id, internal = op.message_id, tx.internal
     written_at = internal["streams"].get(message_id)
     if written_at is None:
@@ -60,7 +53,7 @@ def append(tx: Transaction, op: MessageAppend) -> NewEvent | None:
     return "message-appended", {"messageId": message_id}
 
 
-def put_part(tx: Transaction, op: MessagePart) -> NewEvent | None:
+def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
     check_part(op.part, "part")
     entry = _find_open(tx, op.message_id)
     if entry.message["status"] == "streaming":
@@ -77,7 +70,7 @@ def put_part(tx: Transaction, op: MessagePart) -> NewEvent | None:
     return "message-updated", transcript.edit(tx, entry, [step])
 
 
-def end(tx: Transaction, op: MessageEnd, *, any_size: bool = False) -> NewEvent | None:
+def end(tx: Transaction, op: ops.MessageEnd, *, any_size: bool = False) -> NewEvent | None:
     tx.ignores_limits = True
     entry = transcript.find(tx, op.message_id)
     message = entry.message
@@ -90,22 +83,19 @@ def end(tx: Transaction, op: MessageEnd, *, any_size: bool = False) -> NewEvent 
     steps = _status_steps(tx, message, op.status) + transcript.metadata_steps(message, metadata)
     if not steps:
         return None
-    max_bytes = (
-        tx.settings.max_message_bytes + ENDING_BYTES if op.metadata and not any_size else None
-    )
+    is_limited = op.metadata and not any_size
+    max_bytes = tx.settings.max_message_bytes + ENDING_BYTES if is_limited else None
     transcript.make_room_for(tx, entry, transcript.rewrite(tx, entry, steps, max_bytes))
     return _ended([op.message_id], op.status)
 
 
-def cancel(tx: Transaction, op: MessageCancel) -> NewEvent | None:
+def cancel(tx: Transaction, op: ops.MessageCancel) -> NewEvent | None:
     tx.ignores_limits = True
     if op.message_id is None:
         return _ended(stop(tx), "cancelled")
-    entry = transcript.find(tx, op.message_id)
-    if entry.message["status"] not in OPEN:
+    if transcript.find(tx, op.message_id).message["status"] not in OPEN:
         return None
-    _set_status(tx, entry, "cancelled")
-    return _ended([op.message_id], "cancelled")
+    return end_all(tx, [op.message_id], "cancelled")
 
 
 def stop(tx: Transaction) -> list[str]:
@@ -118,7 +108,7 @@ def stop(tx: Transaction) -> list[str]:
     return [entry.message["id"] for entry in reversed(entries)]
 
 
-def respond(tx: Transaction, op: MessageRespond) -> NewEvent:
+def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
     entry = _find_open(tx, op.message_id)
     index = _find_part(entry.message, op.part_id)
     if entry.message["parts"][index].get("state") != "awaiting":
@@ -132,7 +122,7 @@ def respond(tx: Transaction, op: MessageRespond) -> NewEvent:
     return "message-responded", {**transcript.edit(tx, entry, steps), "partId": op.part_id}
 
 
-def resume(tx: Transaction, op: MessageResume) -> NewEvent | None:
+def resume(tx: Transaction, op: ops.MessageResume) -> NewEvent | None:
     entry = _find_open(tx, op.message_id)
     if entry.message["status"] == "streaming":
         return None
@@ -157,11 +147,7 @@ def timers(tx: Transaction) -> Iterator[Timer]:
     for message_id, written_at in tx.internal["streams"].items():
         if message_id not in leased:
             deadline = max(written_at, tx.disturbed_at) + tx.settings.stream_timeout
-            yield Timer(deadline, partial(_interrupt, message_id))
-
-
-def _interrupt(message_id: str, tx: Transaction) -> NewEvent:
-    return end_all(tx, [message_id], "interrupted")
+            yield Timer(deadline, partial(end_all, message_ids=[message_id], status="interrupted"))
 
 
 def end_all(tx: Transaction, message_ids: list[str], status: str) -> NewEvent:

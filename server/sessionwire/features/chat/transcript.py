@@ -58,9 +58,8 @@ def in_archive(tx: Transaction, span: RowRange) -> list[Entry]:
 
 
 def _entries(tx: Transaction, rows: list[ArchivedValue]) -> list[Entry]:
-    return [
-        Entry(row.value, row.rank, row.size, None) for row in archived_edits.with_edits(tx, rows)
-    ]
+    rows = archived_edits.with_edits(tx, rows)
+    return [Entry(row.value, row.rank, row.size, None) for row in rows]
 
 
 def position_of(tx: Transaction, message_id: str) -> int:
@@ -74,10 +73,8 @@ def position_of(tx: Transaction, message_id: str) -> int:
 
 def look_up(tx: Transaction, message_id: str) -> Entry | None:
     if rank := tx.internal["ranks"].get(message_id):
-        position = position_of(tx, message_id)
-        return Entry(
-            tx.state["messages"][position], rank, tx.internal["sizes"][message_id], position
-        )
+        position, size = position_of(tx, message_id), tx.internal["sizes"][message_id]
+        return Entry(tx.state["messages"][position], rank, size, position)
     if _any_archived(tx) and (row := tx.get_row("message", message_id)):
         return _entries(tx, [row])[0]
     return None

@@ -3,7 +3,7 @@
 Each part imports only those below it:
 
     exports, registration    copies of a session, and `wire.register_form`
-    ops/                     the rules for ops, queries and timers. Start reading here.
+    ops/                     the rules for ops and timers. Start reading here.
     pydantic/                a model's schema, validator and messages
     records                  how a form is stored
     validation/              errors, progress, defaults and active branches
@@ -16,11 +16,12 @@ from sessionwire.kernel.feature import Feature
 from sessionwire.protocol import ops as op_types
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.queries import FormQuery, SecretsQuery
-from sessionwire.protocol.state import State
+from sessionwire.protocol.state import Form, State
 
-from . import exports
-from .ops import edit, queries, scrub, start, submit
+from . import exports, records
+from .ops import edit, scrub, start, submit
 from .records import Transaction
+from .sensitive.masks import by_field
 
 
 def feature() -> Feature[Transaction]:
@@ -43,7 +44,7 @@ def feature() -> Feature[Transaction]:
             *("form-started", "form-progress", "form-submitted", "form-rejected"),
             *("form-completed", "form-failed", "form-cleaned-up"),
         ),
-        queries={FormQuery: queries.read_form, SecretsQuery: queries.read_secrets},
+        queries={FormQuery: _read_form, SecretsQuery: _read_secrets},
         internal_state=lambda: {"forms": {}, "userSchemas": {}},
         summarize=_summarize,
         timers=submit.clean_up_timers,
@@ -54,6 +55,14 @@ def feature() -> Feature[Transaction]:
         export=exports.export,
         restore=exports.restore,
     )
+
+
+def _read_form(tx: Transaction, query: FormQuery) -> Form:
+    return records.find(tx, query.form_id, or_archived=True).form
+
+
+def _read_secrets(tx: Transaction, query: SecretsQuery) -> Object:
+    return by_field(records.find(tx, query.form_id, or_archived=True).meta.get("secrets", {}))
 
 
 def _summarize(summary: Object, state: State, internal: object) -> None:

@@ -209,10 +209,12 @@ def all_meta(tx: Transaction) -> Mapping[str, FormMeta]:
     return meta
 
 
-def find(tx: Transaction, form_id: str) -> FormRecord:
-    if (form := tx.state["forms"].get(form_id)) is None:
-        raise no_such_form(form_id)
-    return FormRecord(tx, form, tx.internal["forms"][_LIVE][form_id])
+def find(tx: Transaction, form_id: str, *, or_archived: bool = False) -> FormRecord:
+    if (form := tx.state["forms"].get(form_id)) is not None:
+        return FormRecord(tx, form, tx.internal["forms"][_LIVE][form_id])
+    if or_archived and (record := find_latest(tx, form_id)):
+        return record
+    raise SessionwireError("not_found", f"There is no form {quote(form_id)}. Use form.start.")
 
 
 def from_archive(tx: Transaction, archived: ArchivedForm) -> FormRecord:
@@ -226,10 +228,6 @@ def find_latest(tx: Transaction, form_id: str) -> FormRecord | None:
         return find(tx, form_id)
     row = tx.get_row("form", form_id)
     return from_archive(tx, row.value) if row else None
-
-
-def no_such_form(form_id: str) -> SessionwireError:
-    return SessionwireError("not_found", f"There is no form {quote(form_id)}. Use form.start.")
 
 
 def request_scrub(tx: Transaction) -> None:

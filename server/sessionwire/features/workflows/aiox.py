@@ -15,7 +15,7 @@ from sessionwire.protocol.values import check_value
 from sessionwire.settings import Settings
 
 from .copies import checked_command, checked_transition, placed, session_type, wrong
-from .entries import KEPT, promoted_type
+from .entries import AGENT_KEYS, KEPT, TIME_KEYS, promoted_type
 
 UNKNOWN_AGENT = "unknown"
 
@@ -43,12 +43,8 @@ FORMAT = ForeignFormat(
 def _workflow(document: Object, now: int, settings: Settings) -> Object:
     """The file as a `workflow`. Keys that the format doesn't have are left behind."""
     given = _present(document)
-    agents = {
-        key: agent_name(given[key], key)
-        for key in ("currentAgent", "previousAgent")
-        if key in given
-    }
-    times = {key: _time(given[key], key) for key in ("createdAt", "lastUpdated") if key in given}
+    agents = {key: agent_name(given[key], key) for key in AGENT_KEYS if key in given}
+    times = {key: _time(given[key], key) for key in TIME_KEYS if key in given}
     undated = times.get("lastUpdated", times.get("createdAt", now))
     commands = [
         _command(entry, place, agents.get("currentAgent", UNKNOWN_AGENT), undated, settings)
@@ -98,12 +94,10 @@ def _transition(entry: Any, place: str, undated: int) -> Object | None:
 
 
 def _implied_agents(commands: list[Object], transitions: list[Object]) -> dict[str, str]:
-    agents = {}
     if transitions:
-        agents = {"currentAgent": transitions[-1]["to"], "previousAgent": transitions[-1]["from"]}
-    elif commands and commands[-1]["agent"] != UNKNOWN_AGENT:
-        agents = {"currentAgent": commands[-1]["agent"]}
-    return agents
+        return {"currentAgent": transitions[-1]["to"], "previousAgent": transitions[-1]["from"]}
+    agent = commands[-1]["agent"] if commands else UNKNOWN_AGENT
+    return {} if agent == UNKNOWN_AGENT else {"currentAgent": agent}
 
 
 def _present(values: Object) -> Object:

@@ -10,11 +10,9 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.values import MAX_NUMBER, check_value
 from sessionwire.settings import Settings
 
-from .entries import KEPT, SESSION_TYPES, command_entry
+from .entries import AGENT_KEYS, KEPT, SESSION_TYPES, TIME_KEYS, command_entry
 
 _REQUIRED = ("sessionType", "commandCount", "commandHistory", "agentTransitions")
-_AGENTS = ("currentAgent", "previousAgent")
-_TIMES = ("createdAt", "lastUpdated")
 _COMMAND_KEYS = ("command", "agent", "timestamp", "success", "result", "error", "undone")
 
 
@@ -26,7 +24,7 @@ def restore(tx: Transaction, document: Object) -> int:
 
 def _checked(workflow: object, place: str, settings: Settings) -> Object:
     """The workflow as the rules would have kept it. An error names its place within `place`."""
-    given = _object(workflow, place, (*_REQUIRED, *_AGENTS, *_TIMES))
+    given = _object(workflow, place, (*_REQUIRED, *AGENT_KEYS, *TIME_KEYS))
     commands = _entries(given.get("commandHistory"), f"{place}.commandHistory")
     transitions = _entries(given.get("agentTransitions"), f"{place}.agentTransitions")
     handovers = [checked_transition(entry, at) for at, entry in transitions]
@@ -35,8 +33,8 @@ def _checked(workflow: object, place: str, settings: Settings) -> Object:
         "commandCount": _whole(given.get("commandCount"), f"{place}.commandCount"),
         "commandHistory": [checked_command(entry, at, settings) for at, entry in commands],
         "agentTransitions": [each for each in handovers if each["from"] != each["to"]],
-        **{key: agent_name(given[key], f"{place}.{key}") for key in _AGENTS if key in given},
-        **{key: _whole(given[key], f"{place}.{key}") for key in _TIMES if key in given},
+        **{key: agent_name(given[key], f"{place}.{key}") for key in AGENT_KEYS if key in given},
+        **{key: _whole(given[key], f"{place}.{key}") for key in TIME_KEYS if key in given},
     }
 
 

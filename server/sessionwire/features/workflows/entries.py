@@ -12,6 +12,8 @@ KEPT = 50
 """How many commands a workflow keeps, and how many transitions."""
 MAX_OUTCOME_BYTES = 16 * 1024
 SESSION_TYPES = ("new", "existing", "workflow")
+AGENT_KEYS = ("currentAgent", "previousAgent")
+TIME_KEYS = ("createdAt", "lastUpdated")
 
 Command = tuple[str, str]
 """An agent, and a command of its own."""
@@ -20,14 +22,9 @@ Command = tuple[str, str]
 def command_entry(
     command: Command, at: int, success: bool | None, result: Any, error: str | None, s: Settings
 ) -> Object:
-    if success is None:
-        success = error is None
-    entry: Object = {
-        "command": command[1],
-        "agent": command[0],
-        "timestamp": at,
-        "success": success,
-    }
+    agent, name = command
+    success = error is None if success is None else success
+    entry: Object = {"command": name, "agent": agent, "timestamp": at, "success": success}
     # Together they take at most a quarter of the state, so they never crowd out the next one.
     limit = max(16, min(MAX_OUTCOME_BYTES, s.max_state_bytes // (8 * KEPT)))
     for key, outcome in (("result", result), ("error", error)):

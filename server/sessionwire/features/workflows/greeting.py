@@ -1,18 +1,20 @@
-"""What an agent is told as it starts. It is the same just before and just after activating."""
+"""What an app says about its agents, and what each is told as it starts."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import Any, Literal
 
 import orjson
 
 from sessionwire.kernel.transaction import Transaction
-from sessionwire.protocol.agents import AgentCommand, Greeting, agent_name, heading
+from sessionwire.protocol.agents import AgentCommand, Greeting, agent_name, command_name, heading
+from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.queries import GreetingQuery
+from sessionwire.settings import ConfigurationError
 
-from .agents import Agent
 from .entries import KEPT, Command, command_of, not_undone, promoted_type
 
 MAX_SUGGESTIONS = 3
@@ -24,7 +26,63 @@ _LEVELS: dict[str, Literal["full", "quick", "minimal"]] = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Agent:
+    title: str | None = None
+    commands: dict[str, str] = field(default_factory=dict)
+    """Each command's description, which may be empty."""
+    quick: tuple[str, ...] = ()
+
+
+def register_agent(
+    agents: dict[str, Agent],
+    name: str,
+    title: str | None,
+    commands: Mapping[str, str] | Sequence[str],
+    quick: Sequence[str],
+) -> None:
+    try:
+        name = agent_name(name, "name")
+        agent = _agent(title, commands, quick)
+    except SessionwireError as error:
+        raise ConfigurationError(f"The agent {name!r}: {error.message}") from None
+    if name in agents:
+        raise ConfigurationError(f"The agent {name!r} is registered already.")
+    agents[name] = agent
+
+
+def _agent(
+    title: str | None, commands: Mapping[str, str] | Sequence[str], quick: Sequence[str]
+) -> Agent:
+    if title is not None:
+        _check_text(title, '"title"')
+    names = _names(list(commands) if isinstance(commands, Mapping) else commands, "commands")
+    descriptions = list(commands.values()) if isinstance(commands, Mapping) else [""] * len(names)
+    described = dict(zip(names, descriptions, strict=True))
+    for command, description in described.items():
+        _check_text(description, f"the description of {quote(command)}")
+    marked = tuple(dict.fromkeys(_names(quick, "quick")))
+    if strays := [command for command in marked if command not in described]:
+        raise SessionwireError(
+            "invalid", f'"quick" has {quote(strays[0])}, but "commands" lacks it.'
+        )
+    return Agent(title, described, marked)
+
+
+def _names(given: object, place: str) -> list[str]:
+    if isinstance(given, str) or not isinstance(given, Sequence):
+        raise SessionwireError("invalid", f'"{place}" must be a list of names.')
+    return [command_name(name, f"{place}[{index}]") for index, name in enumerate(given)]
+
+
+def _check_text(value: object, what: str) -> None:
+    # Half an emoji would fail every greeting.
+    if not isinstance(value, str) or any("\ud800" <= each <= "\udfff" for each in value):
+        raise SessionwireError("invalid", f"{what} must be text.")
+
+
 def greet(tx: Transaction, query: GreetingQuery) -> Greeting:
+    """It is the same just before and just after activating."""
     name, workflow = agent_name(query.agent), tx.state["workflow"]
     agent = tx.features.by_name["workflows"].definitions.get(name, Agent())
     current = workflow.get("currentAgent")

@@ -51,12 +51,11 @@ def _turn_to(tx: Transaction, agent: str, count: int) -> None:
     if previous != agent:
         _append(tx, "agentTransitions", {"from": previous, "to": agent, "timestamp": tx.now})
         _update(tx, {"previousAgent": previous})
+    session_type = promoted_type(workflow["sessionType"], count, previous != agent, tx.settings)
     values = {
         "currentAgent": agent,
         "commandCount": count,
-        "sessionType": promoted_type(
-            workflow["sessionType"], count, previous != agent, tx.settings
-        ),
+        "sessionType": session_type,
         "createdAt": workflow.get("createdAt", tx.now),
         "lastUpdated": tx.now,
     }

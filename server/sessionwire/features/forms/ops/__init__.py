@@ -1,1 +1,1 @@
-"""The rules: what each form op, query and timer does to a session."""
+"""The rules: what each form op and timer does to a session."""

@@ -14,7 +14,7 @@ from ..schema.compiler import Origin, compile_schema, digest_of
 from ..schema.dialects import upgrade_draft
 
 
-def choose_schema(tx: Transaction, op: FormStart, earlier: Form | None) -> dict[str, Any]:
+def choose(tx: Transaction, op: FormStart, earlier: Form | None) -> dict[str, Any]:
     if registered := registered_forms(tx).get(op.form_type):
         return dict(orjson.loads(registered.schema))
     if tx.is_user and earlier and (_registered_only(tx) or not has_user_schema(tx, op.form_id)):
@@ -35,7 +35,7 @@ def origin_of(
     return "store" if earlier and same(chosen, earlier["schema"]) else "user"
 
 
-def save_schema_owner(tx: Transaction, op: FormStart, earlier: Form | None) -> None:
+def save_owner(tx: Transaction, op: FormStart, earlier: Form | None) -> None:
     if tx.is_user and op.form_type not in registered_forms(tx):
         if not earlier:
             tx.set_internal(("userSchemas", op.form_id), True)
@@ -62,7 +62,7 @@ def has_user_schema(tx: Transaction, form_id: str) -> bool:
     return form_id in tx.internal["userSchemas"]
 
 
-def normalize_schema(chosen: dict[str, Any], earlier: Form | None) -> dict[str, Any]:
+def normalize(chosen: dict[str, Any], earlier: Form | None) -> dict[str, Any]:
     """The schema as clients get it. If upgrading a form's current schema fails, it stays as is."""
     marked = _with_passwords_marked(chosen)
     if not (earlier and same(marked, earlier["schema"])):

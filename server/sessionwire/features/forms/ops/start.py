@@ -23,14 +23,8 @@ from ..validation import read_only
 from ..validation.defaults import fields_without_default, with_defaults
 from ..validation.limits import count_checks
 from ..validation.progress import with_validation
+from . import schema_choice
 from .locations import unknown_field
-from .schema_choice import (
-    choose_schema,
-    has_user_schema,
-    normalize_schema,
-    origin_of,
-    save_schema_owner,
-)
 
 _MAX_MARK_SETS = 100
 
@@ -40,9 +34,9 @@ def start(tx: Transaction, op: FormStart) -> NewEvent | None:
     earlier = old.form if old else None
     if earlier:
         _check_restart(tx, op, earlier)
-    chosen = choose_schema(tx, op, earlier)
-    save_schema_owner(tx, op, earlier)
-    source = normalize_schema(chosen, earlier)
+    chosen = schema_choice.choose(tx, op, earlier)
+    schema_choice.save_owner(tx, op, earlier)
+    source = schema_choice.normalize(chosen, earlier)
     if old and is_live and not op.reset and _is_up_to_date(old, source):
         return None
     if not is_live and len(tx.state["forms"]) >= tx.settings.max_forms:
@@ -50,7 +44,7 @@ def start(tx: Transaction, op: FormStart) -> NewEvent | None:
         raise SessionwireError("too_large", f"{problem} Complete some, or reuse a formId.")
 
     digest = digest_of(source)
-    schema = compile_schema(digest, source, origin_of(tx, op, chosen, earlier))
+    schema = compile_schema(digest, source, schema_choice.origin_of(tx, op, chosen, earlier))
     marks = _with_marks(tx, old.meta["marks"] if old else [], schema.sensitive_marks)
     secret_marks = _with_marks(tx, old.secret_marks, schema.secret_marks) if old else []
     has_new_marks = old and _protect_stored_copies(old, marks, secret_marks)
@@ -84,10 +78,9 @@ def reset(tx: Transaction, op: FormReset) -> NewEvent | None:
     _check_restart(tx, restart, old.form)
     tx.retract()
     data = without_unknown_fields(schema.shape, meta.get("start", {}))
+    data = read_only.strip(schema.shape, data)
     # A completed form still has the masks of the secrets that it has lost.
-    data = read_only.carry_over(
-        schema, without_masks(old.data), read_only.strip(schema.shape, data)
-    )
+    data = read_only.carry_over(schema, without_masks(old.data), data)
     fresh = new_meta(meta["digest"], meta["marks"])
     _open(tx, restart, old.form["schema"], schema, fresh, deep_copy(data))
     return "form-started", {"formId": op.form_id}
@@ -123,7 +116,7 @@ def _starting_data(
             raise unknown_field(join("", name), schema.shape)
     if schema.secret_marks:
         data = without_masks(data) or {}
-    is_own_schema = not old or has_user_schema(tx, op.form_id)
+    is_own_schema = not old or schema_choice.has_user_schema(tx, op.form_id)
     if tx.is_user and (op.form_type in registered_forms(tx) or not is_own_schema):
         kept = read_only.carry_over(schema, without_masks(old.form["data"]) if old else {}, {})
         data = read_only.carry_over(schema, deep_copy(kept), data)

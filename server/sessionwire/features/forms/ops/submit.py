@@ -43,7 +43,8 @@ def submit(tx: Transaction, op: FormSubmit) -> NewEvent | None:
     record = records.find(tx, op.form_id)
     form = record.form
     if form["status"] != "open":
-        _check_same_answers(form, op)
+        if op.seen is not None:
+            _check_same_answers(form, op.seen)
         return None
     check_schema_still_allowed(tx, form)
     answers = with_defaults(record.schema, record.data, fields_without_default(form))
@@ -96,13 +97,10 @@ def _changes_since_seen(
     }
 
 
-def _check_same_answers(form: Form, op: FormSubmit) -> None:
-    if op.seen is not None:
-        seen, data = (without_blank_rows(without_empty(each)) for each in (op.seen, form["data"]))
-        changed = _differences(seen, data, masks_match=True)
-        if any(
-            not is_unticked(value_at(seen, field)) or value_at(data, field) for field in changed
-        ):
+def _check_same_answers(form: Form, seen: Any) -> None:
+    seen, data = (without_blank_rows(without_empty(each)) for each in (seen, form["data"]))
+    for field in _differences(seen, data, masks_match=True):
+        if not is_unticked(value_at(seen, field)) or value_at(data, field):
             problem = f"The form {quote(form['id'])} was already submitted, with other answers."
             raise SessionwireError("conflict", problem)
 
@@ -163,10 +161,8 @@ def complete(tx: Transaction, op: FormComplete) -> NewEvent | None:
     if not form["submission"]["attempts"]:
         new["submission"] |= {"attempts": 1, "lastAttempt": tx.now}
     record.update(new)
-    tx.set(
-        ("context", "business", "lastFormSubmitted"),
-        {"formId": op.form_id, "formType": form["formType"], "completedAt": tx.now},
-    )
+    last = {"formId": op.form_id, "formType": form["formType"], "completedAt": tx.now}
+    tx.set(("context", "business", "lastFormSubmitted"), last)
     records.archive(tx, {**new, "lastUpdatedAt": tx.now}, record.meta["marks"], tx.seq)
     record.note_write()
     record.save_completed(record.discard_secrets())

@@ -9,17 +9,10 @@ from math import isfinite
 from types import FunctionType
 from typing import Any
 
-from pydantic import (
-    AliasChoices,
-    BaseModel,
-    PydanticUserError,
-    RootModel,
-    Secret,
-    SecretBytes,
-    SecretStr,
-)
+from pydantic import AliasChoices, BaseModel, PydanticUserError, RootModel
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, NoDefault
+from pydantic.types import Secret, SecretBytes, SecretStr
 
 from sessionwire.protocol.errors import SessionwireError, quote
 

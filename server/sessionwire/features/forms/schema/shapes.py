@@ -12,11 +12,7 @@ from ..sensitive.marks import Marks
 from ..sensitive.masks import is_mask
 from . import costs
 from .costs import MemoryBudget
-from .subschemas import (
-    Subschema,
-    schema_error,
-    under_keywords,
-)
+from .subschemas import Subschema, schema_error, under_keywords
 from .validator import Validator
 
 MAX_PAIRS = 200_000

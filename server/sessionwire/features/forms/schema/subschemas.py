@@ -13,7 +13,6 @@ from .patterns import PatternCost
 MAX_FIELD_LENGTH = 1000
 _FOR_OTHER_KEYS = frozenset({"additionalProperties", "unevaluatedProperties"})
 
-
 # The keywords of JSON Schema 2020-12 that affect validity. The first three hold subschemas.
 SINGLE_KEYWORDS = frozenset(
     {"if", "then", "else", "not", "items", "contains", "unevaluatedItems"}

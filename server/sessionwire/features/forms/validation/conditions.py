@@ -59,11 +59,9 @@ def _in_union(validator: Validator, branches: list[Subschema], value: Any) -> li
     if type(value) is not dict:
         return []
     # Until the answers settle on a branch, only what all of them require is required.
-    shared = required_names(first, value)
-    for parts in others:
-        also = required_names(parts, value)
-        shared = {name: None for name in shared if name in also}
-    return [Subschema(key="", where="", keywords={"required": list(shared)}, rewritten={})]
+    also = [required_names(parts, value) for parts in others]
+    shared = [name for name in required_names(first, value) if all(name in each for each in also)]
+    return [Subschema(key="", where="", keywords={"required": shared}, rewritten={})]
 
 
 def likely_branches(branches: Sequence[list[ValidationError]], depth: int) -> list[int]:

@@ -75,7 +75,8 @@ def for_error(error: ValidationError, field: str) -> str:
     if keyword in _FIXED:
         return _FIXED[keyword]
     if keyword in _LIMITS:
-        return _with_limit(_LIMITS[keyword], kind.value)
+        limit = str(kind.value).removesuffix(".0")
+        return _LIMITS[keyword].format(limit=limit, s="" if kind.value == 1 else "s")
     if keyword == "format":
         return FORMATS.get(kind.value, PATTERN)
     if keyword == "type":
@@ -90,8 +91,3 @@ def for_error(error: ValidationError, field: str) -> str:
 def _is_long_number(value: Any) -> bool:
     """A page sends a long number as text, because JavaScript would round it."""
     return type(value) is str and bool(re.fullmatch(r"[+-]?[0-9]{16,}", value))
-
-
-def _with_limit(sentence: str, limit: Any) -> str:
-    shown = str(limit).removesuffix(".0")
-    return sentence.format(limit=shown, s="" if limit == 1 else "s")
