@@ -1,4 +1,5 @@
-import { claimsOf } from "./core/jwt.js";
+import { claimsOf } from "./core/encode.js";
+import { attempt } from "./core/errors.js";
 
 const STORED = "sessionwire/1/guest/";
 
@@ -45,13 +46,4 @@ export function guestToken(url) {
 function isFresh(token) {
   const { iat, exp } = claimsOf(token);
   return Date.now() / 1000 < (iat + exp) / 2;
-}
-
-/** @type {<T>(action: () => T) => T | undefined} */
-function attempt(action) {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
 }

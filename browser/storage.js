@@ -114,21 +114,16 @@ export function encrypted(storage, key) {
     if (!crypto.subtle) throw new Error("encryption needs https");
     const iv = crypto.getRandomValues(new Uint8Array(12));
     const ciphertext = await crypto.subtle.encrypt(cipher(name, iv), await key, utf8.encode(text));
-    return [
-      name,
-      `${Number.parseInt(text, 10)} ${toBase64(iv)} ${toBase64(new Uint8Array(ciphertext))}`,
-    ];
+    const savedAt = Number.parseInt(text, 10);
+    return [name, `${savedAt} ${toBase64(iv)} ${toBase64(new Uint8Array(ciphertext))}`];
   }
 
   /** @type {(entry: [string, string]) => Promise<[string, string]>} */
   async function decrypt([name, text]) {
     const [time = "", iv = "", ciphertext = ""] = text.split(" ");
     try {
-      const plain = await crypto.subtle.decrypt(
-        cipher(name, fromBase64(iv)),
-        await key,
-        fromBase64(ciphertext),
-      );
+      const algorithm = cipher(name, fromBase64(iv));
+      const plain = await crypto.subtle.decrypt(algorithm, await key, fromBase64(ciphertext));
       return [name, new TextDecoder().decode(plain)];
     } catch {
       return [name, `${time} `]; // The client reports it as unreadable, and leaves it to expire.

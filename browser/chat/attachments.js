@@ -1,6 +1,6 @@
 import { randomId } from "../core/encode.js";
 import { h } from "../elements/dom.js";
-import { iconButton } from "./icons.js";
+import { iconButton } from "./buttons.js";
 
 /** @import { Part } from "../core/types.js" */
 /** @import { Context } from "./context.js" */

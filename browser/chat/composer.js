@@ -1,6 +1,6 @@
 import { h, isSendKey, show } from "../elements/dom.js";
 import { Attachments } from "./attachments.js";
-import { iconButton } from "./icons.js";
+import { iconButton } from "./buttons.js";
 import { storedValue } from "./stored-value.js";
 
 /** @import { Part } from "../core/types.js" */

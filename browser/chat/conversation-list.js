@@ -73,10 +73,8 @@ export class ConversationList {
       setText(entry.time, dates.format(summary.at));
     }
     const entries = [...this.#entries.values()].sort((a, b) => b.summary.at - a.summary.at);
-    arrange(
-      this.#list,
-      entries.map(({ item }) => item),
-    );
+    const items = entries.map(({ item }) => item);
+    arrange(this.#list, items);
     setText(this.#note, entries.length ? "" : say("noConversations"));
   }
 

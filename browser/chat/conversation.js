@@ -1,11 +1,10 @@
 import { h, show } from "../elements/dom.js";
-import { authorOf, isFromOperator } from "./authors.js";
 import { Composer } from "./composer.js";
 import { Log } from "./log.js";
 import { plainText } from "./markdown.js";
 import { Notice } from "./notice.js";
 import { RefusedMessages } from "./refused-messages.js";
-import { isOpen, Transcript, textOf } from "./transcript.js";
+import { authorOf, isFromOperator, isOpen, Transcript, textOf } from "./transcript.js";
 import { TypingIndicator } from "./typing-indicator.js";
 
 /** @import { Session } from "../core/session.js" */
@@ -45,11 +44,8 @@ export class Conversation {
     this.#refusedMessages = new RefusedMessages(context, draw);
     this.#typingIndicator = new TypingIndicator(context, draw);
     this.#notice = new Notice(context);
-    this.#log = new Log(
-      context,
-      () => this.#transcript.loadOlder().then(draw),
-      this.#typingIndicator.element,
-    );
+    const loadOlder = () => this.#transcript.loadOlder().then(draw);
+    this.#log = new Log(context, loadOlder, this.#typingIndicator.element);
     this.#composer = new Composer(context, {
       send: (text, parts) => {
         session.addMessage(writesAs, text, {

@@ -1,6 +1,7 @@
+import { BaseElement, styledShadowRoot, upgradeProperties } from "../elements/dom.js";
 import { acquireWire } from "../elements/shared-wire.js";
 import { Panel } from "./panel.js";
-import { styles } from "./styles.js";
+import { STYLES } from "./styles.js";
 import { translator } from "./texts.js";
 
 /** @import { Token } from "../core/socket.js" */
@@ -8,11 +9,8 @@ import { translator } from "./texts.js";
 /** @import { Upload } from "./context.js" */
 /** @import { Texts } from "./texts.js" */
 
-/** On a server there are no elements, and the class only has to exist. */
-const Base = globalThis.HTMLElement ?? Object;
-
 /** `<sessionwire-chat>`. */
-export class SessionwireChat extends Base {
+export class SessionwireChat extends BaseElement {
   static observedAttributes = [
     ...["url", "session", "token", "guest", "subject"],
     ...["launcher", "open", "conversations", "heading", "remote-images", "as"],
@@ -27,18 +25,11 @@ export class SessionwireChat extends Base {
   /** What the panel was built from. Frameworks set equal values again on every render. */
   #built = /** @type {unknown[]} */ ([]);
   #buildScheduled = false;
-  #root = this.attachShadow({ mode: "open" });
+  #root = styledShadowRoot(this, STYLES);
 
   constructor() {
     super();
-    this.#root.adoptedStyleSheets = [styles()];
-    // Properties set before this class was defined would hide its accessors.
-    for (const name of ["token", "wire", "upload", "texts", "session", "open"]) {
-      if (!Object.hasOwn(this, name)) continue;
-      const value = Reflect.get(this, name);
-      Reflect.deleteProperty(this, name);
-      Reflect.set(this, name, value);
-    }
+    upgradeProperties(this, ["token", "wire", "upload", "texts", "session", "open"]);
   }
 
   /** @returns {Token | undefined} */
@@ -135,10 +126,10 @@ export class SessionwireChat extends Base {
     this.#shared?.release();
     this.#panel = this.#shared = undefined;
     if (!this.isConnected) return;
-    const wire = given ?? this.#acquire();
+    if (!given) this.#shared = acquireWire(this, this.token);
     this.#panel = new Panel(
       {
-        wire,
+        wire: /** @type {Wire} */ (this.wire),
         say: translator(texts),
         upload: upload && ((file) => (this.upload ?? upload)(file)),
         writesAs: this.getAttribute("as")?.toLowerCase() === "operator" ? "assistant" : "user",
@@ -161,15 +152,5 @@ export class SessionwireChat extends Base {
     );
     this.#panel.setOpen(this.open);
     this.#root.append(this.#panel.element);
-  }
-
-  #acquire() {
-    this.#shared = acquireWire({
-      url: this.getAttribute("url") ?? "/",
-      token: this.token,
-      guest: this.hasAttribute("guest"),
-      subject: this.getAttribute("subject") ?? undefined,
-    });
-    return this.#shared.wire;
   }
 }

@@ -1,5 +1,5 @@
 import { h, setText, show } from "../elements/dom.js";
-import { icon } from "./icons.js";
+import { icon } from "./buttons.js";
 import { storedValue } from "./stored-value.js";
 
 /** @import { Session } from "../core/session.js" */

@@ -1,17 +1,12 @@
 // Which addresses in a message may be linked to, and which may be loaded.
 
+import { attempt } from "../core/errors.js";
 import { h } from "../elements/dom.js";
 
 const LINKABLE = ["http:", "https:", "mailto:", "tel:"];
 
 /** @param {string} address */
-function parse(address) {
-  try {
-    return new URL(address, document.baseURI);
-  } catch {
-    return undefined;
-  }
-}
+const parse = (address) => attempt(() => new URL(address, document.baseURI));
 
 /** @type {(address: string, ...children: (Node | string)[]) => HTMLElement} Plain text if not linkable. */
 export function link(address, ...children) {

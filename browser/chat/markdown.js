@@ -1,8 +1,7 @@
 import { h } from "../elements/dom.js";
-import { DOMPurify } from "../vendor.js";
-import { copyButton } from "./clipboard.js";
+import { DOMPurify, Marked } from "../vendor.js";
+import { copyButton } from "./buttons.js";
 import { image, link } from "./links.js";
-import { lex, toHtml } from "./parser.js";
 
 /** @import { Context } from "./context.js" */
 /** @import { Token } from "marked" */
@@ -10,19 +9,50 @@ import { lex, toHtml } from "./parser.js";
 /** An unfinished block past this length is parsed again only once it has grown by a sixteenth. */
 const LONG_BLOCK = 4000;
 const DEFINITION = /^ {0,3}\[[^\]\n]{1,999}\]:/m;
+const TAGS =
+  "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr img li ol p pre strong table tbody td th thead tr ul";
 const ALLOWED = {
-  ALLOWED_TAGS:
-    "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr img li ol p pre strong table tbody td th thead tr ul".split(
-      " ",
-    ),
+  ALLOWED_TAGS: TAGS.split(" "),
   ALLOWED_ATTR: ["align", "alt", "class", "href", "src", "start"],
   ALLOW_ARIA_ATTR: false,
   ALLOW_DATA_ATTR: false,
 };
 
+// Some runs of punctuation or blanks take marked quadratic time. Real text needs far less than this.
+const BUDGET_MS = 500;
+const BLANKS = /[ \t]{1000}/;
+
+let deadline = 0;
+
+/** @returns {false} Makes marked fall back to its own rule. */
+function checkTime() {
+  if (performance.now() > deadline) throw new RangeError("This Markdown takes too long.");
+  return false;
+}
+
+const marked = new Marked({
+  breaks: true,
+  tokenizer: {
+    // With no rule for HTML, it is text like any other.
+    html: () => undefined,
+    tag: () => undefined,
+    // These are tried first, for every block and every span.
+    space: checkTime,
+    escape: checkTime,
+  },
+  renderer: { checkbox: ({ checked }) => (checked ? "☑ " : "☐ ") },
+});
+
+/** @type {(source: string) => Token[]} Throws if it is nested too deeply, or would freeze the page. */
+function lex(source) {
+  if (BLANKS.test(source)) throw new RangeError("This Markdown has too many blanks in a row.");
+  deadline = performance.now() + BUDGET_MS;
+  return marked.lexer(source);
+}
+
 /** @type {(tokens: Token[]) => DocumentFragment} Its document is not the page's, so no image loads. */
 const sanitised = (tokens) =>
-  DOMPurify.sanitize(toHtml(tokens), { ...ALLOWED, RETURN_DOM_FRAGMENT: true }) ??
+  DOMPurify.sanitize(marked.parser(tokens), { ...ALLOWED, RETURN_DOM_FRAGMENT: true }) ??
   new DocumentFragment();
 
 /** @type {(source: string) => string} The text without its markup, for reading aloud. */

@@ -1,11 +1,9 @@
 import { arrange, h, isComposing, isSendKey, setText, show, textButton } from "../elements/dom.js";
-import { authorOf, isFromOperator } from "./authors.js";
-import { copyButton } from "./clipboard.js";
+import { copyButton, iconButton } from "./buttons.js";
 import { ComponentView } from "./components.js";
-import { iconButton } from "./icons.js";
 import { PART_VIEWS } from "./parts.js";
 import { TEXTS } from "./texts.js";
-import { isOpen, textOf } from "./transcript.js";
+import { authorOf, isFromOperator, isOpen, textOf } from "./transcript.js";
 
 /** @import { Message } from "../core/types.js" */
 /** @import { Context } from "./context.js" */

@@ -1,8 +1,8 @@
 import { randomId } from "../core/encode.js";
 import { h, isComposing, show } from "../elements/dom.js";
+import { iconButton } from "./buttons.js";
 import { Conversation } from "./conversation.js";
 import { ConversationList } from "./conversation-list.js";
-import { iconButton } from "./icons.js";
 import { Launcher } from "./launcher.js";
 import { storedValue } from "./stored-value.js";
 

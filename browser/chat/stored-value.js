@@ -1,3 +1,5 @@
+import { attempt } from "../core/errors.js";
+
 /** @import { Wire } from "../core/wire.js" */
 
 /**
@@ -11,21 +13,11 @@ export function storedValue(area, wire, ...name) {
   const key = () => `sessionwire/1/chat/${JSON.stringify([wire.url, wire.sub, ...name])}`;
   return {
     /** @returns {any} */
-    read() {
-      try {
-        return JSON.parse(window[area].getItem(key()) ?? "null") ?? undefined;
-      } catch {
-        return undefined;
-      }
-    },
+    read: () => attempt(() => JSON.parse(window[area].getItem(key()) ?? "null")) ?? undefined,
     /** @param {unknown} value Undefined deletes it. */
     write(value) {
-      try {
-        if (value === undefined) window[area].removeItem(key());
-        else if (wire.sub) window[area].setItem(key(), JSON.stringify(value));
-      } catch {
-        // Without storage, the value lasts as long as the page.
-      }
+      if (value === undefined) attempt(() => window[area].removeItem(key()));
+      else if (wire.sub) attempt(() => window[area].setItem(key(), JSON.stringify(value)));
     },
   };
 }

@@ -1,4 +1,4 @@
-const CSS = `
+export const STYLES = `
 :host {
   --accent: var(--sw-accent, light-dark(#4f46e5, #a5b4fc));
   --on-accent: var(--sw-on-accent, light-dark(#fff, #14162b));
@@ -144,15 +144,3 @@ button[part~=stop] { background: var(--surface); color: var(--text); }
 `
   // Inherited, so the short names must not hide the page's own from its components.
   .replace(/--(?!sw-)/g, "--sw-chat-");
-
-/** @type {CSSStyleSheet | undefined} */
-let sheet;
-
-/** A constructed sheet, which a strict content security policy lets through. */
-export function styles() {
-  if (!sheet) {
-    sheet = new CSSStyleSheet();
-    sheet.replaceSync(CSS);
-  }
-  return sheet;
-}

@@ -1,7 +1,8 @@
+import { apply, isContainer, lookup } from "../core/patch.js";
+
 /** @import { Session } from "../core/session.js" */
 /** @import { Message, SessionEvent } from "../core/types.js" */
-
-import { apply, isContainer, lookup } from "../core/patch.js";
+/** @import { Say } from "./texts.js" */
 
 const PAGE = 20;
 
@@ -13,6 +14,16 @@ export function textOf({ type, content, parts = [] }) {
   if (type === "component") return content.summary ?? "";
   const texts = parts.filter((part) => part.type === "text").map((part) => part.text);
   return [content, ...texts].filter(Boolean).join("\n\n");
+}
+
+/** @param {Message} message An operator's answers have their name, or `true`, in `metadata.operator`. */
+export const isFromOperator = ({ type, metadata }) => type === "assistant" && !!metadata?.operator;
+
+/** @type {(message: Message, say: Say) => string} Empty for system and component messages. */
+export function authorOf(message, say) {
+  const { type, metadata } = message;
+  if (!isFromOperator(message)) return type === "user" || type === "assistant" ? say(type) : "";
+  return typeof metadata?.operator === "string" ? metadata.operator : say("operator");
 }
 
 /**

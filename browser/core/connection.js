@@ -1,7 +1,6 @@
 import { callListener, Emitter } from "./emitter.js";
-import { encode, randomId } from "./encode.js";
+import { claimsOf, encode, randomId } from "./encode.js";
 import { SessionwireError } from "./errors.js";
-import { claimsOf } from "./jwt.js";
 import { Outbox } from "./outbox.js";
 import { Replica } from "./replica.js";
 import { Socket } from "./socket.js";

@@ -51,3 +51,17 @@ function check(name, value, levels) {
   }
   if (problem) throw new SessionwireError("invalid", `${JSON.stringify(name)} ${problem}.`);
 }
+
+/**
+ * A JWT's claims, unverified. Any other token has none.
+ * @param {string} [token]
+ * @returns {Record<string, any>}
+ */
+export function claimsOf(token = "") {
+  try {
+    const base64 = token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/");
+    return JSON.parse(new TextDecoder().decode(fromBase64(base64))) ?? {};
+  } catch {
+    return {};
+  }
+}

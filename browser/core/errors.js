@@ -13,3 +13,12 @@ export class SessionwireError extends Error {
     this.code = code;
   }
 }
+
+/** @type {<T>(action: () => T) => T | undefined} Undefined if it throws, as blocked storage does. */
+export function attempt(action) {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}

@@ -47,10 +47,8 @@ export class LostEdits {
     const edit = code && lostEditOf(write, code);
     if (!edit) return;
     this.all.set(edit.key, edit);
-    this.#store?.put(
-      edit.key,
-      JSON.stringify(write.storable ? edit : { ...marker, key: edit.key }),
-    );
+    const storable = write.storable ? edit : { ...marker, key: edit.key };
+    this.#store?.put(edit.key, JSON.stringify(storable));
   }
 
   /** @type {(sessionId: string, formId?: string) => void} */
@@ -74,12 +72,6 @@ function lostEditOf({ message: { session, id, op, args, expect }, name = "" }, c
   const isLatestOnly = code === "unstored" || op === "form.set" || op === "form.submit";
   const key = `left/${JSON.stringify([session, formId, field, isLatestOnly || id])}`;
   const hasValues = code !== "unstored" && op !== "form.submit";
-  return {
-    key,
-    session,
-    verb: op.slice(5),
-    args: hasValues ? args : { formId, field },
-    code,
-    order: name,
-  };
+  const kept = hasValues ? args : { formId, field };
+  return { key, session, verb: op.slice(5), args: kept, code, order: name };
 }

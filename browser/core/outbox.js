@@ -72,15 +72,8 @@ export class Outbox {
     const name = `op/${this.#lastTime}-${this.#page}-${String(this.#count++).padStart(9, "0")}`;
     return new Promise((resolve, reject) => {
       const message = JSON.parse(text);
-      const request = {
-        message,
-        text,
-        stored,
-        queuedAt,
-        name,
-        storable: !!stored,
-        caller: { resolve, reject },
-      };
+      const caller = { resolve, reject };
+      const request = { message, text, stored, queuedAt, name, storable: !!stored, caller };
       this.#requests.set(keyOf(message), request);
       this.#save(request);
       if (!stored) this.lostEdits.markUnstored(request);
@@ -99,22 +92,15 @@ export class Outbox {
     this.#reads++;
     const stored = (await this.#store?.read("op/")) ?? [];
     const sessions = new Set();
-    for (const { name, value: message, savedAt } of stored) {
+    for (const { name, value: message, savedAt: queuedAt } of stored) {
       if (message?.type !== "op" || !message.args || typeof message.id !== "string") continue;
       if (this.#requests.has(keyOf(message)) || this.#ignored.has(name)) continue;
-      this.#requests.set(keyOf(message), {
-        message,
-        text: JSON.stringify(message),
-        queuedAt: savedAt,
-        name,
-        storable: true,
-      });
+      const request = { message, text: JSON.stringify(message), queuedAt, name, storable: true };
+      this.#requests.set(keyOf(message), request);
       sessions.add(message.session);
     }
-    if (!--this.#reads)
-      this.#ignored = new Set(
-        stored.map(({ name }) => name).filter((name) => this.#ignored.has(name)),
-      );
+    const ignored = stored.map(({ name }) => name).filter((name) => this.#ignored.has(name));
+    if (!--this.#reads) this.#ignored = new Set(ignored);
     if (sessions.size) {
       this.#requests = new Map(
         [...this.#requests].sort(([, a], [, b]) => (a.name < b.name ? -1 : 1)),
@@ -198,12 +184,9 @@ export class Outbox {
 
   #expire() {
     for (const request of this.waiting()) {
-      if (Date.now() - request.queuedAt > DAY_MS && !this.#sent.has(request)) {
-        this.fail(
-          request,
-          new SessionwireError("expired", "This write was not confirmed in a day."),
-        );
-      }
+      const isOld = Date.now() - request.queuedAt > DAY_MS;
+      if (!isOld || this.#sent.has(request)) continue;
+      this.fail(request, new SessionwireError("expired", "This write was not confirmed in a day."));
     }
   }
 }

@@ -43,12 +43,8 @@ export function apply(state, patch, copies = new Set()) {
  * @type {(parent: object, key: string | number, value: unknown) => void}
  */
 function put(parent, key, value) {
-  Object.defineProperty(parent, key, {
-    value,
-    writable: true,
-    enumerable: true,
-    configurable: true,
-  });
+  const property = { value, writable: true, enumerable: true, configurable: true };
+  Object.defineProperty(parent, key, property);
 }
 
 /**

@@ -162,9 +162,8 @@ export class Session {
    */
   addMessage(type, content, options = {}) {
     const messageId = options.messageId ?? randomId();
-    const added = this.op("message.add", { type, content, messageId }, options).then(
-      () => messageId,
-    );
+    const written = this.op("message.add", { type, content, messageId }, options);
+    const added = written.then(() => messageId);
     added.catch(() => {});
     return added;
   }

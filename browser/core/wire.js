@@ -39,11 +39,8 @@ export class Wire {
     const { origin, pathname } = new URL(options.url ?? "/", inPage ? document.baseURI : undefined);
     /** The server's address, with its prefix. */
     this.url = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
-    this.#connection = new Connection(
-      this.url,
-      options,
-      options.storage ?? (inPage ? indexedDbAdapter() : undefined),
-    );
+    const storage = options.storage ?? (inPage ? indexedDbAdapter() : undefined);
+    this.#connection = new Connection(this.url, options, storage);
     if (inPage) followLifecycle(this.#connection);
     this.#connection.socket.wake();
   }

@@ -79,13 +79,10 @@ export const folded = (title, value) =>
   value !== undefined && h("details", {}, h("summary", {}, title), code(value));
 
 /** @type {(percent: number, name: string) => Child} */
-export const bar = (percent, name) =>
-  h(
-    "span",
-    { class: "bar" },
-    h("progress", { max: 100, value: percent, "aria-label": name }),
-    `${percent}%`,
-  );
+export function bar(percent, name) {
+  const progress = h("progress", { max: 100, value: percent, "aria-label": name });
+  return h("span", { class: "bar" }, progress, `${percent}%`);
+}
 
 /** @type {(headings: string[], rows: Child[][]) => Child} */
 export const table = (headings, rows) =>

@@ -34,12 +34,8 @@ export function eventsPanel(session, masks, changed) {
   function paint() {
     const shown = paused ?? events;
     update(pause, paused ? "Resume" : "Pause");
-    update(
-      about,
-      shown.length
-        ? `Since you opened this session, newest first, ${MAX_EVENTS} at most.`
-        : "Events show here as they happen.",
-    );
+    const caption = `Since you opened this session, newest first, ${MAX_EVENTS} at most.`;
+    update(about, shown.length ? caption : "Events show here as they happen.");
     update(list, ...shown.map((event) => entry(event, masks)));
   }
   const pager = h("div", { class: "pager" }, about, pause);

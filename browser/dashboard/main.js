@@ -11,13 +11,9 @@ import { workflowsView } from "./workflows.js";
 
 /** @import { Admin } from "./sign-in.js" */
 
-const brand = () =>
-  h(
-    "p",
-    { class: "brand" },
-    h("img", { src: "v1/client/dashboard/icon.svg", alt: "" }),
-    "sessionwire",
-  );
+const ICON = "v1/client/dashboard/icon.svg";
+
+const brand = () => h("p", { class: "brand" }, h("img", { src: ICON, alt: "" }), "sessionwire");
 
 /** @type {(title: string, ...body: Node[]) => void} */
 function showCard(title, ...body) {
@@ -66,13 +62,8 @@ function showFrame(admin) {
   const nav = h("nav", { class: "tabs", "aria-label": "Views" });
   const connection = h("span", { role: "status" }, status(wire.status));
   const who = h("bdi", { class: "note" }, wire.sub);
-  const account = h(
-    "div",
-    { class: "line" },
-    connection,
-    who,
-    signOut && button("Sign out", signOut),
-  );
+  const signOutButton = signOut && button("Sign out", signOut);
+  const account = h("div", { class: "line" }, connection, who, signOutButton);
   document.body.replaceChildren(
     h("header", {}, brand(), nav, account),
     h("main", {}, ...views.map((view) => view.element)),

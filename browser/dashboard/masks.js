@@ -26,10 +26,8 @@ export class Masks {
       if (this.#seen.has(schema)) continue;
       this.#seen.add(schema);
       if (!isSensitive(schema, [])) continue;
-      this.#schemas.set(
-        id,
-        (this.#schemas.get(id) ?? new Map()).set(JSON.stringify(schema), schema),
-      );
+      const known = this.#schemas.get(id) ?? new Map();
+      this.#schemas.set(id, known.set(JSON.stringify(schema), schema));
     }
   }
 
@@ -72,11 +70,8 @@ export class Masks {
     const steps = patch.map(([kind, path, value]) => {
       // `add` appends a row to a list, or text to a text.
       const isRow = kind === "add" && typeof value === "object";
-      return {
-        kind,
-        path: this.#path(path),
-        value: this.value(isRow ? [...path, 0] : path, value),
-      };
+      const at = isRow ? [...path, 0] : path;
+      return { kind, path: this.#path(path), value: this.value(at, value) };
     });
     return { data: shown, steps };
   }

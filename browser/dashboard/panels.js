@@ -38,16 +38,14 @@ const pairTable = (headings, pairs) => [
 export function forms(state, masks) {
   const cards = Object.values(state.forms).map((form) => {
     const { id, progress, submission } = form;
+    const answers = Object.entries(masks.value(["forms", id, "data"], form.data));
     const step = `Step ${progress.currentStep} of ${progress.totalSteps}`;
     return card(
       "h3",
       id,
       [tag(form.formType), status(form.status), bar(progress.completion, "Filled in")],
       note(`${step} · ${counted(submission.attempts, "attempt")} to submit`),
-      ...pairTable(
-        ["Field", "Value"],
-        Object.entries(masks.value(["forms", id, "data"], form.data)),
-      ),
+      ...pairTable(["Field", "Value"], answers),
       ...pairTable(["Field", "Error"], masks.messages(form, "errors")),
       ...pairTable(["Field", "Warning"], masks.messages(form, "warnings")),
       folded("Result", masks.value(["forms", id, "submission", "result"], submission.result)),
@@ -100,27 +98,19 @@ export function workflow({ workflow }) {
       folded("Error", error),
       folded("Result", result),
     );
+  const commandTable = table(
+    ["When", "Agent", "Command", "Outcome"],
+    commands.map((c) => [time(c.timestamp), cell(`@${c.agent}`), cell(c.command), outcome(c)]),
+  );
+  const handoverTable = table(
+    ["When", "From", "To"],
+    handovers.map((t) => [time(t.timestamp), cell(`@${t.from}`), cell(`@${t.to}`)]),
+  );
+  const tags = [currentAgent && tag(`now @${currentAgent}`), tag(`type: ${sessionType}`)];
+  const count = note(`${counted(commandCount, "command")} since the session last woke.`);
   return [
-    card(
-      "h3",
-      "Commands",
-      [currentAgent && tag(`now @${currentAgent}`), tag(`type: ${sessionType}`)],
-      note(`${counted(commandCount, "command")} since the session last woke.`),
-      table(
-        ["When", "Agent", "Command", "Outcome"],
-        commands.map((c) => [time(c.timestamp), cell(`@${c.agent}`), cell(c.command), outcome(c)]),
-      ),
-    ),
-    handovers.length > 0 &&
-      card(
-        "h3",
-        "Hand-overs",
-        [],
-        table(
-          ["When", "From", "To"],
-          handovers.map((t) => [time(t.timestamp), cell(`@${t.from}`), cell(`@${t.to}`)]),
-        ),
-      ),
+    card("h3", "Commands", tags, count, commandTable),
+    handoverTable && card("h3", "Hand-overs", [], handoverTable),
   ];
 }
 

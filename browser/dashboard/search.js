@@ -24,11 +24,8 @@ export async function find(wire, search, start) {
   const { by, text } = search;
   if (text && by === "title") return findTitles(wire, search, start);
   const filter = text ? { [by === "id" ? "prefix" : "label"]: text } : {};
-  const { sessions, cursor } = await wire.sessions({
-    ...filter,
-    cursor: start.cursor,
-    limit: PAGE_ROWS,
-  });
+  const query = { ...filter, cursor: start.cursor, limit: PAGE_ROWS };
+  const { sessions, cursor } = await wire.sessions(query);
   let caption = "All sessions, most recently active first.";
   if (text && by === "id") caption = `Searched all sessions for ids that start with “${text}”.`;
   else if (text && cursor && sessions.length < PAGE_ROWS) {

@@ -1,5 +1,6 @@
 // Signing in as an admin: without a token, or with one that only this tab remembers.
 
+import { attempt } from "../core/errors.js";
 import { connect } from "../index.js";
 import { memoryAdapter } from "../storage.js";
 
@@ -16,23 +17,11 @@ const SERVER = new URL(".", location.href);
 const KEY = `sessionwire-admin ${SERVER.pathname}`;
 const TIMEOUT_MS = 30_000;
 
-export function rememberedToken() {
-  try {
-    return sessionStorage.getItem(KEY) ?? undefined;
-  } catch {
-    return undefined;
-  }
-}
+export const rememberedToken = () => attempt(() => sessionStorage.getItem(KEY)) ?? undefined;
 
-/** @param {string | undefined} token */
-function remember(token) {
-  try {
-    if (token) sessionStorage.setItem(KEY, token);
-    else sessionStorage.removeItem(KEY);
-  } catch {
-    // With storage blocked, a reload asks again.
-  }
-}
+/** @param {string | undefined} token With storage blocked, a reload asks again. */
+const remember = (token) =>
+  attempt(() => (token ? sessionStorage.setItem(KEY, token) : sessionStorage.removeItem(KEY)));
 
 /**
  * @param {string | undefined} token

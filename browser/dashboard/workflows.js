@@ -81,13 +81,9 @@ function draw({ handovers, sequences, commands }) {
       bar(percent(successRate), "Success rate"),
     ]),
   );
+  const handoverBody = handoverTable ? [...graph(handovers), handoverTable] : [none];
   return [
-    card(
-      "h2",
-      "Hand-overs",
-      [],
-      ...(handoverTable ? [...graph(handovers), handoverTable] : [none]),
-    ),
+    card("h2", "Hand-overs", [], ...handoverBody),
     h(
       "div",
       { class: "stack" },

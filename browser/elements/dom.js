@@ -60,3 +60,26 @@ export const isComposing = (event) => event.isComposing || event.keyCode === 229
 
 /** @param {KeyboardEvent} event */
 export const isSendKey = (event) => event.key === "Enter" && !event.shiftKey && !isComposing(event);
+
+/** On a server there are no elements, and a class only has to exist. */
+export const BaseElement = globalThis.HTMLElement ?? Object;
+
+/** @type {Map<string, CSSStyleSheet>} By text. A strict content security policy lets these through. */
+const sheets = new Map();
+
+/** @type {(host: HTMLElement, css: string) => ShadowRoot} */
+export function styledShadowRoot(host, css) {
+  const sheet = sheets.get(css) ?? new CSSStyleSheet();
+  if (!sheets.has(css)) sheet.replaceSync(css);
+  sheets.set(css, sheet);
+  return Object.assign(host.attachShadow({ mode: "open" }), { adoptedStyleSheets: [sheet] });
+}
+
+/** @type {(element: HTMLElement, names: string[]) => void} A property that was set before its element was defined hides its accessor. */
+export function upgradeProperties(element, names) {
+  for (const name of names.filter((name) => Object.hasOwn(element, name))) {
+    const value = Reflect.get(element, name);
+    Reflect.deleteProperty(element, name);
+    Reflect.set(element, name, value);
+  }
+}

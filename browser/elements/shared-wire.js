@@ -10,10 +10,14 @@ const open = [];
 /**
  * The connection that an element's `url`, `token`, `guest` and `subject` ask for. Elements that ask
  * for the same share one, which closes when the last releases it.
- * @param {{url: string, token?: Token, guest?: boolean, subject?: string}} options
+ * @param {Element} element
+ * @param {Token} [token]
  * @returns {{wire: Wire, release(): void}}
  */
-export function acquireWire({ url, token, guest = false, subject }) {
+export function acquireWire(element, token) {
+  const url = element.getAttribute("url") ?? "/";
+  const guest = element.hasAttribute("guest");
+  const subject = element.getAttribute("subject") ?? undefined;
   const credential = token ?? guest;
   const found = open.find(
     (each) =>

@@ -64,10 +64,8 @@ export const resolve = (root, node) => refTarget(root, node) ?? node;
 function findAnchor(node, anchor) {
   if (!node || typeof node !== "object") return undefined;
   if (node.$anchor === anchor) return node;
-  return Object.values(node).reduce(
-    (found, child) => found ?? findAnchor(child, anchor),
-    undefined,
-  );
+  const children = Object.values(node);
+  return children.reduce((found, child) => found ?? findAnchor(child, anchor), undefined);
 }
 
 /** @type {(types: string[], value: any) => boolean} An empty list allows any type. */

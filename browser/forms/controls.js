@@ -2,19 +2,7 @@
 
 import { fitsType } from "./conditions.js";
 import { hasAnswer, parentOf, pruned, same, sameAnswer, valueAt } from "./fields.js";
-import {
-  addZone,
-  hasZone,
-  isExact,
-  localeOf,
-  readJson,
-  readNumber,
-  textOf,
-  timeExists,
-  toLocalTime,
-  writeJson,
-  writeNumber,
-} from "./formats.js";
+import * as formats from "./formats.js";
 import { isList, isPrivate } from "./schema.js";
 
 /** @import { Overrides } from "./dom.js" */
@@ -38,7 +26,7 @@ export const isTextual = ({ type }) =>
   !/^(checkbox|radio|range|color|hidden|select-.*)$/.test(type);
 
 /** @type {(value: any) => string[]} One text for each item of a list, or for a single value. */
-const textsOf = (value) => [value ?? []].flat().map(textOf);
+const textsOf = (value) => [value ?? []].flat().map(formats.textOf);
 
 /** @type {(control: Control) => boolean} */
 const isJson = (control) => control.hasAttribute("data-json");
@@ -70,7 +58,7 @@ export const allControls = (element) =>
  */
 export function convertNumberInput(control, shape, overrides) {
   if (control.type !== "number" || !(control instanceof HTMLInputElement)) return;
-  const text = writeNumber(control.value, localeOf(control));
+  const text = formats.writeNumber(control.value, formats.localeOf(control));
   overrides.set(control, "type", "text");
   overrides.set(control, "data-number", true);
   overrides.set(control, "inputmode", control.inputMode || inputModeFor(shape, control.min));
@@ -81,7 +69,7 @@ export function convertNumberInput(control, shape, overrides) {
 /** @type {(control: Control, overrides: Overrides) => void} Before the input gets its type back. */
 export function restoreNumberInput(control, overrides) {
   if (overrides.original(control, "type") !== "number") return;
-  control.value = readNumber(control.value, localeOf(control)).plain ?? "";
+  control.value = formats.readNumber(control.value, formats.localeOf(control)).plain ?? "";
 }
 
 /** @type {(shape?: Shape, min?: string) => string | undefined} A phone's number pad has no minus. */
@@ -105,7 +93,7 @@ function numberKind(control, shape) {
 
 /** @type {(control: Control) => string} Only what a person types is in the page's language. */
 const localeIn = (control) =>
-  isTextual(control) && control.type !== "number" ? localeOf(control) : "en";
+  isTextual(control) && control.type !== "number" ? formats.localeOf(control) : "en";
 
 /** @type {(group: Control[], shape: Shape | undefined) => boolean} Whether each item of a list is ticked by itself. */
 export const isMultiple = (group, shape) =>
@@ -147,16 +135,16 @@ export function read(group, shapes, edited = group[0]) {
 function parse(text, shape, control) {
   if (text === "") return null;
   const { choices = [], types = [] } = shape ?? {};
-  if (isJson(control)) return readJson(text.toWellFormed(), types);
-  const choice = choices.find(({ value }) => textOf(value) === text);
+  if (isJson(control)) return formats.readJson(text.toWellFormed(), types);
+  const choice = choices.find(({ value }) => formats.textOf(value) === text);
   if (choice) return choice.value;
   if (types.includes("boolean") && /^(true|false)$/.test(text)) return text === "true";
-  if (needsZone(control, shape)) return addZone(text);
+  if (needsZone(control, shape)) return formats.addZone(text);
   if (/^(idn-)?email$/.test(shape?.keywords.format)) return text.toWellFormed().trim();
   const kind = numberKind(control, shape);
-  const plain = kind && readNumber(text, localeIn(control)).plain;
+  const plain = kind && formats.readNumber(text, localeIn(control)).plain;
   if (plain && kind === "decimal") return plain;
-  return plain && isExact(plain) ? Number(plain) : text.toWellFormed();
+  return plain && formats.isExact(plain) ? Number(plain) : text.toWellFormed();
 }
 
 /** @type {(control: Control, shape: Shape | undefined) => boolean} */
@@ -172,15 +160,15 @@ export function errorOf(control, shape, texts) {
   if (control.validity.badInput) return texts.incomplete;
   if (!value.trim() || !isTextual(control) || isJson(control)) return undefined;
   if (DATES.includes(type) && !/^[1-9]\d{3}-/.test(value)) return texts.year;
-  if (needsZone(control, shape) && !timeExists(value)) return texts.skippedTime;
+  if (needsZone(control, shape) && !formats.timeExists(value)) return texts.skippedTime;
   const kind = numberKind(control, shape);
   if (!kind) return undefined;
   const locale = localeIn(control);
-  const { plain, isAmbiguous } = readNumber(value, locale);
+  const { plain, isAmbiguous } = formats.readNumber(value, locale);
   const example = shape?.types.includes("number") ? "1200.50" : 1200;
-  if (isAmbiguous) return texts.ambiguous(writeNumber(example, locale));
+  if (isAmbiguous) return texts.ambiguous(formats.writeNumber(example, locale));
   if (kind === "decimal" || shape?.choices.length) return undefined;
-  if (plain) return isExact(plain) ? undefined : texts.tooManyDigits;
+  if (plain) return formats.isExact(plain) ? undefined : texts.tooManyDigits;
   const expected = shape?.types.includes("integer") ? texts.integer : texts.number;
   return shape?.keywords["x-message"] ?? expected;
 }
@@ -190,8 +178,8 @@ export function shows(group, shapes, value) {
   const [control] = group;
   const { name, type } = control;
   const shown = read(group, shapes);
-  if (hasZone(shown) && type === "datetime-local") {
-    return hasZone(value) && toLocalTime(value) === toLocalTime(shown);
+  if (formats.hasZone(shown) && type === "datetime-local") {
+    return formats.hasZone(value) && formats.toLocalTime(value) === formats.toLocalTime(shown);
   }
   if (isJson(control)) return sameAnswer(shown, value);
   if (type === "color") return shown === `${value}`.toLowerCase();
@@ -218,10 +206,10 @@ export function write(group, shapes, value) {
   for (const control of group) {
     if (isBox(control)) {
       const isSwitch = control.type === "checkbox" && typeof value === "boolean";
-      const isWholeList = Array.isArray(value) && control.value === textOf(value);
+      const isWholeList = Array.isArray(value) && control.value === formats.textOf(value);
       control.checked = isSwitch ? value : texts.includes(control.value) || isWholeList;
     } else if (control instanceof HTMLSelectElement) {
-      if (!control.multiple) control.value = textOf(value);
+      if (!control.multiple) control.value = formats.textOf(value);
       else for (const option of control.options) option.selected = texts.includes(option.value);
     } else if (control.type === "hidden" && Array.isArray(value)) {
       control.value = texts[group.indexOf(control)] ?? "";
@@ -234,11 +222,12 @@ export function write(group, shapes, value) {
 
 /** @type {(control: Control, shapes: Shapes, value: any) => string} */
 function format(control, shapes, value) {
-  if (isJson(control)) return writeJson(value ?? "", shapes.of(control.name)?.types ?? []);
-  if (control.type === "datetime-local" && hasZone(value)) return toLocalTime(value);
+  if (isJson(control)) return formats.writeJson(value ?? "", shapes.of(control.name)?.types ?? []);
+  if (control.type === "datetime-local" && formats.hasZone(value))
+    return formats.toLocalTime(value);
   const kind = numberKind(control, shapes.of(control.name));
   const isNumber = typeof value === "number" || (kind === "decimal" && /^-?\d+\.\d+$/.test(value));
-  if (kind && isNumber) return writeNumber(value, localeIn(control));
+  if (kind && isNumber) return formats.writeNumber(value, localeIn(control));
   return textsOf(value).join(",");
 }
 

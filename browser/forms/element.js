@@ -1,6 +1,7 @@
+import { BaseElement, styledShadowRoot, upgradeProperties } from "../elements/dom.js";
 import { keepTypedKeys } from "../elements/keys.js";
 import { acquireWire } from "../elements/shared-wire.js";
-import { styleSheet } from "./styles.js";
+import { STYLES } from "./styles.js";
 import { TEXTS } from "./texts.js";
 import { mountView } from "./view.js";
 
@@ -12,14 +13,11 @@ import { mountView } from "./view.js";
 
 /** @typedef {{form?: Form, wire?: Wire, token?: Token, schema?: Data, texts?: Partial<Texts>}} Properties */
 
-/** Where there is no DOM, the class only has to exist. */
-const Base = globalThis.HTMLElement ?? class {};
+const ATTRIBUTES = "url session token guest subject form-id form-type readonly";
 
 /** `<sessionwire-form>`: a live form, drawn from its schema. */
-export class SessionwireForm extends Base {
-  static observedAttributes = "url session token guest subject form-id form-type readonly".split(
-    " ",
-  );
+export class SessionwireForm extends BaseElement {
+  static observedAttributes = ATTRIBUTES.split(" ");
 
   /** @type {Properties} */
   #properties = {};
@@ -28,17 +26,11 @@ export class SessionwireForm extends Base {
   /** @type {(() => void)[]} */
   #stops = [];
   #isUpdateQueued = false;
-  #root = this.attachShadow({ mode: "open" });
+  #root = styledShadowRoot(this, STYLES);
 
   constructor() {
     super();
-    this.#root.adoptedStyleSheets = [styleSheet()];
-    // A property that was set before the element was defined hides its accessor.
-    for (const name of ["form", "wire", "token", "schema", "texts"]) {
-      if (!Object.hasOwn(this, name)) continue;
-      Reflect.set(this.#properties, name, Reflect.get(this, name));
-      Reflect.deleteProperty(this, name);
-    }
+    upgradeProperties(this, ["form", "wire", "token", "schema", "texts"]);
   }
 
   /** A `session.form(id)`. Defaults to the form that the attributes name. */
@@ -125,12 +117,7 @@ export class SessionwireForm extends Base {
     const id = this.#attribute("form-id") ?? this.#attribute("form-type");
     if (!session || !id) return undefined;
     if (this.wire) return this.wire.session(session).form(id);
-    const { wire, release } = acquireWire({
-      url: this.#attribute("url") ?? "/",
-      token: this.token ?? this.#attribute("token"),
-      guest: this.hasAttribute("guest"),
-      subject: this.#attribute("subject"),
-    });
+    const { wire, release } = acquireWire(this, this.token ?? this.#attribute("token"));
     this.#stops.push(release);
     return wire.session(session).form(id);
   }

@@ -1,5 +1,6 @@
 // Values as text that a person reads or types: titles, numbers, times and JSON.
 
+import { attempt } from "../core/errors.js";
 import { fitsType } from "./conditions.js";
 
 /** @typedef {{group: string, decimal: string, digits: string[], groupSize: string}} Notation */
@@ -30,12 +31,8 @@ export function localeOf(element) {
 function notationOf(locale) {
   let notation = notations.get(locale);
   if (notation) return notation;
-  let format;
-  try {
-    format = new Intl.NumberFormat(locale);
-  } catch {
-    format = new Intl.NumberFormat(); // The page's `lang` isn't a language.
-  }
+  // The page's `lang` may not be a language.
+  const format = attempt(() => new Intl.NumberFormat(locale)) ?? new Intl.NumberFormat();
   const parts = format.formatToParts(12345678.5);
   const mark = (/** @type {string} */ type) =>
     parts.find((part) => part.type === type)?.value ?? "";
@@ -106,12 +103,7 @@ export const timeExists = (local) => toLocalTime(local).startsWith(local.slice(0
 
 /** @type {(text: string, types: string[]) => any} Text that isn't JSON of those types stays text. */
 export function readJson(text, types) {
-  let value;
-  try {
-    value = JSON.parse(text);
-  } catch {
-    return text;
-  }
+  const value = attempt(() => JSON.parse(text)) ?? null;
   const numbers = text.replace(/"(\\.|[^"\\])*"/g, "").match(/-?\d[\d.e+-]*/gi) ?? [];
   return value !== null && fitsType(types, value) && numbers.every(isExact) ? value : text;
 }

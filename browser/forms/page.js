@@ -1,4 +1,4 @@
-import { withValue } from "../core/optimistic-forms.js";
+import { withValue } from "../core/optimistic.js";
 import { join, splitField } from "../core/patch.js";
 import { locate } from "../core/rows.js";
 import { all, Overrides, stepAround, unshadowed } from "./dom.js";

@@ -1,4 +1,4 @@
-const CSS = `
+export const STYLES = `
 :host {
   --accent: var(--sw-accent, light-dark(#4f46e5, #a5b4fc));
   --on-accent: var(--sw-on-accent, light-dark(#fff, #14161c));
@@ -139,15 +139,3 @@ form[data-status=completed]:not([part~=readonly], :has([part~=notice])) {
 [part~=completed] { font-weight: 550; }
 [part~=completed]::before { content: "✓ " / ""; color: var(--accent); }
 `;
-
-/** @type {CSSStyleSheet | undefined} */
-let sheet;
-
-/** A constructed sheet needs no `unsafe-inline` in a page's content security policy. */
-export function styleSheet() {
-  if (!sheet) {
-    sheet = new CSSStyleSheet();
-    sheet.replaceSync(CSS);
-  }
-  return sheet;
-}

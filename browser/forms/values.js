@@ -1,4 +1,4 @@
-import { withValue } from "../core/optimistic-forms.js";
+import { withValue } from "../core/optimistic.js";
 import { locate } from "../core/rows.js";
 import {
   convertNumberInput,

@@ -12,31 +12,23 @@ const money = new Intl.NumberFormat("en", { style: "currency", currency: "EUR" }
 function addTins(session, product, count) {
   // A press after a Start over that this tab has seen counts, even if this tab's clock is behind.
   const at = Math.max(Date.now(), session.state.cart?.since ?? 0);
-  session.op(
-    "cart.add",
-    { product, count, at },
-    {
-      predict(state) {
-        state.cart ??= { tins: {} };
-        const { tins, since = 0 } = state.cart;
-        if (at >= since) tins[product] = Math.max(0, (tins[product] ?? 0) + count);
-      },
-    },
-  );
+  /** @param {Shop} state */
+  function predict(state) {
+    state.cart ??= { tins: {} };
+    const { tins, since = 0 } = state.cart;
+    if (at >= since) tins[product] = Math.max(0, (tins[product] ?? 0) + count);
+  }
+  session.op("cart.add", { product, count, at }, { predict });
 }
 
 /** @param {Session<Shop>} session */
 export function emptyCart(session) {
   const at = Math.max(Date.now(), (session.state.cart?.since ?? 0) + 1);
-  session.op(
-    "cart.empty",
-    { at },
-    {
-      predict(state) {
-        state.cart = { tins: {}, since: at };
-      },
-    },
-  );
+  /** @param {Shop} state */
+  function predict(state) {
+    state.cart = { tins: {}, since: at };
+  }
+  session.op("cart.empty", { at }, { predict });
 }
 
 /** @type {(id: string, products: Products, session: Session<Shop>) => HTMLElement} */

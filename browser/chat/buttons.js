@@ -1,4 +1,8 @@
+// Icons, and the buttons that show one.
+
 import { h, svg } from "../elements/dom.js";
+
+/** @import { Context } from "./context.js" */
 
 const PATHS = {
   chat: "M6 4h12a3 3 0 0 1 3 3v7a3 3 0 0 1-3 3h-6l-5 4v-4H6a3 3 0 0 1-3-3V7a3 3 0 0 1 3-3z",
@@ -27,4 +31,31 @@ export const icon = (name) =>
 export function iconButton(name, label, click, part = "") {
   const attributes = { part: `icon-button ${part}`.trim(), "aria-label": label, title: label };
   return h("button", { type: "button", ...attributes, click }, icon(name));
+}
+
+const CONFIRM_MS = 1500;
+
+/** @type {(label: string, text: () => string, context: Context) => HTMLButtonElement} */
+export function copyButton(label, text, { say, announce, showError }) {
+  const button = iconButton("copy", label, () => copy(text()).then(confirm, showError));
+
+  /** @param {string} text */
+  async function copy(text) {
+    if (navigator.clipboard) return navigator.clipboard.writeText(text);
+    // Plain http has no clipboard API.
+    const source = h("textarea", { class: "unseen", readonly: true }, text);
+    button.after(source);
+    source.select();
+    document.execCommand("copy");
+    source.remove();
+    button.focus();
+  }
+
+  function confirm() {
+    announce(say("copied"));
+    button.replaceChildren(icon("check"));
+    setTimeout(() => button.replaceChildren(icon("copy")), CONFIRM_MS);
+  }
+
+  return button;
 }
