@@ -14,7 +14,7 @@ from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.storage import SqliteStore
 from sessionwire.storage.sqlite import scrubbing, session_cache
 from sessionwire.storage.sqlite.connection import open_read_only
-from sessionwire.storage.sqlite.snapshot import Snapshot
+from sessionwire.storage.sqlite.reader import Snapshot
 
 
 async def start(path):

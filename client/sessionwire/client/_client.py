@@ -74,9 +74,8 @@ class Client:
 
     def workflows(self, prefix: str = "") -> Pending[Object]:
         """The commonest command sequences and hand-overs, and each command's success rate."""
-        return start(
-            self._protocol.loop, self._protocol.query_across_sessions, WorkflowsQuery(prefix)
-        )
+        query = WorkflowsQuery(prefix)
+        return start(self._protocol.loop, self._protocol.query_across_sessions, query)
 
     def watch(self, prefix: str = "") -> AsyncIterator[Summary]:
         """Summaries as they change, from this call on. A slow consumer gets each one's newest."""
@@ -104,9 +103,8 @@ async def connect(
 
     Raises `SessionwireError` if the first attempt fails. Later failures are retried.
     """
-    clock = clock or SystemClock()
-    protocol = ClientProtocol(clock)
-    connection = Connection(protocol, Address(url, headers, ssl), token, clock, random or Random())
+    protocol = ClientProtocol(clock or SystemClock())
+    connection = Connection(protocol, Address(url, headers, ssl), token, random or Random())
     welcomed = asyncio.get_running_loop().create_future()
     running = asyncio.create_task(connection.run(welcomed), name="sessionwire client")
     try:

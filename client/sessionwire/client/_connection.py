@@ -2,28 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from random import Random
 from ssl import SSLContext
 from urllib.parse import urlsplit, urlunsplit
 
+from websockets import exceptions
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.datastructures import Headers
-from websockets.exceptions import (
-    ConnectionClosed,
-    InvalidHeaderValue,
-    InvalidStatus,
-    WebSocketException,
-)
 
 from sessionwire.protocol import SessionwireError
 from sessionwire.protocol.clock import Clock, sleep
 from sessionwire.protocol.errors import Close, quote
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
-from ._backoff import Backoff
-from ._heartbeat import Heartbeat
 from ._http import without_secrets
 from ._protocol import ClientProtocol
 from ._tokens import Token, TokenSource
@@ -32,6 +25,60 @@ logger = logging.getLogger("sessionwire.client")
 
 CLOSE_TIMEOUT = 1.0
 _SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
+
+MIN_BACKOFF = 1.0
+MAX_BACKOFF = 30.0
+STABLE_SECONDS = 10.0
+
+WELCOME_TIMEOUT = 20.0
+
+
+class Heartbeat:
+    """Waits for an attempt's welcome, and then notices a network that went silent."""
+
+    def __init__(self, clock: Clock, ping: Callable[[], None], give_up: Callable[[], None]) -> None:
+        self._clock, self._ping, self._give_up = clock, ping, give_up
+        self._last_heard = 0.0
+        self._pinged = False
+        self._timer = clock.call_later(WELCOME_TIMEOUT, give_up)
+
+    def start(self, interval: float) -> None:
+        self._timer.cancel()
+        self._timer = self._clock.call_later(interval, lambda: self._check(interval))
+
+    def heard(self) -> None:
+        # This runs for every frame, so it leaves the timer alone.
+        self._last_heard = self._clock.monotonic()
+        self._pinged = False
+
+    def stop(self) -> None:
+        self._timer.cancel()
+
+    def _check(self, interval: float) -> None:
+        if self._pinged:
+            self._give_up()
+            return
+        wait = self._last_heard + interval - self._clock.monotonic()
+        if wait < 0.01:  # A timer may fire a moment early.
+            self._ping()
+            self._pinged, wait = True, interval
+        self._timer = self._clock.call_later(wait, lambda: self._check(interval))
+
+
+class Backoff:
+    """A random wait below a ceiling that doubles, so that dropped clients don't return at once."""
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._ceiling = MIN_BACKOFF
+
+    def next_delay(self, connected_for: float) -> float:
+        # Connecting isn't enough: an overloaded server may accept everyone and drop them at once.
+        if connected_for >= STABLE_SECONDS:
+            self._ceiling = MIN_BACKOFF
+        delay = self._random.uniform(0, self._ceiling)
+        self._ceiling = min(2 * self._ceiling, MAX_BACKOFF)
+        return delay
 
 
 class Address:
@@ -45,7 +92,7 @@ class Address:
         self.ssl = (ssl or True) if is_secure else None
         try:
             self.headers = Headers(headers or {})
-        except InvalidHeaderValue as error:  # Its own message has the value, which may be secret.
+        except exceptions.InvalidHeaderValue as error:  # It quotes the value, which may be secret.
             raise ValueError(f"The header {quote(error.name)} can't hold that value.") from None
 
 
@@ -65,18 +112,13 @@ class _Connect(connect):
 
 class Connection:
     def __init__(
-        self,
-        protocol: ClientProtocol,
-        address: Address,
-        token: Token | None,
-        clock: Clock,
-        random: Random,
+        self, protocol: ClientProtocol, address: Address, token: Token | None, random: Random
     ) -> None:
         self._protocol = protocol
         self._address = address
         self._name = without_secrets(address.url)
-        self._tokens = TokenSource(token, clock)
-        self._clock = clock
+        self._tokens = TokenSource(token, protocol.clock)
+        self._clock = protocol.clock
         self._backoff = Backoff(random)
 
     async def run(self, welcomed: asyncio.Future[None]) -> None:
@@ -125,9 +167,7 @@ class Connection:
     async def _heartbeat(self) -> AsyncIterator[Heartbeat]:
         """Fails the block when the heartbeat, which runs on the injected clock, gives up."""
         deadline = asyncio.timeout(None)
-        heartbeat = Heartbeat(
-            self._clock, ping=self._protocol.ping, give_up=lambda: deadline.reschedule(0)
-        )
+        heartbeat = Heartbeat(self._clock, self._protocol.ping, lambda: deadline.reschedule(0))
         try:
             async with deadline:
                 yield heartbeat
@@ -145,7 +185,7 @@ class Connection:
         writing = asyncio.create_task(self._write(socket))
         try:
             yield socket
-        except ConnectionClosed as closed:
+        except exceptions.ConnectionClosed as closed:
             code = closed.rcvd.code if closed.rcvd else None
             if code == Close.UNAUTHORIZED:
                 raise SessionwireError("unauthorized", "The server refused the token.") from closed
@@ -173,14 +213,14 @@ class Connection:
                 open_timeout=None,
                 ping_interval=None,
             )
-        except InvalidStatus as error:
+        except exceptions.InvalidStatus as error:
             status = error.response.status_code
             raise SessionwireError(
                 "forbidden" if status == 403 else "unavailable",
                 f"{self._name} answered HTTP {status} instead of opening a WebSocket. "
                 "Check the URL and its prefix, and that the server accepts this host name.",
             ) from error
-        except (OSError, WebSocketException) as error:
+        except (OSError, exceptions.WebSocketException) as error:
             raise SessionwireError("unavailable", f"Can't reach {self._name}: {error}.") from error
 
     async def _read(
@@ -199,7 +239,7 @@ class Connection:
 
     async def _write(self, socket: ClientConnection) -> None:
         outbox = self._protocol.outbox
-        with suppress(ConnectionClosed):  # The reader reports it.
+        with suppress(exceptions.ConnectionClosed):  # The reader reports it.
             while True:
                 while frame := outbox.next_frame():
                     await socket.send(frame, text=True)

@@ -12,24 +12,11 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from sessionwire.protocol import Ack, ErrorCode, Event, SessionwireError
+from sessionwire.protocol import Ack, ErrorCode, Event, SessionwireError, frames
 from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.encoding import check_prefix, check_session_id, decode_frame, encode_args
 from sessionwire.protocol.errors import CLOSING, quote
-from sessionwire.protocol.frames import (
-    Error,
-    Hello,
-    Ping,
-    Presence,
-    Ready,
-    Result,
-    Snapshot,
-    SummaryChanged,
-    Unsubscribe,
-    Unsubscribed,
-    Unwatch,
-    Welcome,
-)
+from sessionwire.protocol.frames import Presence, Ready, Snapshot, Welcome
 from sessionwire.protocol.queries import CrossSessionQuery, SessionsQuery
 from sessionwire.session.backend import arguments
 from sessionwire.session.signals import Latest
@@ -46,7 +33,7 @@ Status = Literal["connecting", "connected", "closed"]
 class ClientProtocol:
     def __init__(self, clock: Clock) -> None:
         self.loop = asyncio.get_running_loop()
-        self._clock = clock
+        self.clock = clock
         self.status: Latest[Status] = Latest("connecting")
         self.outbox = Outbox()
         self.welcome: Welcome | None = None
@@ -70,7 +57,7 @@ class ClientProtocol:
             raise self._close_reason
         if session not in self._subscriptions:
             ids = self._request_ids.setdefault(session, RequestIds())
-            subscription = Subscription(session, ids, self.outbox, welcome.limits, self._clock)
+            subscription = Subscription(session, ids, self.outbox, welcome.limits, self.clock)
             self._subscriptions[session] = subscription
             if self.status.value == "connected" and session not in self._leaving:
                 self.outbox.add(subscription.subscribe_request())
@@ -83,7 +70,7 @@ class ClientProtocol:
         subscription.end(reason, requested=True)
         if self.status.value == "connected" and session not in self._leaving:
             self._leaving.add(session)
-            encoded = msgspec.json.encode(Unsubscribe(session))
+            encoded = msgspec.json.encode(frames.Unsubscribe(session))
             self.outbox.add(Request(("unsubscribe", session), encoded, subscription))
 
     def query_across_sessions(self, query: CrossSessionQuery) -> asyncio.Future[Any]:
@@ -109,7 +96,7 @@ class ClientProtocol:
         if self._watches.pop(id, None) and self.status.value == "connected":
             # `unwatch` goes ahead of the queue, so a watch that is still queued must be dropped.
             self.outbox.discard(lambda request: request.key == id)
-            self.outbox.add_urgent(msgspec.json.encode(Unwatch(id)))
+            self.outbox.add_urgent(msgspec.json.encode(frames.Unwatch(id)))
 
     def welcomed(self) -> Welcome:
         assert self.welcome, "a Client exists only after the first welcome"
@@ -130,10 +117,10 @@ class ClientProtocol:
     # Called by the connection
 
     def hello(self, token: str | None) -> None:
-        self.outbox.add_urgent(msgspec.json.encode(Hello(token)))
+        self.outbox.add_urgent(msgspec.json.encode(frames.Hello(token)))
 
     def ping(self) -> None:
-        self.outbox.add_urgent(msgspec.json.encode(Ping()))
+        self.outbox.add_urgent(msgspec.json.encode(frames.Ping()))
 
     def connection_lost(self) -> None:
         self.status.set("connecting")
@@ -149,13 +136,13 @@ class ClientProtocol:
                     self._on_update(message)
                 case Ack():
                     self._on_ack(message)
-                case Result() if request := self.outbox.settle(message.id):
+                case frames.Result() if request := self.outbox.settle(message.id):
                     request.succeed(message.value)
-                case SummaryChanged() if watch := self._watches.get(message.id):
+                case frames.SummaryChanged() if watch := self._watches.get(message.id):
                     watch.receive(message)
-                case Error():
+                case frames.Error():
                     self._on_error(message)
-                case Unsubscribed():
+                case frames.Unsubscribed():
                     self._on_unsubscribed(message.session)
                 case Welcome():
                     self._on_welcome(message)
@@ -195,7 +182,7 @@ class ClientProtocol:
         if (request := self.outbox.settle(ack.id)) and request.owner:
             request.owner.replica.when_applied(ack.seq, lambda: request.succeed(ack))
 
-    def _on_error(self, message: Error) -> None:
+    def _on_error(self, message: frames.Error) -> None:
         # A code from a newer server passes through as it is.
         code = cast(ErrorCode, message.code)
         error = SessionwireError(code, message.message, message.retry_after)

@@ -7,16 +7,9 @@ from typing import Any
 
 import msgspec
 
-from sessionwire.protocol import Ack, SessionwireError
+from sessionwire.protocol import Ack, SessionwireError, encoding
 from sessionwire.protocol.clock import Clock
-from sessionwire.protocol.encoding import (
-    Args,
-    Expect,
-    check_size,
-    encode_args,
-    encode_expect,
-    encode_presence,
-)
+from sessionwire.protocol.encoding import Args, Expect
 from sessionwire.protocol.frames import Limits, Subscribe
 from sessionwire.session.replica import Replica
 from sessionwire.session.session import Session
@@ -65,7 +58,7 @@ class Subscription:
     def op(self, name: str, args: Args, expect: Expect | None) -> asyncio.Future[Ack]:
         message = self._message("op", name, args)
         if expect is not None:
-            message["expect"] = encode_expect(expect, self.limits.depth)
+            message["expect"] = encoding.encode_expect(expect, self.limits.depth)
         return self._request(self._ids.op_id(), message)
 
     def query(self, name: str, args: Args) -> asyncio.Future[Any]:
@@ -74,15 +67,15 @@ class Subscription:
 
     def set_presence(self, data: Any) -> None:
         self._check_open()
-        encoded = encode_presence(data, self.limits)
+        encoded = encoding.encode_presence(data, self.limits)
         message = {"type": "presence", "session": self.id, "data": encoded}
         self._presence = msgspec.json.encode(message)
         self._send_presence()
 
     def _message(self, kind: str, name: str, args: Args) -> dict[str, Any]:
         self._check_open()
-        encoded = encode_args(args, self.limits.depth)
-        check_size(f"This {kind}", len(encoded), self.limits.op_bytes)
+        encoded = encoding.encode_args(args, self.limits.depth)
+        encoding.check_size(f"This {kind}", len(encoded), self.limits.op_bytes)
         return {"type": kind, "session": self.id, kind: name, "args": encoded}
 
     def _request(self, id: str, message: dict[str, Any]) -> asyncio.Future[Any]:

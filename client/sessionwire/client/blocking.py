@@ -12,9 +12,8 @@ from ssl import SSLContext
 from anyio.from_thread import start_blocking_portal
 
 from sessionwire.protocol.clock import Clock
-from sessionwire.session.blocking import ComponentHandle, FormHandle, Session
-from sessionwire.session.blocking_stream import Stream
-from sessionwire.session.proxy import Proxy, awaited, called, iterated
+from sessionwire.session.blocking import ComponentHandle, FormHandle, Session, Stream
+from sessionwire.session.proxy import Proxy, awaited, called, forwarded, iterated
 from sessionwire.session.threads import call
 
 from . import _client
@@ -26,21 +25,10 @@ __all__ = ["Client", "ComponentHandle", "FormHandle", "Session", "Stream", "conn
 class Client(Proxy[_client.Client]):
     """From `connect`."""
 
-    @property
-    def sub(self) -> str:
-        return self._target.sub
-
-    @property
-    def role(self) -> str:
-        return self._target.role
-
-    @property
-    def connection_id(self) -> str:
-        return self._target.connection_id
-
-    @property
-    def status(self) -> Status:
-        return self._target.status
+    sub: str = forwarded("sub")
+    role: str = forwarded("role")
+    connection_id: str = forwarded("connection_id")
+    status: Status = forwarded("status")
 
     def session(self, session_id: str) -> Session:
         """Follow a session, and wait for its state."""

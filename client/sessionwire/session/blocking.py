@@ -1,21 +1,113 @@
 """A session for threads. Each class has the verbs of its async namesake, and is thread-safe."""
 
+import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, Self
 
 from sessionwire.protocol import Component, Form, State
 from sessionwire.protocol.frames import Member
+from sessionwire.protocol.ops import Object
 
-from .blocking_stream import Stream
 from .handles import ComponentHandle as AsyncComponent
 from .handles import FormHandle as AsyncForm
-from .proxy import Proxy, awaited, called, iterated
+from .proxy import Proxy, awaited, called, forwarded, iterated
 from .session import Session as AsyncSession
 from .stream import Stream as AsyncStream
+from .stream import StreamStatus
 from .threads import call
 
 P = ParamSpec("P")
+
+
+class _Stopped(BaseException):
+    """Leaves a stopped stream's block. Like `CancelledError`, it passes `except Exception`."""
+
+
+class _BodyFailed(Exception):
+    """Fails the async block. The real exception is raised in the thread only."""
+
+
+class Stream(Proxy[AsyncStream]):
+    """From `Session.stream`, for a `with` block. After a Stop, the next call leaves the block.
+
+    A task on the loop holds the async stream's block open meanwhile.
+    """
+
+    id: str = forwarded("id")
+    status: StreamStatus = forwarded("status")
+    append = awaited(AsyncStream.append)
+    reason = awaited(AsyncStream.reason)
+    tool = awaited(AsyncStream.tool)
+    tool_result = awaited(AsyncStream.tool_result)
+    part = awaited(AsyncStream.part)
+    response = awaited(AsyncStream.response)
+
+    def __init__(self, target: AsyncStream, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(target, loop)
+        self._inside = False
+        self._stopped = _Stopped()
+
+    @property
+    def metadata(self) -> Object:
+        """Merged into the message's metadata when it ends."""
+        return self._target.metadata
+
+    @metadata.setter
+    def metadata(self, metadata: Object) -> None:
+        self._target.metadata = metadata
+
+    def __enter__(self) -> Self:
+        call(self._loop, self._enter)
+        self._inside = True
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self._inside = False
+        if error is None or error is self._stopped:
+            call(self._loop, lambda: self._exit(None))
+            return True
+        with suppress(Exception):  # The block's own exception says more.
+            call(self._loop, lambda: self._exit(error))
+        return False
+
+    def _call(self, function: Callable[[], Any]) -> Any:
+        try:
+            return call(self._loop, function)
+        except RuntimeError:
+            # A halted async stream cancels the call, or says that its block has ended.
+            if self._inside and self._target._halted:
+                raise self._stopped from None
+            raise
+
+    async def _enter(self) -> None:
+        entered, failed = self._loop.create_future(), self._loop.create_future()
+
+        async def hold_block_open() -> None:
+            async with self._target:
+                entered.set_result(None)
+                if await failed:
+                    raise _BodyFailed
+
+        task = asyncio.create_task(hold_block_open(), name="sessionwire stream")
+        try:
+            await asyncio.wait([entered, task], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            task.cancel()
+            raise
+        if not entered.done():
+            await task
+        self._task, self._failed = task, failed
+
+    async def _exit(self, error: BaseException | None) -> None:
+        if error and not isinstance(error, Exception):
+            self._task.cancel()
+        elif not self._failed.done():
+            if error:
+                self._target._note_failure(error)
+            self._failed.set_result(error is not None)
+        await self._task
 
 
 class FormHandle(Proxy[AsyncForm]):
@@ -34,10 +126,7 @@ class FormHandle(Proxy[AsyncForm]):
     submit = awaited(AsyncForm.submit)
     complete = awaited(AsyncForm.complete)
     fail = awaited(AsyncForm.fail)
-
-    @property
-    def id(self) -> str:
-        return self._target.id
+    id: str = forwarded("id")
 
     @property
     def current(self) -> Form | None:
@@ -51,10 +140,7 @@ class ComponentHandle(Proxy[AsyncComponent]):
     register = awaited(AsyncComponent.register)
     update = awaited(AsyncComponent.update)
     interact = awaited(AsyncComponent.interact)
-
-    @property
-    def id(self) -> str:
-        return self._target.id
+    id: str = forwarded("id")
 
     @property
     def current(self) -> Component | None:
@@ -77,25 +163,17 @@ def _streamed(
 class Session(Proxy[AsyncSession]):
     """Any async `Session`, for the threads other than that of its event loop."""
 
+    id: str = forwarded("id")
+    seq: int = forwarded("seq")
+    presence: Mapping[str, Member] = forwarded("presence")
+
     def __init__(self, session: AsyncSession) -> None:
         super().__init__(session, session._backend.loop)
-
-    @property
-    def id(self) -> str:
-        return self._target.id
 
     @property
     def state(self) -> State:
         """A copy of the state as it is now, which is yours to keep."""
         return call(self._loop, lambda: deepcopy(self._target.state))
-
-    @property
-    def seq(self) -> int:
-        return self._target.seq
-
-    @property
-    def presence(self) -> Mapping[str, Member]:
-        return self._target.presence  # A change replaces it whole, so any thread may read it.
 
     def form(self, form_id: str) -> FormHandle:
         return FormHandle(self._target.form(form_id), self._loop)

@@ -3,6 +3,7 @@
 from asyncio import AbstractEventLoop
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import wraps
+from operator import attrgetter
 from threading import Lock
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
@@ -24,6 +25,11 @@ class Proxy(Generic[A]):
 
     def _call(self, function: Callable[[], Any]) -> Any:
         return call(self._loop, function)
+
+
+def forwarded(name: str) -> Any:
+    """An attribute that any thread may read, since a change replaces its value whole."""
+    return property(attrgetter(f"_target.{name}"))
 
 
 def awaited(

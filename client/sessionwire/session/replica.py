@@ -29,9 +29,7 @@ class Replica:
         self._at: int | None = None  # None until there is a state that is safe to resume from.
         self._live = False
         self._snapshot: Any = None
-        self._callbacks: list[
-            tuple[int, int, Callable[[], None]]
-        ] = []  # A heap, by seq and arrival.
+        self._callbacks: list[tuple[int, int, Callable[[], None]]] = []  # A heap: seq, arrival.
         self._arrivals = count()
 
     @property
@@ -69,8 +67,7 @@ class Replica:
         self.presence.set({})
         # The next `ready` covers all that was acknowledged. Its seq may even be lower, if the
         # server went back to a backup.
-        self._callbacks = [(0, *entry[1:]) for entry in self._callbacks]
-        self._callbacks.sort()
+        self._callbacks = sorted((0, *entry[1:]) for entry in self._callbacks)
 
     def end(self, error: SessionwireError | None = None) -> None:
         """No more messages will come. With no error, the app has asked for that."""

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from types import TracebackType
 from typing import Any, Literal, Self
 
 from sessionwire.protocol import Ack, Message, Part, SessionwireError, ops
@@ -272,12 +271,7 @@ class Stream:
     def _send(self, op: ops.Op) -> Pending[Ack]:
         return write(self._backend, op, None)
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> bool:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         self._phase = "ending"
         try:
             if self._cancelled_body:

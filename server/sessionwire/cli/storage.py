@@ -127,10 +127,10 @@ def _findings(location: Path | str) -> "Findings":
     from sessionwire.records import StoreDamaged
     from sessionwire.server import checking
     from sessionwire.storage.sqlite.connection import open_read_only
-    from sessionwire.storage.sqlite.snapshot import Snapshot
+    from sessionwire.storage.sqlite.reader import Snapshot
 
     async def in_postgres(url: str) -> "Findings":
-        from sessionwire.storage.postgres.snapshot import snapshot
+        from sessionwire.storage.postgres.bulk import snapshot
 
         with progress("Checking") as report:
             async with snapshot(url) as view:

@@ -1,22 +1,14 @@
 """The server as an app uses it: an ASGI app, and the place where handlers are registered."""
 
 import os
-from collections.abc import (
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Collection,
-    Coroutine,
-    Mapping,
-    Sequence,
-)
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
-from starlette.routing import Router
+from starlette.routing import Mount, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sessionwire import logs
@@ -53,9 +45,7 @@ from .cache import Cache
 from .features import built_in_features
 from .handlers import Handlers, check_callable, is_async
 from .invocation import Invocation
-from .local import SERVER, check_not_deciding
-from .mounting import beside
-from .sessions import LocalSessions
+from .local import SERVER, LocalSessions, check_not_deciding
 from .shutdown import Shutdown
 
 logs.logger.addFilter(logs.withhold_messages)
@@ -66,6 +56,7 @@ HookT = TypeVar("HookT", bound=Callable[[Proposal], object])
 
 
 class _Parts(NamedTuple):
+    runtime: Runtime
     connections: Connections
     routes: ASGIApp
     sessions: LocalSessions
@@ -121,7 +112,7 @@ class Sessionwire:
         async with runtime.running():
             routes = router(connections, self._routes, runner.waiters)
             shutdown = Shutdown(runner, connections, self._settings.shutdown_grace / 1000)
-            self._running = _Parts(connections, routes, sessions, runner, shutdown)
+            self._running = _Parts(runtime, connections, routes, sessions, runner, shutdown)
             try:
                 yield
             except BaseException:
@@ -142,7 +133,10 @@ class Sessionwire:
 
     def wrap(self, app: Callable[..., Any], prefix: str) -> ASGIApp:
         """An ASGI app that serves this under `prefix`, and `app` elsewhere. It is for Django's."""
-        return beside(app, self, prefix, self.lifespan)
+        if not prefix.strip("/"):
+            raise ValueError('The prefix must name a path, such as "/sync".')
+        mount = Mount("/" + prefix.strip("/"), self)
+        return Router([mount], redirect_slashes=False, default=app, lifespan=self.lifespan)
 
     # Registering
 
@@ -203,9 +197,8 @@ class Sessionwire:
         quick: Sequence[str] = (),
     ) -> None:
         """What greetings say of an agent. `commands` are names, or names with descriptions."""
-        register_agent(
-            self._features.by_name["workflows"].definitions, name, title, commands, quick
-        )
+        agents = self._features.by_name["workflows"].definitions
+        register_agent(agents, name, title, commands, quick)
 
     # Using it
 
@@ -228,20 +221,20 @@ class Sessionwire:
     ) -> dict[str, Any]:
         """`{"sessions": [summary], "cursor"}`, most recently active first."""
         arguments = {"prefix": prefix, "label": label, "cursor": cursor, "limit": limit}
-        return await self._survey(convert(arguments, SessionsQuery, "sessions"))
+        return await self._query(convert(arguments, SessionsQuery, "sessions"))
 
     async def workflows(self, prefix: str = "") -> dict[str, Any]:
         """The commonest command sequences and hand-overs, and each command's success rate."""
-        return await self._survey(convert({"prefix": prefix}, WorkflowsQuery, "workflows"))
+        return await self._query(convert({"prefix": prefix}, WorkflowsQuery, "workflows"))
 
     async def export_session(self, session_id: str) -> dict[str, Any]:
         """One JSON document with the state, every message and the completed forms."""
-        return dict(orjson.loads(await self._whole(copying.export_session, session_id)))
+        return dict(orjson.loads(await self._manage(copying.export_session, session_id)))
 
     async def import_session(self, session_id: str, document: Mapping[str, Any] | bytes) -> Copied:
         """Fill an unused id from an export or an AIOX session, or from the bytes of either."""
         file = document if isinstance(document, bytes) else orjson.dumps(document)
-        return await self._whole(copying.import_session, session_id, file)
+        return await self._manage(copying.import_session, session_id, file)
 
     async def fork(
         self, session_id: str, *, to: str | None = None, up_to: str | None = None
@@ -249,11 +242,11 @@ class Sessionwire:
         """Copy a session into an unused id, up to and including a message if one is named."""
         check_session_id(session_id)
         check_session_id(to := copying.fork_id(session_id) if to is None else to)
-        return await self._whole(copying.fork, session_id, to, up_to)
+        return await self._manage(copying.fork, session_id, to, up_to)
 
     async def erase(self, session_id: str) -> None:
         """Remove a session for good. Its id answers `gone` for 30 days."""
-        await self._whole(Runtime.erase, session_id)
+        await self._manage(Runtime.erase, session_id)
 
     async def idle(self, session_id: str) -> None:
         """Wait until the session has no handler running or queued."""
@@ -277,19 +270,17 @@ class Sessionwire:
         """End a subject's connections, and the tokens that it has been given so far."""
         check_subject(sub)
         parts = self._parts()
-        await parts.sessions.on_loop(parts.connections.runtime.revocations.revoke(sub))
+        await parts.sessions.on_loop(parts.runtime.revocations.revoke(sub))
 
-    async def _whole(self, work: Callable[..., Coroutine[Any, Any, T]], id: str, *args: Any) -> T:
+    async def _manage(self, work: Callable[..., Coroutine[Any, Any, T]], id: str, *args: Any) -> T:
         check_session_id(id)
         parts = self._parts()
-        check_not_deciding(runtime := parts.connections.runtime, id)
-        return await parts.sessions.on_loop(work(runtime, id, *args))
+        check_not_deciding(parts.runtime, id)
+        return await parts.sessions.on_loop(work(parts.runtime, id, *args))
 
-    async def _survey(self, query: CrossSessionQuery) -> dict[str, Any]:
+    async def _query(self, query: CrossSessionQuery) -> dict[str, Any]:
         parts = self._parts()
-        return await parts.sessions.on_loop(
-            query_across_sessions(parts.connections.runtime, SERVER, query)
-        )
+        return await parts.sessions.on_loop(query_across_sessions(parts.runtime, SERVER, query))
 
     def _parts(self) -> _Parts:
         if self._running is None:
@@ -322,7 +313,7 @@ def _check_way_in(settings: Settings, auth: Auth | None, open: object) -> None:
             )
 
 
-def _check_names(method: str, names: Sequence[object], known: Collection[str]) -> None:
+def _check_names(method: str, names: Sequence[object], known: Sequence[str]) -> None:
     for name in names or [None]:
         if not isinstance(name, str) or name not in known:
             given = f"{quote(name)} is not one" if isinstance(name, str) else "it got none"

@@ -1,12 +1,12 @@
 """Calling the handlers for one job."""
 
 import asyncio
-import logging
 from collections.abc import Callable
 from functools import partial
 
 from sessionwire.features.chat.replies import ANSWER_FAILED, fail_if_unanswered
 from sessionwire.kernel.leases import RUN_IS_OVER, Work
+from sessionwire.logs import logger
 from sessionwire.protocol import Event, SessionwireError
 from sessionwire.runtime import Runtime
 from sessionwire.runtime.jobs.requests import submit_rule
@@ -15,8 +15,6 @@ from sessionwire.session.replica import Replica
 from .handlers import Handlers
 from .local import LocalBackend
 from .replying import HandlerSession, ReplySession, failure_text
-
-logger = logging.getLogger("sessionwire")
 
 MAX_CRASHES = 4
 
@@ -53,10 +51,8 @@ class Invocation:
         job, failure = self._job, None
         if argument is None:
             return None
-        where, handlers = (
-            f"{job['name']} {job['seq']} of session {self._id}",
-            self._handlers.of(job),
-        )
+        where = f"{job['name']} {job['seq']} of session {self._id}"
+        handlers = self._handlers.of(job)
         if job["crashes"] >= MAX_CRASHES or not handlers:
             why = "it was cut off too often" if handlers else "no node has had a handler for a day"
             logger.error("The job for %s is given up: %s", where, why)

@@ -1,35 +1,28 @@
-"""The backend of a `Session` in the server's own process. It calls the runtime directly."""
+"""Sessions in the server's own process. Their backend calls the runtime directly."""
 
 import asyncio
 import secrets
-import weakref
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import suppress
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary, WeakValueDictionary, finalize, ref
 
 import orjson
 from msgspec.json import Encoder
 
 from sessionwire.kernel.access import Identity
 from sessionwire.logs import Misuse
-from sessionwire.protocol import Ack, SessionwireError
+from sessionwire.protocol import Ack, SessionwireError, encoding
 from sessionwire.protocol.clock import Clock
-from sessionwire.protocol.encoding import (
-    Args,
-    Expect,
-    check_session_id,
-    check_size,
-    decode_frame,
-    encode_expect,
-    encode_presence,
-    encode_value,
-)
+from sessionwire.protocol.encoding import Args, Expect, decode_frame, encode_value
 from sessionwire.protocol.frames import Event, Presence, Ready, Result, SendOp, Snapshot
 from sessionwire.protocol.parsing import parse_op, parse_query
 from sessionwire.protocol.queries import CrossSessionQuery
 from sessionwire.runtime import Answer, OpRequest, QueryRequest, Request, Runtime, SubscribeRequest
+from sessionwire.session import threads
 from sessionwire.session.replica import OutOfStep, Replica
+from sessionwire.session.session import Session
 
 encode = Encoder().encode
 
@@ -39,6 +32,8 @@ RETRY_SECONDS = 1
 Waiting = tuple[Callable[[], Request], asyncio.Future[Any], Replica | None]
 """A request's factory, its future, and its replica, which must stay alive until the answer."""
 
+T = TypeVar("T")
+
 
 class LocalBackend:
     """Like the network client, it resends its requests while the store is failing.
@@ -47,7 +42,7 @@ class LocalBackend:
     """
 
     def __init__(self, runtime: Runtime, replica: Replica, run: str = "") -> None:
-        check_session_id(replica.session)
+        encoding.check_session_id(replica.session)
         self.loop = asyncio.get_running_loop()
         self.clock: Clock = runtime.clock
         self.limits = runtime.settings.limits()
@@ -57,7 +52,7 @@ class LocalBackend:
         """Called at the first use after `close`."""
         self._runtime = runtime
         self._session = replica.session
-        self._replica = weakref.ref(replica)
+        self._replica = ref(replica)
         self._run = run
         self._writer = secrets.token_urlsafe(9)
         self._numbers = count(1)
@@ -66,7 +61,7 @@ class LocalBackend:
         self._on_held: Callable[[], None] | None = None
         self._present = False
         self._ending = SessionwireError("unavailable", "The server has stopped.")
-        weakref.finalize(replica, self._close_soon).atexit = False
+        finalize(replica, self._close_soon).atexit = False
 
     def join(self) -> asyncio.Future[Any]:
         self._check_usable()
@@ -89,11 +84,12 @@ class LocalBackend:
 
     def op(self, name: str, args: Args, expect: Expect | None) -> asyncio.Future[Ack]:
         self._check_usable()
-        depth = self.limits.depth
-        message = SendOp(self._session, "", name, self._copy(args))
+        depth, ops = self.limits.depth, self._runtime.features.ops
+        copies = {k: v if type(v) is str else _copy(k, v, depth) for k, v in args.items()}
+        message = SendOp(self._session, "", name, copies)
         if expect is not None:
-            message.expect = orjson.loads(encode(encode_expect(expect, depth)))
-        op = parse_op(name, message.args, depth, self._runtime.features.ops)
+            message.expect = orjson.loads(encode(encoding.encode_expect(expect, depth)))
+        op = parse_op(name, message.args, depth, ops)
         message.id = f"#{self._writer}:{next(self._numbers)}"
         try:
             encoded = encode(message)
@@ -101,47 +97,32 @@ class LocalBackend:
             for key, value in args.items():
                 encode_value(key, value, depth)  # It raises the error that names the argument.
             raise
-        check_size("This op", len(encoded), self.limits.op_bytes)
+        encoding.check_size("This op", len(encoded), self.limits.op_bytes)
         unused = [op]
 
         def request() -> Request:
-            # A retry parses again: the first op's values became state, and may have changed.
-            fresh = (
-                unused.pop()
-                if unused
-                else parse_op(
-                    name, orjson.loads(encoded).get("args", {}), depth, self._runtime.features.ops
-                )
-            )
+            if unused:
+                fresh = unused.pop()
+            else:  # A retry parses again: the first op's values became state, and may have changed.
+                fresh = parse_op(name, orjson.loads(encoded).get("args", {}), depth, ops)
             return OpRequest(self, SERVER, message, fresh, encoded, True, self._run)
 
         return self._send(message.id, request)
 
     def query(self, name: str, args: Args) -> asyncio.Future[Any]:
         self._check_usable()
-        values = {key: orjson.loads(bytes(encode_value(key, v, 1))) for key, v in args.items()}
-        query, id = (
-            parse_query(name, values, self._runtime.features.queries),
-            secrets.token_urlsafe(9),
-        )
+        values = {key: _copy(key, value, 1) for key, value in args.items()}
+        query = parse_query(name, values, self._runtime.features.queries)
+        id = secrets.token_urlsafe(9)
         if isinstance(query, CrossSessionQuery):
             raise SessionwireError("invalid", f"This query has no session. Use wire.{name}().")
         return self._send(id, lambda: QueryRequest(self, self._session, id, query))
 
     def set_presence(self, data: Any) -> None:
         self._check_usable()
-        encoded = encode_presence(data, self.limits)
+        encoded = encoding.encode_presence(data, self.limits)
         self._present = True
         self._runtime.presences.set(self._session, self._writer, SERVER, encoded, self)
-
-    def _copy(self, args: Args) -> dict[str, Any]:
-        depth = self.limits.depth
-        return {
-            key: value
-            if type(value) is str
-            else orjson.loads(bytes(encode_value(key, value, depth)))
-            for key, value in args.items()
-        }
 
     def _check_usable(self) -> None:
         if self.closed:
@@ -239,9 +220,49 @@ class LocalBackend:
             self.loop.call_soon_threadsafe(self.close)
 
 
+def _copy(name: str, value: Any, depth: int) -> Any:
+    return orjson.loads(bytes(encode_value(name, value, depth)))
+
+
 def check_not_deciding(runtime: Runtime, session: str) -> None:
     if (deciding := runtime.hooks.deciding) and deciding.get(asyncio.current_task()) == session:
         raise Misuse(
             "A hook can't use its own session, which is waiting for that hook. Read op.state, "
             "and write from a handler."
         )
+
+
+class LocalSessions:
+    """The sessions that the app has open. Callers share one for as long as any of them holds it."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._runtime = runtime
+        self._open: WeakValueDictionary[str, Session] = WeakValueDictionary()
+        self._backends: WeakKeyDictionary[Replica, LocalBackend] = WeakKeyDictionary()
+
+    async def open(self, session_id: str) -> Session:
+        check_not_deciding(self._runtime, session_id)
+        session = self._open.get(session_id)
+        if session is None or session._replica.events.ended:
+            replica = Replica(session_id)
+            backend = self._backends[replica] = LocalBackend(self._runtime, replica)
+            await backend.join()
+            session = self._open[session_id] = Session(replica, backend)
+        else:
+            # Another node may have written since this replica's last event.
+            await session.recent_context(0)
+        return session
+
+    def open_blocking(self, session_id: str) -> Session:
+        return threads.call(self.loop, lambda: self.open(session_id))
+
+    async def on_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await `work` on the server's loop, also from another thread's."""
+        if threads.is_current(self.loop):
+            return await work
+        return await threads.wait(self.loop, threads.submit(self.loop, lambda: work))
+
+    def close(self) -> None:
+        for backend in list(self._backends.values()):
+            backend.close()

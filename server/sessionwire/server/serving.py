@@ -23,7 +23,7 @@ BACKLOG = 4096
 
 def uvicorn_config(wire: Sessionwire, app: ASGIApp | None = None, **options: Any) -> uvicorn.Config:
     """`app`, if given, has `wire` at its root and adds HTTP routes of its own."""
-    protocol = partial(NativeSocket, lambda: wire._parts()[0])
+    protocol = partial(NativeSocket, lambda: wire._parts().connections)
     return uvicorn.Config(
         app or wire,
         ws=cast(type[asyncio.Protocol], protocol),

@@ -1,7 +1,6 @@
 """Stopping a server in order: first its jobs, then its clients, and if need be the process."""
 
 import asyncio
-import logging
 import os
 import socket
 import sys
@@ -15,11 +14,10 @@ from types import FrameType
 from starlette.types import Scope
 from uvicorn import Server
 
+from sessionwire.logs import logger
 from sessionwire.runtime.jobs.runner import Runner
 from sessionwire.transport import uvicorn_internals
 from sessionwire.transport.connections import Connections
-
-logger = logging.getLogger("sessionwire")
 
 TICK_SECONDS = 0.1
 EXIT_TIMEOUT_SECONDS = 2

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from sessionwire.records import Entry, Lookup, Row, RowKey, Stored, StoreDamaged, SummaryRow, Write
 
-from .interface import Sessions, Store
-from .key_ids import KEY_IDS, add_first_key
-from .keys import OVERHEAD_BYTES, Encrypt, Keys
+from .interface import SessionReader, Sessions, Store
+from .keys import KEY_IDS, OVERHEAD_BYTES, Encrypt, Keys, add_first_key
 from .notifications import Listener, Notifications
 
 Record = TypeVar("Record", Entry, Row)
@@ -44,8 +43,8 @@ class _PlainStore:
         return getattr(self._store, name)
 
 
-class EncryptedSessions:
-    def __init__(self, sessions: Sessions, keys: Keys) -> None:
+class DecryptingReader:
+    def __init__(self, sessions: SessionReader, keys: Keys) -> None:
         self._sessions, self._keys = sessions, keys
 
     async def load(self, session: str, known_rev: int = 0) -> Stored:
@@ -74,15 +73,19 @@ class EncryptedSessions:
             lookup.max_bytes,
         )
 
-    async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
-        encrypt = self._keys.encryptor()
-        return await self._sessions.commit([_encrypted(w, encrypt) for w in writes], node)
-
     def _entry(self, session: str, kind: str, entry: Entry) -> Entry:
         return Entry(entry.rev, self._keys.decrypt((session, kind, ""), entry.body))
 
 
-class _EncryptedStore(EncryptedSessions):
+class _EncryptedSessions(DecryptingReader):
+    _sessions: Sessions
+
+    async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
+        encrypt = self._keys.encryptor()
+        return await self._sessions.commit([_encrypted(w, encrypt) for w in writes], node)
+
+
+class _EncryptedStore(_EncryptedSessions):
     def __init__(self, store: Store, keys: Keys) -> None:
         super().__init__(store, keys)
         self._store = store
@@ -99,7 +102,7 @@ class _EncryptedStore(EncryptedSessions):
     @asynccontextmanager
     async def lock(self, session: str) -> AsyncIterator[Sessions]:
         async with self._store.lock(session) as locked:
-            yield EncryptedSessions(locked, self._keys)
+            yield _EncryptedSessions(locked, self._keys)
 
     async def list_sessions(
         self, prefix: str, before: tuple[int, str] | None, limit: int

@@ -16,9 +16,7 @@ class StoreFailed(Exception):
     """The store can't be used just now. A commit that raises this may or may not have happened."""
 
 
-class Sessions(Protocol):
-    """The part of a store that is also available under a session's lock."""
-
+class SessionReader(Protocol):
     async def load(self, session: str, known_rev: int = 0) -> Stored:
         """A consistent read of the checkpoint, if it is past `known_rev`, and the later entries."""
 
@@ -29,6 +27,10 @@ class Sessions(Protocol):
         """
 
     async def read_archive(self, session: str, lookup: Lookup) -> list[Row]: ...
+
+
+class Sessions(SessionReader, Protocol):
+    """The part of a store that is also available under a session's lock."""
 
     async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
         """Make the writes durable, and return the sessions whose write was refused.

@@ -28,12 +28,8 @@ class ReadinessCheck:
         self._failed_bytes = 0
 
     def record_failure(self, writes: Sequence[Write]) -> None:
-        size = sum(
-            len(w.entry or b"")
-            + len(w.checkpoint or b"")
-            + sum(len(row.body) for row in w.put_rows)
-            for w in writes
-        )
+        size = sum(len(write.entry or b"") + len(write.checkpoint or b"") for write in writes)
+        size += sum(len(row.body) for write in writes for row in write.put_rows)
         self._failed_bytes = min(max(size, self._failed_bytes), MAX_EXTRA_BYTES)
 
     async def check(self) -> None:

@@ -16,14 +16,8 @@ from sessionwire.protocol.ops import Role
 from sessionwire.protocol.parsing import parse_op, parse_query
 from sessionwire.protocol.queries import CrossSessionQuery
 from sessionwire.protocol.values import check_value
-from sessionwire.runtime import (
-    OpRequest,
-    QueryRequest,
-    Runtime,
-    SubscribeRequest,
-    query_across_sessions,
-)
-from sessionwire.runtime.requests import Caller, ReadRequest, SubscribingCaller
+from sessionwire.runtime import OpRequest, QueryRequest, Runtime, query_across_sessions
+from sessionwire.runtime.requests import Caller, ReadRequest, SubscribeRequest, SubscribingCaller
 
 from .accounts import OP_WEIGHT, QUERY_WEIGHT, STATE_WEIGHT, Account
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import logging
 import secrets
 import traceback
 from collections.abc import Awaitable, Callable
@@ -12,15 +11,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
 from sessionwire.kernel.access import ANONYMOUS, Identity
+from sessionwire.logs import logger
 from sessionwire.protocol.errors import ErrorCode, SessionwireError
 from sessionwire.runtime import Runtime
 
 from . import tokens
-from .jwks import ALGORITHMS, KeySet
 from .origins import check_origin
 from .rate_limits import AddressBuckets, rate_limited
-
-logger = logging.getLogger("sessionwire")
+from .tokens import ALGORITHMS, KeySet
 
 Auth = Callable[[HTTPConnection, str | None], Identity | Awaitable[Identity | None] | None]
 """Takes the request and its token, if any. None refuses. A plain function runs in a thread."""

@@ -1,19 +1,22 @@
-"""An AG-UI event stream, written into a message."""
+"""An AG-UI event stream, written into a message, and the agent's state, kept in a component."""
 
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from typing import Any
 
 from ag_ui import core
+from jsonpatch import JsonPatchException, apply_patch
+from jsonpointer import JsonPointerException
 from pydantic import TypeAdapter, ValidationError
 
 from sessionwire.protocol import SessionwireError
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
+from sessionwire.protocol.patch import Path, Step
+from sessionwire.protocol.values import same
 from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 
 from .._upstream import SkippedKinds, closing, parse_arguments, upstream_error
-from . import _state
 from ._interrupts import finished_part, interrupt_part, is_answered
 
 _EVENT: TypeAdapter[core.Event] = TypeAdapter(core.Event)
@@ -29,13 +32,15 @@ _IGNORED_EVENTS = {
     "SUBAGENT_FINISHED",
 }
 
+COMPONENT = "agent"
+
 
 async def pipe(
     events: AsyncIterable[Any],
     reply: Stream,
     session: Session,
     *,
-    component: str = _state.COMPONENT,
+    component: str = COMPONENT,
 ) -> None:
     """Write a run's events, as objects or dicts, into `reply`, and its state into a component.
 
@@ -148,7 +153,17 @@ class _Writer:
             self._reply.metadata["tokenCount"] = self._reply.metadata.get("tokenCount", 0) + tokens
 
     async def _state(self, event: core.StateSnapshotEvent | core.StateDeltaEvent) -> None:
-        await _state.update(self._component, event)
+        component = self._component
+        if component.current is None:
+            await component.register(component.id, keep=True)
+        old = component.current["state"] if component.current else {}
+        # The values may be an agent's own Pydantic models.
+        data = event.model_dump(mode="json", by_alias=True, include={"snapshot", "delta"})
+        new = _patched(old, data["delta"]) if "delta" in data else data["snapshot"]
+        if not isinstance(new, dict | None):
+            raise SessionwireError("invalid", "The agent's state must be a JSON object.")
+        if steps := list(_difference((), old, new or {})):
+            await component.update(patch=steps)
 
     # Text
 
@@ -259,3 +274,32 @@ class _Writer:
         self._parts[part["id"]] = part
         if "callId" in part:
             self._part_ids[part["callId"]] = part["id"]
+
+
+def _patched(state: Any, operations: list[Any]) -> Any:
+    try:
+        return apply_patch(state, operations)
+    except (JsonPatchException, JsonPointerException, TypeError):
+        # The library's own message would put the state in the log.
+        paths = quote([operation["path"] for operation in operations])
+        raise SessionwireError(
+            "conflict", f"The agent's STATE_DELTA at {paths} does not apply to its state."
+        ) from None
+
+
+def _difference(path: Path, old: Any, new: Any) -> Iterator[Step]:
+    """Steps for only what changed, so that tabs aren't sent the whole state each time."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        yield from (("del", (*path, key)) for key in old if key not in new)
+        for key, value in new.items():
+            if key in old:
+                yield from _difference((*path, key), old[key], value)
+            else:
+                yield ("set", (*path, key), value)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, item in enumerate(old):
+            yield from _difference((*path, index), item, new[index])
+    elif isinstance(old, list) and isinstance(new, list) and same(old, new[: len(old)]):
+        yield from (("add", path, item) for item in new[len(old) :])
+    elif not same(old, new):
+        yield ("set", path, new)

@@ -7,11 +7,10 @@ from sessionwire.protocol import Message, SessionwireError
 from sessionwire.protocol.ops import Object
 from sessionwire.server import Call, Sessionwire
 
-from ._files import Upload
 from ._posted import parse
 from ._stream import AnswerStream
 from ._ui_messages import answer_key, awaits_response, ui_messages
-from ._writing import write
+from ._writing import Upload, write
 
 PATH = "/v1/ai/chat"
 HEADERS = {"X-Vercel-AI-UI-Message-Stream": "v1"}

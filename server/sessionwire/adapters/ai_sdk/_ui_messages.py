@@ -1,15 +1,13 @@
 """A session's messages in the AI SDK's shape."""
 
-import logging
 from collections.abc import Iterator
 
+from sessionwire.logs import logger
 from sessionwire.protocol import Message, Part
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 
 from .._turns import approval_of
-
-logger = logging.getLogger("sessionwire")
 
 OPEN = ("streaming", "waiting")
 CONTENT = ""

@@ -1,28 +1,45 @@
 """Turns what is new in a POST into the sender's ops. A repeated POST applies once."""
 
+import asyncio
+import base64
 import hashlib
-import logging
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 from msgspec.json import encode
 
+from sessionwire.logs import logger
 from sessionwire.protocol import Message, Part, SessionwireError
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
-from sessionwire.server import Call
+from sessionwire.server import Call, Identity
 
 from .._turns import is_inline
-from . import _files
-from ._posted import Approval, Posted, decode
+from ._posted import Approval, Posted, PostedPart, decode
 from ._ui_messages import OPEN, answer_key, approval_id
-
-logger = logging.getLogger("sessionwire")
 
 ENVELOPE_BYTES = 512  # An op's ids and field names.
 MAX_FILES = 100
 
 
-async def write(call: Call, posted: Posted, upload: _files.Upload | None, reasons: bool) -> str:
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file for the app to store. Its name and media type are unchecked claims of the sender."""
+
+    session: str
+    who: Identity
+    filename: str | None
+    media_type: str
+    data: bytes = field(repr=False)
+
+
+Upload = Callable[[File], str | Awaitable[str]]
+
+
+async def write(call: Call, posted: Posted, upload: Upload | None, reasons: bool) -> str:
     """Apply the POST, and give back the key of the answer to follow."""
     call.check(posted.session, "message.add")  # Before any file is stored.
     seq, state = await call.read(posted.session)
@@ -68,13 +85,13 @@ async def _add(call: Call, posted: Posted, user_content: Object, attempt: object
 
 
 async def _user_content(
-    call: Call, posted: Posted, stored: Message | None, upload: _files.Upload | None
+    call: Call, posted: Posted, stored: Message | None, upload: Upload | None
 ) -> Object:
     """The `content` and `parts` of a user's message."""
     if unknown := sorted({part.type for part in posted.parts} - {"text", "file"}):
         logger.warning("Skipped a user's parts of unknown kinds: %s", quote(unknown))
     content = "\n\n".join(part.text for part in posted.parts if part.type == "text")
-    attached = {p["id"]: p for p in (_files.file_part(p) for p in posted.parts if p.type == "file")}
+    attached = {p["id"]: p for p in (_file_part(p) for p in posted.parts if p.type == "file")}
     if not (content or attached):
         raise SessionwireError("invalid", "The message has no text and no file.")
     if len(attached) > MAX_FILES:
@@ -85,14 +102,19 @@ async def _user_content(
         if part["id"] in known:
             part = known[part["id"]]
         elif upload and is_inline(part):
-            part = await _files.uploaded(part, upload, posted.session, call.who)
+            part = await _uploaded(part, upload, posted.session, call.who)
         parts.append(part)
     user_content = {"content": content, "parts": parts}
     limit = min(call.limits.op_bytes, call.limits.message_bytes)
     room = limit - ENVELOPE_BYTES - len(posted.metadata)
     inline = [part for part in parts if part["type"] == "file" and is_inline(part)]
     if inline and len(encode(content)) < room < len(encode(user_content)):
-        raise _files.too_large(max(inline, key=lambda part: len(part["url"])), limit)
+        largest = max(inline, key=lambda part: len(part["url"]))
+        raise SessionwireError(
+            "too_large",
+            f"The file {_name(largest.get('filename'))} is too large: this server stores no "
+            f"uploads, and a message with its encoded files can have at most {limit} bytes.",
+        )
     return user_content
 
 
@@ -157,3 +179,54 @@ def _op(name: str, args: Object, *identity: object) -> Object:
     """An op that applies once for each `identity`."""
     digest = hashlib.sha256(encode([name, identity])).hexdigest()[:32]
     return {"id": f"ai:{digest}", "op": name, "args": args}
+
+
+def _file_part(posted: PostedPart) -> Part:
+    """The part's id is a hash of what was posted, so an already stored file is recognized."""
+    if not posted.url:
+        raise SessionwireError("invalid", f'The file {_name(posted.filename)} has no "url".')
+    part: Part = {
+        "id": hashlib.sha256(f"{posted.filename}\n{posted.url}".encode()).hexdigest()[:24],
+        "type": "file",
+        "url": posted.url,
+        "mediaType": posted.media_type or "application/octet-stream",
+    }
+    if posted.filename:
+        part["filename"] = posted.filename
+    return part
+
+
+async def _uploaded(part: Part, upload: Upload, session: str, who: Identity) -> Part:
+    file = File(session, who, part.get("filename"), part["mediaType"], _bytes_of(part))
+    try:
+        # A plain function may block. An async one only makes its coroutine in the thread.
+        result = await asyncio.to_thread(upload, file)
+        url = await result if inspect.isawaitable(result) else result
+        if not isinstance(url, str):
+            raise TypeError("An upload function returns the file's URL.")
+    except SessionwireError:
+        raise
+    except Exception:
+        logger.exception("The upload function failed in session %s", session)
+        raise SessionwireError(
+            "damaged", f"The server could not store {_name(file.filename)}. Its log says why."
+        ) from None
+    return {**part, "url": url, "size": len(file.data)}
+
+
+def _bytes_of(part: Part) -> bytes:
+    header, comma, data = part["url"].partition(",")
+    try:
+        if not comma:
+            raise ValueError
+        if header.lower().endswith(";base64"):
+            return base64.b64decode(data, validate=True)
+        return unquote_to_bytes(data)
+    except ValueError:
+        raise SessionwireError(
+            "invalid", f"The file {_name(part.get('filename'))} has a malformed data: URL."
+        ) from None
+
+
+def _name(filename: str | None) -> str:
+    return quote(filename) if filename else "with no name"

@@ -5,21 +5,19 @@ sends itself a heartbeat, and reconnects if the heartbeat doesn't arrive.
 """
 
 import asyncio
-import logging
 import secrets
 from base64 import b64decode, b64encode
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
+from sessionwire.logs import logger
 from sessionwire.records import StoreDamaged
 
 from ..interface import StoreFailed
 from ..notifications import LocalNotifications
 from . import locking
 from .pool import Connection, Pool, connect, store_errors
-
-logger = logging.getLogger("sessionwire")
 
 HEARTBEAT_SECONDS = 2.0
 TIMEOUT_SECONDS = 3.0

@@ -21,6 +21,7 @@ STATEMENT_SECONDS = 20
 
 # Timeouts that suit a server would cut off a command that goes through a whole store.
 NO_TIMEOUTS = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
+_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
 
 @contextmanager
@@ -32,12 +33,7 @@ def store_errors() -> Iterator[None]:
         raise StoreDamaged(error.args[0]) from None
     except TimeoutError:
         raise StoreFailed("PostgreSQL didn't answer in time") from None
-    except (
-        asyncpg.PostgresError,
-        asyncpg.InterfaceError,
-        asyncpg.InternalClientError,
-        OSError,
-    ) as error:
+    except _FAILURES as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         # asyncpg says this after PostgreSQL's last message, until the socket closes.
         if reason.startswith("cannot switch to state"):

@@ -3,13 +3,12 @@
 from typing import Any
 
 from ..bulk import TABLES, Report
-from ..key_ids import KEY_IDS, add_first_key, encode_key_ids
-from ..keys import Keys, Place
+from ..keys import KEY_IDS, Keys, Place, add_first_key, encode_key_ids
 from ..rekey import Reencryptor
+from .bulk import snapshot
 from .locking import exclusive, fence
 from .pool import connected
 from .sessions import WRITE_METADATA
-from .snapshot import snapshot
 
 _PRIMARY_KEYS = {"sessions": 1, "log": 2, "checkpoints": 1, "archive": 3}
 """How many of each table's first columns are its primary key."""

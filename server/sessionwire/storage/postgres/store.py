@@ -42,22 +42,16 @@ class PostgresStore(PostgresSessions):
 
     async def open(self) -> None:
         # Separate pools, so that neither slow reads nor waits for a lock hold up the commits.
-        commits, locks = (
-            Pool(self._url, 2, self._wait_for_standby),
-            Pool(self._url, 3, self._wait_for_standby),
-        )
+        commits = Pool(self._url, 2, self._wait_for_standby)
+        locks = Pool(self._url, 3, self._wait_for_standby)
         self._pools = commits, (reads := Pool(self._url, 4)), locks
         self._readiness = ReadinessCheck(self._test_write)
         try:
             async with reads.connection() as db:
                 await prepare(db)
-                channel, epoch = (
-                    await locking.channel_of(db),
-                    await db.fetchval(f"SELECT {locking.EPOCH}"),
-                )
-            super().__init__(
-                reads.connection, commits.connection, channel, locking.write_condition(epoch)
-            )
+                channel = await locking.channel_of(db)
+                may_write = locking.write_condition(await db.fetchval(f"SELECT {locking.EPOCH}"))
+            super().__init__(reads.connection, commits.connection, channel, may_write)
             await self.notifications.start(channel, reads, commits, locks)
         except BaseException as error:
             reads.close()

@@ -1,11 +1,13 @@
-"""Opening the file, and turning SQLite's errors into the two that any store raises."""
+"""Opening the file, passing rows in and out, and turning SQLite's errors into a store's."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from io import FileIO
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -30,6 +32,8 @@ PRAGMA cache_size = -16000;
 PRAGMA wal_autocheckpoint = {AUTOCHECKPOINT_PAGES};
 PRAGMA journal_size_limit = {64 * 2**20};
 """
+
+ROWS_PER_STATEMENT = 128
 
 
 class Connection(sqlite3.Connection):
@@ -129,3 +133,29 @@ def command_errors() -> Iterator[None]:
         raise store_error(error) from error
     except OSError as error:
         raise StoreFailed(error.strerror) from error
+
+
+def execute_values(db: sqlite3.Connection, sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Fill `VALUES {}` with rows. `executemany` would contend for the GIL once for each row."""
+    done = 0
+    while left := len(rows) - done:
+        # Powers of two keep the prepared statements few.
+        count = min(ROWS_PER_STATEMENT, 1 << (left.bit_length() - 1))
+        values = list(chain.from_iterable(rows[done : done + count]))
+        db.execute(_with_rows(sql, count, len(rows[0])), values)
+        done += count
+
+
+@cache
+def _with_rows(sql: str, count: int, width: int) -> str:
+    return sql.format(",".join([f"({','.join('?' * width)})"] * count))
+
+
+def up_to(max_bytes: int, rows: sqlite3.Cursor) -> Iterable[tuple[Any, ...]]:
+    """The rows until their last columns add up to more than `max_bytes`."""
+    for row in rows:
+        yield row
+        max_bytes -= len(row[-1])
+        if max_bytes < 0:
+            rows.close()
+            return

@@ -10,9 +10,8 @@ from msgspec import json
 from sessionwire.records import ANY_REV, SummaryRow, Trim, Write
 
 from ..interface import MAX_ROWS_TO_SORT
-from .connection import Connection
+from .connection import Connection, execute_values
 from .reader import CHAIN, Reader
-from .rows import execute_values
 from .schema import MARK_EVERY
 from .scrubbing import Scrubber
 from .session_cache import FLUSH_BATCH_ROWS, SessionRow
@@ -80,9 +79,8 @@ class Database(Reader):
             "SELECT count(*) FROM (SELECT 1 FROM sessions WHERE id >= ? AND id < ? LIMIT ?)",
             (*ids, MAX_ROWS_TO_SORT),
         ).fetchone()
-        index = (
-            "sqlite_autoindex_sessions_1" if count < MAX_ROWS_TO_SORT else "sessions_by_activity"
-        )
+        is_few = count < MAX_ROWS_TO_SORT
+        index = "sqlite_autoindex_sessions_1" if is_few else "sessions_by_activity"
         rows = self.db.execute(
             f"{_LISTED} INDEXED BY {index} WHERE id >= ? AND id < ? AND active > 0"
             " AND (active, id) < (?, ?) ORDER BY active DESC, id DESC LIMIT ?",

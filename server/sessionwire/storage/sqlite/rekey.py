@@ -7,11 +7,9 @@ from typing import NamedTuple
 from sessionwire.settings import ConfigurationError
 
 from ..bulk import BATCH_ROWS, Report, Rows
-from ..key_ids import KEY_IDS, add_first_key, encode_key_ids
-from ..keys import Keys
+from ..keys import KEY_IDS, Keys, add_first_key, encode_key_ids
 from ..rekey import Reencryptor
-from .connection import Connection, open_stopped
-from .rows import up_to
+from .connection import Connection, open_stopped, up_to
 
 BATCH_BYTES = 8 * 2**20
 

@@ -2,20 +2,22 @@
 
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
 
-from msgspec import Raw
+from msgspec import Meta, Raw, Struct
 from msgspec.json import encode
 from prometheus_client import generate_latest
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
+from sessionwire.kernel.access import MAX_SUBJECT_LENGTH
 from sessionwire.protocol import json_schema
 from sessionwire.protocol.errors import SessionwireError
-from sessionwire.protocol.frames import Ack, Error
-from sessionwire.protocol.ops import Op
+from sessionwire.protocol.frames import Ack, Error, SessionId
+from sessionwire.protocol.ops import Id, Op
 from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.queries import Query, SessionsQuery, WorkflowsQuery
+from sessionwire.protocol.state import State, Summary
 from sessionwire.runtime import copying
 from sessionwire.runtime.copying import Copied
 from sessionwire.runtime.failures import store_errors
@@ -24,8 +26,7 @@ from .. import tokens
 from ..access import check_access
 from ..authentication import bearer
 from ..messages import decode_json
-from .batch import Batch, posted_ops
-from .bodies import Fork, Guest, Health, PostedOp, Revocation, SessionPage, StoredSession
+from .batch import Batch, PostedOp, posted_ops
 from .events import EventStream
 from .exchange import Exchange
 from .params import last_position, query_args, session_id
@@ -33,6 +34,36 @@ from .responses import HEADERS, error_response, json_response
 
 Handler = Callable[[Exchange], Awaitable[ASGIApp]]
 _SESSION = "/v1/sessions/{session}"
+
+
+class StoredSession(Struct):
+    session: str
+    seq: int
+    at: int
+    state: State
+
+
+class SessionPage(TypedDict):
+    sessions: list[Summary]
+    cursor: str | None
+
+
+class Fork(Struct, rename="camel", forbid_unknown_fields=True):
+    to: SessionId | None = None
+    up_to: Id | None = None
+
+
+class Guest(Struct):
+    sub: str
+    token: str
+
+
+class Revocation(Struct, forbid_unknown_fields=True):
+    sub: Annotated[str, Meta(min_length=1, max_length=MAX_SUBJECT_LENGTH)]
+
+
+class Health(Struct):
+    status: str = "ok"
 
 
 class Endpoint(NamedTuple):

@@ -5,11 +5,12 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct, field
 from msgspec.json import encode
 
 from sessionwire.protocol.errors import CLOSING, SessionwireError
 from sessionwire.protocol.frames import Ack, Error, SendOp
+from sessionwire.protocol.ops import Id, Object
 from sessionwire.protocol.parsing import convert
 from sessionwire.runtime import Answer, Request
 from sessionwire.runtime.clock import SLICE_SECONDS
@@ -17,10 +18,18 @@ from sessionwire.runtime.clock import SLICE_SECONDS
 from ..access import op_request
 from ..accounts import SMALL_BYTES
 from ..messages import decode_json, error_message
-from .bodies import PostedOp
 from .exchange import Exchange
 
 MAX_OPS_IN_FLIGHT = 512
+
+
+class PostedOp(Struct, forbid_unknown_fields=True):
+    """With an `id`, the op is safe to send again."""
+
+    op: str
+    id: Id | None = None
+    args: Object = field(default_factory=dict)
+    expect: list[tuple[list[str | int], Any]] | None = None
 
 
 def posted_ops(body: bytearray, limit: int) -> Any:

@@ -1,7 +1,6 @@
 """Routes that an app or an adapter adds. They act as their caller, under the API's own guards."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -10,6 +9,7 @@ from msgspec import Raw
 from starlette.responses import Response
 from starlette.types import ASGIApp, Send
 
+from sessionwire.logs import logger
 from sessionwire.protocol import SessionwireError, State
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Error
 from sessionwire.protocol.ops import Object
@@ -21,8 +21,6 @@ from .events import EventStream
 from .exchange import Exchange
 from .params import session_id
 from .responses import HEADERS, json_response
-
-logger = logging.getLogger("sessionwire")
 
 
 class Replies(Protocol):

@@ -1,9 +1,11 @@
-"""The files of the browser package, the dashboard's included. They hold no data."""
+"""The browser package's files and the dashboard's page. They hold no data, so they are public."""
 
 from pathlib import Path
 
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import BaseRoute, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
@@ -41,6 +43,17 @@ throw new Error(
 );
 """
 
+PAGE_HEADERS = HEADERS | {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+}
+
 
 class ClientFiles(StaticFiles):
     def __init__(self) -> None:
@@ -57,3 +70,16 @@ class ClientFiles(StaticFiles):
             response = Response(PACKED_LIBRARIES if packed else MISSING_LIBRARIES)
         response.headers.update(HEADERS | {"Content-Type": f"{media_type}; charset=utf-8"})
         return response
+
+
+def dashboard_routes() -> list[BaseRoute]:
+    html = (FOLDER / "dashboard" / "index.html").read_text(encoding="utf-8")
+
+    async def page(request: Request) -> Response:
+        return HTMLResponse(html, headers=PAGE_HEADERS)
+
+    async def to_page(request: Request) -> Response:
+        # Relative, like every address in the page: a proxy may have taken off a prefix.
+        return RedirectResponse("../admin")
+
+    return [Route("/admin", page), Route("/admin/", to_page)]

@@ -25,8 +25,7 @@ from ..uvicorn_internals import LINGER_SECONDS, abort_if_stalled
 from ..websocket.asgi import serve_socket
 from .api import ENDPOINTS, Handler
 from .calls import AddedRoute, Replies, serve_call
-from .client_files import ClientFiles
-from .dashboard import dashboard_routes
+from .client_files import ClientFiles, dashboard_routes
 from .events import EventStream
 from .exchange import Exchange, Stalled
 from .floods import FloodGuard

@@ -9,7 +9,8 @@ from starlette.requests import HTTPConnection
 
 from sessionwire.kernel.access import Identity
 from sessionwire.protocol import frames
-from sessionwire.protocol.errors import CLOSING, Close, ErrorCode, SessionwireError
+from sessionwire.protocol.clock import Cancellable
+from sessionwire.protocol.errors import CLOSING, Close, ErrorCode, SessionwireError, quote
 from sessionwire.protocol.queries import CrossSessionQuery
 from sessionwire.runtime import Answer, Outbox, Request, Socket, UnsubscribeRequest
 
@@ -18,11 +19,12 @@ from ..accounts import OP_WEIGHT, Client
 from ..connections import Connections
 from ..messages import error_message
 from .inbox import Inbox, Source
-from .login import Login
 from .subscriptions import Subscriptions
 
 encode = Encoder().encode
 _numbers = itertools.count(1)
+
+TOKEN_SECONDS_PER_BYTE = 50e-9  # An estimate. Checking a token awaits, so it can't be timed.
 
 
 class WebSocket(Socket, Source, Protocol):
@@ -49,14 +51,19 @@ class Connection(Client):
         self.outbox = Outbox(socket, runtime.flusher, limit, self._fell_behind, self._drained)
         self.inbox = Inbox(runtime, self, socket, self.outbox, self._dispatch, self._refuse)
         self._subscriptions = Subscriptions(runtime, self, self, self._id)
-        self._login = Login(connections, self, self.inbox, handshake, self._welcome)
+        self._handshake = handshake
+        self._deadline: Cancellable | None = runtime.clock.call_later(
+            runtime.settings.hello_timeout / 1000,
+            lambda: self.end(SessionwireError("unauthorized", "No hello came in time.")),
+        )
+        self.move_to(connections.accounts.unauthenticated)
         connections.open.add(self)
 
     # From the inbox to the runtime
 
     def _dispatch(self, message: frames.FromClient, encoded: bytes) -> None:
         if type(message) is frames.Hello:
-            self._login.hello(message.token)
+            self._hello(message.token)
             return
         who = self.who
         assert who  # Until the welcome, the inbox dispatches only the hello.
@@ -107,7 +114,35 @@ class Connection(Client):
         else:
             self.outbox.put_answer([encode(frames.Result(id, value))])
 
+    # The hello, and the later ones that renew the token
+
+    def _hello(self, token: str | None) -> None:
+        if self.account and token:
+            self.account.charge(len(token) * TOKEN_SECONDS_PER_BYTE)
+        self.inbox.pause_for(partial(self._authenticate, token))
+
+    async def _authenticate(self, token: str | None) -> None:
+        if not self.who:
+            self._cancel_deadline()  # The authenticator has a time limit of its own.
+        try:
+            self._welcome(await self._connections.authenticator.identify(self._handshake, token))
+        except SessionwireError as error:
+            self.end(error)
+
+    def _cancel_deadline(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+
     def _welcome(self, who: Identity) -> None:
+        if self.who and who.sub != self.who.sub:
+            raise SessionwireError(
+                "unauthorized",
+                f"This connection is {quote(self.who.sub)}'s. Open another for the new token.",
+            )
+        self.move_to(self._connections.accounts.of(who))
+        self.who = who
+        self._cancel_deadline()
+        self._deadline = self._connections.end_at_expiry(self, who)
         settings = self._runtime.settings
         welcome = frames.Welcome(
             protocol=frames.PROTOCOL_VERSION,
@@ -171,7 +206,7 @@ class Connection(Client):
             self.outbox.flush()
         self.outbox.close()
         self.inbox.close()
-        self._login.cancel_deadline()
+        self._cancel_deadline()
         self._subscriptions.close()
         if code is not None:
             try:
