@@ -14,6 +14,12 @@ from .keys import Keys, Place
 
 
 class Reencryptor:
+    """The part of `sessionwire rekey` that both stores share.
+
+    The metadata names the old keys and the new one until the very end, and each batch is a
+    transaction. So after an interruption the store still opens, and a second run finishes the job.
+    """
+
     def __init__(self, keys: Keys, total: int, report: Report) -> None:
         self._keys, self._total, self._report = keys, total, report
         self._damaged: set[str] = set()

@@ -13,6 +13,7 @@ from sessionwire.logs import logger
 from sessionwire.protocol import SessionwireError, State
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Error
 from sessionwire.protocol.ops import Object
+from sessionwire.runtime.jobs.waiters import Waiters
 
 from ..access import check_access
 from ..accounts import SMALL_BYTES
@@ -21,12 +22,6 @@ from .events import EventStream
 from .exchange import Exchange
 from .params import session_id
 from .responses import HEADERS, json_response
-
-
-class Replies(Protocol):
-    async def unanswered(self, session: str) -> list[str]: ...
-
-    async def replied(self, session: str) -> None: ...
 
 
 class Translator(Protocol):
@@ -48,7 +43,7 @@ class AddedRoute(NamedTuple):
 class Call:
     """An authenticated request. All that it does is checked as its sender's."""
 
-    def __init__(self, exchange: Exchange, replies: Replies) -> None:
+    def __init__(self, exchange: Exchange, replies: Waiters) -> None:
         self.request = exchange.request
         self.who = exchange.who
         self.limits = exchange.runtime.settings.limits()
@@ -108,7 +103,7 @@ class Call:
         return orjson.loads(encoded)
 
 
-async def serve_call(route: AddedRoute, replies: Replies, exchange: Exchange) -> ASGIApp:
+async def serve_call(route: AddedRoute, replies: Waiters, exchange: Exchange) -> ASGIApp:
     await exchange.admit()
     try:
         result = await route.handle(Call(exchange, replies))
@@ -127,7 +122,7 @@ class _TranslatedStream(EventStream):
         self,
         exchange: Exchange,
         session: str,
-        replies: Replies,
+        replies: Waiters,
         translator: Translator,
         headers: Mapping[str, str],
     ) -> None:

@@ -16,6 +16,7 @@ from starlette.websockets import WebSocketClose
 
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.frames import Error
+from sessionwire.runtime.jobs.waiters import Waiters
 from sessionwire.settings import ConfigurationError
 
 from ..authentication import Authenticator
@@ -24,7 +25,7 @@ from ..messages import error_message
 from ..uvicorn_internals import LINGER_SECONDS, abort_if_stalled
 from ..websocket.asgi import serve_socket
 from .api import ENDPOINTS, Handler
-from .calls import AddedRoute, Replies, serve_call
+from .calls import AddedRoute, serve_call
 from .client_files import ClientFiles, dashboard_routes
 from .events import EventStream
 from .exchange import Exchange, Stalled
@@ -52,7 +53,7 @@ def check_reachable(new: AddedRoute, added: Sequence[AddedRoute]) -> None:
             raise ConfigurationError(f"{new.path} is taken already, by {old.method} {old.path}.")
 
 
-def router(connections: Connections, added: Sequence[AddedRoute], replies: Replies) -> Router:
+def router(connections: Connections, added: Sequence[AddedRoute], replies: Waiters) -> Router:
     paths: defaultdict[str, dict[str, Handler]] = defaultdict(dict)
     for endpoint in ENDPOINTS:
         paths[endpoint.path][endpoint.method] = endpoint.handle
