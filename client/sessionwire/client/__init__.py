@@ -18,8 +18,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from sessionwire.protocol import Event, SessionwireError
-    from sessionwire.session.events import EventsMissed
     from sessionwire.session.handles import ComponentHandle, FormHandle
+    from sessionwire.session.replica import EventsMissed
     from sessionwire.session.session import Session
     from sessionwire.session.stream import Stream
 
@@ -31,7 +31,7 @@ else:
         "Client": "._client",
         "ComponentHandle": "sessionwire.session.handles",
         "Event": "sessionwire.protocol",
-        "EventsMissed": "sessionwire.session.events",
+        "EventsMissed": "sessionwire.session.replica",
         "FormHandle": "sessionwire.session.handles",
         "Session": "sessionwire.session.session",
         "SessionPage": "._watch",

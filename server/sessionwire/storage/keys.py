@@ -64,14 +64,12 @@ class Keys:
         """A record from before encryption was turned on comes back as it is."""
         if record[:1] != FORMAT:
             return record
-        header = record[:_HEADER_BYTES]
+        header, ciphertext = record[:_HEADER_BYTES], record[_HEADER_BYTES:]
         if len(record) < OVERHEAD_BYTES or header[_ID] not in self._by_id:
             raise StoreDamaged("a record is cut short, or names an unknown encryption key")
         cipher = self._cached_cipher(header[_ID], header[_SALT])
         try:
-            return cipher.decrypt(
-                header[_NONCE], record[_HEADER_BYTES:], _associated(header, place)
-            )
+            return cipher.decrypt(header[_NONCE], ciphertext, _associated(header, place))
         except InvalidTag:
             raise StoreDamaged("a record doesn't decrypt: it was changed or moved") from None
 

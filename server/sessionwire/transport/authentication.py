@@ -78,7 +78,7 @@ class Authenticator:
         return who
 
     async def _verify(self, request: HTTPConnection, token: str | None) -> Identity:
-        settings, clock = self._settings, self._runtime.clock
+        settings, now = self._settings, self._runtime.clock.now
         if self._auth:
             if token and settings.guests:
                 with suppress(SessionwireError):
@@ -90,12 +90,10 @@ class Authenticator:
             algorithm, key_id = tokens.signed_with(token)
             if algorithm in ALGORITHMS:
                 key = await self._keys.find(key_id)
-                return tokens.verify_public(
-                    key, token, clock.now(), settings.audience, settings.issuer
-                )
+                return tokens.verify_public(key, token, now(), settings.audience, settings.issuer)
         if not settings.secret:
             raise tokens.refusal(f"its alg must be one of {', '.join(sorted(ALGORITHMS))}")
-        return tokens.verify(settings.secret, token, clock.now())
+        return tokens.verify(settings.secret, token, now())
 
     async def _verify_guest(self, token: str) -> Identity:
         assert self._settings.secret
@@ -126,10 +124,11 @@ def revoked() -> SessionwireError:
 
 async def _ask_app(auth: Auth, request: HTTPConnection, token: str | None) -> Identity:
     try:
-        is_async = inspect.iscoroutinefunction(auth)
-        who: object = (
-            auth(request, token) if is_async else await asyncio.to_thread(auth, request, token)
-        )
+        who: object
+        if inspect.iscoroutinefunction(auth):
+            who = auth(request, token)
+        else:
+            who = await asyncio.to_thread(auth, request, token)
         if inspect.isawaitable(who):
             who = await who
         if who is None:

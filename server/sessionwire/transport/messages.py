@@ -10,7 +10,7 @@ from msgspec.json import Decoder
 
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Error, FromClient, Hello, Ping, SendOp, Subscribe
-from sessionwire.protocol.parsing import parse_message
+from sessionwire.protocol.parsing import convert, parse_message
 
 MAX_JSON_DEPTH = 254  # orjson decodes deeper values than this, but can't encode them again.
 
@@ -76,6 +76,11 @@ def decode_hello(frame: bytes) -> Hello:
     raise SessionwireError(
         "unauthorized", 'The first message must be a "hello", in JSON, with only a "token".'
     )
+
+
+def session_id(text: str, source: str) -> str:
+    """`source` says in the error where the id came from."""
+    return convert({"session": text}, Subscribe, source).session
 
 
 def error_message(error: SessionwireError, session: Any = None, id: Any = None) -> Error:

@@ -10,12 +10,8 @@ from sessionwire.protocol.ops import Object
 
 def interrupt_part(interrupt: Interrupt, call: Object | None) -> Object:
     """The part that shows an interrupt to a person: its tool call, or else a new part."""
-    part = call or {
-        "type": "tool",
-        "name": interrupt.reason,
-        "input": interrupt.message,
-        "interruptOnly": True,
-    }
+    own = {"type": "tool", "name": interrupt.reason, "input": interrupt.message}
+    part = call or {**own, "interruptOnly": True}
     # Its metadata is left out, since that is the agent's own and every tab gets the part.
     shown = {"id", "reason", "message", "response_schema", "expires_at"}
     stored = interrupt.model_dump(mode="json", by_alias=True, include=shown)

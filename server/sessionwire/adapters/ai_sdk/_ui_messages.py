@@ -16,9 +16,8 @@ CONTENT = ""
 
 def answer_key(message: Message) -> str:
     """`useChat` takes one message for each question, so those with the same key are joined."""
-    return (
-        message.get("replyTo", message["id"]) if message["type"] == "assistant" else message["id"]
-    )
+    id = message["id"]
+    return message.get("replyTo", id) if message["type"] == "assistant" else id
 
 
 def approval_id(message: Message, part: Part) -> str:
@@ -101,10 +100,8 @@ def tool_part(message: Message, part: Part) -> Object:
         # Otherwise useChat would show a spinner for ever, or keep posting the approval.
         return tool | {"state": "output-error", "errorText": "The answer ended without a result."}
     if state == "awaiting":
-        return tool | {
-            "state": "approval-requested",
-            "approval": {"id": approval_id(message, part)},
-        }
+        approval = {"id": approval_id(message, part)}
+        return tool | {"state": "approval-requested", "approval": approval}
     return tool | {"state": "approval-responded" if answered else "input-available"}
 
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from ..bulk import TABLES, Report
+from ..bulk import TABLES, Reencryptor, Report
 from ..keys import KEY_IDS, Keys, Place, add_first_key, encode_key_ids
-from ..rekey import Reencryptor
 from .bulk import snapshot
 from .locking import exclusive, fence
 from .pool import connected

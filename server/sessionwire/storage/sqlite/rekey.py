@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from sessionwire.settings import ConfigurationError
 
-from ..bulk import BATCH_ROWS, Report, Rows
+from ..bulk import BATCH_ROWS, Reencryptor, Report, Rows
 from ..keys import KEY_IDS, Keys, add_first_key, encode_key_ids
-from ..rekey import Reencryptor
 from .connection import Connection, open_stopped, up_to
 
 BATCH_BYTES = 8 * 2**20

@@ -1,19 +1,22 @@
 """The endpoints of the HTTP API. Both the router and the OpenAPI document are made from them."""
 
+import re
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, NamedTuple, TypedDict
 
+import msgspec
 from msgspec import Meta, Raw, Struct
 from msgspec.json import encode
 from prometheus_client import generate_latest
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from sessionwire.kernel.access import MAX_SUBJECT_LENGTH
 from sessionwire.protocol import json_schema
-from sessionwire.protocol.errors import SessionwireError
-from sessionwire.protocol.frames import Ack, Error, SessionId
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.frames import Ack, Error, Position, SessionId
 from sessionwire.protocol.ops import Id, Op
 from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.queries import Query, SessionsQuery, WorkflowsQuery
@@ -25,11 +28,10 @@ from sessionwire.runtime.failures import store_errors
 from .. import tokens
 from ..access import check_access
 from ..authentication import bearer
-from ..messages import decode_json
+from ..messages import decode_json, session_id
 from .batch import Batch, PostedOp, posted_ops
 from .events import EventStream
 from .exchange import Exchange
-from .params import last_position, query_args, session_id
 from .responses import HEADERS, error_response, json_response
 
 Handler = Callable[[Exchange], Awaitable[ASGIApp]]
@@ -133,7 +135,7 @@ async def post_ops(exchange: Exchange) -> Response:
 async def get_events(exchange: Exchange) -> EventStream:
     """Follow a session, with one message in each event's data"""
     await exchange.admit()
-    return EventStream(exchange, _session(exchange), last_position(exchange.request))
+    return EventStream(exchange, _session(exchange), _last_position(exchange.request))
 
 
 @_endpoint("GET", _SESSION + "/queries/{query}", Any)
@@ -234,7 +236,7 @@ async def get_readiness(exchange: Exchange) -> Response:
 
 
 async def _query(exchange: Exchange, session: str | None, name: str) -> Response:
-    args = query_args(exchange.request, exchange.runtime.features.queries.get(name))
+    args = _query_args(exchange.request, exchange.runtime.features.queries.get(name))
     return json_response(await exchange.query(session, name, args))
 
 
@@ -245,3 +247,33 @@ def _session(exchange: Exchange) -> str:
 @lru_cache(maxsize=1)
 def _encoded_schema(*ops: type[Op]) -> Raw:
     return Raw(encode(json_schema({op.name: op for op in ops})))
+
+
+def _query_args(request: Request, query: type[Query] | None) -> dict[str, Any]:
+    args: dict[str, Any] = {}
+    integers = _integer_fields(query) if query else ()
+    for key, text in request.query_params.multi_items():
+        if not text:  # Forms and URL templates send an absent value as an empty one.
+            continue
+        if key in args:
+            raise SessionwireError("invalid", f"{quote(key)} is in the query string twice.")
+        is_integer = key in integers and re.fullmatch(r"-?[0-9]{1,20}", text)
+        args[key] = int(text) if is_integer else text
+    return args
+
+
+def _last_position(request: Request) -> Position | None:
+    if not (last_id := request.headers.get("last-event-id")):
+        return None
+    if match := re.fullmatch(r"([0-9]{1,15}):([0-9]{1,15})", last_id):
+        return Position(int(match[1]), int(match[2]))
+    raise SessionwireError("invalid", "Last-Event-ID must be an id from this stream: SEQ:AT.")
+
+
+@cache
+def _integer_fields(query: type[Query]) -> set[str]:
+    return {
+        field.encode_name
+        for field in msgspec.structs.fields(query)
+        if isinstance(msgspec.inspect.type_info(field.type), msgspec.inspect.IntType)
+    }

@@ -17,10 +17,10 @@ from sessionwire.runtime.jobs.waiters import Waiters
 
 from ..access import check_access
 from ..accounts import SMALL_BYTES
+from ..messages import session_id
 from .batch import Batch
 from .events import EventStream
 from .exchange import Exchange
-from .params import session_id
 from .responses import HEADERS, json_response
 
 
@@ -152,9 +152,8 @@ class _TranslatedStream(EventStream):
         else:
             text = _appended_text(decoded)
             self._growth += _decoded_size(messages) if text is None else text
-        if chunks := b"".join(
-            [translator.translate(m) for m in decoded if not translator.finished]
-        ):
+        translated = [translator.translate(m) for m in decoded if not translator.finished]
+        if chunks := b"".join(translated):
             self._put(chunks)
         if translator.finished:  # Ending has to wait, since the outbox is in the middle of a flush.
             asyncio.get_running_loop().call_soon(self.end)

@@ -22,8 +22,7 @@ from ..access import query_request, read_request, run_cross_session
 from ..accounts import SMALL_BYTES, Account, Client
 from ..authentication import check_expiry
 from ..connections import Connections
-from .floods import AUTHENTICATED
-from .params import content_length
+from .floods import AUTHENTICATED, content_length
 
 CHUNK_BYTES = 2**16
 

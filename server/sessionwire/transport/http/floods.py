@@ -14,13 +14,17 @@ from sessionwire.protocol.clock import SystemClock
 from ..accounts import SMALL_BYTES
 from ..rate_limits import TokenBucket
 from ..uvicorn_internals import pipelined_bytes
-from .params import content_length
 
 AUTHENTICATED = "sessionwire.authenticated"  # A key of the ASGI scope.
 
 # How many responses in one iteration of the event loop are a flood, and the longest delay then.
 SUCCESSES, REFUSALS = (32, 0.8), (4, 4.0)
 UNREAD_BODIES_RATE, UNREAD_BODIES_BURST = 10, 50
+
+
+def content_length(request: Request) -> int:
+    declared = request.headers.get("content-length", "")
+    return int(declared) if declared.isdecimal() else 0
 
 
 class FloodGuard:

@@ -159,8 +159,7 @@ async def _get_openapi(exchange: Exchange) -> Response:
 
 
 async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:
-    error = Error(
-        "not_found", f"No route matches {quote(scope['path'])}. See /v1/openapi.json for them."
-    )
+    path = quote(scope["path"])
+    error = Error("not_found", f"No route matches {path}. See /v1/openapi.json for them.")
     app = error_response(error) if scope["type"] == "http" else WebSocketClose()
     await app(scope, receive, send)
