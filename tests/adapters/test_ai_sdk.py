@@ -374,7 +374,7 @@ async def test_the_demos_tool_is_denied_and_not_failed(serve, http, monkeypatch,
     assert (await post(client, await approving(client, approved)))[-1] == FINISH
     session = await server.wire.session("s1")
     assert (await session.history())[-1]["parts"][0]["state"] == state
-    assert (session.component("cart").current is not None) == approved
+    assert ("cart" in session.state) == approved
 
 
 @pytest.mark.parametrize(("messages", "parts"), [(50_001, 1), (1, 10_001)])
