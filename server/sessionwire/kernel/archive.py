@@ -15,8 +15,6 @@ KERNEL_ROW_KINDS = ("job", "op")
 
 
 class ArchiveChanges:
-    __slots__ = ("rows", "wiped")
-
     def __init__(self) -> None:
         self.wiped = False
         self.rows: dict[tuple[str, str], Row | None] = {}  # None marks a deleted row.

@@ -19,7 +19,7 @@ MAX_HOLD_MS = 24 * HOUR
 
 def enqueue(tx: Transaction, event: NewEvent, op_id: str | None) -> None:
     name, data = event
-    handled, replies = tx.workers.handled_anywhere, tx.features.replies
+    handled, replies = tx.registry.handled_anywhere, tx.features.replies
     job = Job(seq=tx.seq, name=name, starts=0, crashes=0)
     if tx.is_user:
         job["by"] = tx.by

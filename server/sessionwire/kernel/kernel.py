@@ -114,7 +114,7 @@ class Kernel:
         """Apply a transaction, with the jobs that its event calls for."""
         if not event:
             lifecycle.start_retention(tx)
-        elif tx.workers.handled_anywhere:
+        elif tx.registry.handled_anywhere:
             jobs.enqueue(tx, event, op_id)
         limit = tx.settings.max_state_memory
         if tx.is_user and self.memory_limit and not tx.ignores_limits:

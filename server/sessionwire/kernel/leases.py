@@ -14,7 +14,7 @@ from sessionwire.settings import HOUR, SECOND
 from . import jobs, lifecycle
 from .feature import NewEvent, Timer
 from .internal_state import InternalState, Job
-from .transaction import Transaction, Workers
+from .transaction import HandlerRegistry, Transaction
 
 SERVER = "server"
 """The author of what the server writes in a handler's place."""
@@ -33,14 +33,14 @@ class Work(NamedTuple):
     """What the handlers are called with, or None if they should no longer be called."""
 
 
-def next_job(internal: InternalState, workers: Workers, steady: int) -> Job | None:
+def next_job(internal: InternalState, registry: HandlerRegistry, steady: int) -> Job | None:
     """The job that this node should start, if only to give it up."""
     for job in () if internal["run"] else internal["jobs"]:
         parked = _parked_run(internal, job)
-        if parked and parked not in workers.parked and "unhandledAt" not in job:
+        if parked and parked not in registry.parked and "unhandledAt" not in job:
             break  # The node on which the handler is parked has until the next lease timer.
         waited = steady - job.get("unhandledAt", steady)
-        if _is_handled(workers, job) or waited >= UNHANDLED_WAITS_MS:
+        if _is_handled(registry, job) or waited >= UNHANDLED_WAITS_MS:
             return job
         if waited < UNHANDLED_BLOCKS_MS:
             break
@@ -49,7 +49,7 @@ def next_job(internal: InternalState, workers: Workers, steady: int) -> Job | No
 
 def start(job: Job, tx: Transaction) -> None:
     internal = tx.internal
-    if job != next_job(internal, tx.workers, tx.steady):
+    if job != next_job(internal, tx.registry, tx.steady):
         return
     if job != internal["jobs"][0]:
         others = [other for other in internal["jobs"] if other != job]
@@ -58,7 +58,7 @@ def start(job: Job, tx: Transaction) -> None:
     tx.set_internal(("runStartedAt",), tx.steady)
     if (target := jobs.target_of(job)) in internal["parked"]:
         tx.delete_internal(("parked", target))
-    is_resumed = _parked_run(internal, job) in tx.workers.parked
+    is_resumed = _parked_run(internal, job) in tx.registry.parked
     tx.features.replies.on_start(tx, target if is_resumed else None)
     tx.set_internal(("jobs", 0, "starts"), job["starts"] + 1)
     jobs.extend_lease(tx)
@@ -69,7 +69,7 @@ def holds(tx: Transaction) -> bool:
 
 
 def check(tx: Transaction) -> None:
-    if tx.run != tx.internal["run"] or tx.run not in tx.workers.runs:
+    if tx.run != tx.internal["run"] or tx.run not in tx.registry.runs:
         raise SessionwireError("conflict", RUN_IS_OVER)
 
 
@@ -137,10 +137,10 @@ def _expire(tx: Transaction) -> NewEvent | None:
     jobs.extend_lease(tx)  # With no run, this commit is what makes a node notice the waiting job.
     for index, job in enumerate(internal["jobs"]):
         is_unclaimed = not (index or run) and _parked_run(internal, job)
-        if (is_unclaimed or not _is_handled(tx.workers, job)) and "unhandledAt" not in job:
+        if (is_unclaimed or not _is_handled(tx.registry, job)) and "unhandledAt" not in job:
             tx.set_internal(("jobs", index, "unhandledAt"), tx.steady)
     could_not_renew = tx.steady < tx.disturbed_at + tx.settings.job_lease
-    if not run or run in tx.workers.runs or could_not_renew:
+    if not run or run in tx.registry.runs or could_not_renew:
         return None
     tx.set_internal(("jobs", 0, "crashes"), internal["jobs"][0]["crashes"] + 1)
     return _interrupt(tx)
@@ -160,8 +160,8 @@ def _drop_first(tx: Transaction) -> None:
         tx.delete_row("job", str(job["seq"]))
 
 
-def _is_handled(workers: Workers, job: Job) -> bool:
-    return (jobs.REPLY if "replyTo" in job else job["name"]) in workers.handled
+def _is_handled(registry: HandlerRegistry, job: Job) -> bool:
+    return (jobs.REPLY if "replyTo" in job else job["name"]) in registry.handled
 
 
 def _parked_run(internal: InternalState, job: Job) -> str:

@@ -14,21 +14,6 @@ TRIMS_PER_TTL = 24
 
 
 class Log:
-    __slots__ = (
-        "_settings",
-        "checkpoint_bytes",
-        "is_checkpoint_requested",
-        "must_checkpoint",
-        "must_purge",
-        "oldest",
-        "pending",
-        "rev",
-        "tail_bytes",
-        "tail_lines",
-        "tail_seconds",
-        "trim_due",
-    )
-
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.pending: list[bytes] = []

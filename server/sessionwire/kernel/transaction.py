@@ -21,7 +21,7 @@ NEVER = 2**62
 
 
 @dataclass(slots=True)
-class Workers:
+class HandlerRegistry:
     """Which handlers exist and which runs are alive. The runtime keeps this up to date."""
 
     handled: set[str] = field(default_factory=set)
@@ -40,7 +40,7 @@ class Environment:
 
     settings: Settings
     features: Features
-    workers: Workers = field(default_factory=Workers)
+    registry: HandlerRegistry = field(default_factory=HandlerRegistry)
 
 
 class TransientRefusal(SessionwireError):
@@ -102,7 +102,7 @@ class Transaction:
     ) -> None:
         self.settings = env.settings
         self.features = env.features
-        self.workers = env.workers
+        self.registry = env.registry
         self.state = state
         self.internal = internal
         self._rows = rows

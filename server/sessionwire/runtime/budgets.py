@@ -157,5 +157,5 @@ def _memory(live: Loadable) -> int:
 def _is_pinned(live: Loadable) -> bool:
     """A session can't be unloaded while a handler runs in it, or is due in it if it is large."""
     internal = live.kernel.session.internal
-    is_running = internal["run"] in live.kernel.env.workers.runs
+    is_running = internal["run"] in live.kernel.env.registry.runs
     return is_running or (bool(internal["jobs"]) and _memory(live) > SMALL_MEMORY)

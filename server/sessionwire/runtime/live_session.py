@@ -17,16 +17,9 @@ from sessionwire.protocol.frames import Position
 from sessionwire.records import Lookup, StoreDamaged, Write
 from sessionwire.storage import Sessions, StoreFailed
 
-from . import erasure
+from . import budgets, erasure
 from .archive import find_absent, read_rows
-from .budgets import (
-    FREE_WRITE_BYTES,
-    READ_SECONDS_PER_BYTE,
-    SCHEDULER,
-    SLOW_REQUEST_SECONDS,
-    WRITE_SECONDS_PER_BYTE,
-    Budget,
-)
+from .budgets import Budget
 from .clock import TimeSlice
 from .failures import damaged, gone, unavailable
 from .loader import Freshness, Loader
@@ -113,7 +106,7 @@ class LiveSession:
                 budget = self._count_toward(request.sub)
             must_wait = must_wait or budget.paused_until > perf_counter()
         elif type(request) is CheckpointRequest and not self._is_in_use():
-            self._count_toward(SCHEDULER)
+            self._count_toward(budgets.SCHEDULER)
         if must_wait or self._phase is UNLOADING or self._decide(request):
             self._queue.append(request)
             self.start_worker()
@@ -148,7 +141,7 @@ class LiveSession:
                 if self._budget:
                     self._budget.charge(self)
             request.cost += (seconds := perf_counter() - began)
-            if seconds > SLOW_REQUEST_SECONDS and request.sub:
+            if seconds > budgets.SLOW_REQUEST_SECONDS and request.sub:
                 node.budgets.of(request.sub).paused_until = began + 2 * seconds
         self._decided.append(request)
         self._has_served = True
@@ -165,11 +158,11 @@ class LiveSession:
         now, incarnation = self._node.clock.now(), self._loader.incarnation
         write = self.kernel.session.next_write(now, steady, incarnation)
         size = len(write.entry or b"") + len(write.checkpoint or b"")
-        if size > FREE_WRITE_BYTES:
+        if size > budgets.FREE_WRITE_BYTES:
             size += sum(len(row.body) for row in write.put_rows)
             ops = [each for each in self._committing if type(each) is OpRequest]
             for op in ops:
-                op.cost += size * WRITE_SECONDS_PER_BYTE / len(ops)
+                op.cost += size * budgets.WRITE_SECONDS_PER_BYTE / len(ops)
         return write
 
     def on_commit(self, write: Write) -> None:
@@ -260,7 +253,7 @@ class LiveSession:
         elif not self._queue:
             return False
         elif not self._let_others_pass():
-            await asyncio.sleep(SLOW_REQUEST_SECONDS / 2)
+            await asyncio.sleep(budgets.SLOW_REQUEST_SECONDS / 2)
         else:
             return await self._serve_first(self._node.store)
         return True
@@ -304,7 +297,7 @@ class LiveSession:
                 request.caller.answer(request, damaged(damage))
             return
         self.kernel.rows[lookup] = rows
-        request.cost += sum(len(row.body) for row in rows) * READ_SECONDS_PER_BYTE
+        request.cost += sum(len(row.body) for row in rows) * budgets.READ_SECONDS_PER_BYTE
         if not (rows or lookup in absent) and lookup == request.new_row(lookup.kind, features):
             # Check the queued ops' ids now. With a read between them, each would commit alone.
             keys = [

@@ -28,8 +28,6 @@ class Freshness(IntEnum):
 
 
 class Loader:
-    __slots__ = ("_kernel", "_node", "_subscribers", "freshness", "incarnation")
-
     def __init__(self, node: Node, kernel: Kernel, subscribers: Subscribers) -> None:
         self._node, self._kernel, self._subscribers = node, kernel, subscribers
         self.freshness = Freshness.BEHIND

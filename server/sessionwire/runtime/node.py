@@ -26,7 +26,7 @@ class Node:
         self.node_id = secrets.token_urlsafe(6)
         self.store = store
         self.env = env
-        self.settings, self.features, self.workers = env.settings, env.features, env.workers
+        self.settings, self.features, self.registry = env.settings, env.features, env.registry
         self.clock = clock
         self.hooks = hooks
         self.metrics = Metrics()

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Raw, Struct, json
 
-from sessionwire.kernel.transaction import Workers
+from sessionwire.kernel.transaction import HandlerRegistry
 from sessionwire.protocol.clock import Clock
 from sessionwire.records import StoreDamaged
 from sessionwire.storage import Notifications, StoreFailed
@@ -55,11 +55,11 @@ class Peers:
         notifications: Notifications,
         node_id: str,
         clock: Clock,
-        workers: Workers,
+        registry: HandlerRegistry,
         on_member: Callable[[str, str, Member | None], None],
     ) -> None:
         self._notifications, self._node_id, self._clock = notifications, node_id, clock
-        self._workers, self._on_member = workers, on_member
+        self._registry, self._on_member = registry, on_member
         self._own = _Peer()
         self._others: dict[str, _Peer] = {}
         self._changes: dict[MemberKey, Member | None] = {}
@@ -114,11 +114,11 @@ class Peers:
             if member:
                 peer.members[key] = member
         elsewhere = (other.handled for other in self._others.values())
-        self._workers.handled_anywhere = self._workers.handled.union(*elsewhere)
+        self._registry.handled_anywhere = self._registry.handled.union(*elsewhere)
 
     def _heartbeat(self) -> None:
         self._next_heartbeat = self._clock.call_later(HEARTBEAT_SECONDS, self._heartbeat)
-        if self._own.members or self._workers.handled or self._wants_full_from:
+        if self._own.members or self._registry.handled or self._wants_full_from:
             self._due.set()
         for node, peer in list(self._others.items()):
             peer.missed_heartbeats += 1
@@ -134,7 +134,7 @@ class Peers:
         own, is_full, wanted = self._own, self._owes_full, self._wants_full_from
         own.number += 1
         changes = own.members if is_full else self._changes
-        update = _Update(own.number, is_full, list(changes.items()), wanted, self._workers.handled)
+        update = _Update(own.number, is_full, list(changes.items()), wanted, self._registry.handled)
         self._changes, self._wants_full_from, self._owes_full = {}, set(), False
         try:
             await self._notifications.publish(json.encode(update), self._node_id)

@@ -4,7 +4,7 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from sessionwire.kernel.access import Identity
-from sessionwire.kernel.transaction import Workers
+from sessionwire.kernel.transaction import HandlerRegistry
 from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.storage import Notifications
@@ -15,11 +15,11 @@ from .peers import Member, Peers
 
 class Presences:
     def __init__(
-        self, notifications: Notifications, node: str, clock: Clock, workers: Workers
+        self, notifications: Notifications, node: str, clock: Clock, registry: HandlerRegistry
     ) -> None:
         self._members: dict[str, dict[str, Member]] = {}
         self._sinks: dict[str, dict[str, Sink]] = {}  # Those of the members on this node.
-        self.peers = Peers(notifications, node, clock, workers, self._update)
+        self.peers = Peers(notifications, node, clock, registry, self._update)
 
     def set(self, session: str, connection: str, who: Identity, data: Raw, outbox: Sink) -> None:
         member = Member(who.sub, who.role, data)

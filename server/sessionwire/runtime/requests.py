@@ -277,8 +277,6 @@ class CheckpointRequest(Request):
 class AwaitableCaller:
     """A caller for one request, whose answer can be awaited."""
 
-    __slots__ = ("future",)
-
     def __init__(self) -> None:
         self.future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
 

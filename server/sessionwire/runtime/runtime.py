@@ -33,7 +33,7 @@ class Runtime(Node):
         self._time = SharedTime(store, clock)
         self._scheduler = Scheduler(self, self._time, self._live, self.submit)
         self.flusher = Flusher()
-        self.presences = Presences(store.notifications, self.node_id, clock, env.workers)
+        self.presences = Presences(store.notifications, self.node_id, clock, env.registry)
         self.revocations = Revocations(store, self.node_id, self._time)
         self.metrics.sessions_loaded.set_function(lambda: len(self._live))
 

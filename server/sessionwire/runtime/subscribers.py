@@ -19,8 +19,6 @@ class Subscriber(Protocol):
 
 
 class Subscribers:
-    __slots__ = ("_session", "position", "sinks")
-
     def __init__(self, session: str) -> None:
         self._session = session
         self.sinks: dict[Subscriber, Sink] = {}

@@ -17,7 +17,7 @@ from sessionwire.features.forms.registration import registered_form
 from sessionwire.features.workflows.greeting import register_agent
 from sessionwire.kernel.access import check_subject
 from sessionwire.kernel.lifecycle import TIMEOUT_EVENT
-from sessionwire.kernel.transaction import Environment, Workers
+from sessionwire.kernel.transaction import Environment, HandlerRegistry
 from sessionwire.protocol.clock import Clock, SystemClock
 from sessionwire.protocol.encoding import check_session_id
 from sessionwire.protocol.errors import quote
@@ -90,8 +90,8 @@ class Sessionwire:
         self._is_open = open
         self._clock = clock or SystemClock()
         self._node_clock = NodeClock(self._clock)
-        self._features, self._workers = built_in_features(), Workers()
-        self._handlers = Handlers(self._workers, loaded.max_running_jobs)
+        self._features, self._registry = built_in_features(), HandlerRegistry()
+        self._handlers = Handlers(self._registry, loaded.max_running_jobs)
         self._hooks = Hooks()
         self._routes: list[AddedRoute] = []
         self._running: _Parts | None = None
@@ -104,7 +104,7 @@ class Sessionwire:
         """The server runs inside this block. An app that mounts it takes this as its lifespan."""
         if self._running:
             raise RuntimeError("This server is running already. Enter its lifespan only once.")
-        env = Environment(self._settings, self._features, self._workers)
+        env = Environment(self._settings, self._features, self._registry)
         runtime = Runtime(self._store, env, self._node_clock, self._hooks)
         connections = Connections(runtime, Authenticator(runtime, self._auth))
         sessions = LocalSessions(runtime)

@@ -14,7 +14,7 @@ from anyio import CapacityLimiter, to_thread
 from sessionwire.kernel.access import is_trusted
 from sessionwire.kernel.internal_state import Job
 from sessionwire.kernel.jobs import REPLY
-from sessionwire.kernel.transaction import Workers
+from sessionwire.kernel.transaction import HandlerRegistry
 from sessionwire.logs import logger
 from sessionwire.runtime.hooks import Proposal
 from sessionwire.session import blocking
@@ -42,8 +42,8 @@ def check_callable(function: Callable[..., object], *parameters: str) -> None:
 
 
 class Handlers:
-    def __init__(self, workers: Workers, threads_per_user: int) -> None:
-        self._workers = workers
+    def __init__(self, registry: HandlerRegistry, threads_per_user: int) -> None:
+        self._registry = registry
         self._reply: Handler | None = None
         self._by_event: dict[str, list[Handler]] = {}
         self.threads = Threads(threads_per_user)
@@ -63,8 +63,8 @@ class Handlers:
         self._register(event)
 
     def _register(self, name: str) -> None:
-        self._workers.handled.add(name)
-        self._workers.handled_anywhere.add(name)
+        self._registry.handled.add(name)
+        self._registry.handled_anywhere.add(name)
 
     def hook_in_thread(self, hook: Callable[..., object], op: Proposal) -> Awaitable[object]:
         return self._hook_threads.run(None if is_trusted(op.who) else op.who.sub, hook, op)

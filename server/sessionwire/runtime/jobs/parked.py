@@ -48,9 +48,9 @@ class ParkedHandlers:
             return parking.is_parked(run, target, tx.internal)
 
         call.hold_requests(partial(self._submit, parking.ask_for_lease, session, run, target))
-        runtime.workers.parked.add(run)
+        runtime.registry.parked.add(run)
         if not await apply_rule(runtime, session, run, partial(parking.park, target), is_parked):
-            runtime.workers.parked.discard(run)
+            runtime.registry.parked.discard(run)
             call.resume_as(run)
             return False
         self._sessions.setdefault(session, {})[target] = _Entry(run, call)
@@ -103,7 +103,7 @@ class ParkedHandlers:
         entry = self._sessions[session].pop(target)
         if not self._sessions[session]:
             del self._sessions[session]
-        self._runtime.workers.parked.discard(entry.run)
+        self._runtime.registry.parked.discard(entry.run)
         return entry
 
     def _submit(

@@ -76,7 +76,7 @@ class Runner:
         self._runtime.draining = True
         self._runtime.on_update = None
         # This refuses the handlers' last writes, which would end their replies for good.
-        self._runtime.workers.runs.clear()
+        self._runtime.registry.runs.clear()
         self.waiters.stop()
         self._parked.stop()
         runs = dict(self._runs)
@@ -101,7 +101,7 @@ class Runner:
                 run.should_check.set()
         self._parked.update(session, run.job if run else None)
         if internal["jobs"] and (
-            job := leases.next_job(internal, runtime.workers, runtime.clock.steady())
+            job := leases.next_job(internal, runtime.registry, runtime.clock.steady())
         ):
             self._ready[id] = job.copy()
             self._start_if_admitted(id)
@@ -128,7 +128,7 @@ class Runner:
     async def _work(self, session: str, run: _Run) -> None:
         apply, alive = (
             partial(apply_rule, self._runtime, session, run.id),
-            self._runtime.workers.runs,
+            self._runtime.registry.runs,
         )
         alive.add(run.id)
         try:
