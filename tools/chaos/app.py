@@ -19,6 +19,8 @@ from .planted import PLANTS
 
 if plant := os.environ["CHAOS_PLANT"]:
     PLANTS[plant]()
+# Faults should often find a reply under way. uvicorn takes up to 0.1 s to notice a SIGTERM.
+TOKEN_SECONDS = 0.08 if plant == "no-drain" else 0.02
 
 
 class OffsetClock(SystemClock):
@@ -47,7 +49,7 @@ async def model(history: list[Message]) -> AsyncIterator[str]:
         if word == "fail-midway":
             raise RuntimeError("As asked")
         yield f"{word} "
-        await asyncio.sleep(0.02)  # Faults should often find a reply under way.
+        await asyncio.sleep(TOKEN_SECONDS)
 
 
 async def answer(session: Session, message: Message) -> None:

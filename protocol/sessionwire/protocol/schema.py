@@ -38,9 +38,9 @@ def type_args_by_name(
     message: dict[str, Any], key: str, kinds: Mapping[str, type], ref_template: str
 ) -> dict[str, Any]:
     """Make the type of a message's `args` depend on its `key`. Returns the schemas referred to."""
-    message["properties"][key], message["allOf"] = {"enum": list(kinds)}, []
+    message["properties"][key], message["allOf"] = {"enum": sorted(kinds)}, []
     referred: dict[str, Any] = {}
-    for name, kind in kinds.items():
+    for name, kind in sorted(kinds.items()):
         if issubclass(kind, AppOp):
             args, named = kind.arguments.json_schema(ref_template)
         else:
