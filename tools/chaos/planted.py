@@ -70,5 +70,5 @@ PLANTS: dict[str, Callable[[], object]] = {
     "no-tombstones": patch.object(erasure, "tombstone_writes", AsyncMock(return_value=[])).start,
     "early-scrub": patch.object(jobs, "values_needed_until", lambda d: 0).start,
     "unhandled-dropped": patch.object(leases, "UNHANDLED_WAITS_MS", 0).start,
-    "wall-clock-timers": patch.object(NodeClock, "steady", lambda self: self.now()).start,
+    "wall-clock-timers": patch.object(NodeClock, "steady", lambda self, wall=0: self.now()).start,
 }

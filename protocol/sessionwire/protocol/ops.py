@@ -12,10 +12,19 @@ RowId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)")]
 Object = dict[str, Any]
 
 
+class ArgumentTypes(Protocol):
+    def decode(self, args: Object) -> Object: ...
+
+    def json_schema(self, ref_template: str) -> tuple[Object, Object]:
+        """The schema of `args`, and the named schemas that it refers to."""
+
+
 class Op(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
     name: ClassVar[str]
     role: ClassVar[Role] = "service"
     """The lowest role that may send the op."""
+    arguments: ClassVar[ArgumentTypes | None] = None
+    """Only for an `AppOp`. A built-in op's arguments are its fields."""
 
 
 class MessageAdd(Op):
@@ -318,17 +327,9 @@ OPS: dict[str, type[Op]] = {op.name: op for op in Op.__subclasses__()}
 """The built-in ops."""
 
 
-class ArgumentTypes(Protocol):
-    def decode(self, args: Object) -> Object: ...
-
-    def json_schema(self, ref_template: str) -> tuple[Object, Object]:
-        """The schema of `args`, and the named schemas that it refers to."""
-
-
 class AppOp(Op):
     """The base of the ops that an app defines."""
 
-    arguments: ClassVar[ArgumentTypes]
     sent: Object
     values: Object
     """The arguments as the app's own types."""

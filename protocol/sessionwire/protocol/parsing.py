@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 
 import msgspec
 from msgspec import Struct
@@ -31,12 +31,12 @@ def parse_message(message: Any) -> FromClient:
 
 
 def parse_op(name: str, args: Object, max_depth: int, ops: Mapping[str, type[Op]] = OPS) -> Op:
-    kind = _choose(ops, "op", name)
+    kind = ops.get(name) or _choose(ops, "op", name)
     for key, value in args.items():
         if type(value) is not str:
             check_value(key, value, max_depth)
-    if issubclass(kind, AppOp):
-        return kind(args, kind.arguments.decode(args))
+    if kind.arguments:
+        return cast(type[AppOp], kind)(args, kind.arguments.decode(args))
     return convert(args, kind, name)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from .frames import PROTOCOL_VERSION, FromClient, FromServer
-from .ops import OPS, AppOp, Op
+from .ops import OPS, Op
 from .queries import QUERIES
 from .state import State
 
@@ -41,8 +41,8 @@ def type_args_by_name(
     message["properties"][key], message["allOf"] = {"enum": sorted(kinds)}, []
     referred: dict[str, Any] = {}
     for name, kind in sorted(kinds.items()):
-        if issubclass(kind, AppOp):
-            args, named = kind.arguments.json_schema(ref_template)
+        if arguments := getattr(kind, "arguments", None):
+            args, named = arguments.json_schema(ref_template)
         else:
             [args], named = msgspec.json.schema_components([kind], ref_template=ref_template)
         referred |= named

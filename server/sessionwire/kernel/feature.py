@@ -78,6 +78,10 @@ def _nothing(*_: Any) -> Any:
     return None
 
 
+def _defined(hooks: Iterable[Callable[..., None]]) -> list[Callable[..., None]]:
+    return [hook for hook in hooks if hook is not _nothing]
+
+
 @dataclass(frozen=True, slots=True)
 class Feature(Generic[Tx]):
     name: str
@@ -156,6 +160,9 @@ class Features:
         self.op_rules |= feature.ops
         self.query_rules |= feature.queries
         self.aggregates |= feature.aggregates
+        # Most ops call these, so leave out the features that have none.
+        self.on_interaction = _defined(each.on_interaction for each in self.all)
+        self._summarizers = _defined(each.summarize for each in self.all)
         if feature.replies:
             self.replies = feature.replies
 
@@ -167,6 +174,6 @@ class Features:
 
     def summarize(self, state: State, internal: InternalState) -> Object:
         summary: Object = {"status": state["status"]}
-        for feature in self.all:
-            feature.summarize(summary, state, internal)
+        for summarize in self._summarizers:
+            summarize(summary, state, internal)
         return summary

@@ -79,7 +79,8 @@ class Kernel:
         try:
             if not (resolved := submission.resolve()):
                 return None
-            self.record(tx, _run_rule(tx, *resolved), id, receipt.applied if receipt else None)
+            op, expect = resolved
+            self.record(tx, _run_rule(tx, op, expect), id, receipt.applied if receipt else None)
         except SessionwireError as refusal:
             if receipt and (refused := receipt.refused(refusal, submission.digest)):
                 self.record(self.begin(), None, receipts=refused)
@@ -95,14 +96,10 @@ class Kernel:
     def begin(self, who: Identity | None = None, run: str = "") -> Transaction:
         session, wall = self.session, self._wall
         now = wall if wall > session.at else session.at
-        tx = Transaction(
-            self.env, session.state, session.internal, self.rows, session.seq + 1, now, self._steady
+        seq, steady = session.seq + 1, self._steady
+        return Transaction(
+            self.env, session.state, session.internal, self.rows, seq, now, steady, who, run
         )
-        if who:
-            tx.who, tx.by, tx.is_user = who, who.sub, who.role == "user"
-        if run:
-            tx.run = run
-        return tx
 
     def record(
         self,
@@ -145,12 +142,8 @@ class Kernel:
 def _run_rule(tx: Transaction, op: Op, expect: Expect | None) -> NewEvent | None:
     if tx.run:
         leases.check(tx)
-    for path, value in expect or ():
-        if not same(_value_at(tx, path), value):
-            raise SessionwireError(
-                "conflict",
-                f'"expect": the value at {quote(path)} is not the expected one. Read it again.',
-            )
+    if expect:
+        _check_expect(tx, expect)
     tx.ignores_limits = False
     if event := tx.features.op_rules[type(op)](tx, op):
         if not tx.internal["sensitive"]:
@@ -159,12 +152,16 @@ def _run_rule(tx: Transaction, op: Op, expect: Expect | None) -> NewEvent | None
     return event
 
 
-def _value_at(tx: Transaction, path: Path) -> Any:
-    value = lookup(tx.state, path)
-    for feature in tx.features.all:
-        if value is None:
-            value = feature.read_archived(tx, path)
-    return value
+def _check_expect(tx: Transaction, expect: Expect) -> None:
+    for path, expected in expect:
+        value = lookup(tx.state, path)
+        for feature in tx.features.all:
+            value = feature.read_archived(tx, path) if value is None else value
+        if not same(value, expected):
+            raise SessionwireError(
+                "conflict",
+                f'"expect": the value at {quote(path)} is not the expected one. Read it again.',
+            )
 
 
 def _next_timer(tx: Transaction) -> Timer | None:

@@ -118,6 +118,8 @@ def writer_key(by: str, writer: str) -> str:
 
 def counted(known: list[Any] | None, n: int) -> list[Any]:
     """A writer's receipt after its op `n`."""
+    if known == [n - 1]:  # The usual case.
+        return [n]
     highest, *gaps = known or [0]
     if n > highest + 1:
         gaps.append([highest + 1, n - 1])

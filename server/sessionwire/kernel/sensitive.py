@@ -11,14 +11,10 @@ from .transaction import Transaction
 def detect(tx: Transaction) -> None:
     """Note whether the patch stores a value at a sensitive path, since the log then holds it."""
     for sensitive in tx.settings.sensitive_paths:
-        root, branch = sensitive[0], sensitive[1]
         for step in tx.patch:
             path = step[1]
-            if (
-                path[0] == root
-                and (len(path) == 1 or path[1] == branch)
-                and _stores_at(sensitive, step)
-            ):
+            may_store = path[0] == sensitive[0] and (len(path) == 1 or path[1] == sensitive[1])
+            if may_store and _stores_at(sensitive, step):
                 tx.set_internal(("sensitive",), True)
                 return
 
@@ -39,7 +35,6 @@ def scrub(tx: Transaction, paths: Iterable[tuple[str, ...]]) -> None:
 
 def _stores_at(sensitive: Path, step: Step) -> bool:
     """Whether the step writes at the path, inside it, or above it with a value that reaches it."""
-    for key, wanted in zip(step[1], sensitive, strict=False):
-        if key != wanted:
-            return False
+    if any(key != wanted for key, wanted in zip(step[1], sensitive, strict=False)):
+        return False
     return step[0] != "del" and lookup(step[2], sensitive[len(step[1]) :]) is not None

@@ -35,6 +35,7 @@ EMPTY_STATE_BYTES = 512
 EMPTY_MEMORY = 8 * KIB
 SHARED_SNAPSHOT_BYTES = 64 * KIB
 CLOCK_SKEW_MS = 5000
+TIMED_STEPS = 8  # Timing a shorter patch would cost as much as applying it.
 
 
 def erased_checkpoint(id: str, until: int, receipts: Changes | None = None) -> bytes:
@@ -106,7 +107,8 @@ class Session:
         row_changes = tx.row_changes and self.archive_changes[-1].apply(tx.row_changes)
         # Encode before applying: afterwards the values belong to the state, and can change.
         log.pending.append(encode((receipts, tx.internal_patch, row_changes)))
-        self._keep(receipts)
+        if receipts:
+            self._keep(receipts)
         if event:
             self._apply(tx.patch, tx.seq, tx.now)
         apply(self.internal, tx.internal_patch)
@@ -151,9 +153,10 @@ class Session:
         return encoded
 
     def _apply(self, patch: Patch, seq: int, at: int) -> None:
-        began = perf_counter()
+        began = len(patch) > TIMED_STEPS and perf_counter()
         self.state = apply(self.state, patch)
-        self.log.tail_seconds += perf_counter() - began
+        if began:
+            self.log.tail_seconds += perf_counter() - began
         self.seq, self.at, self._snapshot = seq, at, None
 
     def _keep(self, receipts: Changes) -> None:

@@ -70,25 +70,11 @@ class Transaction:
     becomes part of the state without a copy: record a list or an object in one place only.
     """
 
-    who: Identity | None = None
-    by = ""
-    """The subject that the event names."""
-    is_user = False
-    run = ""
-    """The id of the job's run that this transaction belongs to, if any."""
-    disturbed_at = 0
-    """When this node last had a clock jump or a store outage."""
-
-    wake = NEVER
-    ignores_limits = True
-    """The kernel clears this for an op. A rule sets it if it ends something, which must succeed."""
-    scrubs = False
-    """Whether the commit also drops every earlier stored copy of the session."""
-    clears = False
-    """Whether the session goes back to how it was before its first event."""
-    handler_data: Object | None = None
-    """What the app's handlers get in place of the event's data. No client gets it."""
-    nonce: str | None = None
+    __slots__ = (
+        *("settings", "features", "registry", "state", "internal", "_rows", "seq", "now", "steady"),
+        *("who", "by", "is_user", "run", "disturbed_at", "patch", "internal_patch", "row_changes"),
+        *("wake", "ignores_limits", "scrubs", "clears", "handler_data", "nonce"),
+    )
 
     def __init__(
         self,
@@ -99,19 +85,29 @@ class Transaction:
         seq: int,
         now: int,
         steady: int,
+        who: Identity | None = None,
+        run: str = "",
     ) -> None:
-        self.settings = env.settings
-        self.features = env.features
-        self.registry = env.registry
-        self.state = state
-        self.internal = internal
-        self._rows = rows
+        self.settings, self.features, self.registry = env.settings, env.features, env.registry
+        self.state, self.internal, self._rows = state, internal, rows
         self.seq = seq  # The `seq` that this transaction's event would get.
         self.now = now  # For timestamps. It never goes back within a session.
         self.steady = steady  # For deadlines.
+        self.who = who
+        self.by = who.sub if who else ""  # The subject that the event names.
+        self.is_user = who is not None and who.role == "user"
+        self.run = run  # The id of the job's run that this transaction belongs to, if any.
+        self.disturbed_at = 0  # When this node last had a clock jump or a store outage.
+
         self.patch: list[Step] = []
         self.internal_patch: list[Step] = []
         self.row_changes: list[Sequence[Any]] = []
+        self.wake = NEVER
+        self.ignores_limits = True  # False for an op, unless its rule ends something.
+        self.scrubs = False  # The commit also drops every earlier stored copy of the session.
+        self.clears = False  # The session goes back to how it was before its first event.
+        self.handler_data: Object | None = None  # For the app's handlers, and for no client.
+        self.nonce: str | None = None
 
     # The state
 
@@ -141,8 +137,8 @@ class Transaction:
         self.wake = min(self.wake, deadline)
 
     def report_interaction(self) -> None:
-        for feature in self.features.all:
-            feature.on_interaction(self)
+        for hook in self.features.on_interaction:
+            hook(self)
 
     # The archive
 

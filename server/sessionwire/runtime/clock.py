@@ -26,10 +26,10 @@ class NodeClock:
         self._origin = self.now() - self._elapsed()
         self._latest, self._latest_elapsed = self.now(), self._elapsed()
 
-    def steady(self) -> int:
+    def steady(self, wall: int = 0) -> int:
         """The time for timers. It follows the wall clock forward, and ignores its steps back."""
-        wall, elapsed = self.now(), self._elapsed()
-        lead = self._origin + elapsed - wall
+        wall = wall or self.now()
+        lead = self._origin + int(self.monotonic() * 1000 + 0.5) - wall
         if lead >= STEP_MS:
             return wall + lead
         if lead < 0:

@@ -24,7 +24,7 @@ from .clock import TimeSlice
 from .failures import damaged, gone, unavailable
 from .loader import Freshness, Loader
 from .node import Node
-from .requests import CheckpointRequest, OpRequest, Request, Wait
+from .requests import EXPIRY, CheckpointRequest, OpRequest, Request, Wait
 from .subscribers import Subscribers
 
 logger = logging.getLogger("sessionwire")
@@ -116,17 +116,18 @@ class LiveSession:
     def _decide(self, request: Request) -> Wait | Lookup | None:
         """Returns what the request has to wait for, if anything."""
         node, kernel, clock = self._node, self.kernel, self._node.clock
-        self.used_at = steady = clock.steady()
+        wall = clock.now()
+        self.used_at = steady = clock.steady(wall)
         began = perf_counter()
         try:
-            if not kernel.advance(clock.now(), steady, clock.disturbed_at):
-                return Wait.EXPIRY
+            if not kernel.advance(wall, steady, clock.disturbed_at):
+                return EXPIRY
             if kernel.session.gone_until and not request.outlives_session:
                 raise gone()
             answer = request.decide(kernel, node)
-            if isinstance(answer, Wait):
+            if type(answer) is Wait:
                 return answer
-            request.answer = answer
+            request.answer = answer  # type: ignore[assignment]
         except SessionwireError as refusal:
             request.answer = refusal.with_traceback(None)
         except RowsNeeded as needed:
@@ -176,7 +177,7 @@ class LiveSession:
         if write.checkpoint:
             session.checkpoint_committed()
             self._absent_rows = set()
-        self._deliver(committed)
+        self._deliver_in_order(committed)
         if node.on_update:
             node.on_update(self.kernel.session)
         if self.kernel.session.log.is_checkpoint_worthwhile:
@@ -184,23 +185,24 @@ class LiveSession:
         if self._loader.freshness or self._queue or self._phase is UNLOADING:
             self.start_worker()
 
-    def _deliver(self, committed: Decided) -> None:
+    def _deliver_in_order(self, committed: Decided) -> None:
         """A series of ops goes out as its events, joined once for everyone, and then its acks."""
-        node, subscribers = self._node, self.subscribers
         events: list[bytes] = []
         ops: list[Request] = []
-        for each in (*committed, None):
-            if isinstance(each, bytes):
-                events.append(each)
-            elif type(each) is OpRequest:
+        for each in committed:
+            if type(each) is OpRequest:
                 ops.append(each)
+            elif isinstance(each, bytes):
+                events.append(each)
             else:
-                subscribers.broadcast(events)
-                for op in ops:
-                    op.finish(subscribers, node)
-                if each:
-                    events, ops = [], []
-                    each.finish(subscribers, node)
+                self._deliver(events, [*ops, each])
+                events, ops = [], []
+        self._deliver(events, ops)
+
+    def _deliver(self, events: list[bytes], requests: list[Request]) -> None:
+        self.subscribers.broadcast(events)
+        for request in requests:
+            request.finish(self.subscribers, self._node)
 
     def on_conflict(self) -> None:
         """Another node committed first. Drop what was decided, and queue its requests again."""
@@ -279,7 +281,7 @@ class LiveSession:
             await self._fetch_rows(store, request, wait)
         elif not self._is_committed:
             return False
-        elif wait is Wait.EXPIRY:
+        elif wait is EXPIRY:
             await erasure.expire(self._node, store, self.kernel.session, self._loader.incarnation)
             await self._load(store)
         else:

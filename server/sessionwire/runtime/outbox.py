@@ -56,6 +56,16 @@ def pack(messages: Sequence[bytes], max_bytes: int = MAX_PAYLOAD_BYTES) -> list[
     return [*frames, b",".join(messages[start:])]
 
 
+def _first_frame(messages: list[bytes]) -> tuple[int, int]:
+    """How many of the messages fit in a frame, and their size."""
+    count = size = 0
+    for message in messages:
+        if count and size + count + len(message) > MAX_PAYLOAD_BYTES:
+            break
+        count, size = count + 1, size + len(message)
+    return count, size
+
+
 class _LongAnswer:
     """A long answer, which doesn't count as backlog, and the live messages behind it."""
 
@@ -152,13 +162,19 @@ class Outbox:
     def flush(self) -> None:
         self._scheduled = False
         account = self.account
-        if not account or (self._bytes < UNTIMED_BYTES and not self._long_answers):
-            self._flush()
-            return
-        with account:
-            self._flush()
-            if self.backlog_bytes > SMALL_BACKLOG_BYTES and not self.closed and account.is_behind():
-                self._overflow()
+        if self._bytes < UNTIMED_BYTES and not self._long_answers:  # The usual case.
+            if (head := self._head) and self._socket.writable:
+                self._socket.send(b",".join(head))
+                head.clear()
+                self._frame_bytes, self._bytes = self._bytes, 0
+        elif not account:
+            self._drain()
+        else:
+            with account:
+                self._drain()
+                is_behind = self.backlog_bytes > SMALL_BACKLOG_BYTES and account.is_behind()
+                if is_behind and not self.closed:
+                    self._overflow()
 
     def close(self) -> None:
         """Drop what is still waiting, and take no more."""
@@ -172,15 +188,6 @@ class Outbox:
     def _overflow(self) -> None:
         asyncio.get_running_loop().call_soon(self._on_overflow)
         self.close()
-
-    def _flush(self) -> None:
-        socket, head = self._socket, self._head
-        if self._long_answers or self._bytes + len(head) > MAX_PAYLOAD_BYTES:
-            self._drain()
-        elif head and socket.writable:
-            socket.send(b",".join(head))
-            head.clear()
-            self._frame_bytes, self._bytes = self._bytes, 0
 
     def _drain(self) -> None:
         while self._socket.writable and (self._head or self._long_answers):
@@ -202,13 +209,11 @@ class Outbox:
             self._on_drained()
 
     def _send_head(self) -> None:
-        count = size = 0
-        for message in self._head:
-            if count and size + count + len(message) > MAX_PAYLOAD_BYTES:
-                break
-            count, size = count + 1, size + len(message)
-        self._socket.send(b",".join(self._head[:count]))
-        del self._head[:count]
+        head, count, size = self._head, len(self._head), self._bytes
+        if self._long_answers or size + count > MAX_PAYLOAD_BYTES:
+            count, size = _first_frame(head)
+        self._socket.send(b",".join(head[:count]))
+        del head[:count]
         self._bytes -= size
         self._frame_bytes = size
 

@@ -55,6 +55,9 @@ class Wait(Enum):
     """The session has expired, and has to leave the store."""
 
 
+PREPARATION, EXPIRY = Wait
+
+
 class Caller(Protocol):
     def answer(self, request: "Request", answer: Answer) -> None:
         """Is called exactly once for each request."""
@@ -65,20 +68,16 @@ class SubscribingCaller(Caller, Subscriber, Protocol):
 
 
 class Request:
+    __slots__ = ("answer", "caller", "cost", "id", "session", "sub", "weight")
     outlives_session: ClassVar[bool] = False
     """Whether it is decided even in a session that was erased."""
-    answer: Answer = None
-    sub = ""
-    """The user or viewer whose limits it counts toward, if any."""
-    cost = 0.0
-    """The seconds of the server's time that it has taken."""
-    weight = 0
-    """For the caller's flow control."""
 
     def __init__(self, caller: Caller, session: str, id: str | None = None) -> None:
-        self.caller = caller
-        self.session = session
-        self.id = id
+        self.caller, self.session, self.id = caller, session, id
+        self.answer: Answer = None
+        self.sub = ""  # The user or viewer whose limits it counts toward, if any.
+        self.cost = 0.0  # The seconds of the server's time that it has taken.
+        self.weight = 0  # For the caller's flow control.
 
     def decide(self, kernel: Kernel, node: Node) -> Answer | Wait:
         raise NotImplementedError
@@ -97,9 +96,11 @@ class Request:
 class OpRequest(Request):
     """An op, as the kernel's `Submission`. `run` is set if a handler sent it."""
 
+    __slots__ = (
+        *("who", "run", "may_repeat", "_node"),
+        *("_parsed", "_sent", "_encoded", "_skips_hooks", "_refusal"),
+    )
     id: str
-    may_repeat = True
-    _refusal: SessionwireError | None = None  # From a hook.
 
     def __init__(
         self,
@@ -112,7 +113,9 @@ class OpRequest(Request):
         run: str = "",
     ) -> None:
         self.caller, self.session, self.id = caller, message.session, message.id
-        self.who, self.run = who, run
+        self.sub, self.cost = "", 0.0
+        self.who, self.run, self.may_repeat = who, run, True
+        self._refusal: SessionwireError | None = None  # From a hook.
         self._parsed: tuple[Op, Any] | None = op, message.expect
         self._sent = encoded
         self._encoded = encoded  # With the hooks' changes.
@@ -123,7 +126,7 @@ class OpRequest(Request):
         if ack := kernel.perform(self):
             self._parsed = None  # Its values now belong to the state, which later ops change.
             return ack
-        return Wait.PREPARATION
+        return PREPARATION
 
     def resolve(self) -> tuple[Op, Any] | None:
         if self._refusal:
@@ -213,7 +216,7 @@ class SubscribeRequest(Request):
         if after == head:
             self._messages, self._catch_up = [], None
         elif after and not is_prepared and _may_resume(kernel.session, after):
-            return Wait.PREPARATION
+            return PREPARATION
         elif not (is_prepared and self._catch_up):
             self._messages, self._catch_up, resumed = kernel.session.snapshot(), None, False
         return Ready(self.session, head.seq, head.at, resumed)

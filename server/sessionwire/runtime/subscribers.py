@@ -32,7 +32,7 @@ class Subscribers:
 
     def broadcast(self, events: list[bytes]) -> None:
         """The events are joined once, and every outbox gets the same bytes."""
-        if self.sinks:
+        if self.sinks and events:
             for joined in events if len(events) == 1 else pack(events):
                 for sink in self.sinks.values():
                     sink.put(joined)

@@ -69,7 +69,9 @@ class ParkedHandlers:
     def update(self, session: Session, starting: Job | None) -> None:
         """End or wake the handlers whose wait was stopped, or taken over by another node."""
         id, internal = session.id, session.internal
-        for target, entry in list(self._sessions.get(id, {}).items()):
+        if id not in self._sessions:
+            return
+        for target, entry in list(self._sessions[id].items()):
             if starting and jobs.target_of(starting) == target:
                 continue
             is_parked = parking.is_parked(entry.run, target, internal)

@@ -57,7 +57,9 @@ class Waiters:
     def update(self, session: str, internal: InternalState) -> None:
         if self._idle_waiters and not internal["jobs"] and session in self._idle_waiters:
             self._idle_waiters.pop(session).set()
-        for changed, due in self._reply_waiters.get(session, {}).items():
+        if session not in self._reply_waiters:
+            return
+        for changed, due in self._reply_waiters[session].items():
             if due.isdisjoint(_reply_jobs(internal)):
                 changed.set()
 
