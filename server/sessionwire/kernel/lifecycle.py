@@ -24,6 +24,7 @@ def record_activity(tx: Transaction) -> None:
             tx.set(("metadata", "startedAt"), tx.now)
         if is_idle:
             tx.set(("status",), "active")
+            tx.keeps_summary = False
         for feature in tx.features.all:
             feature.on_wake(tx)
     if active_at != tx.steady:

@@ -60,6 +60,7 @@ class Session:
         self._size = StateSize(EMPTY_STATE_BYTES)
         self._snapshot: list[bytes] | None = None
         self._snapshot_bytes = 0
+        self._summary = b""  # Empty if it may have changed.
 
     @property
     def position(self) -> Position:
@@ -112,6 +113,8 @@ class Session:
         if event:
             self._apply(tx.patch, tx.seq, tx.now)
         apply(self.internal, tx.internal_patch)
+        if not tx.keeps_summary:
+            self._summary = b""
         if tx.wake < self.wake:
             self.wake = tx.wake
         return encoded
@@ -120,7 +123,7 @@ class Session:
         """A copy has no events, so it is committed as a checkpoint with no log."""
         self.seq, self.at = copy.seq, copy.at
         self.state, self.internal = orjson.loads(copy.state), orjson.loads(copy.internal)
-        self._size, self._snapshot = StateSize(len(copy.state)), None
+        self._size, self._snapshot, self._summary = StateSize(len(copy.state)), None, b""
         self.archive_changes[-1].put(copy.archive)
         self.log.purge()
         self.log.pending.append(encode(({}, (), ())))
@@ -172,9 +175,7 @@ class Session:
         if log.pending:
             entry = b"\n".join(log.pending)
             write.entry, write.seq, write.at = encode_record(entry), self.seq, self.at
-            write.summary = encode_record(
-                encode(self._env.features.summarize(self.state, internal))
-            )
+            write.summary = self._summary = self._summary or self._summarize()
             write.active = internal["activeAt"]
             log.count_entry(len(log.pending), len(entry), self.at)
             log.pending.clear()
@@ -193,6 +194,9 @@ class Session:
 
     def checkpoint_committed(self) -> None:
         del self.archive_changes[:-1]
+
+    def _summarize(self) -> bytes:
+        return encode_record(encode(self._env.features.summarize(self.state, self.internal)))
 
     def _add_checkpoint(self, write: Write, now: int) -> None:
         log, changes = self.log, self.archive_changes[-1]
@@ -234,7 +238,7 @@ class Session:
             raise StoreDamaged(f"its log can't be replayed ({type(error).__name__})") from error
         if log.rev != stored.rev:
             raise StoreDamaged(f"its log lacks revision {log.rev + 1}")
-        self.stored_wake, self.wake = stored.wake, 0
+        self.stored_wake, self.wake, self._summary = stored.wake, 0, b""
         return events
 
     def _restore_checkpoint(self, record: bytes) -> None:

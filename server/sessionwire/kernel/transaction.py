@@ -73,7 +73,7 @@ class Transaction:
     __slots__ = (
         *("settings", "features", "registry", "state", "internal", "_rows", "seq", "now", "steady"),
         *("who", "by", "is_user", "run", "disturbed_at", "patch", "internal_patch", "row_changes"),
-        *("wake", "ignores_limits", "scrubs", "clears", "handler_data", "nonce"),
+        *("wake", "ignores_limits", "scrubs", "clears", "keeps_summary", "handler_data", "nonce"),
     )
 
     def __init__(
@@ -106,6 +106,7 @@ class Transaction:
         self.ignores_limits = True  # False for an op, unless its rule ends something.
         self.scrubs = False  # The commit also drops every earlier stored copy of the session.
         self.clears = False  # The session goes back to how it was before its first event.
+        self.keeps_summary = False  # A frequent op sets this, to save building it again.
         self.handler_data: Object | None = None  # For the app's handlers, and for no client.
         self.nonce: str | None = None
 

@@ -94,11 +94,15 @@ class Request:
 
 
 class OpRequest(Request):
-    """An op, as the kernel's `Submission`. `run` is set if a handler sent it."""
+    """An op, as the kernel's `Submission`. `run` is set if a handler sent it.
+
+    Once the op applies, its lists and objects belong to the state. So `encoded` is what a second
+    try reads, and it can be empty only if the op has none.
+    """
 
     __slots__ = (
         *("who", "run", "may_repeat", "_node"),
-        *("_parsed", "_sent", "_encoded", "_skips_hooks", "_refusal"),
+        *("_parsed", "_sent", "_current", "_skips_hooks", "_refusal"),
     )
     id: str
 
@@ -117,8 +121,7 @@ class OpRequest(Request):
         self.who, self.run, self.may_repeat = who, run, True
         self._refusal: SessionwireError | None = None  # From a hook.
         self._parsed: tuple[Op, Any] | None = op, message.expect
-        self._sent = encoded
-        self._encoded = encoded  # With the hooks' changes.
+        self._sent = self._current = encoded or message  # The hooks can change the second.
         self._skips_hooks = skips_hooks
 
     def decide(self, kernel: Kernel, node: Node) -> Answer | Wait:
@@ -133,19 +136,19 @@ class OpRequest(Request):
             raise self._refusal
         node, parsed = self._node, self._parsed
         if not parsed:
-            sent, depth = orjson.loads(self._encoded), node.settings.max_depth
+            sent, depth = _decoded(self._current), node.settings.max_depth
             op = parse_op(sent["op"], sent.get("args", {}), depth, node.features.ops)
             parsed = op, sent.get("expect")
         is_hooked = node.hooks.registered and node.hooks.of(parsed[0].name)
         return None if is_hooked and not self._skips_hooks else parsed
 
     def digest(self) -> str:
-        sent = orjson.loads(self._sent)
+        sent = _decoded(self._sent)
         content = sent["op"], sent.get("args", {}), sent.get("expect")
         return f"{crc32(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)):x}"
 
     async def prepare(self, kernel: Kernel, node: Node, store: Sessions) -> None:
-        sent = orjson.loads(self._encoded)
+        sent = _decoded(self._current)
         args = sent.get("args", {})
         proposal = Proposal(self.session, sent["op"], args, self.who, kernel.session.state)
         try:
@@ -153,7 +156,7 @@ class OpRequest(Request):
         except SessionwireError as refusal:
             self._refusal = refusal
         else:
-            self._encoded, self._parsed = encode(sent | {"args": Raw(args)}), None
+            self._current, self._parsed = encode(sent | {"args": Raw(args)}), None
         self._skips_hooks = True
 
     def new_row(self, kind: str, features: Features) -> RowKey | None:
@@ -169,6 +172,10 @@ class OpRequest(Request):
         else:
             node.metrics.ops["refused"] += 1
         self.caller.answer(self, answer)
+
+
+def _decoded(message: bytes | SendOp) -> Any:
+    return orjson.loads(message if type(message) is bytes else encode(message))
 
 
 class QueryRequest(Request):

@@ -50,6 +50,7 @@ def append(tx: Transaction, op: ops.MessageAppend) -> NewEvent | None:
         raise transcript.too_large(tx, size)
     tx.set_internal(("sizes", message_id), size)
     tx.add(path, op.text)
+    tx.keeps_summary = True
     return "message-appended", {"messageId": message_id}
 
 

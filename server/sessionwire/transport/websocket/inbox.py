@@ -19,7 +19,7 @@ from sessionwire.protocol.frames import ClientMessage, FromClient, Pong
 from sessionwire.runtime import Outbox, Runtime
 from sessionwire.runtime.clock import SLICE_SECONDS
 
-from ..accounts import MAX_IN_FLIGHT, SMALL_BYTES, Account, Client
+from ..accounts import MAX_IN_FLIGHT, OP_WEIGHT, SMALL_BYTES, Account, Client
 from ..messages import FlatOp, Frame, decode_frame, decode_hello, decode_json, typed
 
 encode = Encoder().encode
@@ -99,8 +99,10 @@ class Inbox:
             return
         if is_first:
             del messages[0]  # The hello, which was dispatched already.
+        # A small flat op is within every limit and can't change, so nothing needs its bytes.
+        is_small = len(frame) <= min(OP_WEIGHT * len(messages), self._settings.max_op_bytes)
         for message in messages:
-            encoded = encode(message)
+            encoded = b"" if is_small and type(message) is FlatOp else encode(message)
             self._messages.append((message, encoded))
             self._bytes += len(encoded)
 
@@ -196,6 +198,8 @@ class Inbox:
         queue, newest = self._messages, []
         while queue and type(queue[-1][0]) is not _Undecoded:
             message, encoded = queue.pop()
+            if not encoded:
+                self._bytes += len(encoded := encode(message))
             newest.append((_Undecoded(*_type_and_session(message)), encoded))
         queue.extend(reversed(newest))
 

@@ -106,6 +106,7 @@ def _set_alone(record: FormRecord, schema: Schema, field: str, value: Any) -> Ne
     completed = progress["completedFields"]
     is_complete = answer is not None and error is None
     if is_complete == (field in completed):
+        tx.keeps_summary = True
         return _progress_event(form_id, field, progress["completion"])
     if is_complete:
         tx.add(("forms", form_id, "progress", "completedFields"), field)
