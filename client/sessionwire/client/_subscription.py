@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
@@ -64,6 +65,12 @@ class Subscription:
     def query(self, name: str, args: Args) -> asyncio.Future[Any]:
         message = self._message("query", name, args)
         return self._request(self._ids.query_id(), message)
+
+    def start_ticks(self, flush: Callable[[], None]) -> bool:
+        return False  # A stream joins the text that gathers during each round trip.
+
+    def stop_ticks(self, flush: Callable[[], None]) -> None:
+        pass
 
     def set_presence(self, data: Any) -> None:
         self._check_open()

@@ -44,6 +44,11 @@ class Backend(Protocol):
 
     def set_presence(self, data: Any) -> None: ...
 
+    def start_ticks(self, flush: Callable[[], None]) -> bool:
+        """Call `flush` on every tick and before any other request, if this backend has ticks."""
+
+    def stop_ticks(self, flush: Callable[[], None]) -> None: ...
+
 
 def start(loop: AbstractEventLoop, request: Callable[..., Awaitable[T]], *args: Any) -> Pending[T]:
     """Make a request now, so that requests keep their order however late they are awaited.

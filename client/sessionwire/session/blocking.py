@@ -37,8 +37,6 @@ class Stream(Proxy[AsyncStream]):
 
     id: str = forwarded("id")
     status: StreamStatus = forwarded("status")
-    append = awaited(AsyncStream.append)
-    reason = awaited(AsyncStream.reason)
     tool = awaited(AsyncStream.tool)
     tool_result = awaited(AsyncStream.tool_result)
     part = awaited(AsyncStream.part)
@@ -57,6 +55,16 @@ class Stream(Proxy[AsyncStream]):
     @metadata.setter
     def metadata(self, metadata: Object) -> None:
         self._target.metadata = metadata
+
+    def append(self, text: str) -> None:
+        """Add to the answer. This waits for room to queue the text, not for its commit."""
+        if not self._target._buffer("text", text):
+            self._call(lambda: self._target.append(text))
+
+    def reason(self, text: str) -> None:
+        """Like `append`, for the model's reasoning."""
+        if not self._target._buffer("reasoning", text):
+            self._call(lambda: self._target.reason(text))
 
     def __enter__(self) -> Self:
         call(self._loop, self._enter)

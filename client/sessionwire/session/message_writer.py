@@ -1,6 +1,6 @@
 """Sends an open message's writes in order, one op at a time, joining the text queued meanwhile.
 
-Every token comes through here, so it runs on callbacks: a token costs no task and no timer.
+It runs on callbacks, so that a write costs no task and no timer.
 """
 
 from asyncio import Future
@@ -59,6 +59,13 @@ class MessageWriter:
 
     def is_idle(self) -> bool:
         return not self._busy
+
+    def is_held(self) -> bool:
+        return bool(self._holds)
+
+    def room(self) -> int:
+        """How many more characters may be queued."""
+        return self._op_length - self._queued_length
 
     def has_room(self) -> bool:
         return self._queued_length <= self._op_length

@@ -1,7 +1,8 @@
 """An assistant's message that is written bit by bit, for the length of an `async with` block."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Literal, Self
 
@@ -66,6 +67,11 @@ class Stream:
         self._approvals: set[str] = set()
         self._inherited = list(inherited_parts)
         self._describe_failure = describe_failure
+        self._part_ids: set[str] = set()
+        # Text waits here for the backend's next tick. Any thread may add to it.
+        self._buffers: dict[str, deque[str]] = {"reasoning": deque(), "text": deque()}
+        self._buffered_type: str | None = None
+        self._buffer_room = 0
 
     def __repr__(self) -> str:
         return f"<Stream in {self._replica.session}, {self._status}>"
@@ -79,12 +85,12 @@ class Stream:
 
     async def append(self, text: str) -> None:
         """Add to the answer. This waits for room to queue the text, not for its commit."""
-        if not self._write("text", text):
+        if not (self._buffer("text", text) or self._write("text", text)):
             await self._until(self._writer.has_room)
 
     async def reason(self, text: str) -> None:
         """Like `append`, for the model's reasoning."""
-        if not self._write("reasoning", text):
+        if not (self._buffer("reasoning", text) or self._write("reasoning", text)):
             await self._until(self._writer.has_room)
 
     async def tool(
@@ -106,12 +112,14 @@ class Stream:
         self._check_open()
         pending = PartWrite({"id": new_id(), **part}, awaited=True)
         part_id: str = pending.part["id"]
-        if all(part_id != known["id"] for known in self._parts()):
-            self._tail_type = None
+        self._flush()
+        if not isinstance(part_id, str) or part_id not in self._part_ids:
+            self._tail_type = self._buffered_type = None
         self._writer.add_part(pending)
         await self._until(lambda: pending.answered)
         if pending.refusal:
             raise pending.refusal
+        self._part_ids.add(part_id)
         if part.get("state") == "awaiting":
             self._approvals.add(part_id)
         else:
@@ -126,6 +134,7 @@ class Stream:
             return self._part(part_id).get("state") != "awaiting"
 
         if not answered():
+            self._stop_buffering()
             self._writer.hold()
             try:
                 await self._until(answered)
@@ -136,20 +145,47 @@ class Stream:
         self._approvals.discard(part_id)
         return self._part(part_id).get("response")
 
+    def _buffer(self, type: str, text: str) -> bool:
+        """The path of nearly every token. Returns False if the text has to go through `_write`."""
+        if type != self._buffered_type or text.__class__ is not str or self._buffer_room <= 0:
+            return False
+        self._buffer_room -= len(text) + 1
+        self._buffers[type].append(text)
+        return True
+
+    def _flush(self) -> None:
+        for type, pieces in self._buffers.items():
+            if pieces:
+                self._queue(type, "".join([pieces.popleft() for _ in range(len(pieces))]))
+        self._buffer_room = self._writer.room()
+
+    def _stop_buffering(self) -> None:
+        self._buffered_type = None
+        self._backend.stop_ticks(self._flush)
+        self._flush()
+
     def _write(self, type: str, text: str) -> bool:
-        """Queue the text, and say whether there is room for more."""
+        """Send the text at once, buffer what follows, and say whether there is room for more."""
         self._check_open()
         if not isinstance(text, str):
             raise TypeError(f"A stream takes text, not {text.__class__.__name__}")
+        self._flush()
+        self._queue(type, text)
+        self._buffer_room = self._writer.room()
+        if text and not self._writer.is_held() and self._backend.start_ticks(self._flush):
+            self._buffered_type = type
+        return self._writer.has_room()
+
+    def _queue(self, type: str, text: str) -> None:
         if self._high_surrogates or not text.isascii():
             text = self._join_surrogates(type, text)
         if text:
             if type != self._tail_type:
                 self._tail_type, self._tail_id = type, new_id()
                 part = {"id": self._tail_id, "type": type, "text": ""}
+                self._part_ids.add(self._tail_id)
                 self._writer.add_part(PartWrite(part, awaited=False))
             self._writer.add_text(self._tail_id, text)
-        return self._writer.has_room()
 
     def _join_surrogates(self, type: str, text: str) -> str:
         """A model's tokens may split an emoji into its UTF-16 halves, which JSON can't carry."""
@@ -183,7 +219,8 @@ class Stream:
         return message.get("parts", []) if message else []
 
     def _part(self, part_id: str) -> Part:
-        for part in self._parts():
+        newest_first: Iterator[Part] = reversed(self._parts())
+        for part in newest_first:
             if part["id"] == part_id:
                 return part
         raise SessionwireError("not_found", f"This stream has no part {quote(part_id)}.")
@@ -206,6 +243,7 @@ class Stream:
     def _halt(self, refusal: SessionwireError | None) -> None:
         self._halted, self._refusal = True, self._refusal or refusal
         self._writer.close()
+        self._stop_buffering()
         if self._phase == "open":
             self._cancelled_body = self._task.cancel()
 
@@ -254,6 +292,7 @@ class Stream:
                 return False
             raise
         if shown := self._parts():
+            self._part_ids = {part["id"] for part in shown}
             self._tail_type, self._tail_id = shown[-1]["type"], shown[-1]["id"]
         return True
 
@@ -273,6 +312,7 @@ class Stream:
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         self._phase = "ending"
+        self._stop_buffering()
         try:
             if self._cancelled_body:
                 error = await self._undo_cancellation(error)

@@ -21,6 +21,7 @@ from .requests import Request
 from .revocations import Revocations
 from .scheduler import Scheduler
 from .subscribers import Subscriber
+from .ticker import Ticker
 
 logger = logging.getLogger("sessionwire")
 
@@ -33,6 +34,7 @@ class Runtime(Node):
         self._time = SharedTime(store, clock)
         self._scheduler = Scheduler(self, self._time, self._live, self.submit)
         self.flusher = Flusher()
+        self.ticker = Ticker()
         self.presences = Presences(store.notifications, self.node_id, clock, env.registry)
         self.revocations = Revocations(store, self.node_id, self._time)
         self.metrics.sessions_loaded.set_function(lambda: len(self._live))

@@ -57,6 +57,7 @@ class LocalBackend:
         self._writer = secrets.token_urlsafe(9)
         self._numbers = count(1)
         self._waiting: dict[str | None, Waiting] = {}
+        self._flushes: dict[Callable[[], None], None] = {}
         self._paused = False
         self._on_held: Callable[[], None] | None = None
         self._present = False
@@ -84,6 +85,8 @@ class LocalBackend:
 
     def op(self, name: str, args: Args, expect: Expect | None) -> asyncio.Future[Ack]:
         self._check_usable()
+        if name != "message.append":
+            self._flush_streams()
         depth, ops = self.limits.depth, self._runtime.features.ops
         copies = {k: v if type(v) is str else _copy(k, v, depth) for k, v in args.items()}
         message = SendOp(self._session, "", name, copies)
@@ -111,6 +114,7 @@ class LocalBackend:
 
     def query(self, name: str, args: Args) -> asyncio.Future[Any]:
         self._check_usable()
+        self._flush_streams()
         values = {key: _copy(key, value, 1) for key, value in args.items()}
         query = parse_query(name, values, self._runtime.features.queries)
         id = secrets.token_urlsafe(9)
@@ -123,6 +127,20 @@ class LocalBackend:
         encoded = encoding.encode_presence(data, self.limits)
         self._present = True
         self._runtime.presences.set(self._session, self._writer, SERVER, encoded, self)
+
+    def start_ticks(self, flush: Callable[[], None]) -> bool:
+        self._flushes[flush] = None
+        self._runtime.ticker.add(flush)
+        return True
+
+    def stop_ticks(self, flush: Callable[[], None]) -> None:
+        self._flushes.pop(flush, None)
+        self._runtime.ticker.remove(flush)
+
+    def _flush_streams(self) -> None:
+        """So that a request doesn't overtake the text that was appended before it."""
+        for flush in list(self._flushes):
+            flush()
 
     def _check_usable(self) -> None:
         if self.closed:
