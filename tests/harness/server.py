@@ -20,10 +20,18 @@ def make_token(sub="backend", role="service", sessions=("*",), secret=SECRET, **
     return jwt.encode({k: v for k, v in claims.items() if v is not None}, secret)
 
 
+def observed(app):
+    async def middleware(scope, receive, send):
+        await app(scope, receive, lambda message: send(message))
+
+    return middleware
+
+
 class Server:
     """A server in the test's own event loop, on a real port and a real store.
 
-    `path` is "native", as under `sessionwire serve`, or "asgi", as inside another app.
+    `path` is "native", as under `sessionwire serve`, "mounted", as inside another app, or "asgi",
+    as behind middleware that sees every message.
     """
 
     def __init__(self, store, *, clock=None, path="native", setup=None, wrap=None, **settings):
@@ -51,7 +59,7 @@ class Server:
         if self.path == "native":
             config = uvicorn_config(self.wire, app, **options)
         else:
-            config = uvicorn.Config(app, **options)
+            config = uvicorn.Config(observed(app) if self.path == "asgi" else app, **options)
         await self._running.enter_async_context(self.wire.lifespan())
         listener = socket.create_server(("127.0.0.1", self.port))
         self.port = listener.getsockname()[1]

@@ -1,6 +1,7 @@
 """The socket over ASGI, which works under any server and inside any app."""
 
 import asyncio
+import inspect
 from collections import deque
 from contextlib import suppress
 from typing import Any, Self
@@ -8,6 +9,7 @@ from typing import Any, Self
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.protocol import OPEN
 from websockets.server import ServerProtocol
 
 from sessionwire.protocol.errors import Close
@@ -17,6 +19,7 @@ from ..accounts import SMALL_BYTES
 from ..connections import Connections
 from ..uvicorn_internals import LINGER_SECONDS, abort_if_stalled, task_owner
 from .connection import Connection
+from .native import NativeSocket
 from .reader import Reader
 
 # Estimates. A send may wait, so it can't be timed.
@@ -49,6 +52,34 @@ class UvicornSocket:
         parser.events_received()
         protocol.conn.parser.close()  # Breaks a reference cycle that holds the compressor.
         protocol.conn, protocol.response = parser, parser.accept(protocol.request)
+
+    def is_unobserved(self, websocket: WebSocket) -> bool:
+        """Whether no middleware would see the socket's messages, so that ASGI can be skipped."""
+        send: Any = websocket._send
+        # Starlette's exception handling wraps `send`, but only looks for HTTP responses.
+        while getattr(send, "__module__", None) == "starlette._exception_handler":
+            send = inspect.getclosurevars(send).nonlocals.get("send")
+        return bool(send == self._protocol.send and websocket._receive == self._protocol.receive)
+
+    async def hand_over(self, connections: Connections, websocket: WebSocket) -> None:
+        """Let a `NativeSocket` serve the accepted socket, and return when that is closed."""
+        protocol, transport = self._protocol, self._transport
+        if transport.is_closing():
+            return
+        server_state: Any = protocol  # It has the server's set of connections.
+        native = NativeSocket(lambda: connections, protocol.config, server_state, OPEN)
+        protocol.stop_keepalive()
+        protocol.connections.discard(protocol)
+        protocol.disconnected = True
+        native.on_lost = (lost := asyncio.Event()).set
+        transport.set_protocol(native)
+        native.connection_made(transport)
+        native.start(websocket)
+        transport.resume_reading()
+        try:
+            await lost.wait()
+        finally:
+            native.abort()
 
     def attach(self, connection: Connection) -> None:
         protocol: Any = self._protocol
@@ -90,7 +121,10 @@ async def serve_socket(connections: Connections, websocket: WebSocket) -> None:
     if uvicorn := UvicornSocket.of_current_task():
         uvicorn.decline_compression()
     await websocket.accept()
-    await AsgiSocket(connections, websocket, uvicorn).run()
+    if uvicorn and uvicorn.is_unobserved(websocket):
+        await uvicorn.hand_over(connections, websocket)
+    else:
+        await AsgiSocket(connections, websocket, uvicorn).run()
 
 
 class AsgiSocket:

@@ -1,4 +1,4 @@
-"""The socket under `sessionwire serve`: a uvicorn protocol class, which saves ASGI's awaits."""
+"""The socket as a protocol on uvicorn's own transport, which saves ASGI's awaits."""
 
 import asyncio
 import logging
@@ -14,7 +14,7 @@ from uvicorn.protocols.utils import get_local_addr, get_remote_addr, is_ssl
 from uvicorn.server import ServerState
 from websockets.frames import BINARY, CONT, TEXT, Frame
 from websockets.http11 import Request, Response
-from websockets.protocol import OPEN
+from websockets.protocol import CONNECTING, OPEN, State
 from websockets.server import ServerProtocol
 
 from sessionwire.protocol.errors import SessionwireError
@@ -35,7 +35,10 @@ _quiet.setLevel(logging.WARNING)
 
 
 class NativeSocket(asyncio.Protocol):
-    """uvicorn makes one for each upgrade request, and replays the request to it."""
+    """Under `sessionwire serve`, uvicorn makes one for each upgrade request, and replays that.
+
+    In another app, one takes over a socket that the app has accepted.
+    """
 
     _transport: asyncio.Transport
 
@@ -44,12 +47,13 @@ class NativeSocket(asyncio.Protocol):
         connections: Callable[[], Connections],
         config: Config,
         server_state: ServerState,
+        state: State = CONNECTING,
         **_: Any,
     ) -> None:
         self._connections = connections()
         self._config = config
         self._open_sockets: set[Any] = server_state.connections
-        self._protocol = ServerProtocol(max_size=MAX_FRAME_BYTES, logger=_quiet)
+        self._protocol = ServerProtocol(state=state, max_size=MAX_FRAME_BYTES, logger=_quiet)
         self._connection: Connection | None = None
         self._reader: Reader | None = None
         self._splitter: FrameSplitter | None = None
@@ -57,6 +61,14 @@ class NativeSocket(asyncio.Protocol):
         self._timer: asyncio.TimerHandle | None = None
         self._is_alive = True
         self.writable = True
+        self.on_lost: Callable[[], None] | None = None
+
+    def start(self, handshake: HTTPConnection) -> None:
+        """Call this once the handshake is complete."""
+        self._connection = Connection(self._connections, self, handshake)
+        self._splitter = FrameSplitter(self._connection.inbox.receive, self._parse)
+        self._reader = Reader(self._transport, self._connection, self._splitter.feed)
+        self._schedule_heartbeat()
 
     # What the connection calls
 
@@ -113,6 +125,11 @@ class NativeSocket(asyncio.Protocol):
             self._connection.disconnected()
             self._reader.release()
             self._connection = self._reader = self._splitter = self._fragments = None
+        if self.on_lost:
+            self.on_lost()
+
+    def retire(self, within: float) -> None:
+        """uvicorn asks this of every connection ahead of a shutdown, which comes soon enough."""
 
     def shutdown(self) -> None:
         if self._connection:
@@ -141,10 +158,7 @@ class NativeSocket(asyncio.Protocol):
         self._protocol.send_response(response)
         self._write_control()
         if response.status_code == 101:
-            self._connection = Connection(self._connections, self, handshake)
-            self._splitter = FrameSplitter(self._connection.inbox.receive, self._parse)
-            self._reader = Reader(self._transport, self._connection, self._splitter.feed)
-            self._schedule_heartbeat()
+            self.start(handshake)
 
     def _respond(self, request: Request, handshake: HTTPConnection) -> Response:
         if request.path.partition("?")[0] != PATH:
