@@ -1,16 +1,19 @@
 """The benchmark runs, and notices a server that cheats. No test here depends on a speed."""
 
+import math
 import subprocess
 import sys
 from dataclasses import replace
+from time import monotonic
 from xml.etree import ElementTree
 
 import pytest
 from msgspec import json, structs
 
-from tools.bench.contenders import CONTENDERS, Sessionwire
-from tools.bench.handlers.reader import Reader, latencies
-from tools.bench.handlers.schedule import Schedule, token
+from tools.bench.answers.apps import APPS
+from tools.bench.answers.model import Schedule, model
+from tools.bench.answers.reader import Reader, timings
+from tools.bench.contenders import BASELINES, CONTENDERS, Sessionwire
 from tools.bench.measurement import Measurement, measure
 from tools.bench.nodes import check_one_order
 from tools.bench.report import chart, table
@@ -35,12 +38,12 @@ def quick(pytestconfig):
 
 
 def test_every_server_and_every_workload_runs(quick, tmp_path):
-    (rows,) = quick("tools.bench", "--store-dir", tmp_path, "--chart", tmp_path / "chart.svg")
+    answers, ops = quick("tools.bench", "--store-dir", tmp_path, "--chart", tmp_path / "chart.svg")
 
-    assert [row[:2] for row in rows] == [
-        *(["chat", server] for server in CONTENDERS),
-        *([workload, "sessionwire"] for workload in ("tokens", "fan-out", "forms")),
-    ]
+    assert [row[:2] for row in answers] == [["3 answers", server] for server in APPS]
+    assert {row[0] for row in ops} == set(WORKLOADS)
+    assert {row[1] for row in ops} == set(CONTENDERS) - {"sessionwire+analysis"}
+    assert ElementTree.parse(tmp_path / "chart.svg").findall("{*}text")[1].text == "3 answers"
     assert [file.name for file in tmp_path.iterdir()] == ["chart.svg"]
 
 
@@ -79,7 +82,7 @@ def test_the_table_and_the_chart_show_medians_with_the_database_counted():
         ("chat", "sessionwire-postgres"): rounds(90, 70, 80, database=20),
     }
 
-    cells = [cell.strip() for cell in table(results).splitlines()[-1].split("|")]
+    cells = [cell.strip() for cell in table(results, BASELINES, "op").splitlines()[-1].split("|")]
     assert cells[3:7] == ["80.0 + 20.0", "20%", "4.00x", "0.50x"]
     _page, *bars = ElementTree.fromstring(chart(results)).findall("{*}rect")
     assert [int(bar.get("width")) for bar in bars] == [49, 390, 195]
@@ -110,39 +113,51 @@ async def test_a_wrong_delivery_voids_the_run(tmp_path, instead):
         await measure(Faulty(), workload, 0, tmp_path)
 
 
-def test_handlers_stream_to_their_tabs(pytestconfig, tmp_path):
-    command = [sys.executable, "-m", "tools.bench.handlers", "--sessions", "3", "--seconds", "1"]
-    output = subprocess.check_output(
-        [*command, "--store-dir", tmp_path], cwd=pytestconfig.rootpath, text=True
-    )
-    assert output.splitlines()[2].split()[:2] == ["|", "3"]
-    assert list(tmp_path.iterdir()) == []
+SCHEDULE = Schedule(start=7, tokens=3, deadline=9)
 
 
 @pytest.fixture
 def tab_that_got(monkeypatch):
-    """Makes a tab from its events: the time of each, and the numbers of its tokens."""
+    """Makes a tab from the frames of one answer: the time of each, and its text."""
 
-    def make(events):
-        tab = Reader(Sessionwire(), "s0")
-        for at, numbers in events.items():
-            monkeypatch.setattr("tools.bench.handlers.reader.monotonic", lambda at=at: at)
-            patch = [["add", ["messages", 1, "content"], "".join(map(token, numbers))]]
-            event = {"type": "event", "name": "message-appended", "patch": patch}
-            tab.received([json.encode([event])])
+    def make(frames):
+        tab = Reader(APPS["plain-fastapi"], "s0")
+        for at, text in frames.items():
+            monkeypatch.setattr("tools.bench.answers.reader.monotonic", lambda at=at: at)
+            tab.received([json.encode(["token", text])])
+        tab.received([json.encode(["end", ""])])
         return tab
 
     return make
 
 
 async def test_a_token_is_timed_from_its_schedule_to_the_later_tab(tab_that_got):
-    tabs = [tab_that_got({7.1: [0, 1], 7.4: [2]}), tab_that_got({7.2: [0], 7.3: [1, 2]})]
-    assert latencies(tabs, Schedule(start=7, tokens=3)) == pytest.approx([0.2, 0.28, 0.36])
+    first = tab_that_got({7.1: " 07000 07020", 7.4: ".07040"})
+    second = tab_that_got({7.2: " 07000", 7.3: " 07020.07040"})
+    assert timings([first, second], [SCHEDULE]) == [(7, 7.2), (7.02, 7.3), (7.04, 7.4)]
+
+
+async def test_a_server_that_is_behind_at_the_deadline_is_cut_short(tab_that_got):
+    assert monotonic() > SCHEDULE.deadline
+    [text] = [token async for token in model([{"content": json.encode(SCHEDULE)}])]
+    assert [at for _, at in timings([tab_that_got({10: text})], [SCHEDULE])] == [
+        10,
+        math.inf,
+        math.inf,
+    ]
 
 
 @pytest.mark.parametrize(
-    "numbers", [[0, 1], [0, 1, 1, 2], [0, 2, 1]], ids=["lost", "doubled", "out of order"]
+    "frames",
+    [
+        {8: " 07000.07040"},
+        {8: " 07000 07020 07020.07040"},
+        {8: " 07020 07000.07040"},
+        {8: " 07000.07020"},
+        {10: " 07000 07020"},
+    ],
+    ids=["lost", "doubled", "out of order", "ended early", "end lost after the deadline"],
 )
-async def test_wrong_text_voids_the_run(tab_that_got, numbers):
+async def test_wrong_text_voids_the_run(tab_that_got, frames):
     with pytest.raises(BenchError, match="didn't get the text"):
-        latencies([tab_that_got({1: numbers})], Schedule(start=0, tokens=3))
+        timings([tab_that_got(frames)], [SCHEDULE])

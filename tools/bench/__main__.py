@@ -7,65 +7,110 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from .answers.apps import APPS, MOST_ANSWERS, PEERS
+from .answers.measurement import measure_answers
 from .cli import new_parser, positive, run
-from .contenders import CHAT_ONLY, CONTENDERS
+from .contenders import BASELINES, CONTENDERS
 from .measurement import Results, measure
 from .report import chart, table
 from .workloads import WORKLOADS
 
+_ANSWERS = "answers"
+_USUAL = *BASELINES, "sessionwire"
+_DEFAULT_SERVERS = {
+    _ANSWERS: tuple(APPS),
+    **dict.fromkeys(WORKLOADS, _USUAL),
+    "chat": (*_USUAL, "sessionwire-mounted", "sessionwire-fastapi", "sessionwire-postgres"),
+}
+# Each server and each workload once, since starting a server is most of a quick run.
+_QUICK_SERVERS = {
+    _ANSWERS: tuple(APPS),
+    "chat": (*BASELINES, "sessionwire-mounted"),
+    "tokens": ("sessionwire",),
+    "fan-out": ("sessionwire-postgres",),
+    "forms": ("sessionwire-fastapi",),
+}
 _QUICK_SECONDS = 0.05
 
 
 def parse_options() -> Namespace:
     # Five seconds hold one checkpoint of each session.
     parser = new_parser("tools.bench", "Measure sessionwire and its peers.", seconds=5)
-    parser.epilog = "Also: python -m tools.bench.{scale,nodes,handlers,abuse,rules,widget}"
-    add = parser.add_argument
-    add("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
-    add("--server", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="default: all")
+    parser.epilog = "Also: python -m tools.bench.{scale,nodes,abuse,rules,widget}"
+    add, workloads = parser.add_argument, list(_DEFAULT_SERVERS)
+    add("--workload", nargs="+", choices=workloads, default=workloads, help="default: all")
+    add("--server", nargs="+", choices=[*(APPS | CONTENDERS)], help="default: by workload")
+    add("--answers", nargs="+", type=positive, help="at once, a run each; default: 40 100 500")
     add("--repeats", type=positive, help="report the medians of this many rounds; default: 3")
-    add("--in-flight", type=positive, help="unacknowledged ops per session, in every workload")
+    add("--in-flight", type=positive, help="unacknowledged ops per session, in all but answers")
     add("--chart", type=Path, metavar="FILE", help="also draw the results, as SVG")
     options = parser.parse_args()
     options.repeats = options.repeats or (1 if options.quick else 3)
-    if not pairings(options):
-        parser.error(f"{', '.join(CHAT_ONLY)} run only the chat workload")
+    options.answers = options.answers or ([3] if options.quick else [40, 100, 500])
+    if options.quick:
+        options.seconds = _QUICK_SECONDS
+    if not (_answer_runs(options) or _op_runs(options)):
+        parser.error("none of these servers runs these workloads")
     if options.chart and (options.chart.is_dir() or not options.chart.parent.is_dir()):
         parser.error(f"--chart: {options.chart} is not a file in an existing directory")
     return options
 
 
-def pairings(options: Namespace) -> list[tuple[str, str]]:
-    pairs = [
-        (workload, server)
-        for workload, server in product(options.workload, options.server)
-        if server not in CHAT_ONLY or workload == "chat"
-    ]
-    if options.quick and "sessionwire" in options.server:  # The peers treat all workloads alike.
-        return [(w, s) for w, s in pairs if w == options.workload[0] or s == "sessionwire"]
-    return pairs
+def _servers(options: Namespace, workload: str) -> list[str]:
+    if workload not in options.workload:
+        return []
+    chosen = options.server or (_QUICK_SERVERS if options.quick else _DEFAULT_SERVERS)[workload]
+    return [name for name in chosen if name in (APPS if workload == _ANSWERS else CONTENDERS)]
+
+
+def _answer_runs(options: Namespace) -> list[tuple[int, str]]:
+    pairs = product(options.answers, _servers(options, _ANSWERS))
+    return [(count, server) for count, server in pairs if count <= MOST_ANSWERS.get(server, count)]
+
+
+def _op_runs(options: Namespace) -> list[tuple[str, str]]:
+    return [(workload, server) for workload in WORKLOADS for server in _servers(options, workload)]
+
+
+def _answers(options: Namespace) -> Results:
+    results: Results = defaultdict(list)
+    # Servers take turns within each round, so that a busy spell doesn't fall on just one.
+    for turn, (count, server) in product(range(options.repeats), _answer_runs(options)):
+        name = f"{count} answers"
+        print(f"[{turn + 1}/{options.repeats}] {name}: {server}", file=sys.stderr)
+        measuring = measure_answers(APPS[server], count, options.seconds, options.store_dir)
+        results[name, server].append(run(f"{server} on {name}", measuring))
+    if results:
+        print(table(results, PEERS, "token"))
+        print("\nThe delay is from when a token was due until the later tab had it.")
+        print("After a > is a lower bound: the server fell behind, and its answers were cut short.")
+        print("Every tab got the whole text of its answers.\n", flush=True)
+    return results
+
+
+def _ops(options: Namespace) -> Results:
+    results: Results = defaultdict(list)
+    rates = {}
+    for turn, (name, server) in product(range(options.repeats), _op_runs(options)):
+        print(f"[{turn + 1}/{options.repeats}] {name}: {server}", file=sys.stderr)
+        workload = WORKLOADS[name].tiny() if options.quick else WORKLOADS[name]
+        if options.in_flight:
+            workload = replace(workload, in_flight=options.in_flight)
+        measuring = measure(CONTENDERS[server], workload, options.seconds, options.store_dir)
+        results[name, server].append(run(f"{server} on {name}", measuring))
+        rates[name] = f"{workload.rate:,} for {name}"
+    if results:
+        print(table(results, BASELINES, "op"))
+        print("\nAfter a + comes PostgreSQL's CPU, which counts in the gains.")
+        print(f"Latency is at a fixed number of ops a second: {', '.join(rates.values())}.")
+        print("Every event reached every client, once and in order.\n")
+    return results
 
 
 def main() -> None:
     options = parse_options()
-    results: Results = defaultdict(list)
-    rates = {}
-    # Servers take turns within each round, so that a busy spell doesn't fall on just one.
-    for turn, (name, server) in product(range(options.repeats), pairings(options)):
-        print(f"[{turn + 1}/{options.repeats}] {name}: {server}", file=sys.stderr)
-        workload, seconds = WORKLOADS[name], options.seconds
-        if options.quick:
-            workload, seconds = workload.tiny(), _QUICK_SECONDS
-        if options.in_flight:
-            workload = replace(workload, in_flight=options.in_flight)
-        measuring = measure(CONTENDERS[server], workload, seconds, options.store_dir)
-        results[name, server].append(run(f"{server} on {name}", measuring))
-        rates[name] = f"{workload.rate:,} for {name}"
-    print(table(results))
-    print("\nAfter a + comes PostgreSQL's CPU, which counts in the gains.")
-    print("Spread is the range of CPU per op over the rounds, as a share of the median.")
-    print(f"Latency is at a fixed number of ops a second: {', '.join(rates.values())}.")
-    print("Every event reached every client, once and in order.")
+    results = _answers(options) | _ops(options)
+    print("Spread is the range of the CPU time over the rounds, as a share of the median.")
     if options.chart:
         options.chart.write_text(chart(results))
 

@@ -36,14 +36,25 @@ class Received(Struct, frozen=True, gc=False):
     """A frame that the protocol wants in return."""
 
 
-class Contender(Protocol):
-    path: str
-    """The path of the server's WebSocket."""
+class Program(Protocol):
     variables: Mapping[str, str]
     database: Database | None
+    prints_url: bool
+    """If not, it is ready once it listens."""
 
     def command(self, store: str) -> list[str]:
-        """Serves on a free loopback port and prints its URL. `store` is a path or a URL."""
+        """Serves on a free loopback port. `store` is a path or a URL."""
+
+
+def uvicorn(module: str) -> list[str]:
+    """The stock command, for the `app` of a module in `servers`."""
+    app = f"tools.bench.servers.{module}:app"
+    return [sys.executable, "-m", "uvicorn", app, "--port", "0", "--log-level", "warning"]
+
+
+class Contender(Program, Protocol):
+    path: str
+    """The path of the server's WebSocket."""
 
     def join(self, session: str) -> bytes:
         """A client's first frame."""
@@ -69,6 +80,7 @@ class Sessionwire:
     """With a durable store, and with tokens required."""
 
     path = "/v1/ws"
+    prints_url = True
 
     def __init__(
         self, *, analysis: bool = False, database: Database = "sqlite", **settings: str
@@ -113,18 +125,18 @@ class Sessionwire:
 
 class InFastAPI(Sessionwire):
     path = "/sync/v1/ws"
+    prints_url = False
+
+    def __init__(self, module: str = "in_fastapi", *, analysis: bool = False) -> None:
+        super().__init__(analysis=analysis)
+        self._module = module
 
     def command(self, store: str) -> list[str]:
-        return [sys.executable, str(_SERVERS / "in_fastapi.py"), store]
+        return ["env", f"SESSIONWIRE_STORE={store}", *uvicorn(self._module)]
 
 
-class WithHandler(InFastAPI):
-    def command(self, store: str) -> list[str]:
-        return [*super().command(store), "--stuck-handler"]
-
-
-_OPEN, _PING, _PONG = b"0", b"2", b"3"
-_CONNECT, _EVENT, _ACK = b"40", b"42", b"43"
+_OPEN, PING, PONG = b"0", b"2", b"3"
+CONNECT, EVENT, _ACK = b"40", b"42", b"43"
 
 
 class _Relayed(Struct, gc=False):
@@ -145,6 +157,7 @@ class SocketIO:
     """Socket.IO 5 over Engine.IO 4, on the WebSocket transport alone."""
 
     path = "/socket.io/?EIO=4&transport=websocket"
+    prints_url = True
     variables: Mapping[str, str] = {}
     database: Database | None = None
 
@@ -155,23 +168,23 @@ class SocketIO:
         return self._command
 
     def join(self, session: str) -> bytes:
-        return _CONNECT + json.encode({"session": session})
+        return CONNECT + json.encode({"session": session})
 
     def encode(self, ops: list[Op]) -> list[bytes]:
         # A packet with a number asks for an ack. The op's own count serves as that number.
-        return [_EVENT + op.id.rpartition(":")[2].encode() + json.encode(("op", op)) for op in ops]
+        return [EVENT + op.id.rpartition(":")[2].encode() + json.encode(("op", op)) for op in ops]
 
     def decode(self, frame: bytes) -> Received:
-        if frame.startswith(_EVENT):
-            return Received(events=[_decode_event(frame[len(_EVENT) :]).op.id])
+        if frame.startswith(EVENT):
+            return Received(events=[_decode_event(frame[len(EVENT) :]).op.id])
         if frame.startswith(_ACK):
             return Received(acks=1)
-        if frame.startswith(_CONNECT):
+        if frame.startswith(CONNECT):
             return Received(joined=True)
         if frame.startswith(_OPEN):
             return Received()
-        if frame == _PING:
-            return Received(reply=_PONG)
+        if frame == PING:
+            return Received(reply=PONG)
         raise BenchError(f"the server answered {frame!r}")
 
 
@@ -179,10 +192,10 @@ CONTENDERS: dict[str, Contender] = {
     "python-socketio": SocketIO(sys.executable, "python_socketio.py"),
     "node-socketio": SocketIO("node", "node_socketio.js"),
     "sessionwire": Sessionwire(),
+    "sessionwire-mounted": InFastAPI(analysis=True),
     "sessionwire-fastapi": InFastAPI(),
     "sessionwire+analysis": Sessionwire(analysis=True),
     "sessionwire-postgres": Sessionwire(database="postgres"),
 }
 
 BASELINES = "python-socketio", "node-socketio"
-CHAT_ONLY = "sessionwire+analysis", "sessionwire-postgres"

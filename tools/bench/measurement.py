@@ -27,6 +27,8 @@ class Measurement:
     p99: float
     server_share: float
     generator_share: float
+    cut_off: float = 0
+    """Ops that the server never got to. With any, the percentiles are lower bounds."""
 
     @property
     def total_cpu_per_op(self) -> float:

@@ -5,18 +5,19 @@ import os
 import re
 import resource
 import sqlite3
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter, process_time
+from time import clock_gettime, perf_counter, process_time
 
 import psutil
 
 from tools.postgres import Postgres
 
-from .contenders import Contender
+from .contenders import Program
 from .websocket import BenchError
 
 _START_SECONDS = 60
@@ -46,6 +47,9 @@ class Server:
 
     def cpu_seconds(self) -> float:
         """User and system time of all its threads."""
+        if sys.platform == "linux":
+            # What clock_getcpuclockid(3) returns. It counts nanoseconds, and psutil 10 ms ticks.
+            return clock_gettime(~self.process.pid << 3 | 2)
         times = self.process.cpu_times()
         return times.user + times.system
 
@@ -95,7 +99,7 @@ def store_bytes(store: str) -> int:
 
 def clean_environment() -> dict[str, str]:
     """Without the shell's own settings, which would silently change what is measured."""
-    return {k: v for k, v in os.environ.items() if not k.startswith("SESSIONWIRE_")}
+    return {k: v for k, v in os.environ.items() if not k.startswith(("SESSIONWIRE_", "UVICORN_"))}
 
 
 def allow_many_sockets() -> int:
@@ -114,7 +118,7 @@ def temporary_store(store_dir: Path) -> Iterator[str]:
 
 
 @asynccontextmanager
-async def running(contender: Contender, store_dir: Path) -> AsyncIterator[Server]:
+async def running(contender: Program, store_dir: Path) -> AsyncIterator[Server]:
     """On an empty store. PostgreSQL has its default settings, fsync among them."""
     if contender.database == "postgres":
         with Postgres() as postgres:
@@ -127,7 +131,7 @@ async def running(contender: Contender, store_dir: Path) -> AsyncIterator[Server
 
 
 @asynccontextmanager
-async def running_on(contender: Contender, store: str) -> AsyncIterator[Server]:
+async def running_on(contender: Program, store: str) -> AsyncIterator[Server]:
     command, env = contender.command(store), clean_environment() | dict(contender.variables)
     try:
         process = await asyncio.create_subprocess_exec(
@@ -137,12 +141,26 @@ async def running_on(contender: Contender, store: str) -> AsyncIterator[Server]:
         raise BenchError(f"{command[0]} is not installed") from None
     try:
         assert process.stdout
-        port = await asyncio.wait_for(_announced_port(process.stdout), _START_SECONDS)
+        async with asyncio.timeout(_START_SECONDS):
+            if contender.prints_url:
+                port = await _announced_port(process.stdout)
+            else:
+                port = await _listening_port(process)
         yield Server(port, psutil.Process(process.pid), store, process)
     finally:
         with suppress(ProcessLookupError):
             process.kill()
         await process.wait()
+
+
+async def _listening_port(process: asyncio.subprocess.Process) -> int:
+    with suppress(psutil.NoSuchProcess):
+        while process.returncode is None:
+            for connection in psutil.Process(process.pid).net_connections("tcp4"):
+                if connection.status == psutil.CONN_LISTEN:
+                    return connection.laddr.port
+            await asyncio.sleep(0.05)
+    raise BenchError("the server ended before it listened")
 
 
 async def _announced_port(output: asyncio.StreamReader) -> int:

@@ -1,14 +1,12 @@
 """The comparison's results, as a table and as an SVG bar chart."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from html import escape
 
-from .contenders import BASELINES
 from .measurement import Measurement, Results
 from .tables import markdown, ms
 
-_COSTS = "CPU µs/op", "spread", *(f"vs {baseline}" for baseline in BASELINES)
-_HEADER = "workload", "server", *_COSTS, "ops/s", "p50 ms", "p99 ms", "server CPU", "generator CPU"
 _WIDTH, _BARS_AT, _LONGEST, _LINE = 640, 170, 390, 20
 # The chart has its own background, since a page's theme can differ from the system's.
 _STYLE = """
@@ -19,10 +17,13 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
   text { fill: #e6edf3 } .page { fill: #0d1117 } .ours { fill: #4493f8 } .peer { fill: #6e7681 }
 }
 """
-_TITLE = "Ops per second of server CPU. Longer is better, and each workload has its own scale."
+_TITLE = "Tokens or ops per second of server CPU. Longer is better, and each panel has its scale."
 
 
-def table(results: Results) -> str:
+def table(results: Results, baselines: Sequence[str], unit: str) -> str:
+    costs = f"CPU µs/{unit}", "spread", *(f"vs {baseline}" for baseline in baselines)
+    speeds = f"{unit}s/s", "p50 ms", "p99 ms"
+    header = "workload", "server", *costs, *speeds, "server CPU", "generator CPU"
     medians = {pairing: Measurement.median(rounds) for pairing, rounds in results.items()}
     rows = [
         (
@@ -30,16 +31,15 @@ def table(results: Results) -> str:
             server,
             _cpu(result),
             _spread(results[workload, server], result),
-            *(_gain(result, medians.get((workload, baseline))) for baseline in BASELINES),
+            *(_gain(result, medians.get((workload, baseline))) for baseline in baselines),
             f"{result.ops_per_second:,.0f}",
-            ms(result.p50),
-            ms(result.p99),
+            *((">" if result.cut_off else "") + ms(delay) for delay in (result.p50, result.p99)),
             f"{result.server_share:.0%}",
             f"{result.generator_share:.0%}",
         )
         for (workload, server), result in medians.items()
     ]
-    return markdown(_HEADER, rows, names=2)
+    return markdown(header, rows, names=2)
 
 
 def _cpu(result: Measurement) -> str:

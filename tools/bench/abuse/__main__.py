@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import ExitStack
 
 from tools.bench.cli import new_parser, run
-from tools.bench.contenders import Sessionwire, WithHandler
+from tools.bench.contenders import InFastAPI, Sessionwire
 from tools.bench.process import running
 from tools.bench.tables import Row, markdown
 
@@ -19,7 +19,7 @@ _HEADER = "case", "worst wait ms", "memory growth MB"
 
 async def _measure(name: str, options: Namespace) -> Row:
     case = CASES[name]
-    contender = WithHandler() if case.has_handler else Sessionwire()
+    contender = InFastAPI("stuck_handler") if case.has_handler else Sessionwire()
     async with running(contender, options.store_dir) as server:
         with ExitStack() as sockets:
             abuser = Abuser(contender, server.port, sockets)

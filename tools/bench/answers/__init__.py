@@ -1,0 +1,1 @@
+"""The README's app against its peers: a model streams answers, and tabs time each token."""
