@@ -1,7 +1,10 @@
 """The sentiment and the search terms of a user's text."""
 
 import logging
+import re
 from functools import cache
+from string import punctuation
+from types import SimpleNamespace
 
 import msgspec
 import regex
@@ -21,6 +24,7 @@ SEARCHED_CHARACTERS = 10_000
 
 # Marks belong to a word, as Hindi's vowels do, but don't start one, as they would after an emoji.
 _WORD = regex.compile(r"[\p{L}\p{N}](?:[\p{L}\p{N}\p{M}\u200c]|'(?=\p{L}))*")
+_ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z][a-z0-9]*)*")  # The same, and much faster.
 _STOP_WORDS = frozenset(
     """
     a about after again all also am an and any are aren't as at be because been before being both
@@ -49,20 +53,25 @@ def analyze(text: str, analysis: bool | Analysis) -> tuple[str | None, list[str]
 
 
 def sentiment(text: str) -> str:
-    vader = _vader()
-    words = text[:SENTIMENT_CHARACTERS].translate(vader.emoji_names).split()
-    score = vader.scores(" ".join(words[:SENTIMENT_WORDS]))["compound"]
+    score = sentiment_score(text)
     if abs(score) < NEUTRAL_WITHIN:
         return "neutral"
     return "positive" if score > 0 else "negative"
 
 
+def sentiment_score(text: str) -> float:
+    vader, text = _vader(), text[:SENTIMENT_CHARACTERS]
+    if not text.isascii():
+        text = text.translate(vader.emoji_names)
+    return vader.score(text.split()[:SENTIMENT_WORDS])
+
+
 def search_terms(text: str) -> list[str]:
     terms: list[str] = []
     plain = text[:SEARCHED_CHARACTERS].lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    for match in _WORD.finditer(plain):
-        word = match[0][:TERM_CHARACTERS]
-        if word not in _STOP_WORDS and word not in terms:
+    words = _ASCII_WORD.findall(plain) if plain.isascii() else (m[0] for m in _WORD.finditer(plain))
+    for whole in words:
+        if whole not in _STOP_WORDS and (word := whole[:TERM_CHARACTERS]) not in terms:
             terms.append(word)
             if len(terms) == MAX_TERMS:
                 break
@@ -70,15 +79,49 @@ def search_terms(text: str) -> list[str]:
 
 
 class _Vader:
+    """VADER's compound score. Its rules run only on the few words that they could change."""
+
     def __init__(self) -> None:
         # Its lexicons take time and memory, which a server with no analysis never spends.
-        from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
+        from vaderSentiment import vaderSentiment as vader
 
-        analyzer = SentimentIntensityAnalyzer()
-        self.scores = analyzer.polarity_scores
+        self._analyzer = analyzer = vader.SentimentIntensityAnalyzer()
+        self._lexicon: dict[str, float] = analyzer.lexicon
+        self._boosters, self._has_some_capitals = vader.BOOSTER_DICT, vader.allcap_differential
+        # Each rule needs one of these nearby, or an "n't". One word stands for a whole phrase.
+        phrases = *vader.NEGATE, *vader.BOOSTER_DICT, *vader.SPECIAL_CASES, "no", "least", "this"
+        self._modifiers = {max(phrase.split(), key=len) for phrase in phrases}
         self.emoji_names = {
             ord(emoji): f" {name} " for emoji, name in analyzer.emojis.items() if len(emoji) == 1
         }
+
+    def score(self, tokens: list[str]) -> float:
+        # A short token keeps its punctuation, since it may be an emoticon.
+        words = [word if len(word := each.strip(punctuation)) > 2 else each for each in tokens]
+        lowered, lexicon = " ".join(words).lower().split(), self._lexicon
+        if lexicon.keys().isdisjoint(lowered):
+            return 0
+        valences = [
+            self._valence(words, lowered, n) if word in lexicon else 0
+            for n, word in enumerate(lowered)
+        ]
+        if "but" in lowered:
+            valences = self._analyzer._but_check(lowered, valences)
+        scores = self._analyzer.score_valence(list(filter(None, valences)), "".join(tokens))
+        return float(scores["compound"])
+
+    def _valence(self, words: list[str], lowered: list[str], n: int) -> float:
+        """The rules look three words back, and two ahead."""
+        start, end = max(0, n - 3), n + 3
+        near = lowered[start:end]
+        if self._modifiers.isdisjoint(near) and not (words[n].isupper() or "n't" in " ".join(near)):
+            return self._lexicon[lowered[n]]
+        if lowered[n] in self._boosters or lowered[n : n + 2] == ["kind", "of"]:
+            return 0
+        text = SimpleNamespace(
+            words_and_emoticons=words[start:end], is_cap_diff=self._has_some_capitals(words)
+        )
+        return float(self._analyzer.sentiment_valence(0, text, words[n], n - start, [])[0])
 
 
 _vader = cache(_Vader)
