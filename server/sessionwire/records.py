@@ -88,6 +88,7 @@ class Write(Struct, gc=False):
     seq: int = 0
     at: int = 0
     summary: bytes = b""
+    """If it is empty, the stored one stays. A session's first entry has to bring one."""
     active: int = 0
     """The four above come with an entry. `active` orders lists, and never goes down."""
     wake: int | None = None

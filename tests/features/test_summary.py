@@ -1,8 +1,12 @@
 """No answer to an op carries a summary, so these tests drive a kernel themselves."""
 
+import sys
+import tracemalloc
+
 import pytest
 
 from sessionwire.kernel.kernel import Kernel
+from sessionwire.kernel.size import StateSize
 from sessionwire.kernel.transaction import Environment, RowsNeeded
 from sessionwire.protocol.parsing import parse_op
 from sessionwire.records import RowKey
@@ -108,3 +112,65 @@ def test_a_conversation_never_reads_the_archive(session):
         session.op("message.append", messageId=answer, text="Answer")
         session.op("message.end", messageId=answer)
     assert (len(session.kernel.session.archive_changes[-1].rows), session.reads) == (17, 0)
+
+
+def cost_of(action):
+    """The lines that it runs, and the most memory that it holds."""
+    lines, tracer = [], sys.gettrace()
+
+    def count(*_):
+        lines.append(None)
+        return count
+
+    tracemalloc.start()
+    sys.settrace(count)
+    try:
+        action()
+        return len(lines), tracemalloc.get_traced_memory()[1]
+    finally:
+        sys.settrace(tracer)
+        tracemalloc.stop()
+
+
+def test_a_part_costs_as_much_among_many_as_among_few():
+    def part(id):
+        return {"id": id, "type": "text", "text": "", "state": "awaiting"}
+
+    def cost_among(count, padding):
+        session, parts = Session(), [part(f"p{n}") for n in range(count)]
+        session.op("preferences.update", updates={"padding": [{"a": [""]}] * padding})
+        session.op("message.add", type="assistant", messageId="m", streaming=True, parts=parts)
+        session.op("message.append", messageId="m", partId="p1", text="a")
+
+        def action():
+            session.op("message.part", messageId="m", part=part("new"))
+            session.op("message.part", messageId="m", part=part("p1"))
+            session.op("message.append", messageId="m", partId="p2", text="a")
+            session.op("message.respond", messageId="m", partId="p3", value=1)
+            session.op("message.end", messageId="m")
+
+        return cost_of(action)
+
+    # The padding makes both states large enough to have their size counted exactly.
+    for few, many in zip(cost_among(500, 6000), cost_among(5000, 0), strict=True):
+        assert many < 1.2 * few
+
+
+def test_parts_are_found_after_their_list_is_replaced(session):
+    for ids in ("abc", "cab"):
+        parts = [{"id": id, "type": "text", "text": ""} for id in ids]
+        session.op("message.add", type="assistant", messageId="m", streaming=True, parts=parts)
+        session.op("message.append", messageId="m", partId="a", text="!")
+        assert session.state["messages"][0]["parts"][ids.index("a")]["text"] == "!"
+        session.op("message.remove", messageId="m")
+
+
+def test_small_edits_of_a_large_state_are_counted_exactly(session):
+    session.op("preferences.update", updates={"padding": [{"a": [""]}] * 6000, "a": 0, "b": ""})
+    session.op("message.add", type="assistant", messageId="m", streaming=True)
+    for value in ("tea", 'a "té"', 12, 1.5, True, "", [1], "x"):
+        session.op("preferences.update", updates={"a": value, "b": str(value)})
+        session.op("message.append", messageId="m", text=str(value))
+        counted, measured = session.kernel.session._size, StateSize(0)
+        measured.measure(session.state)
+        assert (counted.size, counted.memory) == (measured.size, measured.memory)

@@ -15,7 +15,7 @@ TEXT = "x" * 100_000
 
 def written(store):
     writes = [write for batch in store.writes for write in batch]
-    bodies = [(w.entry, w.checkpoint, *(row.body for row in w.put_rows)) for w in writes]
+    bodies = [(w.entry, w.summary, w.checkpoint, *(row.body for row in w.put_rows)) for w in writes]
     return sum(len(body or b"") for each in bodies for body in each)
 
 
@@ -88,6 +88,32 @@ async def test_a_large_state_is_checkpointed_only_when_its_log_has_grown(serve, 
     await tab.op("preferences.update", updates={"more": TEXT})
     await checkpoint(server, tab)
     assert not (await store.load("s1")).tail
+
+
+async def test_a_keystroke_stores_as_much_among_many_forms_as_among_few(serve, store):
+    server, stored = await serve(store), []
+    for forms in (10, 100):
+        peer, schema = await server.peer(), {"properties": {"a": {}}}
+        start = {"type": "op", "op": "form.start", "session": f"s{forms}"}
+        args = [{"formId": f"f{n}", "formType": "t", "schema": schema} for n in range(forms)]
+        await send_all(peer, [start | {"id": each["formId"], "args": each} for each in args])
+        tab = await server.tab(f"s{forms}")
+        await tab.op("form.set", formId="f0", field="a", value="first")
+        store.writes.clear()
+        for n in range(5):
+            await tab.op("form.set", formId="f0", field="a", value=str(n))
+            await tab.op("preferences.update", updates={"n": n})
+        stored.append(written(store))
+    assert stored[1] < 1.05 * stored[0]
+    assert (await server.wire.sessions(prefix="s100"))["sessions"][0]["forms"]["f0"] == 100
+
+
+async def test_a_summary_that_another_node_changed_is_stored_again(serve, postgres_url):
+    here, there = await serve(postgres_url), await serve(postgres_url)
+    ours, theirs = await here.tab(), await there.tab()
+    for tab, title in (ours, "Ours"), (theirs, "Theirs"), (ours, "Ours"):
+        await tab.op("session.update", title=title)
+        assert (await here.wire.sessions())["sessions"][0]["title"] == title
 
 
 async def test_a_long_tail_is_checkpointed_without_waiting(serve, store):

@@ -224,6 +224,14 @@ async def test_sessions_are_listed_by_activity(store, crowd):
     ]
 
 
+async def test_an_empty_summary_leaves_the_stored_one(store):
+    await commit(store, entry("s", 1, active=1))
+    await commit(store, Write("s", 1, b"e", 2, 2, b"second"))
+    await commit(store, Write("s", 2, b"e", 3, 3, checkpoint=b"c", trim=Trim(3, 0, 0)))
+    await commit(store, Write("s", 3, b"e", 4, 4))
+    assert await store.find_sessions(["s"]) == [SummaryRow("s", 4, 4, 1, b"second")]
+
+
 async def test_the_holder_of_a_lock_commits_first(store):
     await fill(store, "s", [1])
     async with store.lock("s") as locked:

@@ -19,7 +19,7 @@ FIXTURES = Path(__file__).with_name("fixtures")
 async def test_a_sqlite_file_opens_whole(serve, tmp_path, version):
     path = tmp_path / "old.db"
     path.write_bytes(gzip.decompress((FIXTURES / f"sqlite-{version}.db.gz").read_bytes()))
-    server = await assert_whole(serve, path, f"sqlite-{version}.json")
+    server = await assert_whole(serve, path, version)
     assert b"@example.com" not in server.stored_bytes()
 
 
@@ -30,11 +30,12 @@ async def test_a_postgres_dump_opens_whole(serve, postgres_url, version):
         gzip.decompress((FIXTURES / f"postgres-{version}.sql.gz").read_bytes()).decode()
     )
     await db.close()
-    await assert_whole(serve, postgres_url, f"sqlite-{version}.json")
+    await assert_whole(serve, postgres_url, version)
 
 
-async def assert_whole(serve, store, contents):
+async def assert_whole(serve, store, version):
     """It has a checkpoint, a tail, archived rows, a gap in a writer's ids and running timers."""
+    contents = f"sqlite-{min(version, 2)}.json"  # Version 3 only has one more session.
     expected = json.loads((FIXTURES / contents).read_text(encoding="utf-8"))
     clock = ManualClock()
     clock.wall = expected["events"][-1]["at"]
@@ -54,8 +55,11 @@ async def assert_whole(serve, store, contents):
     answers = [await peer.ask(op(id)) for id in ("plain", "#old:1", "#old:2", "#old:3")]
     assert [a.get("duplicate") or a["code"] for a in answers] == [True, True, "conflict", True]
 
-    if contents != "sqlite-1.json":
+    if version >= 2:
         await assert_has_what_version_2_added(server)
+    if version >= 3:  # Its last entries have no summary, and SQLite's row is behind its log.
+        [listed] = (await server.wire.sessions(prefix="s3"))["sessions"]
+        assert (listed["title"], listed["seq"]) == ("Second", 4)
 
     await clock.advance(hours=2)
     names = {event["name"] for event in await tab.sync()}

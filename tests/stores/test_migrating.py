@@ -129,7 +129,8 @@ async def test_a_failed_migration_leaves_the_target_empty(serve, postgres_url, t
     sql(file, "DELETE FROM notes")
     await run("migrate", file, postgres_url)
 
-    await ask(postgres_url, "UPDATE sessionwire_sessions SET summary = NULL")
+    await ask(postgres_url, "ALTER TABLE sessionwire_log ALTER body DROP NOT NULL")
+    await ask(postgres_url, "UPDATE sessionwire_log SET body = NULL")
     assert_refused(await command("migrate", postgres_url, tmp_path / "new.db"), "didn't finish")
     assert sql(tmp_path / "new.db", "SELECT count(*) FROM sessions") == [(0,)]
 

@@ -13,6 +13,7 @@ from sessionwire.records import ANY_REV, Row, Trim, Write
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.storage import SqliteStore
 from sessionwire.storage.sqlite import scrubbing, session_cache
+from sessionwire.storage.sqlite.bulk import dumping
 from sessionwire.storage.sqlite.connection import open_read_only
 from sessionwire.storage.sqlite.reader import Snapshot
 
@@ -104,6 +105,27 @@ async def test_a_crash_finds_the_revisions_of_busy_and_quiet_sessions(tmp_path, 
             assert {id: (await recovered.load(id)).rev for id in revs} == revs
             [(to_recover,)] = db.execute("SELECT count(*) FROM log, progress WHERE id > entry")
             assert to_recover <= 12
+    await store.close()
+
+
+async def test_a_crash_finds_the_latest_summaries(tmp_path, monkeypatch):
+    monkeypatch.setattr(session_cache, "MAX_ENTRIES_TO_RECOVER", 12)
+    monkeypatch.setattr(session_cache, "FLUSH_BATCH_ROWS", 4)
+    store, rng, revs, latest = SqliteStore(tmp_path / "s.db"), random.Random(5), Counter(), {}
+    await store.open()
+    for turn in range(80):
+        writes = [Write(id, revs[id], b"entry", 1, 1, active=1) for id in rng.sample("abc", 2)]
+        for write in writes:
+            revs[write.session] += 1
+            if not write.rev or rng.random() < 0.15:
+                write.summary = latest[write.session] = b"%d" % turn
+            if rng.random() < 0.07:
+                write.checkpoint, write.trim = b"c", Trim(write.rev + rng.randrange(2), 0, 0)
+        await store.commit(writes, "node")
+        crashed = tmp_path / f"crashed{turn}.db"
+        sql(tmp_path / "s.db", "VACUUM INTO ?", str(crashed))
+        with dumping(crashed) as dump:
+            assert {r[0]: r[-1] async for rows in dump.batches("sessions") for r in rows} == latest
     await store.close()
 
 

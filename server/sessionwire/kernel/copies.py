@@ -70,7 +70,7 @@ def forked(document: Object, up_to: str | None, features: Features) -> Object:
 def build(document: Any, session: str, env: Environment, now: int, steady: int) -> Copy:
     """From a document, which may hold anything, to a session that every rule can rely on."""
     internal = env.features.empty_internal_state()
-    tx = Transaction(env, empty_state(session), internal, {}, 1, now, steady)
+    tx = Transaction(env, empty_state(session), internal, {}, {}, 1, now, steady)
     is_export = type(document) is dict and "format" in document
     seq = _read_export(tx, document) if is_export else _read_foreign(tx, document)
     sensitive.detect(tx)

@@ -97,8 +97,9 @@ class Kernel:
         session, wall = self.session, self._wall
         now = wall if wall > session.at else session.at
         seq, steady = session.seq + 1, self._steady
+        state, internal, derived = session.state, session.internal, session.derived
         return Transaction(
-            self.env, session.state, session.internal, self.rows, seq, now, steady, who, run
+            self.env, state, internal, derived, self.rows, seq, now, steady, who, run
         )
 
     def record(

@@ -33,9 +33,9 @@ class Overlay:
         """The object, list or text at this path, if there is one."""
         node = self
         for key in path:
-            if not node.has(key):
+            if node.kind is not dict and not node.has(key):
                 return None
-            item = node._item(slot := node._slot(key))
+            item = node._item(slot := node._slot(key) if node._removed else key)
             if type(item) in (dict, list, str):
                 item = node._changes[slot] = Overlay(item)
             elif type(item) is not Overlay:

@@ -57,10 +57,12 @@ class Session:
         self.wake = 0  # No timer is due before this.
         self.stored_wake: int | None = None  # None makes the next commit store it.
         self.gone_until = 0  # If set, the session was erased.
+        self.derived: dict[str, Any] = {}
         self._size = StateSize(EMPTY_STATE_BYTES)
         self._snapshot: list[bytes] | None = None
         self._snapshot_bytes = 0
-        self._summary = b""  # Empty if it may have changed.
+        self._stored_summary = b""  # Empty if it is unknown.
+        self._is_summary_stale = True
 
     @property
     def position(self) -> Position:
@@ -114,7 +116,7 @@ class Session:
             self._apply(tx.patch, tx.seq, tx.now)
         apply(self.internal, tx.internal_patch)
         if not tx.keeps_summary:
-            self._summary = b""
+            self._is_summary_stale = True
         if tx.wake < self.wake:
             self.wake = tx.wake
         return encoded
@@ -123,7 +125,8 @@ class Session:
         """A copy has no events, so it is committed as a checkpoint with no log."""
         self.seq, self.at = copy.seq, copy.at
         self.state, self.internal = orjson.loads(copy.state), orjson.loads(copy.internal)
-        self._size, self._snapshot, self._summary = StateSize(len(copy.state)), None, b""
+        self._size, self._snapshot = StateSize(len(copy.state)), None
+        self._stored_summary = b""
         self.archive_changes[-1].put(copy.archive)
         self.log.purge()
         self.log.pending.append(encode(({}, (), ())))
@@ -175,7 +178,8 @@ class Session:
         if log.pending:
             entry = b"\n".join(log.pending)
             write.entry, write.seq, write.at = encode_record(entry), self.seq, self.at
-            write.summary = self._summary = self._summary or self._summarize()
+            if self._is_summary_stale or not self._stored_summary:
+                write.summary = self._changed_summary()
             write.active = internal["activeAt"]
             log.count_entry(len(log.pending), len(entry), self.at)
             log.pending.clear()
@@ -195,8 +199,11 @@ class Session:
     def checkpoint_committed(self) -> None:
         del self.archive_changes[:-1]
 
-    def _summarize(self) -> bytes:
-        return encode_record(encode(self._env.features.summarize(self.state, self.internal)))
+    def _changed_summary(self) -> bytes:
+        """A session whose write fails is dropped, so what it has written is what is stored."""
+        summary = encode(self._env.features.summarize(self.state, self.internal))
+        before, self._stored_summary, self._is_summary_stale = self._stored_summary, summary, False
+        return b"" if summary == before else encode_record(summary)
 
     def _add_checkpoint(self, write: Write, now: int) -> None:
         log, changes = self.log, self.archive_changes[-1]
@@ -238,7 +245,7 @@ class Session:
             raise StoreDamaged(f"its log can't be replayed ({type(error).__name__})") from error
         if log.rev != stored.rev:
             raise StoreDamaged(f"its log lacks revision {log.rev + 1}")
-        self.stored_wake, self.wake, self._summary = stored.wake, 0, b""
+        self.stored_wake, self.wake, self._stored_summary = stored.wake, 0, b""
         return events
 
     def _restore_checkpoint(self, record: bytes) -> None:

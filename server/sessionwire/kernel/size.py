@@ -3,13 +3,15 @@
 One limit is on its size as JSON. The other is on its memory, which can be 25 times that.
 """
 
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from msgspec.json import encode
 
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.patch import Patch, Step
-from sessionwire.settings import MIB
+from sessionwire.settings import KIB, MIB
 
 from .overlay import ABSENT, Overlay, step_growth
 from .transaction import Transaction
@@ -22,23 +24,27 @@ LONG_PATH, MANY_ITEMS, STEP = 128, 50_000, 96
 
 MEMORY_PER_BYTE = 64  # An upper bound, except for values under very long paths.
 LARGE_MEMORY = 4 * MIB
+SLOW_TO_MEASURE = 512 * KIB
 ALLOWANCE = MIB
 """What each user may add past the limit on memory, so that no one can block the others."""
+
+_SCALARS = (str, int, float, bool)
 
 
 class StateSize:
     """For a small state it keeps cheap upper bounds. For a large one, the exact sizes."""
 
-    __slots__ = ("is_exact", "memory", "size")
+    __slots__ = ("_is_slow_to_measure", "is_exact", "memory", "size")
 
     def __init__(self, at_most: int) -> None:
         self.size = at_most
         self.memory = at_most * MEMORY_PER_BYTE
-        self.is_exact = False
+        self.is_exact = self._is_slow_to_measure = False
 
     def measure(self, state: Any) -> None:
         if not self.is_exact:
             self.size, self.memory, self.is_exact = len(encode(state)), _memory(state, 0), True
+        self._is_slow_to_measure = self.memory > SLOW_TO_MEASURE
 
     def follow(self, state: Any, patch: Patch, event_bytes: int) -> None:
         """Count a patch from the log."""
@@ -52,6 +58,13 @@ class StateSize:
     def admit(self, tx: Transaction, event: bytes, memory_limit: int) -> None:
         """Count a transaction's patch, or refuse it."""
         limit, always = tx.settings.max_state_bytes, tx.ignores_limits
+        # Counting keystrokes and tokens as they are puts off the next measuring.
+        if self._is_slow_to_measure and (grown := _scalar_growth(tx.state, tx.patch)):
+            size, memory = self.size + grown[0], self.memory + grown[1]
+            fits = size <= limit and max(memory, self.memory) <= memory_limit
+            if fits and tx.by not in tx.internal["allowances"]:
+                self.size, self.memory = size, memory
+                return
         at_most = self.memory + len(event) * MEMORY_PER_BYTE
         # One character outside ASCII makes CPython store the whole string wider.
         if tx.is_user and not event.isascii():
@@ -88,6 +101,30 @@ class StateSize:
             )
         if used != before:
             tx.set_internal(("allowances", tx.by), used)
+
+
+def _scalar_growth(state: Any, patch: Patch) -> tuple[int, int] | None:
+    """A quick `_growth`, if each step replaces or extends a number or a text of its own."""
+    size = memory = 0
+    paths = set()
+    for step in patch:
+        kind, path, new = step[0], tuple(step[1]), step[-1]
+        if type(new) not in _SCALARS or path in paths:  # A "del" ends with its path.
+            return None
+        paths.add(path)
+        try:
+            old = reduce(getitem, path, state)
+        except LookupError:
+            return None
+        if kind == "set" and type(old) in _SCALARS:
+            size += len(encode(new)) - len(encode(old))
+            memory += _memory(new, 0) - _memory(old, 0)
+        elif type(old) is str and (new.isascii() or not old.isascii()):
+            size += len(encode(new)) - len('""')
+            memory += len(new) * (1 if old.isascii() else WIDE_CHARACTER)
+        else:
+            return None
+    return size, memory
 
 
 def _growth(state: Any, patch: Patch) -> tuple[int, int]:

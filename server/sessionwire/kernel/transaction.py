@@ -74,6 +74,7 @@ class Transaction:
         *("settings", "features", "registry", "state", "internal", "_rows", "seq", "now", "steady"),
         *("who", "by", "is_user", "run", "disturbed_at", "patch", "internal_patch", "row_changes"),
         *("wake", "ignores_limits", "scrubs", "clears", "keeps_summary", "handler_data", "nonce"),
+        "derived",
     )
 
     def __init__(
@@ -81,6 +82,7 @@ class Transaction:
         env: Environment,
         state: State,
         internal: InternalState,
+        derived: dict[str, Any],
         rows: Mapping[Lookup, Sequence[Row]],
         seq: int,
         now: int,
@@ -90,6 +92,7 @@ class Transaction:
     ) -> None:
         self.settings, self.features, self.registry = env.settings, env.features, env.registry
         self.state, self.internal, self._rows = state, internal, rows
+        self.derived = derived  # A session's indexes, never stored. Check one before using it.
         self.seq = seq  # The `seq` that this transaction's event would get.
         self.now = now  # For timestamps. It never goes back within a session.
         self.steady = steady  # For deadlines.

@@ -39,7 +39,7 @@ def record_analysis(tx: Transaction, text: str) -> None:
     if not terms:
         return
     search = {"terms": terms, "timestamp": tx.now}
-    searches = lookup(tx.state, _SEARCHES) or []
+    searches = tx.state["context"]["business"].get("searchHistory") or []
     if not 0 < len(searches) <= MAX_SEARCHES:  # The app may have put a longer list there.
         tx.set(_SEARCHES, [*searches, search][-MAX_SEARCHES:])
         return

@@ -15,6 +15,7 @@ from sessionwire.protocol.values import same
 
 from . import transcript
 from .content import check_part
+from .parts import part_index
 from .transaction import Transaction
 from .transcript import OPEN, Entry
 
@@ -62,12 +63,13 @@ def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
     step: Step
     if "parts" not in entry.message:
         step = ("set", ("parts",), [op.part])
-    elif (index := _part_index(entry.message, op.part["id"])) is None:
+    elif (index := part_index(tx, entry.message, op.part["id"])) is None:
         step = ("add", ("parts",), op.part)
     elif same(entry.message["parts"][index], op.part):
         return None
     else:
         step = ("set", ("parts", index), op.part)
+    tx.keeps_summary = entry.rank != tx.internal["openingRank"]
     return "message-updated", transcript.edit(tx, entry, [step])
 
 
@@ -111,7 +113,7 @@ def stop(tx: Transaction) -> list[str]:
 
 def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
     entry = _find_open(tx, op.message_id)
-    index = _find_part(entry.message, op.part_id)
+    index = _find_part(tx, entry.message, op.part_id)
     if entry.message["parts"][index].get("state") != "awaiting":
         raise SessionwireError(
             "conflict",
@@ -204,7 +206,7 @@ def _text_path(tx: Transaction, message_id: str, part_id: str | None) -> Path:
                 "invalid", 'The content of a component message is not text. Give a "partId".'
             )
         return ("messages", position, "content")
-    index = _find_part(message, part_id)
+    index = _find_part(tx, message, part_id)
     if type(message["parts"][index].get("text")) is not str:
         raise SessionwireError(
             "invalid",
@@ -213,16 +215,8 @@ def _text_path(tx: Transaction, message_id: str, part_id: str | None) -> Path:
     return ("messages", position, "parts", index, "text")
 
 
-def _part_index(message: Message, part_id: str) -> int | None:
-    parts = message.get("parts", ())
-    for index in reversed(range(len(parts))):
-        if parts[index]["id"] == part_id:
-            return index
-    return None
-
-
-def _find_part(message: Message, part_id: str) -> int:
-    if (index := _part_index(message, part_id)) is None:
+def _find_part(tx: Transaction, message: Message, part_id: str) -> int:
+    if (index := part_index(tx, message, part_id)) is None:
         raise SessionwireError(
             "not_found",
             f'"partId": the message {quote(message["id"])} has no part {quote(part_id)}.',

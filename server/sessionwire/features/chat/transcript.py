@@ -131,13 +131,12 @@ def fill(tx: Transaction, messages: list[Message]) -> None:
             break
 
 
-def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) -> Entry:
-    """Record steps that are relative to a message, and return the entry that they make."""
-    draft = Draft(entry.message)
-    for step in steps:
-        draft.apply(step)
-    message: Message = draft.value
-    grown = growth(entry.message, steps)
+def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) -> int:
+    """Record steps that are relative to a message, and return its new size."""
+    message = entry.message
+    grown = growth(message, steps)
+    if entry.position is None or entry.rank == tx.internal["openingRank"]:
+        message = _edited(message, steps)
     size = len(orjson.dumps(message)) if entry.position is None else entry.size + grown
     if max_bytes is not None and size > max_bytes and grown > 0:
         raise too_large(tx, size)
@@ -149,18 +148,27 @@ def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) 
         tx.set_internal(("sizes", message["id"]), size)
     if entry.rank == tx.internal["openingRank"]:
         _note_opening(tx, entry.rank, message)
-    return Entry(message, entry.rank, size, entry.position)
+    return size
+
+
+def _edited(message: Message, steps: Patch) -> Message:
+    """This copies the list of parts, so an op on an open message does without it."""
+    draft = Draft(message)
+    for step in steps:
+        draft.apply(step)
+    edited: Message = draft.value
+    return edited
 
 
 def edit(tx: Transaction, entry: Entry, steps: Patch) -> Object:
     """Rewrite a message within every limit, and return the data of the event."""
-    edited = rewrite(tx, entry, steps, tx.settings.max_message_bytes)
+    size = rewrite(tx, entry, steps, tx.settings.max_message_bytes)
     if entry.position is None:
         # The event's patch can't reach it, but a tab that has scrolled back shows it.
-        if edited.size > archived_edits.LARGE_BYTES:
+        if size > archived_edits.LARGE_BYTES:
             return {"messageId": entry.message["id"], "patch": steps}
-        return {"messageId": entry.message["id"], "message": edited.message}
-    make_room_for(tx, entry, edited)
+        return {"messageId": entry.message["id"], "message": _edited(entry.message, steps)}
+    make_room_for(tx, entry, size)
     return {"messageId": entry.message["id"]}
 
 
@@ -188,9 +196,9 @@ def discard(tx: Transaction, entries: list[Entry]) -> None:
         _replace_opening(tx, gone)
 
 
-def make_room_for(tx: Transaction, before: Entry, after: Entry) -> None:
+def make_room_for(tx: Transaction, entry: Entry, new_size: int) -> None:
     """Archive what no longer fits beside a changed message. This moves the state's messages."""
-    _make_room(tx, 0, after.size - before.size, sparing=after.message["id"])
+    _make_room(tx, 0, new_size - entry.size, sparing=entry.message["id"])
 
 
 def _make_room(tx: Transaction, new_messages: int, new_bytes: int, sparing: str = "") -> None:
@@ -216,11 +224,11 @@ def _make_room(tx: Transaction, new_messages: int, new_bytes: int, sparing: str 
 
 
 def _leave_state(tx: Transaction, position: int, message: Message) -> None:
+    message_id = message["id"]
     tx.delete(("messages", position))
-    tx.delete_internal(("ranks", message["id"]))
-    tx.delete_internal(("sizes", message["id"]))
+    tx.internal_patch += ("del", ("ranks", message_id)), ("del", ("sizes", message_id))
     if message["status"] == "streaming":
-        tx.delete_internal(("streams", message["id"]))
+        tx.delete_internal(("streams", message_id))
     if message["type"] == "component":
         components.no_longer_shown(tx, message["content"])
 

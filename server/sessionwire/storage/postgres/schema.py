@@ -162,8 +162,11 @@ _SPARE_RECEIPTS = (
     .replace("CREATE FUNCTION", "CREATE OR REPLACE FUNCTION")
     .replace(_WIPE, f"{_WIPE} AND a.kind <> 'op'")
 )
+_KEEP_SUMMARY = _SPARE_RECEIPTS.replace(
+    "summary = w.summary", "summary = coalesce(nullif(w.summary, ''), s.summary)"
+)
 
-MIGRATIONS = [_TABLES + _COMMIT, _SPARE_RECEIPTS]
+MIGRATIONS = [_TABLES + _COMMIT, _SPARE_RECEIPTS, _KEEP_SUMMARY]
 """`MIGRATIONS[n]` leads from version n to n + 1. A migration never changes once released."""
 FORMAT_VERSION = len(MIGRATIONS)
 

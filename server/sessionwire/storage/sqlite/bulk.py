@@ -101,14 +101,13 @@ class _Loader:
 
     def _append_to_log(self, key: int, pad: bytes | int, entries: Rows) -> None:
         db = self._db
-        session = db.execute("SELECT tail, active, summary FROM sessions WHERE key = ?", (key,))
-        tail, active, summary = session.fetchone()
+        session = db.execute("SELECT tail, active FROM sessions WHERE key = ?", (key,))
+        tail, active = session.fetchone()
         for _, rev, seq, at, body in entries:
-            # Only the newest entry's summary is ever used, so all get the session's.
             tail = db.execute(
                 "INSERT INTO log (session, rev, prev, seq, at, active, pad, summary, body)"
-                " VALUES (?,?,?,?,?,?,?,?,?)",
-                (key, rev, tail, seq, at, active, pad, summary, body),
+                " VALUES (?,?,?,?,?,?,?,x'',?)",
+                (key, rev, tail, seq, at, active, pad, body),
             ).lastrowid
             if rev % MARK_EVERY == 0:
                 db.execute("INSERT INTO marks VALUES (?,?,?,?,?)", (key, rev, seq, at, tail))

@@ -137,7 +137,9 @@ class Database(Reader):
                 entries.append((*columns, pad, write.summary, write.entry))
                 if rev % MARK_EVERY == 0:
                     marks.append((key, rev, write.seq, write.at, entry))
-                cache.dirty[write.session] = SessionRow(key, rev, entry, active, write.incarnation)
+                summary_entry = entry if write.summary else current.summary_entry
+                row = SessionRow(key, rev, entry, active, write.incarnation, summary_entry)
+                cache.dirty[write.session] = row
             if write.wake is not None:
                 wakes.append((key, write.wake))
         execute_values(self.db, "INSERT INTO log VALUES {}", entries)

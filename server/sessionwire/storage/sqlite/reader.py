@@ -75,7 +75,7 @@ class Reader:
         current = self._cache.get(session)
         rows = self.db.execute(
             f"{CHAIN} SELECT CAST(summary AS BLOB) FROM log WHERE id IN (SELECT id FROM chain)"
-            " UNION ALL SELECT CAST(summary AS BLOB) FROM sessions"
+            " AND summary <> x'' UNION ALL SELECT CAST(summary AS BLOB) FROM sessions"
             " WHERE key = :key AND summary IS NOT NULL",
             {"start": current.tail, "key": current.key, "after_rev": 0, "from_seq": 0},
         )

@@ -36,7 +36,8 @@ def rekey(store: Path, keys: Keys, report: Report) -> int:
     with open_stopped(store) as db:
         if ids := add_first_key(db.read_metadata(KEY_IDS), keys):
             db.write_metadata(KEY_IDS, ids)
-        total = sum(db.execute(f"SELECT count(*) FROM {c.table}").fetchone()[0] for c in _COLUMNS)
+        counts = [f"SELECT count(*) FROM {c.table} WHERE {c.name} <> x''" for c in _COLUMNS]
+        total = sum(db.execute(count).fetchone()[0] for count in counts)
         reencryptor = Reencryptor(keys, total, report)
         for column in _COLUMNS:
             update = f"UPDATE {column.table} SET {column.name} = ? WHERE rowid = ?"
@@ -58,7 +59,7 @@ def _batches(db: Connection, column: _Column) -> Iterator[Rows]:
     select = (
         f"SELECT r.rowid, s.id, {kind}, {key}, CAST(r.{name} AS BLOB) FROM {table} r"
         f" CROSS JOIN sessions s ON s.key = r.{owner}"
-        f" WHERE r.rowid > ? AND r.{name} IS NOT NULL ORDER BY r.rowid LIMIT {BATCH_ROWS}"
+        f" WHERE r.rowid > ? AND r.{name} <> x'' ORDER BY r.rowid LIMIT {BATCH_ROWS}"
     )
     after = 0
     while rows := list(up_to(BATCH_BYTES, db.execute(select, (after,)))):

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from sessionwire.settings import ConfigurationError
 
-FORMAT_VERSION = 2  # The tables are those of version 1, but the records are in a newer format.
+# The tables are still those of version 1. Version 2 brought a new format of the records, and
+# version 3 the empty `log.summary`, which leaves the session's summary as it was.
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"swir")
 MARK_EVERY = 128
 

@@ -5,24 +5,28 @@ with its session's checkpoint, before a listing, and once the session has gone q
 the dirty rows are rebuilt from the log entries past `progress.entry`.
 """
 
-import sqlite3
 from collections.abc import Iterable
 
-from msgspec import Struct, json
+from msgspec import Struct
+
+from .connection import Connection, execute_values
 
 MAX_CLEAN_ROWS = 50_000
 MAX_ENTRIES_TO_RECOVER = 16_384
 FLUSH_BATCH_ROWS = 512
 
 _DIRTY = """
-SELECT sessions.id, key, log.rev, log.id, log.active, life
-FROM log JOIN sessions ON key = session
-WHERE log.id IN (SELECT max(id) FROM log WHERE id > ? GROUP BY session) AND log.rev > sessions.rev
+SELECT sessions.id, key, log.rev, log.id, log.active, life, summary_entry
+FROM (
+    SELECT max(id) AS newest, max(iif(summary = x'', 0, id)) AS summary_entry
+    FROM log WHERE id > ? GROUP BY session
+) JOIN log ON log.id = newest JOIN sessions ON key = session
+WHERE log.rev > sessions.rev
 """
 _FLUSH = """
 UPDATE sessions SET rev = log.rev, tail = log.id, seq = log.seq, at = log.at, active = log.active,
-    summary = log.summary
-FROM log WHERE log.id IN (SELECT value FROM json_each(?)) AND key = log.session
+    summary = coalesce((SELECT summary FROM log WHERE id = column2), sessions.summary)
+FROM (VALUES {}) CROSS JOIN log ON log.id = column1 WHERE key = log.session
 """
 
 
@@ -33,6 +37,8 @@ class SessionRow(Struct, gc=False):
     """The id of the session's newest log entry."""
     active: int
     incarnation: int
+    summary_entry: int = 0
+    """The id of the newest entry with a summary, or 0 if the table has that summary."""
 
 
 UNKNOWN = SessionRow(0, 0, 0, 0, 0)
@@ -41,7 +47,7 @@ UNKNOWN = SessionRow(0, 0, 0, 0, 0)
 class SessionCache:
     """No other process writes to the file, so the cache can't go stale."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: Connection) -> None:
         self._db = db
         self._progress: int = db.execute("SELECT entry FROM progress").fetchone()[0]
         (newest,) = db.execute("SELECT coalesce(max(id), 0) FROM log").fetchone()
@@ -70,7 +76,9 @@ class SessionCache:
     def flush(self, sessions: Iterable[str]) -> None:
         rows = {id: cached for id in sessions if (cached := self.dirty.pop(id, None))}
         if rows:
-            self._db.execute(_FLUSH, (json.encode([row.tail for row in rows.values()]).decode(),))
+            execute_values(self._db, _FLUSH, [(r.tail, r.summary_entry) for r in rows.values()])
+            for row in rows.values():
+                row.summary_entry = 0  # A trim may delete that entry now.
             self._clean |= rows
 
     def flush_all(self) -> None:
@@ -81,9 +89,11 @@ class SessionCache:
             self._advance_to(self.last_entry - MAX_ENTRIES_TO_RECOVER + FLUSH_BATCH_ROWS)
 
     def _advance_to(self, entry: int) -> None:
-        """Start recovery after `entry`. A session with a later entry can stay dirty."""
+        """Start recovery after `entry`. A row that later entries can rebuild may stay dirty."""
         if len(self._clean) > MAX_CLEAN_ROWS:
             self._clean.clear()
-        self.flush([id for id, cached in self.dirty.items() if cached.tail <= entry])
+        self.flush(
+            [id for id, row in self.dirty.items() if (row.summary_entry or row.tail) <= entry]
+        )
         self._db.execute("UPDATE progress SET entry = ?", (entry,))
         self._progress = entry

@@ -116,6 +116,8 @@ def _set_alone(record: FormRecord, schema: Schema, field: str, value: Any) -> Ne
     percent = completion(counted, {field} ^ set(completed))
     if percent != progress["completion"]:
         tx.set(("forms", form_id, "progress", "completion"), percent)
+    else:
+        tx.keeps_summary = True
     return _progress_event(form_id, field, percent)
 
 
@@ -179,6 +181,7 @@ def remove_row(tx: Transaction, op: FormRemove) -> NewEvent | None:
 
 def keep(tx: Transaction, op: FormKeep) -> NewEvent:
     progress = records.find(tx, op.form_id).form["progress"]
+    tx.keeps_summary = True
     tx.set(("forms", op.form_id, "lastUpdatedAt"), tx.now)
     return "form-progress", {"formId": op.form_id, "completion": progress["completion"]}
 
@@ -191,6 +194,7 @@ def go_to_step(tx: Transaction, op: FormStep) -> NewEvent | None:
         raise SessionwireError("invalid", problem)
     if not record.update({**record.form, "progress": {**progress, "currentStep": op.step}}):
         return None
+    tx.keeps_summary = True
     return "form-progress", {"formId": op.form_id, "completion": progress["completion"]}
 
 
@@ -257,7 +261,9 @@ def _apply(
         return None
     record.save_backend_errors(backend_errors)
     record.note_write(location.path)
-    return _progress_event(record.id, location.field, new_form["progress"]["completion"])
+    percent = new_form["progress"]["completion"]
+    tx.keeps_summary = percent == form["progress"]["completion"]
+    return _progress_event(record.id, location.field, percent)
 
 
 def _backend_errors(record: FormRecord) -> dict[str, str]:

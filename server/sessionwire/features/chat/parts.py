@@ -1,0 +1,36 @@
+"""Finding a part of an open message, at a cost that doesn't grow with the number of parts."""
+
+from sessionwire.protocol.state import Message, Part
+
+from .transaction import Transaction
+from .transcript import OPEN
+
+
+class _Index:
+    """It holds for one list, which only grows, and whose items never change their ids."""
+
+    def __init__(self, parts: list[Part]) -> None:
+        self.parts = parts
+        self._positions: dict[str, int] = {}
+        self._count = 0
+
+    def find(self, part_id: str) -> int | None:
+        while self._count < len(self.parts):
+            self._positions[self.parts[self._count]["id"]] = self._count
+            self._count += 1
+        return self._positions.get(part_id)
+
+
+def part_index(tx: Transaction, message: Message, part_id: str) -> int | None:
+    if not (parts := message.get("parts")):
+        return None
+    if parts[-1]["id"] == part_id:
+        return len(parts) - 1
+    indexes: dict[str, _Index] = tx.derived.setdefault("parts", {})
+    index = indexes.get(message["id"])
+    if index is None or index.parts is not parts:
+        still_open = {each["id"] for each in tx.state["messages"] if each["status"] in OPEN}
+        for ended in indexes.keys() - still_open:
+            del indexes[ended]
+        index = indexes[message["id"]] = _Index(parts)
+    return index.find(part_id)
