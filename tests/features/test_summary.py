@@ -114,19 +114,20 @@ def test_a_conversation_never_reads_the_archive(session):
     assert (len(session.kernel.session.archive_changes[-1].rows), session.reads) == (17, 0)
 
 
-def cost_of(action):
+def cost_of(action, *arguments):
     """The lines that it runs, and the most memory that it holds."""
-    lines, tracer = [], sys.gettrace()
+    lines, tracer = 0, sys.gettrace()
 
     def count(*_):
-        lines.append(None)
+        nonlocal lines
+        lines += 1
         return count
 
     tracemalloc.start()
     sys.settrace(count)
     try:
-        action()
-        return len(lines), tracemalloc.get_traced_memory()[1]
+        action(*arguments)
+        return lines, tracemalloc.get_traced_memory()[1]
     finally:
         sys.settrace(tracer)
         tracemalloc.stop()
@@ -140,16 +141,17 @@ def test_a_part_costs_as_much_among_many_as_among_few():
         session, parts = Session(), [part(f"p{n}") for n in range(count)]
         session.op("preferences.update", updates={"padding": [{"a": [""]}] * padding})
         session.op("message.add", type="assistant", messageId="m", streaming=True, parts=parts)
-        session.op("message.append", messageId="m", partId="p1", text="a")
 
-        def action():
-            session.op("message.part", messageId="m", part=part("new"))
-            session.op("message.part", messageId="m", part=part("p1"))
+        def action(n):
+            session.op("message.part", messageId="m", part=part(f"new{n}"))
+            session.op("message.part", messageId="m", part=part("p1") | {"n": n})
             session.op("message.append", messageId="m", partId="p2", text="a")
-            session.op("message.respond", messageId="m", partId="p3", value=1)
-            session.op("message.end", messageId="m")
+            session.op("message.respond", messageId="m", partId=f"p1{n}", value=1)
+            session.op("message.end", messageId="m", status="waiting")
+            session.op("message.resume", messageId="m")
 
-        return cost_of(action)
+        # Now and then an op builds the index, or grows a list.
+        return map(min, *[cost_of(action, n) for n in range(4)])
 
     # The padding makes both states large enough to have their size counted exactly.
     for few, many in zip(cost_among(500, 6000), cost_among(5000, 0), strict=True):
