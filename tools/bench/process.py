@@ -79,6 +79,10 @@ class Server:
         with closing(sqlite3.connect(uri, uri=True)) as db:
             return int(db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
 
+    def written_bytes(self) -> int:
+        """What it has had the disk store, also in place of older bytes. Only Linux tells."""
+        return self.process.io_counters().write_bytes if sys.platform == "linux" else 0
+
     def memory(self) -> int:
         """Resident bytes."""
         return self.process.memory_info().rss

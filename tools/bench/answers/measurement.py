@@ -1,6 +1,7 @@
 """A number of answers at once, against one fresh server."""
 
 import asyncio
+import math
 from contextlib import ExitStack
 from pathlib import Path
 from time import monotonic
@@ -28,11 +29,12 @@ def _schedules(share: float, start: float, seconds: float) -> list[Schedule]:
 
     So the window is a steady state: it holds one question and one ending in each session.
     """
-    margin, deadline = seconds * _MARGIN, start + seconds + _GRACE_SECONDS
+    margin = seconds * _MARGIN
+    deadline = start + seconds + margin + _GRACE_SECONDS
     count = round((margin + seconds * share) * TOKENS_PER_SECOND) + 1
-    first = Schedule(start - margin + share / TOKENS_PER_SECOND, count, deadline + margin)
+    first = Schedule(start - margin + share / TOKENS_PER_SECOND, count, deadline)
     left = round((seconds + 2 * margin) * TOKENS_PER_SECOND) - count - _PAUSE
-    return [first, Schedule(first.due(count + _PAUSE), max(1, left), first.deadline)]
+    return [first, Schedule(first.due(count + _PAUSE), max(1, left), deadline)]
 
 
 async def measure_answers(app: App, answers: int, seconds: float, store_dir: Path) -> Measurement:
@@ -57,11 +59,10 @@ async def measure_answers(app: App, answers: int, seconds: float, store_dir: Pat
             end = monotonic()
             for reader in readers:
                 await reader.until_answered(len(plans[0]))
-            finished = monotonic()
     tokens = [each for pair in zip(sessions, plans, strict=True) for each in timings(*pair)]
     delivered = sum(start <= at < end for _, at in tokens)
     timed = [(due, at) for due, at in tokens if start <= due < end]
-    delays = [min(at, finished) - due for due, at in timed]
+    delays = [(plans[0][0].deadline if at == math.inf else at) - due for due, at in timed]
     return Measurement(
         cpu_per_op=usage.server_cpu / max(1, delivered),
         database_cpu_per_op=0,
@@ -70,5 +71,5 @@ async def measure_answers(app: App, answers: int, seconds: float, store_dir: Pat
         p99=percentile(delays or [0], 99),
         server_share=usage.server_cpu / usage.elapsed,
         generator_share=usage.generator_cpu / usage.elapsed,
-        cut_off=sum(at > finished for _, at in timed),
+        cut_off=sum(at == math.inf for _, at in timed),
     )

@@ -15,6 +15,10 @@ def main() -> None:
     add("parts", nargs="*", metavar="PART", help=f"of {', '.join(_PARTS)}; default: all but soak")
     add("--minutes", type=positive, default=60, help="of the soak; default: 60")
     add("--sessions", type=positive, default=1_000_000, help="to store; default: a million")
+    add("--sockets", type=positive, default=20_000, help="to open; default: 20,000")
+    add("--seconds", type=positive, default=flat.WINDOW_SECONDS, help="of flat; default: 30")
+    dimensions = list(flat.DIMENSIONS)
+    add("--dimension", nargs="+", choices=dimensions, default=dimensions, help="of flat")
     options = parser.parse_args()
     if unknown := [part for part in options.parts if part not in _PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(_PARTS)}")

@@ -5,30 +5,32 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 
 from tools.bench.contenders import Sessionwire
 from tools.bench.load import connected
 from tools.bench.process import Server, running
-from tools.bench.tables import markdown
-from tools.bench.workloads import Action, Workload, chat_message
+from tools.bench.tables import Row, markdown
+from tools.bench.workloads import Action, Workload, chat_message, keystroke
 
 _CHAT = Workload(chat_message, sessions=200, clients=2, rate=2000)
 _BURST = 100
 """Ops that are due together. Both sizes thus get the same ops in the same batches."""
-_WINDOW_SECONDS = 30
+WINDOW_SECONDS = 30
 """At least one checkpoint of each session, however often it is postponed."""
-_WARM_UP = 0.2
-"""As a share of the window."""
-_OPS_UNTIL_MIDWAY = round((_WARM_UP + 0.5) * _WINDOW_SECONDS * _CHAT.rate / _CHAT.sessions)
-"""In each session. What grows during the run has its stated size in the middle of the window."""
+_WARM_UP_SECONDS = 6.0
+"""The checkpoints of what was written beforehand fall in these."""
+
+# Each function below takes a size, and the ops that a session gets until the middle of the window.
+# What grows during the run has its stated size then.
 
 
-def _long_session(messages: int) -> Workload:
-    return replace(_CHAT, history=messages - _OPS_UNTIL_MIDWAY)
+def _long_session(messages: int, ops: int) -> Workload:
+    return replace(_CHAT, history=messages - ops)
 
 
-def _long_message(characters: int) -> Workload:
-    words = characters // len(" word") - _OPS_UNTIL_MIDWAY
+def _long_message(characters: int, ops: int) -> Workload:
+    words = characters // len(" word") - ops
 
     def action(number: int) -> Action:
         if number:
@@ -39,7 +41,34 @@ def _long_message(characters: int) -> Workload:
     return replace(_CHAT, action=action, history=1)
 
 
-def _components(count: int) -> Workload:
+def _parts(count: int, ops: int) -> Workload:
+    def part(id: str) -> dict[str, str]:
+        return {"id": id, "type": "text", "text": "word"}
+
+    parts = [part(f"a{n}") for n in range(count - ops)]
+
+    def action(number: int) -> Action:
+        if number:
+            return "message.part", {"messageId": "m", "part": part(f"b{number}")}
+        message = {"type": "assistant", "messageId": "m", "parts": parts}
+        return "message.add", {**message, "streaming": True}
+
+    return replace(_CHAT, action=action, history=1)
+
+
+def _forms(count: int, _ops: int) -> Workload:
+    """The typing is in the form that was started last."""
+
+    def action(number: int) -> Action:
+        if number >= count - 1:
+            return keystroke(number - count + 1)
+        op, args = keystroke(0)
+        return op, {**args, "formId": f"order{number}"}
+
+    return replace(_CHAT, action=action, history=count)
+
+
+def _components(count: int, _ops: int) -> Workload:
     def action(number: int) -> Action:
         id = f"c{number % count}"
         if number < count:
@@ -50,54 +79,76 @@ def _components(count: int) -> Workload:
     return replace(_CHAT, action=action, history=count)
 
 
-def _active_sessions(count: int, rate: int = _CHAT.rate) -> Workload:
+def _active_sessions(count: int, _ops: int, rate: int = _CHAT.rate) -> Workload:
     return replace(_CHAT, sessions=count, rate=rate)
 
 
 # What grows, the op that is timed, the usual size, and the workload at a size.
-_DIMENSIONS: list[tuple[str, str, int, Callable[[int], Workload]]] = [
-    ("messages in a session", "message.add", 300, _long_session),
-    ("characters in a message", "message.append", 2000, _long_message),
-    ("components in a session", "component.update", 20, _components),
-    # Last, since unloading so many would count against whatever came next.
-    ("active sessions", "message.add", 200, _active_sessions),
-    ("the same at 500 ops/s", "message.add", 200, lambda n: _active_sessions(n, rate=500)),
-]
-_HEADER = "what grows", "op", "1x", "CPU µs/op", "10x", "CPU µs/op", "change"
+DIMENSIONS: dict[str, tuple[str, str, int, Callable[[int, int], Workload]]] = {
+    "messages": ("messages in a session", "message.add", 300, _long_session),
+    "characters": ("characters in a message", "message.append", 2000, _long_message),
+    "parts": ("parts in a message", "message.part", 500, _parts),
+    "components": ("components in a session", "component.update", 20, _components),
+    "forms": ("forms in a session", "form.set", 10, _forms),
+    "sessions": ("active sessions", "message.add", 200, _active_sessions),
+    "slow-sessions": (
+        "active sessions, at 500 ops/s",
+        "message.add",
+        200,
+        partial(_active_sessions, rate=500),
+    ),
+}
+_COSTS = "CPU µs/op", "stored B/op"
+_HEADER = "what grows", "op", "1x", *_COSTS, "10x", *_COSTS, "CPU change", "stored change"
 
 
 async def report(options: Namespace) -> str:
     """Each size has its own server. They run together, so that a busy spell falls on both."""
     contender, rows = Sessionwire(), []
-    async with (
-        running(contender, options.store_dir) as first,
-        running(contender, options.store_dir) as second,
-    ):
-        for n, (name, op, size, workload) in enumerate(_DIMENSIONS):
-            workloads = {first: workload(size), second: workload(size * 10)}
-            usual, tenfold = await _cpu_per_op(contender, workloads, f"{n}-", options.quick)
-            cells = f"{size:,}", f"{usual * 1e6:.1f}", f"{size * 10:,}", f"{tenfold * 1e6:.1f}"
-            change = f"{tenfold / usual - 1:+.0%}" if usual else ""
-            rows.append((name, op, *cells, change))
+    # New servers each time, or one dimension's late checkpoints would count against the next.
+    for names in [options.dimension] if options.quick else [[n] for n in options.dimension]:
+        async with (
+            running(contender, options.store_dir) as first,
+            running(contender, options.store_dir) as second,
+        ):
+            rows += [await _compare(name, contender, first, second, options) for name in names]
     return markdown(_HEADER, rows, names=2)
 
 
-async def _cpu_per_op(
-    contender: Sessionwire, workloads: dict[Server, Workload], prefix: str, quick: bool
-) -> list[float]:
-    seconds, burst = (0.001, 2) if quick else (_WINDOW_SECONDS, _BURST)
+async def _compare(
+    dimension: str, contender: Sessionwire, first: Server, second: Server, options: Namespace
+) -> Row:
+    name, op, size, workload = DIMENSIONS[dimension]
+    ops = round((_WARM_UP_SECONDS + options.seconds / 2) * _CHAT.rate / _CHAT.sessions)
+    workloads = {first: workload(size, ops), second: workload(size * 10, ops)}
+    usual, tenfold = await _costs(contender, workloads, f"{dimension}-", options)
+    cells = [
+        cell
+        for count, (cpu, stored) in ((size, usual), (size * 10, tenfold))
+        for cell in (f"{count:,}", f"{cpu * 1e6:.1f}", f"{stored:,.0f}")
+    ]
+    changes = (f"{b / a - 1:+.0%}" if a else "" for a, b in zip(usual, tenfold, strict=True))
+    return name, op, *cells, *changes
+
+
+async def _costs(
+    contender: Sessionwire, workloads: dict[Server, Workload], prefix: str, options: Namespace
+) -> list[tuple[float, float]]:
+    """Each server's CPU seconds and stored bytes per op."""
+    warm_up, seconds, burst = _WARM_UP_SECONDS, options.seconds, _BURST
+    if options.quick:
+        warm_up, seconds, burst = 0, 0.001, 2
     async with AsyncExitStack() as stack:
         loads = []
         for server, workload in workloads.items():
-            if quick:
-                workload = replace(workload, sessions=1, history=min(workload.history, 200))
+            if options.quick:
+                workload = replace(workload, sessions=1, history=min(workload.history, 100))
             load = connected(contender, workload, server.port, prefix=prefix)
             loads.append(await stack.enter_async_context(load))
-        # The checkpoints of what came before fall in the warm-up.
-        await asyncio.gather(*(load.pace(seconds * _WARM_UP, burst) for load in loads))
-        before = [server.cpu_seconds() for server in workloads]
+        await asyncio.gather(*(load.pace(warm_up, burst) for load in loads))
+        before = [(server.cpu_seconds(), server.written_bytes()) for server in workloads]
         latencies = await asyncio.gather(*(load.pace(seconds, burst) for load in loads))
         return [
-            (server.cpu_seconds() - start) / len(ops)
-            for server, start, ops in zip(workloads, before, latencies, strict=True)
+            ((server.cpu_seconds() - cpu) / len(ops), (server.written_bytes() - stored) / len(ops))
+            for server, (cpu, stored), ops in zip(workloads, before, latencies, strict=True)
         ]

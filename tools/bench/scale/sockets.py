@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 
-from tools.bench.contenders import Sessionwire
+from tools.bench.contenders import InFastAPI, Sessionwire
 from tools.bench.load import TIMEOUT_SECONDS
 from tools.bench.process import allow_many_sockets, running_on, temporary_store
 from tools.bench.tab import Message, Tab, subscribe
@@ -18,19 +18,21 @@ from tools.bench.workloads import chat_message
 _OPENING_AT_ONCE = 500
 _OTHER_FILES = 100
 _SPANS = "stop s", "start s", "resume s", "all back s"
-_HEADER = "sockets", "sessions", "KB each", *_SPANS, "server CPU", "generator CPU"
+_HEADER = "server", "sockets", "sessions", "KB each", *_SPANS, "server CPU", "generator CPU"
 
 
 async def report(options: Namespace) -> str:
-    wanted, tabs_per_session = (20, [2]) if options.quick else (20_000, [1, 4])
+    wanted, cases = options.sockets, [("serve", 1), ("serve", 4), ("mounted", 1)]
+    if options.quick:
+        wanted, cases = 20, [("mounted", 2)]
     count = min(wanted, allow_many_sockets() - _OTHER_FILES)
-    rows = [await _measure(count, tabs, options.store_dir) for tabs in tabs_per_session]
+    rows = [await _measure(name, count, tabs, options.store_dir) for name, tabs in cases]
     note = "" if count == wanted else f"\n\nThe limit on open files doesn't allow {wanted:,}."
-    return markdown(_HEADER, rows, names=0) + note
+    return markdown(_HEADER, rows) + note
 
 
-async def _measure(count: int, tabs_per_session: int, store_dir: Path) -> Row:
-    contender = Sessionwire()
+async def _measure(name: str, count: int, tabs_per_session: int, store_dir: Path) -> Row:
+    contender = InFastAPI(analysis=True) if name == "mounted" else Sessionwire()
     sessions = [f"s{n // tabs_per_session}" for n in range(count)]
     tokens = [contender.token(f"u{n}", "user") for n in range(count)]
     with temporary_store(store_dir) as store:
@@ -38,7 +40,7 @@ async def _measure(count: int, tabs_per_session: int, store_dir: Path) -> Row:
             with ExitStack() as sockets:
                 empty = server.memory()
                 tabs = [
-                    Tab(token, [subscribe(session), _message(session)])
+                    Tab(token, [subscribe(session), _message(session)], contender.path)
                     for token, session in zip(tokens, sessions, strict=True)
                 ]
                 await _open(tabs, server.port, sockets)
@@ -46,7 +48,11 @@ async def _measure(count: int, tabs_per_session: int, store_dir: Path) -> Row:
                 events = [event for tab in tabs for event in tab.of_type("event")]
                 positions = {e["session"]: e for e in sorted(events, key=lambda e: e["seq"])}
                 resuming = [
-                    Tab(token, [subscribe(session, after=_position(positions[session]))])
+                    Tab(
+                        token,
+                        [subscribe(session, after=_position(positions[session]))],
+                        contender.path,
+                    )
                     for token, session in zip(tokens, sessions, strict=True)
                 ]
                 _check_open(tabs)
@@ -63,6 +69,7 @@ async def _measure(count: int, tabs_per_session: int, store_dir: Path) -> Row:
         raise BenchError("a tab got a snapshot when it could have resumed")
     spans = stopped - signalled, started - stopped, usage.elapsed
     return (
+        name,
         f"{count:,}",
         f"{len(positions):,}",
         f"{memory / count / 1e3:.1f}",
