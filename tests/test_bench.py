@@ -13,7 +13,7 @@ from msgspec import json, structs
 from tools.bench.answers.apps import APPS
 from tools.bench.answers.model import Schedule, model
 from tools.bench.answers.reader import Reader, timings
-from tools.bench.contenders import BASELINES, CONTENDERS, Sessionwire
+from tools.bench.contenders import BASELINES, Sessionwire
 from tools.bench.measurement import Measurement, measure
 from tools.bench.nodes import check_one_order
 from tools.bench.report import chart, table
@@ -42,7 +42,7 @@ def test_every_server_and_every_workload_runs(quick, tmp_path):
 
     assert [row[:2] for row in answers] == [["3 answers", server] for server in APPS]
     assert {row[0] for row in ops} == set(WORKLOADS)
-    assert {row[1] for row in ops} == set(CONTENDERS) - {"sessionwire+analysis"}
+    assert {row[1] for row in ops} == {*BASELINES, "sessionwire", "sessionwire-postgres"}
     assert ElementTree.parse(tmp_path / "chart.svg").findall("{*}text")[1].text == "3 answers"
     assert [file.name for file in tmp_path.iterdir()] == ["chart.svg"]
 

@@ -22,13 +22,13 @@ _DEFAULT_SERVERS = {
     **dict.fromkeys(WORKLOADS, _USUAL),
     "chat": (*_USUAL, "sessionwire-mounted", "sessionwire-fastapi", "sessionwire-postgres"),
 }
-# Each server and each workload once, since starting a server is most of a quick run.
+# Starting a server is most of a quick run, so it leaves out variants of the same program.
 _QUICK_SERVERS = {
     _ANSWERS: tuple(APPS),
-    "chat": (*BASELINES, "sessionwire-mounted"),
+    "chat": ("python-socketio",),
     "tokens": ("sessionwire",),
-    "fan-out": ("sessionwire-postgres",),
-    "forms": ("sessionwire-fastapi",),
+    "fan-out": ("node-socketio",),
+    "forms": ("sessionwire-postgres",),
 }
 _QUICK_SECONDS = 0.05
 
