@@ -20,7 +20,7 @@ _USUAL = *BASELINES, "sessionwire"
 _DEFAULT_SERVERS = {
     _ANSWERS: tuple(APPS),
     **dict.fromkeys(WORKLOADS, _USUAL),
-    "chat": (*_USUAL, "sessionwire-mounted", "sessionwire-fastapi", "sessionwire-postgres"),
+    "chat": (*_USUAL, "sessionwire-mounted"),
 }
 # Starting a server is most of a quick run, so it leaves out variants of the same program.
 _QUICK_SERVERS = {
