@@ -1,6 +1,7 @@
 """A mounted socket skips ASGI, unless the app's middleware would notice."""
 
 from fastapi import FastAPI, WebSocket
+from starlette.routing import Mount
 from websockets.asyncio.client import connect
 
 from sessionwire.transport.websocket.native import NativeSocket
@@ -61,3 +62,12 @@ async def test_middleware_that_reads_messages_sees_them_all(serve):
     server = await serve_in_fastapi(serve, seen := [], watches=True)
     await (await server.tab()).op("message.add", type="user", content="Hello")
     assert is_native(server) == {False} and "Hello" in seen[-1]
+
+
+async def test_without_middleware_a_socket_keeps_no_asgi_call(serve):
+    server = await serve(wrap=lambda wire: FastAPI(routes=[Mount("/", wire)]), path="mounted")
+    tab = await server.tab()
+    await tab.op("message.add", type="user", content="Hello")
+    assert is_native(server) == {True} and not server.uvicorn.server_state.tasks
+    await server.stop()
+    assert (await tab.peer.closed())[0] == 1012

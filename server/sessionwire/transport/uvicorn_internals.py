@@ -1,6 +1,8 @@
 """What ASGI leaves out, reached through uvicorn's objects. Another server gives nothing here."""
 
 import asyncio
+import inspect
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +11,7 @@ from uvicorn import Server
 
 LINGER_SECONDS = 3  # How long a client that is being closed gets to read the last bytes.
 _MARK = "_sessionwire"
+_FRAMEWORKS = "uvicorn", "starlette", "fastapi", "sessionwire"
 
 
 def task_owner() -> Any:
@@ -20,6 +23,16 @@ def task_owner() -> Any:
     task = asyncio.current_task()
     frame = getattr(task and task.get_coro(), "cr_frame", None)
     return frame.f_locals.get("self") if frame else None
+
+
+def is_called_by_middleware() -> bool:
+    """Whether the current ASGI call has passed through any code but the frameworks' and ours."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == "run_asgi":
+            return False
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _FRAMEWORKS:
+            break
+    return True
 
 
 def pipelined_bytes() -> int:

@@ -4,8 +4,10 @@ import asyncio
 import inspect
 from collections import deque
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any, Self
 
+from starlette.requests import HTTPConnection
 from starlette.types import Message
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
@@ -17,7 +19,12 @@ from sessionwire.protocol.frames import MAX_FRAME_BYTES
 
 from ..accounts import SMALL_BYTES
 from ..connections import Connections
-from ..uvicorn_internals import LINGER_SECONDS, abort_if_stalled, task_owner
+from ..uvicorn_internals import (
+    LINGER_SECONDS,
+    abort_if_stalled,
+    is_called_by_middleware,
+    task_owner,
+)
 from .connection import Connection
 from .native import NativeSocket
 from .reader import Reader
@@ -62,24 +69,27 @@ class UvicornSocket:
         return bool(send == self._protocol.send and websocket._receive == self._protocol.receive)
 
     async def hand_over(self, connections: Connections, websocket: WebSocket) -> None:
-        """Let a `NativeSocket` serve the accepted socket, and return when that is closed."""
-        protocol, transport = self._protocol, self._transport
-        if transport.is_closing():
+        """Let a `NativeSocket` serve the accepted socket."""
+        protocol: Any = self._protocol
+        if (transport := self._transport).is_closing():
             return
-        server_state: Any = protocol  # It has the server's set of connections.
-        native = NativeSocket(lambda: connections, protocol.config, server_state, OPEN)
+        native = NativeSocket(lambda: connections, protocol.config, protocol, OPEN)
         protocol.stop_keepalive()
         protocol.connections.discard(protocol)
+        protocol.conn.parser.close()
         protocol.disconnected = True
-        native.on_lost = (lost := asyncio.Event()).set
+        protocol.transport = SimpleNamespace(close=lambda: None)  # It would close on our return.
         transport.set_protocol(native)
         native.connection_made(transport)
-        native.start(websocket)
+        native.start(HTTPConnection(websocket.scope))
         transport.resume_reading()
-        try:
-            await lost.wait()
-        finally:
-            native.abort()
+        # The suspended ASGI call doubles a socket's memory, but a middleware may be timing it.
+        if is_called_by_middleware():
+            native.on_lost = (lost := asyncio.Event()).set
+            try:
+                await lost.wait()
+            finally:
+                native.abort()
 
     def attach(self, connection: Connection) -> None:
         protocol: Any = self._protocol
