@@ -7,7 +7,6 @@ from .transaction import NEVER
 
 # The tail is the part of the log after the last checkpoint, which a load has to replay.
 FREE_CHECKPOINT_BYTES = 4 * KIB
-CHECKPOINT_BYTES_PER_TAIL_BYTE = 4
 LONG_TAIL_BYTES = 4 * MIB
 LONG_REPLAY_SECONDS = 0.1
 TRIMS_PER_TTL = 24
@@ -26,7 +25,7 @@ class Log:
     @property
     def is_checkpoint_worthwhile(self) -> bool:
         """A checkpoint rewrites the whole state, so a large state waits for a long tail."""
-        budget = FREE_CHECKPOINT_BYTES + CHECKPOINT_BYTES_PER_TAIL_BYTE * self.tail_bytes
+        budget = FREE_CHECKPOINT_BYTES + self.tail_bytes
         outgrows_log = self.tail_lines > 2 * self._settings.max_log_events
         return bool(self.tail_lines) and (budget >= self.checkpoint_bytes or outgrows_log)
 

@@ -10,8 +10,8 @@ from math import ceil
 
 # The interval grows with the number of streams, so that a busy node spends less on each token.
 MIN_SECONDS = 0.05
-SECONDS_PER_STREAM = 0.0005
-MAX_SECONDS = 0.16
+SECONDS_PER_STREAM = 0.0007
+MAX_SECONDS = 0.2
 BATCH = 100
 """More streams than this take turns, since the last of a batch waits for all before it."""
 

@@ -1,8 +1,17 @@
 """The server as an app uses it: an ASGI app, and the place where handlers are registered."""
 
+import gc
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -40,6 +49,7 @@ from sessionwire.transport.authentication import Auth, Authenticator
 from sessionwire.transport.connections import Connections
 from sessionwire.transport.http.calls import AddedRoute, Call
 from sessionwire.transport.http.routing import check_reachable, router
+from sessionwire.transport.uvicorn_internals import server_of_lifespan
 
 from .cache import Cache
 from .features import built_in_features
@@ -114,7 +124,8 @@ class Sessionwire:
             shutdown = Shutdown(runner, connections, self._settings.shutdown_grace / 1000)
             self._running = _Parts(runtime, connections, routes, sessions, runner, shutdown)
             try:
-                yield
+                with _start_up_frozen():
+                    yield
             except BaseException:
                 shutdown.skip_grace()
                 raise
@@ -320,3 +331,16 @@ def _check_names(method: str, names: Sequence[object], known: Sequence[str]) -> 
             raise ConfigurationError(
                 f"@wire.{method}(...) takes names, and {given}. Use: {', '.join(known)}."
             )
+
+
+@contextmanager
+def _start_up_frozen() -> Iterator[None]:
+    """A full collection would walk every imported module, and stall all streams for 0.1 s."""
+    if gc.get_freeze_count() or not server_of_lifespan():
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
