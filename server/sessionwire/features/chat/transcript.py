@@ -3,8 +3,9 @@
 An open message stays in the state while later ones leave it, so only ranks give the true order.
 """
 
-import secrets
+import os
 from collections.abc import Iterator
+from random import Random
 from typing import NamedTuple
 
 import orjson
@@ -28,6 +29,11 @@ OPENING_CHARACTERS = 80
 OPENING_PAGE_BYTES = 256 * KIB
 OPENING_SEARCH_BYTES = MIB
 
+# Ids aren't secret, and `secrets` would make a system call and give up the GIL for each.
+_random = Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
 
 class Entry(NamedTuple):
     message: Message
@@ -39,7 +45,7 @@ class Entry(NamedTuple):
 
 def new_id() -> str:
     """Random, since after a restore or an erase a count would name a second message."""
-    return f"~{secrets.token_hex(8)}"
+    return f"~{_random.getrandbits(64):016x}"
 
 
 def in_state(tx: Transaction) -> Iterator[Entry]:
