@@ -48,6 +48,16 @@ async def test_the_first_token_a_part_and_the_end_need_no_tick(server, tab, no_t
     ]
 
 
+async def test_buffered_text_comes_before_a_later_append_text(server, no_tick):
+    session = await server.wire.session("s1")
+    async with session.stream() as reply:
+        await reply.append("1")
+        await session.history()
+        await reply.append("2")
+        await session.append_text(reply.id, "3")
+    assert session.state["messages"][0]["content"] == "123"
+
+
 async def test_all_streams_share_a_commit(serve, tmp_path):
     class Counting(SqliteStore):
         async def commit(self, writes, node):

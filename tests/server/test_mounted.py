@@ -1,10 +1,15 @@
 """A mounted socket skips ASGI, unless the app's middleware would notice."""
 
+from contextvars import ContextVar
+
 from fastapi import FastAPI, WebSocket
 from starlette.routing import Mount
 from websockets.asyncio.client import connect
 
+from sessionwire.server import Identity
 from sessionwire.transport.websocket.native import NativeSocket
+
+TENANT = ContextVar("tenant", default="nobody")
 
 
 class Middleware:
@@ -16,12 +21,13 @@ class Middleware:
             self.seen.append(message.get("text", ""))
             await send(message)
 
+        TENANT.set("acme")
         self.seen.append(f"open {scope['path']}")
         await self.app(scope, receive, watching if self.watches else send)
         self.seen.append(f"closed {scope['path']}")
 
 
-async def serve_in_fastapi(serve, seen, watches):
+async def serve_in_fastapi(serve, seen, watches, **settings):
     def wrap(wire):
         app = FastAPI()
         app.add_middleware(Middleware, seen, watches)
@@ -34,7 +40,7 @@ async def serve_in_fastapi(serve, seen, watches):
         app.mount("/", wire)
         return app
 
-    return await serve(wrap=wrap, path="mounted")
+    return await serve(wrap=wrap, path="mounted", **settings)
 
 
 def is_native(server):
@@ -71,3 +77,12 @@ async def test_without_middleware_a_socket_keeps_no_asgi_call(serve):
     assert is_native(server) == {True} and not server.uvicorn.server_state.tasks
     await server.stop()
     assert (await tab.peer.closed())[0] == 1012
+
+
+async def test_auth_sees_the_context_variables_of_middleware(serve):
+    async def auth(connection, token):
+        return Identity(TENANT.get(), "user", ["s1"])
+
+    tab = await (await serve_in_fastapi(serve, [], watches=False, auth=auth, secret=None)).tab()
+    await tab.op("message.add", type="user", content="Hello")
+    assert tab.state["messages"][0]["by"] == "acme"

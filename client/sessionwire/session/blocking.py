@@ -58,12 +58,12 @@ class Stream(Proxy[AsyncStream]):
 
     def append(self, text: str) -> None:
         """Add to the answer. This waits for room to queue the text, not for its commit."""
-        if not self._target._buffer("text", text):
+        if not self._target._try_buffer("text", text):
             self._call(lambda: self._target.append(text))
 
     def reason(self, text: str) -> None:
         """Like `append`, for the model's reasoning."""
-        if not self._target._buffer("reasoning", text):
+        if not self._target._try_buffer("reasoning", text):
             self._call(lambda: self._target.reason(text))
 
     def __enter__(self) -> Self:

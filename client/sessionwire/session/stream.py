@@ -72,6 +72,7 @@ class Stream:
         self._buffers: dict[str, deque[str]] = {"reasoning": deque(), "text": deque()}
         self._buffered_type: str | None = None
         self._buffer_room = 0
+        self._is_flushing = False
 
     def __repr__(self) -> str:
         return f"<Stream in {self._replica.session}, {self._status}>"
@@ -85,13 +86,13 @@ class Stream:
 
     async def append(self, text: str) -> None:
         """Add to the answer. This waits for room to queue the text, not for its commit."""
-        if not (self._buffer("text", text) or self._write("text", text)):
-            await self._until(self._writer.has_room)
+        if not self._try_buffer("text", text):
+            await self._write_now("text", text)
 
     async def reason(self, text: str) -> None:
         """Like `append`, for the model's reasoning."""
-        if not (self._buffer("reasoning", text) or self._write("reasoning", text)):
-            await self._until(self._writer.has_room)
+        if not self._try_buffer("reasoning", text):
+            await self._write_now("reasoning", text)
 
     async def tool(
         self, name: str, input: Any = None, *, id: str | None = None, approval: bool = False
@@ -145,18 +146,24 @@ class Stream:
         self._approvals.discard(part_id)
         return self._part(part_id).get("response")
 
-    def _buffer(self, type: str, text: str) -> bool:
-        """The path of nearly every token. Returns False if the text has to go through `_write`."""
+    def _try_buffer(self, type: str, text: str) -> bool:
+        """The path of nearly every token. The blocking stream calls it from its own thread."""
         if type != self._buffered_type or text.__class__ is not str or self._buffer_room <= 0:
             return False
-        self._buffer_room -= len(text) + 1
+        self._buffer_room -= len(text) + 1  # Empty tokens take room too.
         self._buffers[type].append(text)
         return True
 
     def _flush(self) -> None:
-        for type, pieces in self._buffers.items():
-            if pieces:
-                self._queue(type, "".join([pieces.popleft() for _ in range(len(pieces))]))
+        if self._is_flushing:  # Sending an op flushes the session's streams, this one too.
+            return
+        self._is_flushing = True
+        try:
+            for type, pieces in self._buffers.items():
+                if pieces:
+                    self._queue(type, "".join([pieces.popleft() for _ in range(len(pieces))]))
+        finally:
+            self._is_flushing = False
         self._buffer_room = self._writer.room()
 
     def _stop_buffering(self) -> None:
@@ -164,8 +171,8 @@ class Stream:
         self._backend.stop_ticks(self._flush)
         self._flush()
 
-    def _write(self, type: str, text: str) -> bool:
-        """Send the text at once, buffer what follows, and say whether there is room for more."""
+    async def _write_now(self, type: str, text: str) -> None:
+        """Send the text without waiting for a tick, and have the text after it buffered."""
         self._check_open()
         if not isinstance(text, str):
             raise TypeError(f"A stream takes text, not {text.__class__.__name__}")
@@ -174,7 +181,8 @@ class Stream:
         self._buffer_room = self._writer.room()
         if text and not self._writer.is_held() and self._backend.start_ticks(self._flush):
             self._buffered_type = type
-        return self._writer.has_room()
+        if not self._writer.has_room():
+            await self._until(self._writer.has_room)
 
     def _queue(self, type: str, text: str) -> None:
         if self._high_surrogates or not text.isascii():

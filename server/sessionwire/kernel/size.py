@@ -109,7 +109,7 @@ def _scalar_growth(state: Any, patch: Patch) -> tuple[int, int] | None:
     paths = set()
     for step in patch:
         kind, path, new = step[0], tuple(step[1]), step[-1]
-        if type(new) not in _SCALARS or path in paths:  # A "del" ends with its path.
+        if type(new) not in _SCALARS or path in paths:  # For a "del", `new` is the path.
             return None
         paths.add(path)
         try:

@@ -336,7 +336,8 @@ def _check_names(method: str, names: Sequence[object], known: Sequence[str]) -> 
 @contextmanager
 def _start_up_frozen() -> Iterator[None]:
     """A full collection would walk every imported module, and stall all streams for 0.1 s."""
-    if gc.get_freeze_count() or not server_of_lifespan():
+    is_frozen_by_app = gc.get_freeze_count() > 10_000  # Python 3.12 freezes a few by itself.
+    if is_frozen_by_app or not server_of_lifespan():
         yield
         return
     gc.freeze()

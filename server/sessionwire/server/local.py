@@ -85,8 +85,7 @@ class LocalBackend:
 
     def op(self, name: str, args: Args, expect: Expect | None) -> asyncio.Future[Ack]:
         self._check_usable()
-        if name != "message.append":
-            self._flush_streams()
+        self._flush_streams()
         depth, ops = self.limits.depth, self._runtime.features.ops
         copies = {k: v if type(v) is str else _copy(k, v, depth) for k, v in args.items()}
         message = SendOp(self._session, "", name, copies)
@@ -138,7 +137,7 @@ class LocalBackend:
         self._runtime.ticker.remove(flush)
 
     def _flush_streams(self) -> None:
-        """So that a request doesn't overtake the text that was appended before it."""
+        """So that the wait for a tick doesn't let a request overtake earlier text."""
         for flush in list(self._flushes):
             flush()
 

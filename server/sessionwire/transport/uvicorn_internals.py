@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import traceback
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from starlette.types import Receive, Scope
@@ -25,14 +26,12 @@ def task_owner() -> Any:
     return frame.f_locals.get("self") if frame else None
 
 
-def is_called_by_middleware() -> bool:
+def has_app_code_on_stack() -> bool:
     """Whether the current ASGI call has passed through any code but the frameworks' and ours."""
-    for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_code.co_name == "run_asgi":
-            return False
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _FRAMEWORKS:
-            break
-    return True
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    callers = takewhile(lambda frame: frame.f_code.co_name != "run_asgi", frames)
+    packages = {frame.f_globals.get("__name__", "").partition(".")[0] for frame in callers}
+    return not packages.issubset(_FRAMEWORKS)
 
 
 def pipelined_bytes() -> int:

@@ -89,7 +89,10 @@ class SessionCache:
             self._advance_to(self.last_entry - MAX_ENTRIES_TO_RECOVER + FLUSH_BATCH_ROWS)
 
     def _advance_to(self, entry: int) -> None:
-        """Start recovery after `entry`. A row that later entries can rebuild may stay dirty."""
+        """Start recovery after `entry`. A row that later entries can rebuild may stay dirty.
+
+        They can't if the entry that has its unflushed summary is an earlier one.
+        """
         if len(self._clean) > MAX_CLEAN_ROWS:
             self._clean.clear()
         self.flush(

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections import deque
 from contextlib import suppress
+from contextvars import copy_context
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ from ..connections import Connections
 from ..uvicorn_internals import (
     LINGER_SECONDS,
     abort_if_stalled,
-    is_called_by_middleware,
+    has_app_code_on_stack,
     task_owner,
 )
 from .connection import Connection
@@ -73,18 +74,22 @@ class UvicornSocket:
         protocol: Any = self._protocol
         if (transport := self._transport).is_closing():
             return
+        # The protocol stands in for the server's state, whose set of connections it shares.
         native = NativeSocket(lambda: connections, protocol.config, protocol, OPEN)
         protocol.stop_keepalive()
         protocol.connections.discard(protocol)
         protocol.conn.parser.close()
         protocol.disconnected = True
         protocol.transport = SimpleNamespace(close=lambda: None)  # It would close on our return.
+        if is_in_middleware := has_app_code_on_stack():  # `auth` may read its context variables.
+            context, receive = copy_context(), native.data_received
+            vars(native)["data_received"] = lambda data: context.run(receive, data)
         transport.set_protocol(native)
         native.connection_made(transport)
         native.start(HTTPConnection(websocket.scope))
         transport.resume_reading()
         # The suspended ASGI call doubles a socket's memory, but a middleware may be timing it.
-        if is_called_by_middleware():
+        if is_in_middleware:
             native.on_lost = (lost := asyncio.Event()).set
             try:
                 await lost.wait()
