@@ -245,3 +245,18 @@ async def test_a_sweep_follows_the_purge_of_rows_that_were_not_padded(tmp_path):
     await store.claim_due(0, 0, 1)
     assert not any(b"secret" in path.read_bytes() for path in tmp_path.iterdir())
     await store.close()
+
+
+async def test_a_checkpoint_takes_the_same_work_among_ten_times_the_sessions(tmp_path):
+    async def steps(count):
+        store, taken = SqliteStore(tmp_path / f"{count}.db"), []
+        await store.open()
+        fields = {"entry": b"e", "summary": b"s", "seq": 1, "at": 1, "active": 1}
+        await store.commit([Write(f"s{n}", 0, **fields) for n in range(count)], "node")
+        await store._run(store._database.db.set_progress_handler, lambda: taken.append(1), 1)
+        assert not await store.commit([Write("s0", 1, checkpoint=b"c", **fields)], "node")
+        count = len(taken)
+        await store.close()
+        return count
+
+    assert 0 < await steps(500) == await steps(50)

@@ -25,8 +25,8 @@ WHERE log.rev > sessions.rev
 """
 _FLUSH = """
 UPDATE sessions SET rev = log.rev, tail = log.id, seq = log.seq, at = log.at, active = log.active,
-    summary = coalesce((SELECT summary FROM log WHERE id = column2), sessions.summary)
-FROM (VALUES {}) CROSS JOIN log ON log.id = column1 WHERE key = log.session
+    summary = coalesce((SELECT summary FROM log WHERE id = column3), sessions.summary)
+FROM (VALUES {}) CROSS JOIN log ON log.id = column2 WHERE key = column1
 """
 
 
@@ -76,7 +76,8 @@ class SessionCache:
     def flush(self, sessions: Iterable[str]) -> None:
         rows = {id: cached for id in sessions if (cached := self.dirty.pop(id, None))}
         if rows:
-            execute_values(self._db, _FLUSH, [(r.tail, r.summary_entry) for r in rows.values()])
+            values = [(row.key, row.tail, row.summary_entry) for row in rows.values()]
+            execute_values(self._db, _FLUSH, values)
             for row in rows.values():
                 row.summary_entry = 0  # A trim may delete that entry now.
             self._clean |= rows
