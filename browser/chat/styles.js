@@ -1,3 +1,5 @@
+import { MARKDOWN_STYLES } from "./markdown-styles.js";
+
 export const STYLES = `
 :host {
   --accent: var(--sw-accent, light-dark(#4f46e5, #a5b4fc));
@@ -70,24 +72,9 @@ button[part~=latest] { position: absolute; bottom: 10px; left: calc(50% - 18px);
 [part=editor] textarea, [part=input] { width: 100%; max-height: 10lh; background: none; color: inherit; font: inherit; resize: none; field-sizing: content; }
 [part=editor] textarea { min-height: 3lh; padding: 8px 12px; border: 1px solid var(--border); border-radius: var(--radius); }
 
-.markdown > *, .markdown blockquote > *, .markdown li > p { margin-block: 0 .65em; }
-.markdown > :last-child, .markdown blockquote > :last-child { margin-bottom: 0; }
-.markdown :is(ul, ol) { padding-inline-start: 1.5em; }
-.markdown .h1 { font-size: 1.25em; }
-.markdown .h2 { font-size: 1.12em; }
-.markdown blockquote { margin-inline: 0; padding-inline-start: 12px; border-inline-start: 3px solid var(--border); color: var(--muted); }
-.markdown hr { border: 0; border-top: 1px solid var(--border); }
-.markdown table { display: block; overflow-x: auto; border-collapse: collapse; overflow-wrap: normal; }
-.markdown :is(th, td) { padding: 5px 12px; border-bottom: 1px solid var(--border); }
-.markdown th:not([align]) { text-align: start; }
-.markdown a { color: var(--accent); }
-:is(.markdown, [part=file]) img { max-width: 100%; max-height: 20rem; border-radius: calc(var(--radius) * .6); vertical-align: middle; }
-:is(.markdown, [part=tool]) :is(code, pre) { font: 13px/1.55 ui-monospace, Menlo, Consolas, monospace; }
-.markdown :not(pre) > code { padding: 2px 5px; border-radius: 5px; background: var(--surface); }
-:is(.markdown, [part=tool]) pre { margin: 0; overflow: auto; outline-offset: -2px; }
-[part=code] { border-radius: calc(var(--radius) * .8); background: var(--surface); direction: ltr; }
-[part=code] > div { display: flex; align-items: center; justify-content: space-between; padding: 2px 4px 0 12px; color: var(--muted); font-size: 12px; }
-[part=code] pre { padding: 0 12px 10px; }
+${MARKDOWN_STYLES}
+[part=file] img { max-width: 100%; max-height: 20rem; border-radius: calc(var(--radius) * .6); vertical-align: middle; }
+[part=tool] pre { margin: 0; overflow: auto; outline-offset: -2px; font: 13px/1.55 ui-monospace, Menlo, Consolas, monospace; }
 [part=file] a { color: inherit; }
 :is([part=reasoning], [part=tool]) summary { cursor: pointer; font-size: 13.5px; }
 [part=reasoning] { color: var(--muted); font-size: 14px; }
