@@ -1,9 +1,10 @@
 // The places where a client can keep its unsent ops and its copies of sessions.
 
 import { fromBase64 } from "./core/encode.js";
-import { indexedDbAdapter } from "./core/indexeddb.js";
+import { webStorage } from "./core/web-storage.js";
 
-export { indexedDbAdapter };
+export { hybridAdapter } from "./core/hybrid.js";
+export { indexedDbAdapter } from "./core/indexeddb.js";
 
 /** @import { Storage } from "./core/types.js" */
 
@@ -12,22 +13,6 @@ export const localStorageAdapter = () => webStorage(() => localStorage);
 
 /** For this tab alone, until it closes. */
 export const sessionStorageAdapter = () => webStorage(() => sessionStorage);
-
-/**
- * @param {() => globalThis.Storage} area A function, since reading a blocked storage's global throws.
- * @returns {Storage}
- */
-function webStorage(area) {
-  return {
-    read: async (prefix) => Object.entries(area()).filter(([key]) => key.startsWith(prefix)),
-    async write(changes) {
-      for (const [key, value] of changes) {
-        if (value === null) area().removeItem(key);
-        else area().setItem(key, value);
-      }
-    },
-  };
-}
 
 /**
  * Keeps nothing past this page.
@@ -43,53 +28,6 @@ export function memoryAdapter() {
         if (value === null) entries.delete(key);
         else entries.set(key, value);
       }
-    },
-  };
-}
-
-/**
- * IndexedDB, with localStorage for what it has not finished when the page closes.
- * @param {Storage} [main]
- * @returns {Storage}
- */
-export function hybridAdapter(main = indexedDbAdapter()) {
-  const PARKED = "parked:";
-  const fallback = localStorageAdapter();
-  /** @type {Set<[string, string | null][]>} */
-  const unfinished = new Set();
-  let closing = false;
-
-  /** @param {[string, string | null][]} changes Saves them in localStorage, a deletion as empty text. */
-  const park = (changes) =>
-    fallback.write(changes.map(([key, value]) => [PARKED + key, value ?? ""])).catch(() => {});
-  /** @param {[string, unknown][]} changes */
-  const unpark = (changes) =>
-    fallback.write(changes.map(([key]) => [PARKED + key, null])).catch(() => {});
-
-  globalThis.addEventListener?.("pagehide", () => {
-    closing = true;
-    for (const changes of unfinished) park(changes);
-  });
-  globalThis.addEventListener?.("pageshow", () => {
-    closing = false;
-  });
-
-  /** @type {Storage["write"]} */
-  async function write(changes) {
-    unfinished.add(changes);
-    if (closing) park(changes);
-    await main.write(changes).finally(() => unfinished.delete(changes));
-    await unpark(changes);
-  }
-
-  return {
-    write,
-    async read(prefix) {
-      const parked = await fallback.read(PARKED + prefix).catch(() => []);
-      if (parked.length) {
-        await write(parked.map(([key, value]) => [key.slice(PARKED.length), value || null]));
-      }
-      return main.read(prefix);
     },
   };
 }

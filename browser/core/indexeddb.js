@@ -3,7 +3,7 @@
 const STORE = "entries";
 
 /**
- * The default storage.
+ * IndexedDB alone. A write that is made in a page's last milliseconds may not get in.
  * @param {string} [name] Of the database.
  * @returns {Storage}
  */
@@ -30,13 +30,21 @@ export function indexedDbAdapter(name = "sessionwire") {
       };
     });
 
+  /** @param {IDBTransactionMode} mode */
+  const begin = async (mode) => {
+    opening ??= open();
+    return (await opening).transaction(STORE, mode);
+  };
+
   /** @type {<T>(mode: IDBTransactionMode, work: (store: IDBObjectStore) => T) => Promise<T>} */
   const transact = async (mode, work) => {
-    if (!opening) {
-      opening = open();
-      opening.catch(forget);
-    }
-    const transaction = (await opening).transaction(STORE, mode);
+    opening ??= open();
+    const tried = opening;
+    // Safari can close the connection of a page in the background without telling it.
+    const transaction = await begin(mode).catch(() => {
+      if (opening === tried) forget();
+      return begin(mode);
+    });
     const result = work(transaction.objectStore(STORE));
     transaction.commit(); // Now, since the page may be about to close or freeze.
     return new Promise((resolve, reject) => {

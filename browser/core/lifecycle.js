@@ -1,6 +1,28 @@
+import { attempt } from "./errors.js";
+
 /** @import { Connection } from "./connection.js" */
 
 const SCAN_MS = 15_000;
+
+/** @param {Connection} connection To the subject's other tabs. Blocked site data may forbid it. */
+const channelOf = ({ store }) => store && attempt(() => new BroadcastChannel(store.prefix));
+
+/** @param {Connection} connection */
+function forgetHere({ socket, store, sub }) {
+  socket.forgetToken(sub);
+  return store?.clear();
+}
+
+/**
+ * Delete what is stored of the subject, and stop its other tabs from storing it again.
+ * @param {Connection} connection
+ */
+export function forgetSubject(connection) {
+  const channel = channelOf(connection);
+  channel?.postMessage("forget");
+  channel?.close();
+  return forgetHere(connection);
+}
 
 /**
  * Reacts to the page: the network changing, the page hiding or closing, and other tabs' ops.
@@ -19,11 +41,10 @@ export function followLifecycle(connection) {
 
   function openChannel() {
     channel?.close();
-    channel =
-      connection.store &&
-      globalThis.BroadcastChannel &&
-      new BroadcastChannel(connection.store.prefix);
-    channel?.addEventListener("message", () => connection.loadStoredOps());
+    channel = channelOf(connection);
+    channel?.addEventListener("message", ({ data }) =>
+      data === "forget" ? forgetHere(connection) : connection.loadStoredOps(),
+    );
   }
 
   function closeChannel() {

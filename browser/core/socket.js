@@ -58,6 +58,11 @@ export class Socket {
     this.#drop("stopped");
   }
 
+  /** @param {string} [sub] A token function that stores its token, as a guest's does, can forget. */
+  forgetToken(sub) {
+    /** @type {any} */ (this.#token)?.forget?.(sub);
+  }
+
   /** Give up on this socket, and try again after a wait. */
   restart() {
     if (this.#phase === "stopped") return;

@@ -1,4 +1,5 @@
 import { SessionwireError } from "./errors.js";
+import { purgeWebStorage } from "./web-storage.js";
 
 /** @import { Storage } from "./types.js" */
 
@@ -14,6 +15,9 @@ export class Store {
   #changes = new Map();
   /** @type {Promise<boolean> | undefined} */
   #writing;
+  #isCleared = false;
+  /** How the keys begin that the widget puts in the page's own storage. */
+  #widgetPrefix;
   #storage;
   #server;
   #report;
@@ -28,6 +32,7 @@ export class Store {
     this.#storage = storage;
     this.#server = `sessionwire/${VERSION}/${encodeURIComponent(url)}/`;
     this.prefix = `${this.#server}${encodeURIComponent(sub)}/`;
+    this.#widgetPrefix = `sessionwire/1/chat/${JSON.stringify([url, sub]).slice(0, -1)}`;
     this.#report = report;
   }
 
@@ -58,6 +63,10 @@ export class Store {
    * @returns {Promise<boolean>} Whether it was kept.
    */
   put(name, json) {
+    if (this.#isCleared) {
+      if (json) this.#fail("Unsent writes can't be kept", "this subject has signed out");
+      return Promise.resolve(false);
+    }
     this.#changes.set(this.prefix + name, json && `${Date.now()} ${json}`);
     this.#writing ??= Promise.resolve().then(() => this.flush());
     return this.#writing;
@@ -85,9 +94,13 @@ export class Store {
     await this.flush();
   }
 
-  /** Delete all of this subject's entries. */
+  /** Delete all of this subject's entries, and take no more. */
   async clear() {
+    this.#isCleared = true;
+    this.#changes.clear();
     for (const [key] of await this.#entries(this.prefix)) this.#changes.set(key, null);
+    // Parked entries go also if the database fails. Only deletions are parked from here on.
+    purgeWebStorage(this.prefix, this.#widgetPrefix);
     await this.flush();
   }
 

@@ -1,7 +1,7 @@
 import { Connection } from "./connection.js";
 import { SessionwireError } from "./errors.js";
-import { indexedDbAdapter } from "./indexeddb.js";
-import { followLifecycle } from "./lifecycle.js";
+import { hybridAdapter } from "./hybrid.js";
+import { followLifecycle, forgetSubject } from "./lifecycle.js";
 import { Session } from "./session.js";
 
 /** @import { Data, Refusal, Storage, Summary } from "./types.js" */
@@ -12,9 +12,12 @@ import { Session } from "./session.js";
  * @property {import("./socket.js").Token} [token] A function is asked again whenever one is needed.
  * @property {string} [subject] Who is signed in. With cookies, or a token that can't be had
  *   offline, this lets the page use its storage before the server has answered.
- * @property {Storage} [storage] By default IndexedDB in a browser, and none elsewhere.
+ * @property {Storage} [storage] By default `hybridAdapter()` in a browser, and none elsewhere.
  * @property {typeof WebSocket} [WebSocket] Where there is no global one.
  */
+
+/** @type {Storage | undefined} One for the page, since it listens to the page for good. */
+let defaultStorage;
 
 /**
  * Connect to a server, and stay connected until `close()`.
@@ -39,8 +42,8 @@ export class Wire {
     const { origin, pathname } = new URL(options.url ?? "/", inPage ? document.baseURI : undefined);
     /** The server's address, with its prefix. */
     this.url = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
-    const storage = options.storage ?? (inPage ? indexedDbAdapter() : undefined);
-    this.#connection = new Connection(this.url, options, storage);
+    if (inPage) defaultStorage ??= hybridAdapter();
+    this.#connection = new Connection(this.url, options, options.storage ?? defaultStorage);
     if (inPage) followLifecycle(this.#connection);
     this.#connection.socket.wake();
   }
@@ -164,12 +167,11 @@ export class Wire {
 
   /**
    * Disconnect for good. Stored writes wait for the next page, unless `forget` drops them along
-   * with this subject's stored sessions, as signing out should.
+   * with all else that this browser holds of the subject, as signing out should.
    * @param {{forget?: boolean}} [options]
    */
   async close({ forget = false } = {}) {
     this.#connection.close();
-    await this.#connection.store?.flush();
-    if (forget) await this.#connection.store?.clear();
+    await (forget ? forgetSubject(this.#connection) : this.#connection.store?.flush());
   }
 }

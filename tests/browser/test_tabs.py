@@ -61,17 +61,79 @@ async def test_writes_survive_reloads_while_offline(site, network, storage):
     assert "/op/" not in await page.evaluate(reading)
 
 
-async def test_the_hybrid_storage_keeps_what_is_written_as_the_page_closes(site, network):
-    stuck = "{ read: async () => [], write: () => new Promise(() => {}) }"
-    page = await live(await client(site, f"adapters.hybridAdapter({stuck})", url=network.url))
-    await go_offline(network, page)
-    await write(page, "unfinished")
-    await page.evaluate("addEventListener('pagehide', () => session.addMessage('user', 'last'))")
-    await page.goto("about:blank")
+async def test_the_default_storage_keeps_a_pages_last_writes(site, network):
+    async def stuck():
+        """A tab whose database takes no more writes, as if the page ended before it could."""
+        page = await client(site, url=network.url)
+        await until(page, "window.wire?.status === 'offline'")
+        await page.evaluate(
+            """IDBObjectStore.prototype.put = () => {};
+            Object.defineProperty(IDBTransaction.prototype, "oncomplete", { set() {} }); 0"""
+        )
+        return page
+
+    network.refusing = True
+    closed = await stuck()
+    await write(closed, "unfinished")
+    await closed.evaluate(
+        "addEventListener('pagehide', () => (session.addMessage('user', 'last'), wire.close()))"
+    )
+    await closed.goto("about:blank")
+    killed = await stuck()
+    await write(killed, "long" * 20_000), await hide(killed), await write(killed, "hidden")
+    await killed.evaluate("localStorage.__proto__.setItem = () => {}; wire.close(); 0")
 
     network.refusing = False
-    heir = await client(site, "adapters.hybridAdapter()", url=network.url)
-    await until(heir, f"window.session && {SHOWN} === 'unfinished last'")
+    heir = await live(await client(site, url=network.url))
+    await until(heir, "session.state.messages.length === 4 && !session.unsent")
+    expected = ["unfinished", "last", "long" * 20_000, "hidden"]
+    assert contents((await site.server.tab()).state) == expected
+    await until(heir, "!Object.keys(localStorage).join().includes('/op/')")
+
+
+async def test_a_parked_write_never_undoes_a_later_one(site):
+    read = await (await site.open()).evaluate(
+        """async () => {
+            const { hybridAdapter, memoryAdapter } = await import("/v1/client/storage.js");
+            const main = memoryAdapter(), open = hybridAdapter(main), long = "x".repeat(2 ** 17);
+            await open.write([["deleted", "0"]]);
+            const dead = hybridAdapter({ write: () => new Promise(() => {}) });
+            dead.write([["a", "old"], ["b", "old"], ["c", "kept"], ["deleted", null]]);
+            const writes = [open.write([["a", "new"]]), open.write([["b", long]])];
+            const read = await hybridAdapter(main).read("");
+            await Promise.all(writes);
+            return [read, await main.read("")].map((entries) =>
+                entries.map(([key, value]) => key + value.slice(0, 4)).sort().join());
+        }"""
+    )
+    assert read == ["anew,bxxxx,ckept"] * 2
+
+
+async def test_forgetting_leaves_nothing_of_a_guest_in_any_tab(site):
+    await site.start(guests=True)
+    script = """<script type="module">
+        import { connect } from "/v1/client/index.js";
+        import { guestToken } from "/v1/client/guest.js";
+        window.adapters = await import("/v1/client/storage.js");
+        window.wire = connect({ token: guestToken("/") });
+        wire.on("error", ({ code }) => (window.error = code));
+        await wire.profile();
+        window.session = wire.session(`${wire.sub}:1`);
+    </script>"""
+    leaving, other = [await live(await site.open(script)) for _ in range(2)]
+    await other.evaluate("session.addMessage('user', 'private')")
+    await hide(other), await until_stored(other, "/state/")
+    await leaving.evaluate(
+        """const server = encodeURIComponent(wire.url);
+        localStorage[`parked:sessionwire/1/${server}/${wire.sub}/chat/draft`] = '1 "private"';
+        session.addMessage("user", "unsent");
+        wire.close({ forget: true })"""
+    )
+    while not await other.evaluate("session.addMessage('user', 'more').then(() => window.error)"):
+        pass
+    await hide(other)
+    await until_stored(other, "true", f"{STORED}.then((text) => String(text === '[]'))")
+    await until(other, "localStorage.length + sessionStorage.length === 0")
 
 
 async def test_an_open_tab_sends_a_closed_ones_writes_before_its_own(site, network):
