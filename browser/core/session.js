@@ -243,6 +243,11 @@ export class Session {
     return this.op("session.clear", {}, options);
   }
 
+  /** @type {(seq?: number, options?: Guard) => Promise<Ack>} For all of this subject's devices. */
+  markRead(seq = this.seq, options = {}) {
+    return this.op("session.read", { seq }, options);
+  }
+
   /** @type {(agent: string, options?: Guard) => Promise<Ack>} */
   activateAgent(agent, options) {
     return this.op("agent.activate", { agent }, options);

@@ -83,7 +83,7 @@
 
 /**
  * @typedef {{session: string, seq: number, at: number, name: string, id?: string, by?: string, data: Data, patch: Step[]}} SessionEvent
- * @typedef {{session: string, seq: number, at: number, status: string, title: string, labels: string[], assignee?: string, messageCount: number, streaming: boolean, forms: Record<string, number>, sessionType: string, currentAgent?: string}} Summary
+ * @typedef {{session: string, seq: number, at: number, status: string, title: string, labels: string[], assignee?: string, messageCount: number, lastMessage?: {type: Message["type"], by?: string, text: string}, unread: number, streaming: boolean, forms: Record<string, number>, sessionType: string, currentAgent?: string}} Summary
  * @typedef {{session: string, op: string, args: Data, error: import("./errors.js").SessionwireError}} Refusal
  */
 

@@ -138,7 +138,7 @@ export class Wire {
 
   /**
    * A page of the granted sessions, most recently active first.
-   * @param {{prefix?: string, label?: string, cursor?: string, limit?: number}} [options]
+   * @param {{prefix?: string, label?: string, unread?: boolean, cursor?: string, limit?: number}} [options]
    * @returns {Promise<{sessions: Summary[], cursor: string | null}>}
    */
   sessions(options = {}) {

@@ -115,6 +115,8 @@ export class Listing {
       if (index < 0) return;
       rows.splice(index, 1);
       if (!rows.length && this.hasOlder) this.#load();
+    } else if (index < 0 && this.hasOlder && summary.at < (rows.at(-1)?.at ?? 0)) {
+      return; // Reading a session of a later page sends its summary, but is no activity.
     } else if (summary.seq > (rows[index]?.seq ?? -1)) {
       if (index >= 0) rows[index] = summary;
       // A timeout changes a session, but is no activity.

@@ -98,6 +98,7 @@ async def test_every_op_and_query_has_a_verb(session, server, monkeypatch):
     assert session.state["metadata"]["title"] == "Tea"
     assert "labels" not in session.state["metadata"]
     assert session.state == (await server.tab()).state
+    await session.mark_read()
     await session.clear()
     assert used == OPS.keys() | (QUERIES.keys() - {"sessions", "workflows"})
 

@@ -27,7 +27,8 @@ class Session:
     @property
     def summary(self):
         session = self.kernel.session
-        return self.kernel.env.features.summarize(session.state, session.internal)
+        summary = self.kernel.env.features.summarize(session.state, session.internal)
+        return {key: value for key, value in summary.items() if key != "unread"}
 
     def op(self, name, **args):
         self.resolve = lambda: (parse_op(name, args, 32), None)
@@ -71,6 +72,7 @@ def test_a_summary_shows_how_a_session_stands(session):
         "labels": ["urgent"],
         "assignee": "sam",
         "messageCount": 1,
+        "lastMessage": {"type": "assistant", "by": "ada", "text": ""},
         "streaming": True,
         "forms": {"lead": 50},
     }

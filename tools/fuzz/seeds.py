@@ -83,6 +83,8 @@ SCRIPT: list[tuple[str, Object]] = [
     ("greeting", {"agent": "dev"}),
     ("workflows", {"prefix": "s"}),
     ("sessions", {"prefix": "s", "label": "a", "limit": 1}),
+    ("session.read", {"seq": 3}),
+    ("sessions", {"unread": True}),
     ("session.update", {"title": "Shoes", "labels": ["a"], "assignee": "grace"}),
     ("message.cancel", {}),
     ("message.remove", {"messageId": "m1"}),

@@ -66,10 +66,16 @@ class Client:
         self._protocol.leave(session_id)
 
     def sessions(
-        self, prefix: str = "", label: str | None = None, cursor: str | None = None, limit: int = 50
+        self,
+        prefix: str = "",
+        label: str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+        *,
+        unread: bool = False,
     ) -> Pending[SessionPage]:
         """A page of the summaries of the granted sessions, the most recently active first."""
-        query = SessionsQuery(prefix, label, cursor, limit)
+        query = SessionsQuery(prefix, label, cursor, limit, unread)
         return start(self._protocol.loop, self._protocol.query_across_sessions, query)
 
     def workflows(self, prefix: str = "") -> Pending[Object]:

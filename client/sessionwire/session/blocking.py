@@ -207,6 +207,7 @@ class Session(Proxy[AsyncSession]):
     update_preferences = awaited(AsyncSession.update_preferences)
     update = awaited(AsyncSession.update)
     clear = awaited(AsyncSession.clear)
+    mark_read = awaited(AsyncSession.mark_read)
     activate_agent = awaited(AsyncSession.activate_agent)
     record_command = awaited(AsyncSession.record_command)
     undo_command = awaited(AsyncSession.undo_command)

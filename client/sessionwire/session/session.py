@@ -199,6 +199,10 @@ class Session:
         """Empty the session and its history. Preferences stay."""
         return write(self._backend, ops.SessionClear(), expect)
 
+    def mark_read(self, seq: int | None = None, *, expect: Expect | None = None) -> Pending[Ack]:
+        """Record that this subject has read up to `seq`, by default all that `state` shows."""
+        return write(self._backend, ops.SessionRead(self.seq if seq is None else seq), expect)
+
     # Agent workflows
 
     def activate_agent(self, agent: str, *, expect: Expect | None = None) -> Pending[Ack]:

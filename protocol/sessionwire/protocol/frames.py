@@ -9,6 +9,7 @@ from msgspec.json import encode
 
 from .ops import Id, Object
 from .queries import Prefix
+from .state import LastMessage
 
 PROTOCOL_VERSION = 1
 MAX_FRAME_BYTES = 2**20
@@ -194,6 +195,8 @@ class SummaryChanged(ServerMessage, tag="summary", omit_defaults=True):
     labels: list[str] | None = None
     assignee: str | None = None
     message_count: int | None = None
+    last_message: LastMessage | None = None
+    unread: int | None = None
     streaming: bool | None = None
     forms: dict[str, int] | None = None
     session_type: str | None = None

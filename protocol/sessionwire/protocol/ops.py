@@ -23,6 +23,8 @@ class Op(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
     name: ClassVar[str]
     role: ClassVar[Role] = "service"
     """The lowest role that may send the op."""
+    is_passive: ClassVar[bool] = False
+    """It changes nothing that others see, so a hook on "*" skips it."""
     arguments: ClassVar[ArgumentTypes | None] = None
     """Only for an `AppOp`. A built-in op's arguments are its fields."""
 
@@ -159,6 +161,15 @@ class SessionClear(Op):
     """Go back to the empty state, keeping only the preferences."""
 
     name = "session.clear"
+
+
+class SessionRead(Op):
+    """Record that the sender has read up to this `seq`, on all their devices."""
+
+    name = "session.read"
+    role = "viewer"
+    is_passive = True
+    seq: Annotated[int, Meta(ge=0)]
 
 
 class FormStart(Op):

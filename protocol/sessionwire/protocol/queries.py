@@ -67,6 +67,7 @@ class SessionsQuery(Query):
     label: str | None = None
     cursor: str | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    unread: bool = False
 
 
 CrossSessionQuery = SessionsQuery | WorkflowsQuery

@@ -122,6 +122,13 @@ class State(TypedDict):
     workflow: dict[str, Any]
 
 
+class LastMessage(TypedDict):
+    type: MessageType
+    by: NotRequired[str]
+    text: str
+    """The start of its text, or of a component's summary."""
+
+
 class Summary(TypedDict):
     """What a list of sessions shows of each.
 
@@ -136,6 +143,9 @@ class Summary(TypedDict):
     labels: list[str]
     assignee: NotRequired[str]
     messageCount: int
+    lastMessage: NotRequired[LastMessage]
+    unread: int
+    """The caller's own count."""
     streaming: bool
     forms: dict[str, int]
     sessionType: str

@@ -11,7 +11,10 @@ from sessionwire.kernel.access import Identity
 from sessionwire.kernel.app_code import calling_app
 from sessionwire.logs import Misuse
 from sessionwire.protocol.clock import Clock
+from sessionwire.protocol.ops import OPS
 from sessionwire.protocol.state import State
+
+_PASSIVE = {name for name, op in OPS.items() if op.is_passive}
 
 
 @dataclass(slots=True)
@@ -32,12 +35,13 @@ Hook = Callable[[Proposal], Awaitable[object]]
 class Hooks:
     def __init__(self) -> None:
         self.registered: list[tuple[Collection[str], Hook]] = []
-        """Each hook with the names of its ops, in which "*" stands for all."""
+        """Each hook with the names of its ops, in which "*" stands for all but the passive."""
         self.deciding: dict[asyncio.Task[Any] | None, str] = {}
         """The session that waits for each task that is running a hook."""
 
     def of(self, op: str) -> list[Hook]:
-        return [hook for names, hook in self.registered if op in names or "*" in names]
+        wildcard = op if op in _PASSIVE else "*"
+        return [hook for names, hook in self.registered if op in names or wildcard in names]
 
     async def run(self, proposal: Proposal, clock: Clock, timeout: int) -> bytes:
         """The op's encoded arguments after all its hooks. A hook that fails refuses the op."""

@@ -2,12 +2,13 @@
 
 import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 from sessionwire.kernel.access import Identity, granted_within, is_listed
 from sessionwire.kernel.envelope import decode_record
+from sessionwire.kernel.readers import Counts, unread_of
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.protocol.queries import SessionsQuery
@@ -19,14 +20,28 @@ from .failures import store_errors
 PAGE_BYTES = MAX_FRAME_BYTES - 4096
 ROWS_PER_READ = 1000
 MAX_ROWS_READ = 100_000
-"""Labels are inside the opaque summaries. A search for a rare one stops here, with a cursor."""
+"""The filters look inside the opaque summaries. A long search stops here, with a cursor."""
 
 
-def summary_of(row: SummaryRow) -> dict[str, Any]:
-    summary = {"session": row.session, "seq": row.seq, "at": row.at}
+class SharedSummary(NamedTuple):
+    """What everyone is shown of a session, and apart from it, each reader's count."""
+
+    common: dict[str, Any]
+    counts: Counts | None = None
+
+    def shown_to(self, who: Identity) -> dict[str, Any]:
+        if self.counts is None:
+            return self.common
+        return self.common | {"unread": unread_of(self.counts, who)}
+
+
+def summary_of(row: SummaryRow) -> SharedSummary:
+    head = {"session": row.session, "seq": row.seq, "at": row.at}
     with suppress(StoreDamaged):
-        return summary | dict(orjson.loads(decode_record(row.summary)))
-    return summary | {"status": "damaged"}
+        stored = orjson.loads(decode_record(row.summary))
+        counts = stored.pop("unread", {})
+        return SharedSummary(head | stored, counts)
+    return SharedSummary(head | {"status": "damaged"})
 
 
 async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> dict[str, Any]:
@@ -34,7 +49,7 @@ async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> di
     position = shown = _read_cursor(
         query.cursor
     )  # A cursor names a session, so it must be granted.
-    count = query.limit + 1 if query.label is None else ROWS_PER_READ
+    count = query.limit + 1 if query.label is None and not query.unread else ROWS_PER_READ
     page: list[dict[str, Any]] = []
     bytes_left, rows_read = PAGE_BYTES, 0
     with store_errors():
@@ -46,12 +61,10 @@ async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> di
                     row.session: row for row in await store.list_sessions(prefix, position, count)
                 }
             for row in sorted(rows.values(), key=_sort_key, reverse=True)[:count]:
-                summary = summary_of(row)
-                labelled = query.label is None or query.label in summary.get("labels", ())
                 if not is_listed(who, query.prefix, row.session):
                     position = _sort_key(row)
                     continue
-                if labelled:
+                if _matches(summary := summary_of(row).shown_to(who), query):
                     bytes_left -= len(row.summary) + 256
                     if len(page) == query.limit or (page and bytes_left < 0):
                         return _page(page, shown)
@@ -61,6 +74,11 @@ async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> di
                 return _page(page, None)
             rows_read, count = rows_read + count, ROWS_PER_READ
     return _page(page, position)
+
+
+def _matches(summary: dict[str, Any], query: SessionsQuery) -> bool:
+    is_labelled = query.label is None or query.label in summary.get("labels", ())
+    return is_labelled and (not query.unread or bool(summary.get("unread")))
 
 
 def _sort_key(row: SummaryRow) -> tuple[int, str]:

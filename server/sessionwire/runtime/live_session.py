@@ -174,6 +174,8 @@ class LiveSession:
         if write.entry and write.seq != self.subscribers.position.seq:
             self.subscribers.position = Position(write.seq, write.at)
             node.watches.changed(self.id)
+        elif write.summary:  # Someone's count of unread messages can change with no event.
+            node.watches.changed(self.id)
         if write.checkpoint:
             session.checkpoint_committed()
             self._absent_rows = set()

@@ -12,11 +12,13 @@ from sessionwire.records import StoreDamaged
 from sessionwire.storage import Store, StoreFailed
 
 from .clock import TimeSlice
-from .listing import summary_of
+from .listing import SharedSummary, summary_of
 
 INTERVAL_SECONDS = 0.25
+MAX_REMEMBERED = 1000
 
-Listener = Callable[[dict[str, Any]], None]
+Listener = Callable[[SharedSummary, SharedSummary | None], None]
+"""Takes a summary, and the one before it if that is remembered."""
 
 
 class Watches:
@@ -29,14 +31,19 @@ class Watches:
         self._watchers: defaultdict[int | None, dict[str, dict[Listener, None]]] = defaultdict(dict)
         self._changed: set[str] = set()
         self._erased: set[str] = set()  # The changed sessions that may no longer be stored.
+        self._sent: dict[str, SharedSummary] = {}  # The most recently sent comes last.
         self._notifying: asyncio.Task[None] | None = None
 
-    def add(self, who: Identity, prefix: str, notify: Listener) -> Callable[[], None]:
+    def add(
+        self, who: Identity, prefix: str, notify: Callable[[dict[str, Any]], None]
+    ) -> Callable[[], None]:
         """Call `notify` with each new summary, until the returned function is called."""
 
-        def notify_if_listed(summary: dict[str, Any]) -> None:
-            if is_listed(who, prefix, summary["session"]):
-                notify(summary)
+        def notify_if_listed(summary: SharedSummary, before: SharedSummary | None) -> None:
+            if is_listed(who, prefix, summary.common["session"]):
+                shown = summary.shown_to(who)
+                if not before or shown != before.shown_to(who):  # Another's mark is no news.
+                    notify(shown)
 
         def remove() -> None:
             for length, key in keys:
@@ -54,9 +61,13 @@ class Watches:
         return remove
 
     def changed(self, session: str) -> None:
-        if self._watchers and session not in self._changed and any(self._watching(session)):
+        if session in self._changed:
+            return
+        if self._watchers and any(self._watching(session)):
             self._changed.add(session)
             self._notifying = self._notifying or asyncio.create_task(self._notify_until_quiet())
+        else:
+            self._sent.pop(session, None)
 
     def erased(self, session: str) -> None:
         self.changed(session)
@@ -72,11 +83,16 @@ class Watches:
         for length, watchers in self._watchers.items():
             yield from watchers.get(session[:length], ())
 
-    async def _notify_all(self, summaries: dict[str, dict[str, Any]]) -> None:
+    async def _notify_all(self, summaries: dict[str, SharedSummary]) -> None:
         time_slice = TimeSlice(self._clock)
         for session, summary in summaries.items():
+            before = self._sent.pop(session, None)
+            if summary.counts is not None:
+                self._sent[session] = summary
+            if len(self._sent) > MAX_REMEMBERED:
+                del self._sent[next(iter(self._sent))]
             for notify in set(self._watching(session)):
-                notify(summary)
+                notify(summary, before)
             await time_slice.yield_if_over()
 
     async def _notify_until_quiet(self) -> None:
@@ -86,7 +102,9 @@ class Watches:
             pause = sleep(self._clock, INTERVAL_SECONDS)
             try:
                 with suppress(StoreDamaged):
-                    summaries = {id: {"session": id, "status": "gone"} for id in erased}
+                    summaries = {
+                        id: SharedSummary({"session": id, "status": "gone"}) for id in erased
+                    }
                     for row in await self._store.find_sessions(sessions):
                         summaries[row.session] = summary_of(row)
                     await self._notify_all(summaries)

@@ -229,9 +229,16 @@ class Sessionwire:
         label: str | None = None,
         cursor: str | None = None,
         limit: int = 50,
+        unread: bool = False,
     ) -> dict[str, Any]:
         """`{"sessions": [summary], "cursor"}`, most recently active first."""
-        arguments = {"prefix": prefix, "label": label, "cursor": cursor, "limit": limit}
+        arguments = {
+            "prefix": prefix,
+            "label": label,
+            "cursor": cursor,
+            "limit": limit,
+            "unread": unread,
+        }
         return await self._query(convert(arguments, SessionsQuery, "sessions"))
 
     async def workflows(self, prefix: str = "") -> dict[str, Any]:

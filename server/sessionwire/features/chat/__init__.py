@@ -5,7 +5,7 @@ from itertools import chain
 from sessionwire.kernel.feature import Feature
 from sessionwire.protocol import ops, queries
 
-from . import components, context, conversation, copies, history, messages, streams
+from . import components, context, conversation, copies, history, messages, streams, unread
 from .replies import ChatReplies
 from .transaction import Transaction, empty_internal_state
 
@@ -29,6 +29,7 @@ def feature() -> Feature[Transaction]:
             ops.PreferencesUpdate: context.update_preferences,
             ops.SessionUpdate: conversation.update,
             ops.SessionClear: conversation.clear,
+            ops.SessionRead: unread.read,
             ops.ComponentRegister: components.register,
             ops.ComponentUpdate: components.update,
             ops.ComponentInteract: components.interact,

@@ -9,7 +9,7 @@ from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import Object, SessionClear, SessionUpdate
 from sessionwire.protocol.state import State
 
-from . import streams
+from . import previews, streams, unread
 from .transaction import ChatInternalState, Transaction
 
 
@@ -37,5 +37,9 @@ def summarize(summary: Object, state: State, internal: ChatInternalState) -> Non
     summary["labels"] = metadata.get("labels", [])
     summary["messageCount"] = metadata["messageCount"]
     summary["streaming"] = bool(internal["streams"])
+    if last_message := previews.last_message(state, internal):
+        summary["lastMessage"] = last_message
+    if counts := unread.counts(internal):
+        summary["unread"] = counts
     if "assignee" in metadata:
         summary["assignee"] = metadata["assignee"]

@@ -13,7 +13,7 @@ from sessionwire.protocol.patch import Path, Step
 from sessionwire.protocol.state import Message
 from sessionwire.protocol.values import same
 
-from . import transcript
+from . import transcript, unread
 from .content import check_part
 from .parts import part_index
 from .transaction import Transaction
@@ -40,7 +40,8 @@ def append(tx: Transaction, op: ops.MessageAppend) -> NewEvent | None:
     written_at = internal["streams"].get(message_id)
     if written_at is None:
         raise _wrong_status(transcript.find(tx, message_id).message, "streaming")
-    path = _text_path(tx, message_id, op.part_id)
+    position = transcript.position_of(tx, message_id)
+    path = _text_path(tx, position, op.part_id)
     if written_at != tx.steady:
         tx.set_internal(("streams", message_id), tx.steady)
     if not op.text:
@@ -51,7 +52,9 @@ def append(tx: Transaction, op: ops.MessageAppend) -> NewEvent | None:
         raise transcript.too_large(tx, size)
     tx.set_internal(("sizes", message_id), size)
     tx.add(path, op.text)
-    tx.keeps_summary = True
+    # Only the first token after someone has caught up changes the summary.
+    message = tx.state["messages"][position]
+    tx.keeps_summary = not unread.arrive(tx, message, internal["ranks"][message_id])
     return "message-appended", {"messageId": message_id}
 
 
@@ -69,7 +72,10 @@ def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
         return None
     else:
         step = ("set", ("parts", index), op.part)
-    tx.keeps_summary = entry.rank != tx.internal["openingRank"]
+    changes_counts = unread.arrive(tx, entry.message, entry.rank)
+    # A waiting message may never end, so its preview can't wait for that.
+    is_previewed = entry.rank == tx.internal["openingRank"] or entry.message["status"] == "waiting"
+    tx.keeps_summary = not (changes_counts or is_previewed)
     return "message-updated", transcript.edit(tx, entry, [step])
 
 
@@ -171,6 +177,7 @@ def _status_steps(tx: Transaction, message: Message, status: str) -> list[Step]:
     """The step to a status. A message has a timeout only while it is `streaming`."""
     if status == message["status"]:
         return []
+    unread.arrive(tx, message, tx.internal["ranks"][message["id"]])
     if status == "streaming":
         _start_timeout(tx, message["id"])
     elif message["status"] == "streaming":
@@ -197,8 +204,7 @@ def _wrong_status(message: Message, needed: str) -> SessionwireError:
     )
 
 
-def _text_path(tx: Transaction, message_id: str, part_id: str | None) -> Path:
-    position = transcript.position_of(tx, message_id)
+def _text_path(tx: Transaction, position: int, part_id: str | None) -> Path:
     message = tx.state["messages"][position]
     if part_id is None:
         if message["type"] == "component":

@@ -4,6 +4,10 @@ from typing import Any
 
 from sessionwire.kernel import transaction
 from sessionwire.kernel.internal_state import InternalState
+from sessionwire.protocol.state import LastMessage
+
+Arrivals = dict[str, dict[str, int]]
+"""By author's key and then by rank, the `seq` at which each recent message last grew."""
 
 
 class ChatInternalState(InternalState):
@@ -25,6 +29,15 @@ class ChatInternalState(InternalState):
     """The start of the first user message, which is the default title."""
     openingRank: int
     """The rank of that message, or 0."""
+    closing: LastMessage | None
+    """The preview of the last message, for when that is in the archive."""
+    closingRank: int
+    """The rank of that message, or 0. A later message in the state takes its place."""
+    questions: Arrivals
+    answers: Arrivals
+    marks: dict[str, int]
+    """By reader's key, the `seq` up to which they have read."""
+    highestMark: int
     components: dict[str, int]
     """When each component was last used, except those that are kept for good."""
     hasArchivedComponents: bool
@@ -47,6 +60,12 @@ def empty_internal_state() -> dict[str, Any]:
         "stopped": 0,
         "opening": "",
         "openingRank": 0,
+        "closing": None,
+        "closingRank": 0,
+        "questions": {},
+        "answers": {},
+        "marks": {},
+        "highestMark": 0,
         "components": {},
         "hasArchivedComponents": False,
     }

@@ -21,7 +21,7 @@ from sessionwire.protocol.state import Message, message_text
 from sessionwire.records import RowRange
 from sessionwire.settings import KIB, MIB
 
-from . import archived_edits, components
+from . import archived_edits, components, previews, unread
 from .transaction import Transaction
 
 OPEN = ("streaming", "waiting")
@@ -110,6 +110,7 @@ def insert(tx: Transaction, message: Message) -> None:
     tx.set(("metadata", "lastActiveAt"), tx.now)
     tx.set_internal(("ranks", message["id"]), tx.seq)
     tx.set_internal(("sizes", message["id"]), size)
+    unread.arrive(tx, message, tx.seq)
     if not tx.internal["openingRank"] and message["type"] == "user":
         _note_opening(tx, tx.seq, message)
 
@@ -149,6 +150,8 @@ def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) 
     if entry.position is None:
         before = ArchivedValue(message["id"], entry.rank, entry.message, entry.size)
         archived_edits.store(tx, before, message, size, steps)
+        if entry.rank == tx.internal["closingRank"]:
+            previews.note_archived(tx, entry.rank, message)
     else:
         record(tx, ("messages", entry.position), steps)
         tx.set_internal(("sizes", message["id"]), size)
@@ -197,7 +200,9 @@ def discard(tx: Transaction, entries: list[Entry]) -> None:
         else:
             _leave_state(tx, entry.position, entry.message)
     tx.set(("metadata", "messageCount"), tx.state["metadata"]["messageCount"] - len(entries))
+    unread.forget(tx, [(entry.message, entry.rank) for entry in entries])
     gone = {entry.rank for entry in entries}
+    _replace_closing(tx, gone)
     if tx.internal["openingRank"] in gone:
         _replace_opening(tx, gone)
 
@@ -224,6 +229,8 @@ def _make_room(tx: Transaction, new_messages: int, new_bytes: int, sparing: str 
         tx.put_row("message", message_id, rank, message)
         if rank > internal["archivedRank"]:
             tx.set_internal(("archivedRank",), rank)
+        if message is messages[-1] and not new_messages and rank > internal["closingRank"]:
+            previews.note_archived(tx, rank, message)
         _leave_state(tx, position, message)
         excess -= 1
         excess_bytes -= internal["sizes"][message_id]
@@ -248,13 +255,23 @@ def _note_opening(tx: Transaction, rank: int, message: Message) -> None:
     tx.set_internal(("openingRank",), rank)
 
 
+def _replace_closing(tx: Transaction, gone: set[int]) -> None:
+    held = next((entry.rank for entry in in_state(tx) if entry.rank not in gone), 0)
+    for entry in in_archive(tx, RowRange("message", after=held, limit=len(gone) + 1)):
+        if entry.rank not in gone:
+            previews.note_archived(tx, entry.rank, entry.message)
+            return
+    if tx.internal["closingRank"]:
+        previews.note_archived(tx, 0, None)
+
+
 def _replace_opening(tx: Transaction, gone: set[int]) -> None:
     """A removed message must not remain the title, so the next user message takes over."""
     after, width = tx.internal["openingRank"], 64
     held = list(in_state(tx))
-    unread = OPENING_SEARCH_BYTES
+    bytes_left = OPENING_SEARCH_BYTES
     # A range is read newest first, so look for the oldest in ranges that widen while they fit.
-    while after < tx.seq and unread > 0:
+    while after < tx.seq and bytes_left > 0:
         span = RowRange("message", after, after + width + 1, max_bytes=OPENING_PAGE_BYTES)
         if width > 1 and _any_archived(tx) and tx.overflows(span):
             width //= 2
@@ -268,7 +285,7 @@ def _replace_opening(tx: Transaction, gone: set[int]) -> None:
         if ranks := questions.keys() - gone:
             _note_opening(tx, min(ranks), questions[min(ranks)])
             return
-        unread -= sum(entry.size for entry in archived)
+        bytes_left -= sum(entry.size for entry in archived)
         after, width = after + width, width * 2
     tx.set_internal(("opening",), "")
     tx.set_internal(("openingRank",), 0)

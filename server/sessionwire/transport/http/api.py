@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict
 
 import msgspec
 from msgspec import Meta, Raw, Struct
+from msgspec.inspect import BoolType, IntType, type_info
 from msgspec.json import encode
 from prometheus_client import generate_latest
 from starlette.requests import Request
@@ -251,14 +252,18 @@ def _encoded_schema(*ops: type[Op]) -> Raw:
 
 def _query_args(request: Request, query: type[Query] | None) -> dict[str, Any]:
     args: dict[str, Any] = {}
-    integers = _integer_fields(query) if query else ()
+    types = _field_types(query) if query else {}
     for key, text in request.query_params.multi_items():
         if not text:  # Forms and URL templates send an absent value as an empty one.
             continue
         if key in args:
             raise SessionwireError("invalid", f"{quote(key)} is in the query string twice.")
-        is_integer = key in integers and re.fullmatch(r"-?[0-9]{1,20}", text)
-        args[key] = int(text) if is_integer else text
+        if types.get(key) is IntType and re.fullmatch(r"-?[0-9]{1,20}", text):
+            args[key] = int(text)
+        elif types.get(key) is BoolType and text in ("true", "false"):
+            args[key] = text == "true"
+        else:
+            args[key] = text
     return args
 
 
@@ -271,9 +276,6 @@ def _last_position(request: Request) -> Position | None:
 
 
 @cache
-def _integer_fields(query: type[Query]) -> set[str]:
-    return {
-        field.encode_name
-        for field in msgspec.structs.fields(query)
-        if isinstance(msgspec.inspect.type_info(field.type), msgspec.inspect.IntType)
-    }
+def _field_types(query: type[Query]) -> dict[str, type]:
+    fields = msgspec.structs.fields(query)
+    return {field.encode_name: type(type_info(field.type)) for field in fields}

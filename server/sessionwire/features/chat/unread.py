@@ -1,0 +1,136 @@
+"""How far each subject has read, and which messages have grown since.
+
+A message's arrival is the `seq` of the event that last added to it. A message without one, such as
+one that an earlier release stored, is read.
+"""
+
+from bisect import bisect
+from collections.abc import Iterable
+from itertools import chain
+from typing import Literal
+
+from sessionwire.kernel.readers import ANYONE_ELSE, Counts, reader_key
+from sessionwire.protocol.ops import SessionRead
+from sessionwire.protocol.patch import Draft
+from sessionwire.protocol.state import Message
+
+from .transaction import Arrivals, ChatInternalState, Transaction
+
+MAX_COUNT = 99
+MAX_READERS = 100
+KEPT_ARRIVALS = 128
+"""Of each kind. It is more than `MAX_COUNT`, so that a removal leaves a full count full."""
+TRIM_AT = 160
+
+Kind = Literal["questions", "answers"]
+
+
+def _kind(message: Message) -> Kind:
+    """Staff count the questions. Everyone else counts both kinds, less their own messages."""
+    return "questions" if message["type"] == "user" else "answers"
+
+
+def counts(internal: ChatInternalState) -> Counts:
+    """This runs for each new summary, so it leaves the loops over messages to `sorted`."""
+    marks, questions, answers = internal["marks"], internal["questions"], internal["answers"]
+    asked, answered = len(all_questions := _seqs(questions)), len(all_answers := _seqs(answers))
+    default = min(asked + answered, MAX_COUNT), min(asked, MAX_COUNT)
+    result = {ANYONE_ELSE: default} if asked or answered else {}
+    for key in {**questions, **answers, **marks}:
+        mark = marks.get(key, 0)
+        as_staff = asked - bisect(all_questions, mark)
+        as_user = as_staff + answered - bisect(all_answers, mark)
+        for own in (questions.get(key), answers.get(key)):
+            if own and as_user:
+                as_user -= len(own) - (mark and bisect(sorted(own.values()), mark))
+        if (count := (min(as_user, MAX_COUNT), min(as_staff, MAX_COUNT))) != default:
+            result[key] = count
+    return result
+
+
+def _seqs(arrivals: Arrivals) -> list[int]:
+    return sorted(chain.from_iterable(map(dict.values, arrivals.values())))
+
+
+def read(tx: Transaction, op: SessionRead) -> None:
+    internal, key, seq = tx.internal, reader_key(tx.by), min(op.seq, tx.seq - 1)
+    marks = internal["marks"]
+    if seq <= marks.get(key, 0):
+        tx.keeps_summary = True
+        return
+    if key not in marks and len(marks) >= MAX_READERS:
+        # A crowd of onlookers must not push out the people who take part.
+        authors = internal["questions"].keys() | internal["answers"].keys()
+        tx.delete_internal(("marks", min(marks, key=lambda k: (k in authors, marks[k]))))
+    tx.set_internal(("marks", key), seq)
+    if seq > internal["highestMark"]:
+        tx.set_internal(("highestMark",), seq)
+
+
+def arrive(tx: Transaction, message: Message, rank: int) -> bool:
+    """The message is new, or has grown. Returns whether that can change anyone's count."""
+    kind, author, key = _kind(message), _author(message), str(rank)
+    arrivals = _as_recorded(tx, kind)
+    if before := arrivals.get(author, {}).get(key):
+        tx.set_internal((kind, author, key), tx.seq)
+        return before <= tx.internal["highestMark"]
+    if sum(map(len, arrivals.values())) >= TRIM_AT:
+        tx.set_internal((kind,), arrivals := _newest(arrivals))
+    if author in arrivals:
+        tx.set_internal((kind, author, key), tx.seq)
+    else:
+        tx.set_internal((kind, author), {key: tx.seq})
+    return True
+
+
+def forget(tx: Transaction, messages: Iterable[tuple[Message, int]]) -> None:
+    """These messages, with their ranks, have left the conversation."""
+    gone: dict[tuple[Kind, str], set[str]] = {}
+    for message, rank in messages:
+        gone.setdefault((_kind(message), _author(message)), set()).add(str(rank))
+    recorded = {kind: _as_recorded(tx, kind) for kind in {kind for kind, _ in gone}}
+    for (kind, author), keys in gone.items():
+        own = recorded[kind].get(author, {})
+        if own and own.keys() <= keys:
+            tx.delete_internal((kind, author))
+        else:
+            tx.internal_patch += [("del", (kind, author, key)) for key in own if key in keys]
+
+
+def arrival_of(tx: Transaction, message: Message, rank: int) -> int | None:
+    return tx.internal[_kind(message)].get(_author(message), {}).get(str(rank))
+
+
+def fill(
+    tx: Transaction, arrived: Iterable[tuple[Message, int, int]], marks: dict[str, int]
+) -> None:
+    """Fill an empty session from messages with their ranks and arrivals."""
+    kinds: dict[Kind, Arrivals] = {}
+    for message, rank, seq in arrived:
+        kinds.setdefault(_kind(message), {}).setdefault(_author(message), {})[str(rank)] = seq
+    for kind, arrivals in kinds.items():
+        tx.set_internal((kind,), _newest(arrivals))
+    tx.set_internal(("marks",), marks)
+    tx.set_internal(("highestMark",), max(marks.values(), default=0))
+
+
+def _author(message: Message) -> str:
+    return reader_key(message.get("by", ""))
+
+
+def _newest(arrivals: Arrivals) -> Arrivals:
+    each = [(seq, author, key) for author, own in arrivals.items() for key, seq in own.items()]
+    kept: Arrivals = {}
+    for seq, author, key in sorted(each)[-KEPT_ARRIVALS:]:
+        kept.setdefault(author, {})[key] = seq
+    return kept
+
+
+def _as_recorded(tx: Transaction, kind: Kind) -> Arrivals:
+    """With this transaction's steps, since one op can end, add and remove several messages."""
+    draft = None
+    for step in tx.internal_patch:
+        if step[1][0] == kind:
+            draft = draft or Draft(tx.internal)
+            draft.apply(step)
+    return (draft.value if draft else tx.internal)[kind]

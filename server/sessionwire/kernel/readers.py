@@ -1,0 +1,23 @@
+"""A stored summary holds every reader's count of unread messages. A caller gets only their own."""
+
+from base64 import urlsafe_b64encode
+from functools import lru_cache
+from hashlib import blake2b
+
+from .access import Identity, is_trusted
+
+Counts = dict[str, tuple[int, int]]
+"""By reader's key: the count as a user or viewer, and as staff. A token's role picks one."""
+
+ANYONE_ELSE = ""
+
+
+@lru_cache(4096)
+def reader_key(sub: str) -> str:
+    """Short whatever the subject's length, since each message and each summary stores it."""
+    return urlsafe_b64encode(blake2b(sub.encode(), digest_size=6).digest()).decode()
+
+
+def unread_of(counts: Counts, who: Identity) -> int:
+    as_user, as_staff = counts.get(reader_key(who.sub)) or counts.get(ANYONE_ELSE) or (0, 0)
+    return as_staff if is_trusted(who) else as_user
