@@ -67,10 +67,18 @@ export const BaseElement = globalThis.HTMLElement ?? Object;
 /** @type {Map<string, CSSStyleSheet>} By text. A strict content security policy lets these through. */
 const sheets = new Map();
 
+/** @param {string} css Without `light-dark()`, as on an iPhone 8 or X, the light colours are used. */
+function withSupportedColors(css) {
+  if (CSS.supports("color", "light-dark(red, red)")) return css;
+  return css
+    .replace(/light-dark\((#\w+), #\w+\)/g, "$1")
+    .replace("color-scheme: light dark", "color-scheme: light");
+}
+
 /** @type {(host: HTMLElement, css: string) => ShadowRoot} */
 export function styledShadowRoot(host, css) {
   const sheet = sheets.get(css) ?? new CSSStyleSheet();
-  if (!sheets.has(css)) sheet.replaceSync(css);
+  if (!sheets.has(css)) sheet.replaceSync(withSupportedColors(css));
   sheets.set(css, sheet);
   return Object.assign(host.attachShadow({ mode: "open" }), { adoptedStyleSheets: [sheet] });
 }

@@ -36,7 +36,7 @@ function notationOf(locale) {
   const parts = format.formatToParts(12345678.5);
   const mark = (/** @type {string} */ type) =>
     parts.find((part) => part.type === type)?.value ?? "";
-  const hasPairs = parts.filter((part) => part.type === "integer")[1].value.length === 2;
+  const hasPairs = parts.filter((part) => part.type === "integer")[1]?.value.length === 2;
   const digits = Array.from({ length: 10 }, (_, digit) => format.format(digit));
   const groupSize = hasPairs ? "2,3" : "3"; // Indian languages write 1,23,45,678.
   notation = { group: mark("group"), decimal: mark("decimal"), digits, groupSize };

@@ -40,9 +40,9 @@ progress { appearance: none; display: block; width: 100%; height: 6px; border: 0
 fieldset { margin: 0; padding: 0; border: 0; }
 [part~=field], [part~=group] { position: relative; }
 [part~=label] { display: block; padding: 0; margin-bottom: 0.3em; font-size: 0.9375em; font-weight: 550; }
-legend { float: inline-start; width: 100%; }
+legend { float: left; width: 100%; }
 legend ~ * { clear: both; }
-.required > [part~=label]::after { content: " *" / ""; color: var(--muted); }
+.required > [part~=label]::after { content: " *"; content: " *" / ""; color: var(--muted); }
 [part~=label] ~ [part~=description] { margin-bottom: 0.4em; }
 [part~=group] { padding: 0.9em; border: 1px solid var(--border); border-radius: var(--radius); }
 [part~=group] > legend { margin-bottom: 0.7em; font-size: 1em; font-weight: 650; }
@@ -137,5 +137,5 @@ form[data-status=completed]:not([part~=readonly], :has([part~=notice])) {
 }
 [part~=failed], [part~=unavailable] { color: var(--danger); }
 [part~=completed] { font-weight: 550; }
-[part~=completed]::before { content: "✓ " / ""; color: var(--accent); }
+[part~=completed]::before { content: "✓ "; content: "✓ " / ""; color: var(--accent); }
 `;
