@@ -3,7 +3,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo demo-model test lint format bench chaos fuzz bytecode chromium nginx postgres curl node
+# What `make test` leaves to `make test-extra`: other browsers, packaging, and the benchmarks' tests.
+EXTRA := tests/browser/engines tests/browser/test_package.py tests/test_packaging.py tests/test_bench.py
+
+.PHONY: demo demo-model test test-extra lint format bench chaos fuzz
+.PHONY: bytecode chromium firefox webkit nginx postgres curl node
 
 demo: .venv/installed
 	$(BIN)/sessionwire serve --demo $(ARGS)
@@ -13,7 +17,11 @@ demo-model: .venv/installed-$(if $(MODEL_URL),endpoint,local-model)
 
 # The tests wait for sockets and disks a lot, so four workers also pay on two cores.
 test: .venv/installed-test bytecode node_modules/.package-lock.json chromium nginx postgres curl
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist worksteal \
+		$(addprefix --ignore=,$(EXTRA)) $(ARGS)
+
+test-extra: .venv/installed-test-extra bytecode node_modules/.package-lock.json firefox webkit postgres
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadgroup $(EXTRA) $(ARGS)
 
 bench: .venv/installed-bench bytecode node_modules/.package-lock.json postgres
 	$(BIN)/python -m tools.bench $(ARGS)
@@ -42,7 +50,8 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/install python3-venv
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/pip
+# Installing also packs the browser's libraries, at the versions that npm has locked.
+.venv/installed: pyproject.toml hatch_build.py package.json package-lock.json | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
@@ -79,3 +88,11 @@ chromium: .venv/installed-test
 		command -v chromium-browser || command -v google-chrome; } >/dev/null; then :; \
 	elif command -v apt-get >/dev/null; then .ci/install chromium-headless-shell; \
 	else $(BIN)/playwright install --only-shell chromium; fi
+
+# The same names as in tests/harness/engines.py.
+firefox:
+	@{ command -v firefox-esr || command -v firefox; } >/dev/null || .ci/install firefox-esr
+
+webkit:
+	@{ command -v WebKitWebDriver && command -v Xvfb; } >/dev/null || \
+		.ci/install webkit2gtk-driver xvfb
