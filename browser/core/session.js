@@ -208,6 +208,11 @@ export class Session {
     return this.op("message.retry", { messageId, content }, options);
   }
 
+  /** @type {(messageId: string, version: number, options?: Guard) => Promise<Ack>} */
+  switchMessage(messageId, version, options) {
+    return this.op("message.switch", { messageId, version }, options);
+  }
+
   /** @type {(messageId: string, content?: any, options?: {metadata?: Data} & Guard) => Promise<Ack>} */
   updateMessage(messageId, content, options) {
     return this.op("message.update", { messageId, content }, options);

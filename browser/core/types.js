@@ -34,6 +34,9 @@
  * @property {Data} [metadata]
  * @property {Data} [reactions]
  * @property {number} [editedAt]
+ * @property {number} [version] The current one, counted from 1.
+ * @property {number} [versions]
+ * @property {{version: number, part: Part}[]} [earlierTools] Approved in its other versions.
  * @property {true} [pending] It is this browser's, and the server doesn't have it yet.
  */
 

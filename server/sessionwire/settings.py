@@ -178,6 +178,7 @@ class Settings:
     max_components: int = _setting(1000, _count)
     max_open_messages: int = _setting(20, _count)
     max_waiting_messages: int = _setting(200, _count)
+    max_versions: int = _setting(100, _count)
     max_jobs: int = _setting(1000, _count)
     max_running_jobs: int = _setting(20, _count)
     cache_entries: int = _setting(100, _count)

@@ -56,6 +56,9 @@ async def test_every_op_and_query_has_a_verb(session, server, monkeypatch):
     await session.retry_message(question, "Again")
     assert [m["content"] for m in await session.history()] == ["Again"]
     assert (await session.recent_context(1))["messages"][0]["content"] == "Again"
+    assert [m["content"] for m in await session.read_version(question, 1)] == ["Hello", "Hi"]
+    await session.switch_message(question, 1)
+    assert [m["content"] for m in await session.history()] == ["Hello", "Hi"]
     await session.remove_message(question)
 
     form = session.form("lead")

@@ -111,12 +111,31 @@ async def test_a_retry_replaces_the_answer_under_way(server, model, ada):
     assert await settled(server, ada) == [("edited", "done"), ("new", "done")]
 
 
-async def test_a_retry_of_a_later_question_ends_the_earlier_answer(server, model, ada):
+async def test_a_retry_and_a_switch_leave_the_replies_to_earlier_questions(server, model, ada):
     await ask(ada, "q1")
     model.say("a1")
     await until(ada, "message-appended")
-    await ada.op("message.retry", messageId=await ask(ada, "q2"))
-    assert ada.state["messages"][1]["status"] == "cancelled"
+    await ask(ada, "q2")
+    third = await ask(ada, "q3")
+    await ada.op("message.retry", messageId=third, content="edited")
+    await ada.op("message.switch", messageId=third, version=1)
+    model.say(" goes on", None, "a2", None)
+    said = ["q1", "a1 goes on", "q2", "q3", "a2"]
+    assert await settled(server, ada) == [(text, "done") for text in said]
+
+
+async def test_a_late_stop_spares_the_questions_asked_since(server, model, ada):
+    await ask(ada, "q1")
+    model.say("a1")
+    await until(ada, "message-appended")
+    await ask(ada, "q2")
+    seen = ada.seq
+    await ask(ada, "q3")
+    await ada.op("message.cancel", seen=seen)
+    await model.ended.get()
+    model.say("a3", None)
+    assert [text for text, _ in await settled(server, ada)] == ["q1", "a1", "q2", "q3", "a3"]
+    assert [m["status"] for m in ada.state["messages"][1::3]] == ["cancelled", "done"]
 
 
 async def test_the_bot_rests_while_there_is_an_assignee(server, model, ada, tab):

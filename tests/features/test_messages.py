@@ -161,7 +161,7 @@ async def test_a_removed_message_is_gone_and_its_id_is_free(ada):
     assert contents(ada) == ["kept", "again"]
 
 
-async def test_a_retry_removes_what_followed_and_applies_the_edit(server, tab, ada):
+async def test_a_retry_puts_aside_what_followed_and_applies_the_edit(server, tab, ada):
     await tab.op("message.add", type="system", content="Welcome")
     await ada.op("message.add", type="user", content="Wether?", messageId="q", parts=[FILE])
     await tab.op("message.add", type="assistant", replyTo="q", messageId="a", streaming=True)
@@ -184,7 +184,7 @@ async def test_a_retry_removes_what_followed_and_applies_the_edit(server, tab, a
 async def test_a_retry_with_nothing_to_change_still_makes_an_event(ada):
     await ada.op("message.add", type="user", content="Hello", messageId="q")
     event = await ada.op("message.retry", messageId="q", content="Hello")
-    assert event["patch"] == []
+    assert [step[1][-1] for step in event["patch"]] == ["version", "versions"]
 
 
 @pytest.mark.parametrize("person", ["user", "assignee"])

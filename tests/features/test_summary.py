@@ -113,7 +113,7 @@ def test_a_conversation_never_reads_the_archive(session):
         answer = session.state["messages"][-1]["id"]
         session.op("message.append", messageId=answer, text="Answer")
         session.op("message.end", messageId=answer)
-    assert (len(session.kernel.session.archive_changes[-1].rows), session.reads) == (17, 0)
+    assert (len(session.kernel.session.archive_changes[-1].rows), session.reads) == (37, 0)
 
 
 def cost_of(action, *arguments):

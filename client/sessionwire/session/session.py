@@ -152,8 +152,14 @@ class Session:
         parts: list[Object] | None = None,
         expect: Expect | None = None,
     ) -> Pending[Ack]:
-        """Rewind the conversation to this message, edited or as it is."""
+        """Ask again in a new version of this message, edited or as it is."""
         return write(self._backend, ops.MessageRetry(message_id, content, parts), expect)
+
+    def switch_message(
+        self, message_id: str, version: int, *, expect: Expect | None = None
+    ) -> Pending[Ack]:
+        """Make another version of this message current, with what followed it."""
+        return write(self._backend, ops.MessageSwitch(message_id, version), expect)
 
     def update_message(
         self,
@@ -243,6 +249,16 @@ class Session:
             if not (page["more"] and page["messages"] and len(messages) < limit):
                 return messages
             before = messages[0]["id"]
+
+    async def read_version(self, message_id: str, version: int) -> list[Message]:
+        """One version of a message, with what followed it, without making it current."""
+        messages: list[Message] = []
+        while True:
+            after = messages[-1]["id"] if messages else None
+            page = await read(self._backend, queries.VersionQuery(message_id, version, after))
+            messages += page["messages"]
+            if not page["more"]:
+                return messages
 
     def recent_context(self, count: int = 10) -> Pending[Object]:
         """A digest of the last `count` messages and of the context, for a prompt."""

@@ -10,6 +10,8 @@ Role = Literal["viewer", "user", "service", "admin"]
 Id = Annotated[str, Meta(min_length=1, max_length=128)]
 RowId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)")]
 Object = dict[str, Any]
+Version = Annotated[int, Meta(ge=1)]
+Seen = Annotated[int, Meta(ge=0, description="The `seq` that the sender had on show.")]
 
 
 class ArgumentTypes(Protocol):
@@ -75,6 +77,7 @@ class MessageCancel(Op):
     name = "message.cancel"
     role = "user"
     message_id: Id | None = None
+    seen: Seen | None = None
 
 
 class MessageRespond(Op):
@@ -85,6 +88,7 @@ class MessageRespond(Op):
     message_id: Id
     part_id: Id
     value: Any
+    seen: Seen | None = None
 
 
 class MessageResume(Op):
@@ -95,13 +99,24 @@ class MessageResume(Op):
 
 
 class MessageRetry(Op):
-    """Remove every later message and ask again, with an edit if one is given."""
+    """Ask again in a new version of the message, with an edit if one is given."""
 
     name = "message.retry"
     role = "user"
     message_id: Id
     content: str | Object | None = None
     parts: list[Object] | None = None
+    seen: Seen | None = None
+
+
+class MessageSwitch(Op):
+    """Make another version of a message current, with what followed it."""
+
+    name = "message.switch"
+    role = "user"
+    message_id: Id
+    version: Version
+    seen: Seen | None = None
 
 
 class MessageUpdate(Op):
@@ -124,7 +139,7 @@ class MessageReact(Op):
 
 
 class MessageRemove(Op):
-    """Remove a message from the state and the history."""
+    """Remove a message and its versions from the state and the history."""
 
     name = "message.remove"
     role = "user"

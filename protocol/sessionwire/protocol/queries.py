@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from .ops import Id, Role
+from .ops import Id, Role, Version
 
 Prefix = Annotated[str, Meta(max_length=128)]
 
@@ -27,6 +27,15 @@ class HistoryQuery(Query):
     name = "history"
     before: Id | None = None
     limit: Annotated[int, Meta(ge=1)] = 50
+
+
+class VersionQuery(Query):
+    """A page of one version of a message: the message and what followed it, oldest first."""
+
+    name = "version"
+    message_id: Id
+    version: Version
+    after: Id | None = None
 
 
 class FormQuery(Query):

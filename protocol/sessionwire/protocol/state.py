@@ -24,6 +24,13 @@ class Part(TypedDict, total=False):
     size: int
 
 
+class EarlierTool(TypedDict):
+    """A tool call that a person approved in another version of a message."""
+
+    version: int
+    part: dict[str, Any]
+
+
 class Message(TypedDict):
     id: str
     type: MessageType
@@ -37,6 +44,9 @@ class Message(TypedDict):
     metadata: NotRequired[dict[str, Any]]
     reactions: NotRequired[dict[str, Any]]
     editedAt: NotRequired[int]
+    version: NotRequired[int]
+    versions: NotRequired[int]
+    earlierTools: NotRequired[list[EarlierTool]]
 
 
 class Validation(TypedDict):

@@ -1,6 +1,7 @@
 """A session's queue of jobs. A job is committed with the event that calls for it."""
 
 import secrets
+from collections.abc import Callable
 
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.records import RowRange
@@ -96,13 +97,15 @@ def is_replying(tx: Transaction) -> bool:
     return bool(tx.internal["run"]) and "replyTo" in tx.internal["jobs"][0]
 
 
-def cancel_replies(tx: Transaction) -> None:
-    """Drop the queued reply jobs, and take the lease from a running one."""
-    if is_replying(tx):
+def cancel_replies(tx: Transaction, which: Callable[[Job], bool] = lambda _: True) -> bool:
+    """Drop these reply jobs. Returns whether one was running, which loses its lease."""
+    queue = tx.internal["jobs"]
+    if was_running := is_replying(tx) and which(queue[0]):
         tx.set_internal(("run",), "")
-    kept = [job for job in tx.internal["jobs"] if "replyTo" not in job]
-    if len(kept) < len(tx.internal["jobs"]):
+    kept = [job for job in queue if not ("replyTo" in job and which(job))]
+    if len(kept) < len(queue):
         tx.set_internal(("jobs",), kept)
+    return was_running
 
 
 def rewrite_events(tx: Transaction, *, scrubbed: bool) -> None:

@@ -132,7 +132,7 @@ class ReplySession(HandlerSession):
     def add_message(
         self, type: MessageType, content: str | Object | None = None, **more: Any
     ) -> Pending[str]:
-        if type == "assistant" and more.get("reply_to") is None:
+        if type in ("assistant", "component") and more.get("reply_to") is None:
             more["reply_to"] = self._question
         return super().add_message(type, content, **more)
 

@@ -40,7 +40,7 @@ class AnswerStream:
             if name == "message-appended" and (chunk := self._token(message)) is not None:
                 return chunk
             self._stopped |= message["data"].get("status") == "cancelled"
-            self._stopped |= name in ("message-retried", "session-cleared")
+            self._stopped |= name in ("message-retried", "message-switched", "session-cleared")
         elif kind == "replied":
             self._replied = True
         elif kind == "error":

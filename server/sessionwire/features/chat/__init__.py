@@ -5,7 +5,17 @@ from itertools import chain
 from sessionwire.kernel.feature import Feature
 from sessionwire.protocol import ops, queries
 
-from . import components, context, conversation, copies, history, messages, streams, unread
+from . import (
+    components,
+    context,
+    conversation,
+    copies,
+    history,
+    messages,
+    streams,
+    unread,
+    versions,
+)
 from .replies import ChatReplies
 from .transaction import Transaction, empty_internal_state
 
@@ -21,7 +31,8 @@ def feature() -> Feature[Transaction]:
             ops.MessageCancel: streams.cancel,
             ops.MessageRespond: streams.respond,
             ops.MessageResume: streams.resume,
-            ops.MessageRetry: messages.retry,
+            ops.MessageRetry: versions.retry,
+            ops.MessageSwitch: versions.switch,
             ops.MessageUpdate: messages.update,
             ops.MessageReact: messages.react,
             ops.MessageRemove: messages.remove,
@@ -39,16 +50,17 @@ def feature() -> Feature[Transaction]:
             *("message-responded", "message-retried", "message-reacted", "message-removed"),
             *("context-updated", "preferences-updated", "session-updated", "session-cleared"),
             *("component-registered", "component-state-updated", "component-interaction"),
-            "component-cleaned-up",
+            *("component-cleaned-up", "message-switched"),
         ),
         queries={
             queries.RecentContextQuery: history.recent_context,
             queries.HistoryQuery: history.history,
+            queries.VersionQuery: versions.read,
         },
         internal_state=empty_internal_state,
         summarize=conversation.summarize,
         timers=lambda tx: chain(streams.timers(tx), components.timers(tx)),
-        row_kinds=("message", "edit", "component"),
+        row_kinds=("message", "edit", "component", "versions", "line"),
         read_archived=components.read_archived,
         new_row=messages.new_row,
         on_wake=context.record_wake,

@@ -93,6 +93,22 @@ def show(tx: Transaction, content: Object) -> None:
         _used(tx, component_id)
 
 
+def show_again(tx: Transaction, content: Object, max_bytes: int) -> int | None:
+    """A message with this content is coming back. Returns the bytes that it adds to the event.
+
+    With None, its component has no room there or in the state, and nothing is recorded.
+    """
+    id = content.get("componentId", "")
+    added = {step[1][1] for step in tx.patch if step[1][0] == "components"}
+    if id in added or not (component := _archived(tx, id)):
+        return 0
+    size = len(orjson.dumps(("set", ("components", id), component))) + len(",")
+    if size > max_bytes or len(tx.state["components"]) + len(added) >= tx.settings.max_components:
+        return None
+    _look_up(tx, id)
+    return size
+
+
 def no_longer_shown(tx: Transaction, content: Object) -> None:
     """A message with this content is leaving the state, and no longer holds off the cleanup."""
     used = tx.internal["components"].get(content.get("componentId", ""))

@@ -1,5 +1,7 @@
 """The context and the preferences: what an app knows about a conversation and its person."""
 
+from typing import Any
+
 from sessionwire.kernel.edits import merge
 from sessionwire.kernel.feature import NewEvent
 from sessionwire.protocol.errors import SessionwireError
@@ -49,7 +51,29 @@ def record_analysis(tx: Transaction, text: str) -> None:
 
 
 def forget_searches(tx: Transaction, messages: list[Message]) -> None:
-    """Remove these messages' search terms. Each entry has the timestamp of its message."""
+    left = _searches_without(tx, messages)
+    for n in reversed(range(len(lookup(tx.state, _SEARCHES) or ()))):
+        if n not in left:
+            tx.delete((*_SEARCHES, n))
+
+
+def replace_searches(tx: Transaction, gone: list[Message], back: list[Message]) -> None:
+    """The messages that come back get the terms that they had, which an edited one has none of."""
+    asked = [each for each in back if each["type"] == "user" and "editedAt" not in each]
+    found = [
+        {"terms": terms, "timestamp": message["timestamp"]}
+        for message in asked[-MAX_SEARCHES:]
+        if tx.settings.analysis
+        and (terms := analyze(message_text(message), tx.settings.analysis)[1])
+    ]
+    if found:
+        tx.set(_SEARCHES, [*_searches_without(tx, gone).values(), *found][-MAX_SEARCHES:])
+    else:
+        forget_searches(tx, gone)
+
+
+def _searches_without(tx: Transaction, messages: list[Message]) -> dict[int, Any]:
+    """The other messages' entries, by index. Each entry has the timestamp of its message."""
     searches = lookup(tx.state, _SEARCHES) or []
     left = dict(enumerate(searches))
     for message in messages:
@@ -62,9 +86,7 @@ def forget_searches(tx: Transaction, messages: list[Message]) -> None:
         # With no match, the text or the analysis has changed, so remove every candidate.
         for n in own or (candidates if terms or "editedAt" in message else ()):
             del left[n]
-    for n in reversed(range(len(searches))):
-        if n not in left:
-            tx.delete((*_SEARCHES, n))
+    return left
 
 
 def update_context(tx: Transaction, op: ContextUpdate) -> NewEvent | None:

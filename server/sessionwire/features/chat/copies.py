@@ -10,11 +10,11 @@ from sessionwire.kernel.copies import at_place, check_counter, check_limit, chec
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import ComponentUpdate, Id, MessageRemove, Object, SessionUpdate
 from sessionwire.protocol.parsing import convert
-from sessionwire.protocol.state import Component, Message
+from sessionwire.protocol.state import Component, Message, MessageStatus
 from sessionwire.records import RowRange
 
-from . import components, transcript
-from .content import check_content, check_parts
+from . import components, transcript, version_copies
+from .content import check_content, check_part, check_parts
 from .transaction import Transaction
 
 _COUNTERS = ("interactionCount", "errorCount")
@@ -47,12 +47,23 @@ class _State(TypedDict):
     preferences: Object
 
 
+class _Version(Struct, rename="camel"):
+    messages: Annotated[list[Any], Meta(min_length=1)]
+    before_assignee: Annotated[int, Meta(ge=0)] = 0
+
+
+class _Line(Struct):
+    messages: list[Message]
+
+
 class _Document(Struct, rename="camel"):
     state: _State
     messages: list[Message]
     components: list[Component] = field(default_factory=list)
     kept_components: list[str] = field(default_factory=list)
     before_assignee: Annotated[int, Meta(ge=0)] = 0
+    versions: list[_Version] = field(default_factory=list)
+    order: list[str] = field(default_factory=list)
 
 
 class _OneComponent(Struct):
@@ -67,6 +78,7 @@ def export(tx: Transaction) -> Object:
         "components": [row.value for row in reversed(tx.get_rows(RowRange("component")))],
         "keptComponents": [id for id in tx.state["components"] if id not in expiring],
         "beforeAssignee": sum(entry.rank < tx.internal["assigneeRank"] for entry in entries),
+        **version_copies.export(tx, entries),
     }
 
 
@@ -76,11 +88,12 @@ def truncate(document: Object, up_to: str) -> None:
         raise SessionwireError("not_found", f'"upTo": there is no message {quote(up_to)}.')
     del document["messages"][ids.index(up_to) + 1 :]
     document["beforeAssignee"] = min(document["beforeAssignee"], ids.index(up_to))
+    version_copies.drop_orphans(document)
 
 
 def restore(tx: Transaction, document: Object) -> int:
     _check_shape(document)
-    state, messages = document["state"], document["messages"]
+    state = document["state"]
     with at_place("state.metadata"):
         editable = {"title", "labels", "assignee"} & state["metadata"].keys()
         convert({key: state["metadata"][key] for key in editable}, SessionUpdate, "metadata")
@@ -89,19 +102,23 @@ def restore(tx: Transaction, document: Object) -> int:
     for key in ("context", "preferences"):
         check_nesting(tx, f"state.{key}", state[key])
         tx.set((key,), state[key])
-    _restore_messages(tx, messages)
-    if before := min(int(document.get("beforeAssignee", 0)), len(messages)):
-        tx.set_internal(("assigneeRank",), before + 1)
+    highest_rank = _restore_messages(tx, document)
     _restore_components(tx, state["components"], set(document.get("keptComponents", ())))
     archived = document.get("components", [])
     _restore_archived_components(tx, archived, set(state["components"]))
-    return max(len(messages), len(archived))
+    return max(highest_rank, len(archived))
 
 
 def _check_shape(document: Object) -> None:
-    if type(messages := document.get("messages")) is list:
-        document = document | {"messages": list(map(_with_blank_parts, messages))}
-    convert(document, _Document, "import")
+    convert(_with_blank_messages(document), _Document, "import")
+    for number, version in enumerate(document.get("versions", ())):
+        convert(_with_blank_messages(version), _Line, f"import.versions[{number}]")
+
+
+def _with_blank_messages(line: Object) -> Object:
+    if type(messages := line.get("messages")) is list:
+        return line | {"messages": list(map(_with_blank_parts, messages))}
+    return line
 
 
 def _with_blank_parts(message: Any) -> Any:
@@ -112,21 +129,42 @@ def _with_blank_parts(message: Any) -> Any:
     return message
 
 
-def _restore_messages(tx: Transaction, messages: list[Message]) -> None:
+def _restore_messages(tx: Transaction, document: Object) -> int:
+    """Returns the highest rank."""
     ids: set[str] = set()
-    for number, message in enumerate(messages):
+    for number, message in enumerate(document["messages"]):
         with at_place(f"messages[{number}]"):
-            convert({"messageId": message["id"]}, MessageRemove, "id")
+            _prepare_message(tx, message, "interrupted")
             _add_unused(ids, message["id"])
-            check_nesting(tx, "message", message)
-            check_content(message["type"], message["content"])
-            check_parts(cast(list[Object], message.get("parts", [])), from_user=False)
-            # Ending a message always succeeds, so it can be somewhat past its own limit.
-            if (size := len(encode(message))) > tx.settings.max_event_bytes:
-                raise transcript.too_large(tx, size)
-        if message["status"] in transcript.OPEN:
-            message["status"] = "interrupted"
-    transcript.fill(tx, messages)
+    for n, version in enumerate(document.get("versions", ())):
+        for number, message in enumerate(version["messages"]):
+            with at_place(f"versions[{n}].messages[{number}]"):
+                _prepare_message(tx, message, "cancelled")
+                if number:  # The first is another version of a message, and has its id.
+                    _add_unused(ids, message["id"])
+    for n, version in enumerate(document.get("versions", ())):
+        if (id := version["messages"][0]["id"]) not in ids:
+            with at_place(f"versions[{n}]"):
+                raise SessionwireError("invalid", f"there is no message {quote(id)}.")
+    ranks = version_copies.ranks_of(document, ids)
+    transcript.fill(tx, document["messages"], ranks)
+    tx.set_internal(("assigneeRank",), version_copies.assignee_rank(document, ranks))
+    version_copies.restore(tx, document, ranks)
+    return len(ranks)
+
+
+def _prepare_message(tx: Transaction, message: Message, if_open: MessageStatus) -> None:
+    convert({"messageId": message["id"]}, MessageRemove, "id")
+    check_nesting(tx, "message", message)
+    check_content(message["type"], message["content"])
+    check_parts(cast(list[Object], message.get("parts", [])), from_user=False)
+    for tool in message.get("earlierTools", ()):
+        check_part(tool["part"], "earlierTools")
+    # Ending a message always succeeds, so it can be somewhat past its own limit.
+    if (size := len(encode(message))) > tx.settings.max_event_bytes:
+        raise transcript.too_large(tx, size)
+    if message["status"] in transcript.OPEN:
+        message["status"] = if_open
 
 
 def _restore_components(tx: Transaction, live: Object, kept: set[str]) -> None:

@@ -2,7 +2,6 @@
 
 from typing import Any, cast
 
-from sessionwire.kernel import jobs
 from sessionwire.kernel.edits import retract_deletions, without_nulls
 from sessionwire.kernel.feature import NewEvent
 from sessionwire.protocol import ops
@@ -11,9 +10,9 @@ from sessionwire.protocol.ops import Object, Op
 from sessionwire.protocol.patch import Step
 from sessionwire.protocol.state import Message, Part, message_text
 from sessionwire.protocol.values import same
-from sessionwire.records import RowKey, RowRange
+from sessionwire.records import RowKey
 
-from . import components, context, streams, transcript
+from . import components, context, seen, stops, stored_versions, streams, transcript
 from .content import check_content, check_parts
 from .transaction import Transaction
 from .transcript import Entry
@@ -43,6 +42,8 @@ def add(tx: Transaction, op: ops.MessageAdd) -> NewEvent:
         message["replyTo"] = op.reply_to
     elif op.type == "assistant" and "assignee" in tx.state["metadata"]:
         tx.set_internal(("assigneeRank",), tx.seq)
+    if op.type == "user" or (op.type == "assistant" and "assignee" in tx.state["metadata"]):
+        seen.note_change(tx)
     if op.metadata and (metadata := without_nulls(op.metadata)):
         message["metadata"] = metadata
     if isinstance(content, dict):
@@ -67,44 +68,14 @@ def new_row(op: Op) -> RowKey | None:
     return None
 
 
-def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
-    entry = _find_own(tx, op.message_id)
-    if entry.position is None:
-        raise SessionwireError(
-            "conflict",
-            f"The message {quote(op.message_id)} has left the state, and is too old to retry."
-            " Send a new one.",
-        )
-    later = [other for other in transcript.in_state(tx) if other.rank > entry.rank]
-    later += transcript.in_archive(tx, RowRange("message", after=entry.rank))
-    if tx.is_user and _someone_else_wrote(tx, entry, later):
-        raise SessionwireError(
-            "conflict",
-            f"Another person wrote after the message {quote(op.message_id)}, and a retry would"
-            " remove their words. Send a new one.",
-        )
-    if steps := _edit_steps(tx, entry.message, op.content, op.parts, {}):
-        transcript.rewrite(tx, entry, steps, tx.settings.max_message_bytes)
-    if taken_back := [entry, *later] if steps else later:
-        _retract(tx, taken_back)
-    if jobs.is_replying(tx):  # Its streams before this message stay, and need an end.
-        cut_off = [id for id in streams.of_run(tx) if tx.internal["ranks"][id] < entry.rank]
-        streams.end_all(tx, sorted(set(cut_off)), "cancelled")
-    jobs.cancel_replies(tx)
-    if later:
-        transcript.discard(tx, later)
-    tx.set_internal(("stopped",), min(tx.internal["stopped"], entry.rank - 1))
-    tx.set_internal(("assigneeRank",), min(tx.internal["assigneeRank"], entry.rank))
-    return "message-retried", {"messageId": op.message_id}
-
-
 def update(tx: Transaction, op: ops.MessageUpdate) -> NewEvent | None:
-    entry = _find_own(tx, op.message_id)
-    steps = _edit_steps(tx, entry.message, op.content, None, op.metadata or {})
+    entry = find_own(tx, op.message_id)
+    steps = edit_steps(tx, entry.message, op.content, None, op.metadata or {})
     if not steps:
         return None
     if steps[0][1] == ("content",):
-        _retract(tx, [entry])
+        retract(tx, [entry])
+        seen.note_change(tx)
     retract_deletions(tx, steps)
     return "message-updated", transcript.edit(tx, entry, steps)
 
@@ -126,13 +97,14 @@ def react(tx: Transaction, op: ops.MessageReact) -> NewEvent | None:
 
 
 def remove(tx: Transaction, op: ops.MessageRemove) -> NewEvent:
-    entry = _find_own(tx, op.message_id)
+    entry = find_own(tx, op.message_id)
+    stored_versions.delete_all(tx, entry)
     transcript.discard(tx, [entry])
-    _retract(tx, [entry])
+    retract(tx, [entry])
     return "message-removed", {"messageId": op.message_id}
 
 
-def _retract(tx: Transaction, entries: list[Entry]) -> None:
+def retract(tx: Transaction, entries: list[Entry]) -> None:
     tx.retract()
     context.forget_searches(tx, [entry.message for entry in entries])
 
@@ -142,7 +114,7 @@ def _unused_id(tx: Transaction, message_id: str) -> str:
         raise SessionwireError(
             "invalid", '"messageId" starts with "~", as only the server\'s ids do. Choose another.'
         )
-    if transcript.look_up(tx, message_id):
+    if transcript.look_up(tx, message_id) or stored_versions.has_id(tx, message_id):
         raise SessionwireError(
             "conflict", f'"messageId": {quote(message_id)} is taken. Choose another, or omit it.'
         )
@@ -151,14 +123,14 @@ def _unused_id(tx: Transaction, message_id: str) -> str:
 
 def _check_reply(tx: Transaction, reply_to: str, message_type: str) -> None:
     question = transcript.find(tx, reply_to, "replyTo")
-    if message_type == "assistant" and question.rank <= tx.internal["stopped"]:
+    if message_type == "assistant" and stops.is_stopped(tx, question.rank):
         raise SessionwireError(
             "conflict",
             f'"replyTo": answers to {quote(reply_to)} were stopped. Only a retry allows another.',
         )
 
 
-def _find_own(tx: Transaction, message_id: str) -> Entry:
+def find_own(tx: Transaction, message_id: str) -> Entry:
     entry = transcript.find(tx, message_id)
     if tx.is_user and (entry.message["type"] != "user" or entry.message.get("by") != tx.by):
         raise SessionwireError(
@@ -168,13 +140,7 @@ def _find_own(tx: Transaction, message_id: str) -> Entry:
     return entry
 
 
-def _someone_else_wrote(tx: Transaction, entry: Entry, later: list[Entry]) -> bool:
-    return tx.internal["assigneeRank"] > entry.rank or any(
-        other.message["type"] == "user" and other.message.get("by") != tx.by for other in later
-    )
-
-
-def _edit_steps(
+def edit_steps(
     tx: Transaction, message: Message, content: Any, parts: list[Object] | None, metadata: Object
 ) -> list[Step]:
     steps: list[Step] = []

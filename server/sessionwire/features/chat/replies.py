@@ -11,7 +11,7 @@ from sessionwire.kernel.internal_state import Job
 from sessionwire.protocol.ops import MessageEnd
 from sessionwire.protocol.state import Message, State
 
-from . import streams, transcript
+from . import stops, streams, transcript
 from .transaction import ChatInternalState, Transaction
 
 ANSWER_FAILED = "Something went wrong with this answer."
@@ -82,14 +82,15 @@ def fail_if_unanswered(message_id: str, tx: Transaction) -> NewEvent | None:
     """For a handler that returned, and left its answer to a task that can no longer write."""
     for message in tx.state["messages"]:
         is_done = message["type"] != "user" and message["status"] == "done"
-        if message.get("replyTo") == message_id or (message["id"] == message_id and is_done):
+        is_answer = message["type"] != "component" and message.get("replyTo") == message_id
+        if is_answer or (message["id"] == message_id and is_done):
             return None
     return leases.as_server(tx, _add_failed_answer(tx, message_id, ANSWER_FAILED))
 
 
 def _add_failed_answer(tx: Transaction, message_id: str, error: str) -> NewEvent | None:
     """`message_id` is the question, or the message in which a person responded."""
-    if not (entry := transcript.look_up(tx, message_id)) or entry.rank <= tx.internal["stopped"]:
+    if not (entry := transcript.look_up(tx, message_id)) or stops.is_stopped(tx, entry.rank):
         return None
     asked = entry.message
     if asked["status"] == "waiting":

@@ -7,13 +7,14 @@ import orjson
 
 from sessionwire.kernel import jobs
 from sessionwire.kernel.feature import NewEvent, Timer
+from sessionwire.kernel.internal_state import Job
 from sessionwire.protocol import ops
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.patch import Path, Step
 from sessionwire.protocol.state import Message
 from sessionwire.protocol.values import same
 
-from . import transcript, unread
+from . import seen, stops, transcript, unread
 from .content import check_part
 from .parts import part_index
 from .transaction import Transaction
@@ -72,6 +73,8 @@ def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
         return None
     else:
         step = ("set", ("parts", index), op.part)
+    if op.part.get("state") == "awaiting":
+        seen.note_parts(tx, op.message_id, [op.part])
     changes_counts = unread.arrive(tx, entry.message, entry.rank)
     # A waiting message may never end, so its preview can't wait for that.
     is_previewed = entry.rank == tx.internal["openingRank"] or entry.message["status"] == "waiting"
@@ -101,7 +104,7 @@ def end(tx: Transaction, op: ops.MessageEnd, *, any_size: bool = False) -> NewEv
 def cancel(tx: Transaction, op: ops.MessageCancel) -> NewEvent | None:
     tx.ignores_limits = True
     if op.message_id is None:
-        return _ended(stop(tx), "cancelled")
+        return _ended(stop(tx), "cancelled") if op.seen is None else _stop_as_of(tx, op.seen)
     if transcript.find(tx, op.message_id).message["status"] not in OPEN:
         return None
     return end_all(tx, [op.message_id], "cancelled")
@@ -117,6 +120,46 @@ def stop(tx: Transaction) -> list[str]:
     return [entry.message["id"] for entry in reversed(entries)]
 
 
+def _stop_as_of(tx: Transaction, seq: int) -> NewEvent | None:
+    """A Stop that spares what was asked after this `seq`."""
+    last = stops.asked_by(tx, seq)
+
+    def is_meant(entry: Entry) -> bool:
+        id = entry.message.get("replyTo")
+        question = transcript.look_up(tx, id) if id else None
+        return question.rank <= last if question else entry.rank <= seq
+
+    def is_job_meant(job: Job) -> bool:
+        if job["name"] != tx.features.replies.response_event:
+            return job["seq"] <= seq
+        responded = transcript.look_up(tx, job["replyTo"])
+        return responded is not None and is_meant(responded)
+
+    held = list(transcript.in_state(tx))[::-1]
+    ids = [e.message["id"] for e in held if e.message["status"] in OPEN and is_meant(e)]
+    has_jobs = any("replyTo" in job and is_job_meant(job) for job in tx.internal["jobs"])
+    due = (rank <= last and not stops.is_stopped(tx, rank) for rank in _unanswered(held))
+    if not (ids or has_jobs or any(due)):
+        return None
+    if jobs.cancel_replies(tx, is_job_meant):
+        ids += [id for id in of_run(tx) if id not in ids]
+    tx.set_internal(("stopped",), max(tx.internal["stopped"], last))
+    return end_all(tx, ids, "cancelled")
+
+
+def _unanswered(entries: list[Entry]) -> list[int]:
+    """The ranks of the questions with no answer. One without a `replyTo` answers all before it."""
+    questions: dict[str, int] = {}
+    for message, rank, *_ in entries:
+        if message["type"] == "user":
+            questions[message["id"]] = rank
+        elif message["type"] == "assistant" and "replyTo" in message:
+            questions.pop(message["replyTo"], None)
+        elif message["type"] == "assistant":
+            questions.clear()
+    return list(questions.values())
+
+
 def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
     entry = _find_open(tx, op.message_id)
     index = _find_part(tx, entry.message, op.part_id)
@@ -125,6 +168,7 @@ def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
             "conflict",
             f'The part {quote(op.part_id)} takes an answer only while its "state" is "awaiting".',
         )
+    seen.check_part(tx, entry, op.part_id, op.seen)
     steps: list[Step] = [("set", ("parts", index, "state"), "responded")]
     if op.value is not None:
         steps.insert(0, ("set", ("parts", index, "response"), op.value))

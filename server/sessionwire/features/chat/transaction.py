@@ -25,6 +25,18 @@ class ChatInternalState(InternalState):
     """The running job's streaming messages, followed by its latest message."""
     stopped: int
     """Messages up to this rank may no longer be answered."""
+    switched: list[list[int]]
+    """Nor may those in these ranges of ranks, which a switch brought back."""
+    retried: list[list[int]]
+    """The rank of each retried message, with the `seq` of its latest retry."""
+    changedAt: int
+    """The `seq` at which a person last wrote, or a message was retried, switched or edited."""
+    askedAt: dict[str, dict[str, int]]
+    """By message and part, the `seq` at which an `awaiting` part was last written."""
+    displaced: str
+    """The id of a message that its own switch archived, until the next such change."""
+    lineRank: int
+    """The highest rank that a row of a stored version has had, or 0."""
     opening: str
     """The start of the first user message, which is the default title."""
     openingRank: int
@@ -58,6 +70,12 @@ def empty_internal_state() -> dict[str, Any]:
         "streams": {},
         "replies": [],
         "stopped": 0,
+        "switched": [],
+        "retried": [],
+        "changedAt": 0,
+        "askedAt": {},
+        "displaced": "",
+        "lineRank": 0,
         "opening": "",
         "openingRank": 0,
         "closing": None,

@@ -5,6 +5,7 @@ An open message stays in the state while later ones leave it, so only ranks give
 
 import os
 from collections.abc import Iterator
+from operator import attrgetter
 from random import Random
 from typing import NamedTuple
 
@@ -26,8 +27,13 @@ from .transaction import Transaction
 
 OPEN = ("streaming", "waiting")
 OPENING_CHARACTERS = 80
-OPENING_PAGE_BYTES = 256 * KIB
 OPENING_SEARCH_BYTES = MIB
+BATCH_BYTES = 256 * KIB
+STEP_BYTES = 32
+"""The most that a step on the list of messages takes, beside its value."""
+ENVELOPE_BYTES = 640
+"""An event's own keys, and the steps that wake a session."""
+VERSION_KEYS = ("version", "versions", "earlierTools")
 
 # Ids aren't secret, and `secrets` would make a system call and give up the GIL for each.
 _random = Random()
@@ -61,6 +67,20 @@ def in_archive(tx: Transaction, span: RowRange) -> list[Entry]:
     if not _any_archived(tx) or span.after >= tx.internal["archivedRank"]:
         return []
     return _entries(tx, tx.get_rows(span))
+
+
+def batches_after(tx: Transaction, after: int) -> Iterator[list[Entry]]:
+    """The messages after a rank, oldest first. The archive is read only as far as they are used."""
+    held, width = list(in_state(tx)), 64
+    # A range is read newest first, so go through ranges that widen while they fit.
+    while after < tx.seq:
+        span = RowRange("message", after, after + width + 1, max_bytes=BATCH_BYTES)
+        if width > 1 and _any_archived(tx) and tx.overflows(span):
+            width //= 2
+            continue
+        batch = [entry for entry in held if after < entry.rank < span.before]
+        yield sorted(batch + in_archive(tx, span), key=attrgetter("rank"))
+        after, width = after + width, width * 2
 
 
 def _entries(tx: Transaction, rows: list[ArchivedValue]) -> list[Entry]:
@@ -115,12 +135,12 @@ def insert(tx: Transaction, message: Message) -> None:
         _note_opening(tx, tx.seq, message)
 
 
-def fill(tx: Transaction, messages: list[Message]) -> None:
+def fill(tx: Transaction, messages: list[Message], ranks: dict[str, int]) -> None:
     """Fill an empty session with a whole transcript, oldest first."""
     held: list[Message] = []
     room = tx.settings.state_message_bytes
-    for rank in range(len(messages), 0, -1):
-        message = messages[rank - 1]
+    for message in reversed(messages):
+        rank = ranks[message["id"]]
         room -= (size := len(orjson.dumps(message)))
         if held and (room < 0 or len(held) == tx.settings.state_messages):
             tx.set_internal(("archivedRank",), rank)
@@ -130,11 +150,11 @@ def fill(tx: Transaction, messages: list[Message]) -> None:
         tx.set_internal(("sizes", message["id"]), size)
     tx.set(("messages",), held[::-1])
     tx.set(("metadata", "messageCount"), len(messages))
-    for rank, message in enumerate(messages[: len(messages) - len(held)], 1):
-        tx.put_row("message", message["id"], rank, message)
-    for rank, message in enumerate(messages, 1):
+    for message in messages[: len(messages) - len(held)]:
+        tx.put_row("message", message["id"], ranks[message["id"]], message)
+    for message in messages:
         if message["type"] == "user":
-            _note_opening(tx, rank, message)
+            _note_opening(tx, ranks[message["id"]], message)
             break
 
 
@@ -146,7 +166,7 @@ def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) 
         message = _edited(message, steps)
     size = len(orjson.dumps(message)) if entry.position is None else entry.size + grown
     if max_bytes is not None and size > max_bytes and grown > 0:
-        raise too_large(tx, size)
+        _check_size(tx, message, size, max_bytes)
     if entry.position is None:
         before = ArchivedValue(message["id"], entry.rank, entry.message, entry.size)
         archived_edits.store(tx, before, message, size, steps)
@@ -158,6 +178,19 @@ def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) 
     if entry.rank == tx.internal["openingRank"]:
         _note_opening(tx, entry.rank, message)
     return size
+
+
+def check_growth(tx: Transaction, entry: Entry, steps: Patch) -> None:
+    if (grown := growth(entry.message, steps)) > 0:
+        _check_size(tx, entry.message, entry.size + grown, tx.settings.max_message_bytes)
+
+
+def _check_size(tx: Transaction, message: Message, size: int, max_bytes: int) -> None:
+    """What the server notes of a message's versions doesn't count."""
+    if noted := {key: message.get(key) for key in VERSION_KEYS if key in message}:
+        size -= len(orjson.dumps(noted)) - 1
+    if size > max_bytes:
+        raise too_large(tx, size)
 
 
 def _edited(message: Message, steps: Patch) -> Message:
@@ -191,12 +224,10 @@ def metadata_steps(message: Message, updates: Object) -> list[Step]:
 
 
 def discard(tx: Transaction, entries: list[Entry]) -> None:
-    """Remove messages for good. They must come newest first, so that the indexes stay valid."""
+    """Remove messages. They must come newest first, so that the indexes stay valid."""
     for entry in entries:
         if entry.position is None:
-            tx.delete_row("message", entry.message["id"])
-            if entry.size > archived_edits.LARGE_BYTES:
-                tx.delete_row("edit", entry.message["id"])
+            _leave_archive(tx, entry)
         else:
             _leave_state(tx, entry.position, entry.message)
     tx.set(("metadata", "messageCount"), tx.state["metadata"]["messageCount"] - len(entries))
@@ -205,6 +236,88 @@ def discard(tx: Transaction, entries: list[Entry]) -> None:
     _replace_closing(tx, gone)
     if tx.internal["openingRank"] in gone:
         _replace_opening(tx, gone)
+
+
+def replace(tx: Transaction, old: list[Entry], new: list[Entry]) -> set[str]:
+    """Put one line in the place of another, and return the ids that are then in the state.
+
+    Both start with the same message. What this event or the state has no room for is archived.
+    """
+    held = list(in_state(tx))
+    gone = {entry.rank for entry in old}
+    line = [entry for entry in held if entry.rank not in gone]
+    line += [entry._replace(position=None) for entry in new]
+    line.sort(key=attrgetter("rank"), reverse=True)
+    placed = {entry.rank for entry in held}
+    kept = {entry.rank: entry for entry in _newest_that_fit(tx, line, placed)}
+    # A patch can't insert, so all that follows the first newcomer is added again.
+    appended_from = min(kept.keys() - placed, default=tx.seq)
+    for entry in old:
+        if entry.position is None:
+            _leave_archive(tx, entry)
+    for message, rank, _, position in held:
+        if rank in gone or rank not in kept:
+            _forget(tx, message)
+        if rank >= appended_from or rank not in kept:
+            tx.delete(("messages", position or 0))
+        elif rank in gone:
+            tx.set(("messages", position or 0), kept[rank].message)
+    for message, rank, size, position in reversed(line):
+        if rank not in kept:
+            tx.put_row("message", message["id"], rank, message)
+            if rank > tx.internal["archivedRank"]:
+                tx.set_internal(("archivedRank",), rank)
+            continue
+        if rank >= appended_from:
+            tx.add(("messages",), message)
+        if position is None:
+            tx.set_internal(("ranks", message["id"]), rank)
+            tx.set_internal(("sizes", message["id"]), size)
+    count = tx.state["metadata"]["messageCount"] - len(old) + len(new)
+    tx.set(("metadata", "messageCount"), count)
+    back = {entry.rank for entry in new}
+    unread.forget(tx, [(entry.message, entry.rank) for entry in old if entry.rank not in back])
+    if line[0].rank not in kept:
+        previews.note_archived(tx, line[0].rank, line[0].message)
+    elif tx.internal["closingRank"]:
+        previews.note_archived(tx, 0, None)
+    if not 0 < tx.internal["openingRank"] < new[0].rank:
+        _open_with(tx, next((entry for entry in new if entry.message["type"] == "user"), None))
+    return {entry.message["id"] for entry in kept.values()}
+
+
+def _newest_that_fit(tx: Transaction, line: list[Entry], placed: set[int]) -> list[Entry]:
+    """Of a line that starts with the newest. `placed` has the ranks that are in the state now."""
+    settings = tx.settings
+    kept = [entry for entry in line if entry.message["status"] in OPEN]
+    count = settings.state_messages - sum(e.message["status"] == "streaming" for e in kept)
+    room = settings.state_message_bytes - sum(entry.size for entry in kept)
+    names = (tx.state["id"], tx.by, max((e.message["id"] for e in line), key=len), tx.patch)
+    event_room = settings.max_event_bytes - ENVELOPE_BYTES - len(orjson.dumps(names))
+    event_room -= STEP_BYTES * len(placed)
+    to_add_again = 0
+    for entry in line:
+        message, step = entry.message, entry.size + STEP_BYTES
+        if message["status"] in OPEN:
+            to_add_again += step
+            continue
+        count, room = count - 1, room - entry.size
+        if (count < 0 or room < 0) and entry is not line[0]:
+            break
+        if entry.position is not None:
+            to_add_again += step
+        else:
+            event_room -= step
+            if entry.rank not in placed:
+                event_room, to_add_again = event_room - to_add_again, 0
+            if event_room < 0:
+                break
+            if message["type"] == "component":
+                if (size := components.show_again(tx, message["content"], event_room)) is None:
+                    break
+                event_room -= size
+        kept.append(entry)
+    return kept
 
 
 def make_room_for(tx: Transaction, entry: Entry, new_size: int) -> None:
@@ -237,13 +350,25 @@ def _make_room(tx: Transaction, new_messages: int, new_bytes: int, sparing: str 
 
 
 def _leave_state(tx: Transaction, position: int, message: Message) -> None:
-    message_id = message["id"]
     tx.delete(("messages", position))
+    _forget(tx, message)
+
+
+def _forget(tx: Transaction, message: Message) -> None:
+    message_id = message["id"]
+    if message_id in tx.internal["askedAt"]:
+        tx.delete_internal(("askedAt", message_id))
     tx.internal_patch += ("del", ("ranks", message_id)), ("del", ("sizes", message_id))
     if message["status"] == "streaming":
         tx.delete_internal(("streams", message_id))
     if message["type"] == "component":
         components.no_longer_shown(tx, message["content"])
+
+
+def _leave_archive(tx: Transaction, entry: Entry) -> None:
+    tx.delete_row("message", entry.message["id"])
+    if entry.size > archived_edits.LARGE_BYTES:
+        tx.delete_row("edit", entry.message["id"])
 
 
 def _any_archived(tx: Transaction) -> bool:
@@ -267,25 +392,19 @@ def _replace_closing(tx: Transaction, gone: set[int]) -> None:
 
 def _replace_opening(tx: Transaction, gone: set[int]) -> None:
     """A removed message must not remain the title, so the next user message takes over."""
-    after, width = tx.internal["openingRank"], 64
-    held = list(in_state(tx))
     bytes_left = OPENING_SEARCH_BYTES
-    # A range is read newest first, so look for the oldest in ranges that widen while they fit.
-    while after < tx.seq and bytes_left > 0:
-        span = RowRange("message", after, after + width + 1, max_bytes=OPENING_PAGE_BYTES)
-        if width > 1 and _any_archived(tx) and tx.overflows(span):
-            width //= 2
-            continue
-        archived = in_archive(tx, span)
-        questions = {
-            entry.rank: entry.message
-            for entry in held + archived
-            if entry.message["type"] == "user" and entry.rank < span.before
-        }
-        if ranks := questions.keys() - gone:
-            _note_opening(tx, min(ranks), questions[min(ranks)])
+    for batch in batches_after(tx, tx.internal["openingRank"]):
+        questions = (e for e in batch if e.message["type"] == "user" and e.rank not in gone)
+        bytes_left -= sum(entry.size for entry in batch if entry.position is None)
+        if (first := next(questions, None)) or bytes_left <= 0:
+            _open_with(tx, first)
             return
-        bytes_left -= sum(entry.size for entry in archived)
-        after, width = after + width, width * 2
-    tx.set_internal(("opening",), "")
-    tx.set_internal(("openingRank",), 0)
+    _open_with(tx, None)
+
+
+def _open_with(tx: Transaction, entry: Entry | None) -> None:
+    if entry:
+        _note_opening(tx, entry.rank, entry.message)
+    else:
+        tx.set_internal(("opening",), "")
+        tx.set_internal(("openingRank",), 0)

@@ -1,0 +1,39 @@
+"""An op's `seen` is the `seq` that its sender had on show. These keep it from a later target."""
+
+from collections.abc import Iterable
+
+from sessionwire.protocol.errors import SessionwireError
+from sessionwire.protocol.ops import Object
+
+from .transaction import Transaction
+from .transcript import Entry
+
+
+def note_change(tx: Transaction, displaced: str = "") -> None:
+    """A person wrote, or a message was retried, switched or edited."""
+    tx.set_internal(("changedAt",), tx.seq)
+    if displaced != tx.internal["displaced"]:
+        tx.set_internal(("displaced",), displaced)
+
+
+def check_conversation(tx: Transaction, seen: int | None) -> None:
+    if seen is not None and tx.internal["changedAt"] > seen:
+        raise SessionwireError(
+            "conflict", '"seen": the conversation has changed since. Look at it, and try again.'
+        )
+
+
+def note_parts(tx: Transaction, message_id: str, parts: Iterable[Object]) -> None:
+    if asked := {part["id"]: tx.seq for part in parts if part.get("state") == "awaiting"}:
+        if message_id not in tx.internal["askedAt"]:
+            tx.set_internal(("askedAt", message_id), {})
+        for part_id, seq in asked.items():
+            tx.set_internal(("askedAt", message_id, part_id), seq)
+
+
+def check_part(tx: Transaction, entry: Entry, part_id: str, seen: int | None) -> None:
+    asked_at = tx.internal["askedAt"].get(entry.message["id"], {}).get(part_id, entry.rank)
+    if seen is not None and asked_at > seen:
+        raise SessionwireError(
+            "conflict", '"seen": this request has changed since. Read it, and answer again.'
+        )

@@ -1,0 +1,42 @@
+"""Which messages may still be answered, after the Stops, retries and switches so far."""
+
+from .transaction import Transaction
+
+REMEMBERED = 50
+"""How many messages' latest retries are told apart, and how many messages' switches."""
+
+
+def is_stopped(tx: Transaction, rank: int) -> bool:
+    switched = (first <= rank <= last for first, last in tx.internal["switched"])
+    return rank <= tx.internal["stopped"] or any(switched)
+
+
+def asked_by(tx: Transaction, seq: int) -> int:
+    """The rank up to which the questions were asked, or last retried, by this `seq`."""
+    # A retry leaves no question after its own, so all later ones were asked after it.
+    retried_since = [rank - 1 for rank, at in tx.internal["retried"] if at > seq]
+    return min(seq, tx.seq - 1, *retried_since)
+
+
+def note_retry(tx: Transaction, rank: int) -> None:
+    """The message may be answered again."""
+    tx.set_internal(("stopped",), min(tx.internal["stopped"], rank - 1))
+    tx.set_internal(("switched",), _switched_before(tx, rank))
+    retried = [*_retried_before(tx, rank), [rank, tx.seq]]
+    if len(retried) > REMEMBERED:  # A Stop from between these two then stops less, never more.
+        retried[:2] = [[retried[0][0], retried[1][1]]]
+    tx.set_internal(("retried",), retried)
+
+
+def note_switch(tx: Transaction, rank: int) -> None:
+    """An answer that has yet to begin was meant for the other version."""
+    tx.set_internal(("switched",), [*_switched_before(tx, rank), [rank, tx.seq]][-REMEMBERED:])
+    tx.set_internal(("retried",), _retried_before(tx, rank))
+
+
+def _switched_before(tx: Transaction, rank: int) -> list[list[int]]:
+    return [[first, min(last, rank - 1)] for first, last in tx.internal["switched"] if first < rank]
+
+
+def _retried_before(tx: Transaction, rank: int) -> list[list[int]]:
+    return [retry for retry in tx.internal["retried"] if retry[0] < rank]

@@ -1,0 +1,113 @@
+"""How the versions that are not current are kept in the archive.
+
+A version's *line* is its message and what followed. Each message of it is a `line` row, and the
+rows of a line have adjacent ranks, so that one read gets them. A `versions` row, with the key and
+the rank of the versioned message, says where its lines are. A later message in a line keeps its own
+rows, which is all that nesting takes.
+"""
+
+from collections.abc import Iterator
+from typing import TypedDict
+
+import orjson
+
+from sessionwire.protocol.state import EarlierTool, Message
+from sessionwire.records import RowRange
+
+from . import earlier_tools
+from .transaction import Transaction
+from .transcript import Entry
+
+
+class Version(TypedDict):
+    version: int
+    ids: list[str]
+    """Those of its line, oldest first."""
+    top: int
+    """The rank of the first message's row. They count down, since ranges are read that way."""
+    assigneeRank: int
+    """The session's, when this version was last current."""
+    tools: list[EarlierTool]
+
+
+def of(tx: Transaction, message_id: str) -> list[Version]:
+    row = tx.internal["lineRank"] and tx.get_row("versions", message_id)
+    return row.value if row else []
+
+
+def has_id(tx: Transaction, message_id: str) -> bool:
+    return bool(tx.internal["lineRank"] and tx.get_row("line", _key(message_id)))
+
+
+def read(
+    tx: Transaction, version: Version, skip: int = 0, max_bytes: int = RowRange("").max_bytes
+) -> list[Entry]:
+    """The line, oldest first."""
+    top, length = version["top"], len(version["ids"])
+    span = RowRange("line", after=top - length, before=top - skip + 1, max_bytes=max_bytes)
+    return [_entry(*row.value) for row in tx.get_rows(span)]
+
+
+def read_all(tx: Transaction) -> Iterator[tuple[Version, list[Entry]]]:
+    if not tx.internal["lineRank"]:
+        return
+    indexes = tx.get_rows(RowRange("versions"))
+    rows = {row.key: row.value for row in tx.get_rows(RowRange("line"))}
+    for index in reversed(indexes):
+        for version in index.value:
+            yield version, [_entry(*rows[key]) for key in _keys(version)]
+
+
+def put_line(tx: Transaction, line: list[Entry], assignee_rank: int, above: int) -> Version:
+    """Store a line in rows that rank higher than `above`. Its first message names the version."""
+    messages = [entry.message for entry in line]
+    first = messages[0] = messages[0].copy()
+    first.pop("earlierTools", None)
+    number = first.setdefault("version", 1)
+    version = Version(
+        version=number,
+        ids=[message["id"] for message in messages],
+        top=above + len(line),
+        assigneeRank=assignee_rank,
+        tools=earlier_tools.of_line(tx, number, messages),
+    )
+    for n, key in enumerate(_keys(version)):
+        tx.put_row("line", key, version["top"] - n, (line[n].rank, messages[n]))
+    tx.set_internal(("lineRank",), version["top"])
+    return version
+
+
+def put_index(tx: Transaction, entry: Entry, versions: list[Version]) -> None:
+    tx.put_row("versions", entry.message["id"], entry.rank, versions)
+
+
+def delete_line(tx: Transaction, version: Version) -> None:
+    for key in _keys(version):
+        tx.delete_row("line", key)
+
+
+def delete_all(tx: Transaction, entry: Entry) -> None:
+    """Delete a message's versions, and those of the messages in them."""
+    if "versions" not in entry.message:
+        return
+    doomed = {entry.message["id"]}
+    for index in reversed(tx.get_rows(RowRange("versions", after=entry.rank - 1))):
+        if index.key in doomed:
+            tx.delete_row("versions", index.key)
+            for version in index.value:
+                doomed.update(version["ids"])
+                delete_line(tx, version)
+
+
+def _entry(rank: int, message: Message) -> Entry:
+    return Entry(message, rank, len(orjson.dumps(message)), None)
+
+
+def _keys(version: Version) -> list[str]:
+    first, *later = version["ids"]
+    return [_key(first, version["version"]), *map(_key, later)]
+
+
+def _key(message_id: str, version: int = 0) -> str:
+    """Only a line's first message is stored more than once, so only its key needs the version."""
+    return f"{version}:{message_id}"

@@ -1,0 +1,82 @@
+"""The versions in an export.
+
+`versions` lists those that are not current, each with its line. `order` has the ids of all messages
+in the order in which they were added, since a line is woven in among the messages that stay.
+"""
+
+from collections import defaultdict
+from itertools import pairwise
+
+from sessionwire.kernel.copies import at_place
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.state import Message
+
+from . import stored_versions
+from .stored_versions import Version
+from .transaction import Transaction
+from .transcript import VERSION_KEYS, Entry
+
+
+def export(tx: Transaction, current: list[Entry]) -> Object:
+    versions, ranks = [], {entry.message["id"]: entry.rank for entry in current}
+    for version, line in stored_versions.read_all(tx):
+        ranks |= {entry.message["id"]: entry.rank for entry in line}
+        before = sum(entry.rank < version["assigneeRank"] for entry in line)
+        versions.append({"messages": [entry.message for entry in line], "beforeAssignee": before})
+    return {"versions": versions, "order": sorted(ranks, key=ranks.__getitem__)} if versions else {}
+
+
+def drop_orphans(document: Object) -> None:
+    """Drop the versions of messages that an export of ours has lost. Nested ones come later."""
+    ids, kept = {message["id"] for message in document["messages"]}, []
+    for version in document.pop("versions", ()):
+        if version["messages"][0]["id"] in ids:
+            ids.update(message["id"] for message in version["messages"])
+            kept.append(version)
+    order = [id for id in document.pop("order", ()) if id in ids]
+    if kept:
+        document |= {"versions": kept, "order": order}
+
+
+def ranks_of(document: Object, ids: set[str]) -> dict[str, int]:
+    """`ids` has those of all the messages."""
+    lines = [each["messages"] for each in (document, *document.get("versions", ()))]
+    order = document.get("order", ()) if lines[1:] else [message["id"] for message in lines[0]]
+    ranks = {id: rank for rank, id in enumerate(order, 1)}
+    pairs = (pair for line in lines for pair in pairwise(message["id"] for message in line))
+    with at_place("order"):
+        if len(order) != len(ids) or ranks.keys() != ids:
+            raise SessionwireError("invalid", "it must name each message of every version once.")
+        if any(ranks[first] >= ranks[second] for first, second in pairs):
+            raise SessionwireError("invalid", "it must agree with each list of messages.")
+    return ranks
+
+
+def assignee_rank(line: Object, ranks: dict[str, int]) -> int:
+    """For the document, or one of its versions."""
+    before = line["messages"][: int(line.get("beforeAssignee", 0))]
+    return ranks[before[-1]["id"]] + 1 if before else 0
+
+
+def restore(tx: Transaction, document: Object, ranks: dict[str, int]) -> None:
+    stored: dict[str, list[Version]] = defaultdict(list)
+    owners: list[Message] = list(document["messages"])
+    top = 0
+    for each in document.get("versions", ()):
+        line = [Entry(message, ranks[message["id"]], 0, None) for message in each["messages"]]
+        version = stored_versions.put_line(tx, line, assignee_rank(each, ranks), top)
+        stored[version["ids"][0]].append(version)
+        owners += each["messages"][1:]
+        top = version["top"]
+    for message in owners:
+        others = sorted(stored[message["id"]], key=lambda version: version["version"])
+        if not (others or message.keys() & VERSION_KEYS):
+            continue
+        numbers = sorted([message.get("version", 0), *(other["version"] for other in others)])
+        if message.get("versions") != len(numbers) or numbers != list(range(1, len(numbers) + 1)):
+            with at_place("versions"):
+                raise SessionwireError(
+                    "invalid", f"the message {quote(message['id'])} must have each version once."
+                )
+        stored_versions.put_index(tx, Entry(message, ranks[message["id"]], 0, None), others)
