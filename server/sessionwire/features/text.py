@@ -12,6 +12,6 @@ def shorten(text: str, characters: int) -> str:
     head = text[: characters + 1]
     if head.isascii() and not head.endswith("\r\n"):
         return head[:-1] + "..."
-    graphemes = _GRAPHEMES.match(head)
+    graphemes = _GRAPHEMES.match(head, max(0, head.rfind(" ", 0, -1)))  # From the last word.
     assert graphemes
     return head[: graphemes.start(1)] + "..."

@@ -13,7 +13,7 @@ from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.state import Component, Message, MessageStatus
 from sessionwire.records import RowRange
 
-from . import components, transcript, version_copies
+from . import components, transcript, unread, version_copies
 from .content import check_content, check_part, check_parts
 from .transaction import Transaction
 
@@ -56,6 +56,10 @@ class _Line(Struct):
     messages: list[Message]
 
 
+_Seq = Annotated[int, Meta(ge=0)]
+_Marks = dict[Annotated[str, Meta(min_length=8, max_length=8)], _Seq]
+
+
 class _Document(Struct, rename="camel"):
     state: _State
     messages: list[Message]
@@ -64,6 +68,8 @@ class _Document(Struct, rename="camel"):
     before_assignee: Annotated[int, Meta(ge=0)] = 0
     versions: list[_Version] = field(default_factory=list)
     order: list[str] = field(default_factory=list)
+    read_marks: Annotated[_Marks, Meta(max_length=unread.MAX_READERS)] = field(default_factory=dict)
+    arrivals: dict[str, _Seq] = field(default_factory=dict)
 
 
 class _OneComponent(Struct):
@@ -79,6 +85,12 @@ def export(tx: Transaction) -> Object:
         "keptComponents": [id for id in tx.state["components"] if id not in expiring],
         "beforeAssignee": sum(entry.rank < tx.internal["assigneeRank"] for entry in entries),
         **version_copies.export(tx, entries),
+        "readMarks": tx.internal["marks"],
+        "arrivals": {
+            entry.message["id"]: seq
+            for entry in entries
+            if (seq := unread.arrival_of(tx, entry.message, entry.rank))
+        },
     }
 
 
@@ -150,6 +162,7 @@ def _restore_messages(tx: Transaction, document: Object) -> int:
     transcript.fill(tx, document["messages"], ranks)
     tx.set_internal(("assigneeRank",), version_copies.assignee_rank(document, ranks))
     version_copies.restore(tx, document, ranks)
+    _restore_unread(tx, document, ranks)
     return len(ranks)
 
 
@@ -165,6 +178,16 @@ def _prepare_message(tx: Transaction, message: Message, if_open: MessageStatus) 
         raise transcript.too_large(tx, size)
     if message["status"] in transcript.OPEN:
         message["status"] = if_open
+
+
+def _restore_unread(tx: Transaction, document: Object, ranks: dict[str, int]) -> None:
+    """A `seq` past the document's own would be in the copy's future, so it is cut back."""
+    marks, arrivals = (
+        {key: int(min(seq, document["seq"])) for key, seq in document.get(name, {}).items()}
+        for name in ("readMarks", "arrivals")
+    )
+    arrived = [each for each in document["messages"] if each["id"] in arrivals]
+    unread.fill(tx, [(each, ranks[each["id"]], arrivals[each["id"]]) for each in arrived], marks)
 
 
 def _restore_components(tx: Transaction, live: Object, kept: set[str]) -> None:

@@ -221,7 +221,10 @@ def _status_steps(tx: Transaction, message: Message, status: str) -> list[Step]:
     """The step to a status. A message has a timeout only while it is `streaming`."""
     if status == message["status"]:
         return []
-    unread.arrive(tx, message, tx.internal["ranks"][message["id"]])
+    rank = tx.internal["ranks"][message["id"]]
+    # Cutting off what an earlier release left open is no news.
+    if status not in ("cancelled", "interrupted") or unread.arrival_of(tx, message, rank):
+        unread.arrive(tx, message, rank)
     if status == "streaming":
         _start_timeout(tx, message["id"])
     elif message["status"] == "streaming":

@@ -6,7 +6,6 @@ one that an earlier release stored, is read.
 
 from bisect import bisect
 from collections.abc import Iterable
-from itertools import chain
 from typing import Literal
 
 from sessionwire.kernel.readers import ANYONE_ELSE, Counts, reader_key
@@ -33,23 +32,40 @@ def _kind(message: Message) -> Kind:
 def counts(internal: ChatInternalState) -> Counts:
     """This runs for each new summary, so it leaves the loops over messages to `sorted`."""
     marks, questions, answers = internal["marks"], internal["questions"], internal["answers"]
-    asked, answered = len(all_questions := _seqs(questions)), len(all_answers := _seqs(answers))
-    default = min(asked + answered, MAX_COUNT), min(asked, MAX_COUNT)
-    result = {ANYONE_ELSE: default} if asked or answered else {}
+    asked, answered = sum(map(len, questions.values())), sum(map(len, answers.values()))
+    if not (total := asked + answered):
+        return {}
+    all_questions, all_answers = (_seqs(questions), _seqs(answers)) if marks else ([], [])
+    default = _capped(total, asked)
+    result = {ANYONE_ELSE: default}
     for key in {**questions, **answers, **marks}:
-        mark = marks.get(key, 0)
-        as_staff = asked - bisect(all_questions, mark)
-        as_user = as_staff + answered - bisect(all_answers, mark)
-        for own in (questions.get(key), answers.get(key)):
-            if own and as_user:
-                as_user -= len(own) - (mark and bisect(sorted(own.values()), mark))
-        if (count := (min(as_user, MAX_COUNT), min(as_staff, MAX_COUNT))) != default:
+        as_user, as_staff = total, asked
+        if mark := marks.get(key, 0):
+            as_staff -= bisect(all_questions, mark)
+            as_user = as_staff + answered - bisect(all_answers, mark)
+        if as_user and key in questions:
+            as_user -= as_staff if len(questions) == 1 else _count_after(questions[key], mark)
+        if as_user and key in answers:
+            as_user -= _count_after(answers[key], mark)
+        if (count := _capped(as_user, as_staff)) != default:
             result[key] = count
     return result
 
 
+def _capped(a: int, b: int) -> tuple[int, int]:
+    return a if a < MAX_COUNT else MAX_COUNT, b if b < MAX_COUNT else MAX_COUNT
+
+
 def _seqs(arrivals: Arrivals) -> list[int]:
-    return sorted(chain.from_iterable(map(dict.values, arrivals.values())))
+    seqs: list[int] = []
+    for own in arrivals.values():
+        seqs += own.values()
+    seqs.sort()
+    return seqs
+
+
+def _count_after(own: dict[str, int], mark: int) -> int:
+    return len(own) - bisect(sorted(own.values()), mark) if mark else len(own)
 
 
 def read(tx: Transaction, op: SessionRead) -> None:
