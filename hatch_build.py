@@ -1,4 +1,4 @@
-"""Packs the browser's two libraries into every build, so that a page needs no CDN.
+"""Packs the browser's libraries into every build, so that a page needs no CDN.
 
 Their versions and hashes come from package-lock.json. Fetching them takes no Node.
 """
@@ -16,7 +16,12 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 FOLDER = "browser/vendor"
-MODULES = {"marked": "lib/marked.esm.js", "dompurify": "dist/purify.es.mjs"}
+MODULES = {
+    "@highlightjs/cdn-assets": "es/highlight.min.js",
+    "character-entities": "index.js",
+    "marked": "lib/marked.esm.js",
+    "temml": "dist/temml.mjs",
+}
 
 
 class PackLibraries(BuildHookInterface[Any]):
@@ -26,7 +31,8 @@ class PackLibraries(BuildHookInterface[Any]):
         for name in MODULES:
             pin = locked[f"node_modules/{name}"]
             pack(name, pin["version"], pin["integrity"], root / FOLDER / name)
-        build_data["artifacts"].append(f"/{FOLDER}")  # Builds leave out what git ignores.
+            # Builds leave out what git ignores.
+            build_data["artifacts"].append(f"/{FOLDER}/{name}")
 
 
 def pack(name: str, version: str, integrity: str, folder: Path) -> None:
@@ -36,9 +42,7 @@ def pack(name: str, version: str, integrity: str, folder: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(download(name, version, integrity))) as tarball:
         folder.mkdir(parents=True, exist_ok=True)
         wanted = {f"package/{MODULES[name]}": "index.js"} | {
-            path: Path(path).name
-            for path in tarball.getnames()
-            if path.startswith("package/LICENSE")
+            path: "LICENSE" for path in tarball.getnames() if path.lower() == "package/license"
         }
         for path, target in wanted.items():
             file = tarball.extractfile(path)
@@ -53,7 +57,7 @@ def download(name: str, version: str, integrity: str) -> bytes:
         or os.environ.get("NPM_CONFIG_REGISTRY")
         or "https://registry.npmjs.org"
     )
-    url = f"{registry.rstrip('/')}/{name}/-/{name}-{version}.tgz"
+    url = f"{registry.rstrip('/')}/{name}/-/{Path(name).name}-{version}.tgz"
     try:
         with urllib.request.urlopen(url, timeout=60) as response:
             content: bytes = response.read()

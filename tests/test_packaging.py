@@ -28,7 +28,12 @@ ROOT = Path(__file__).parents[1]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 DEPENDENCIES = [Requirement(text) for text in PYPROJECT["project"]["dependencies"]]
 BUILD_TOOLS = [Requirement(text) for text in PYPROJECT["build-system"]["requires"]]
-LIBRARIES = {"marked": "lib/marked.esm.js", "dompurify": "dist/purify.es.mjs"}
+LIBRARIES = {
+    "@highlightjs/cdn-assets": "es/highlight.min.js",
+    "character-entities": "index.js",
+    "marked": "lib/marked.esm.js",
+    "temml": "dist/temml.mjs",
+}
 BY_PRODUCTS = {"__pycache__", "node_modules", "types"}
 INSTALLED_AS = dict.fromkeys(ROOT.glob("*/sessionwire"), "sessionwire")
 INSTALLED_AS[ROOT / "browser"] = "sessionwire/browser"
@@ -39,6 +44,7 @@ SOURCES = {
     if path.is_file()
     and BY_PRODUCTS.isdisjoint(path.relative_to(package).parts)
     and not path.name.startswith(".")
+    and not path.is_relative_to(ROOT / "browser" / "vendor")
 }
 
 
@@ -64,8 +70,9 @@ def registry(tmp_path, monkeypatch):
     subprocess.run(["npm", "pack", "--prefer-offline", *wanted], cwd=registry, check=True)
     for name in LIBRARIES:
         (registry / name / "-").mkdir(parents=True)
-        (tarball,) = registry.glob(f"{name}-*.tgz")
-        tarball.rename(registry / name / "-" / tarball.name)
+        file = f"{Path(name).name}-{pins[name]}.tgz"
+        (tarball,) = registry.glob(f"*{file}")
+        tarball.rename(registry / name / "-" / file)
     monkeypatch.setenv("npm_config_registry", registry.as_uri())
     return registry
 
@@ -156,7 +163,8 @@ def test_an_installed_copy_serves_the_demo(make_source, checkout, registry, tmp_
                     assert (
                         http.get(f"{packed}/index.js").content == (original / module).read_bytes()
                     )
-                    assert http.get(f"{packed}/LICENSE").text == (original / "LICENSE").read_text()
+                    (terms,) = original.glob("[Ll][Ii][Cc]*")
+                    assert http.get(f"{packed}/LICENSE").content == terms.read_bytes()
             with connect(f"ws://{address}/v1/ws", proxy=None) as socket:
                 socket.send('{"type": "hello"}')
                 assert "welcome" in socket.recv(timeout=20)

@@ -1,80 +1,30 @@
+import { attempt } from "../core/errors.js";
 import { h } from "../elements/dom.js";
-import { DOMPurify, Marked } from "../vendor.js";
-import { copyButton } from "./buttons.js";
-import { image, link } from "./links.js";
+import { copyFormulasAsSource } from "./markdown/copy.js";
+import { enhance } from "./markdown/enhance.js";
+import { appendText, patch, siblingsFrom } from "./markdown/patch.js";
+import { asWritten, render } from "./markdown/render.js";
+import { lex, reachesBack } from "./markdown/syntax.js";
+import { textOf } from "./markdown/text.js";
 
 /** @import { Context } from "./context.js" */
-/** @import { Token } from "marked" */
 
 /** An unfinished block past this length is parsed again only once it has grown by a sixteenth. */
 const LONG_BLOCK = 4000;
-const DEFINITION = /^ {0,3}\[[^\]\n]{1,999}\]:/m;
-const TAGS =
-  "a blockquote br code del em h1 h2 h3 h4 h5 h6 hr img li ol p pre strong table tbody td th thead tr ul";
-const ALLOWED = {
-  ALLOWED_TAGS: TAGS.split(" "),
-  ALLOWED_ATTR: ["align", "alt", "class", "href", "src", "start"],
-  ALLOW_ARIA_ATTR: false,
-  ALLOW_DATA_ATTR: false,
-};
-
-// Some runs of punctuation or blanks take marked quadratic time. Real text needs far less than this.
-const BUDGET_MS = 500;
-const BLANKS = /[ \t]{1000}/;
-
-let deadline = 0;
-
-/** @returns {false} Makes marked fall back to its own rule. */
-function checkTime() {
-  if (performance.now() > deadline) throw new RangeError("This Markdown takes too long.");
-  return false;
-}
-
-const marked = new Marked({
-  breaks: true,
-  tokenizer: {
-    // With no rule for HTML, it is text like any other.
-    html: () => undefined,
-    tag: () => undefined,
-    // These are tried first, for every block and every span.
-    space: checkTime,
-    escape: checkTime,
-  },
-  renderer: { checkbox: ({ checked }) => (checked ? "☑ " : "☐ ") },
-});
-
-/** @type {(source: string) => Token[]} Throws if it is nested too deeply, or would freeze the page. */
-function lex(source) {
-  if (BLANKS.test(source)) throw new RangeError("This Markdown has too many blanks in a row.");
-  deadline = performance.now() + BUDGET_MS;
-  return marked.lexer(source);
-}
-
-/** @type {(tokens: Token[]) => DocumentFragment} Its document is not the page's, so no image loads. */
-const sanitised = (tokens) =>
-  DOMPurify.sanitize(marked.parser(tokens), { ...ALLOWED, RETURN_DOM_FRAGMENT: true }) ??
-  new DocumentFragment();
+const HOLDS_TEXT = "p, .line, blockquote, ul, ol, li, table, tbody, tr, td, div, pre, pre > code";
 
 /** @type {(source: string) => string} The text without its markup, for reading aloud. */
-export function plainText(source) {
-  try {
-    const fragment = sanitised(lex(source));
-    for (const found of fragment.querySelectorAll("img")) found.replaceWith(found.alt);
-    for (const found of fragment.querySelectorAll("br, li")) found.before("\n");
-    return fragment.textContent.trim();
-  } catch {
-    return source; // What can't be parsed is also shown as it is.
-  }
-}
+export const plainText = (source) => attempt(() => textOf(lex(source)).trim()) ?? source; // What can't be parsed is also shown as it is.
 
 /** Markdown that may grow. Finished blocks are left alone, so a token's cost stays the same. */
 export class Markdown {
-  element = h("div", { class: "markdown", part: "text", dir: "auto" });
+  element = h("div", { class: "markdown", part: "text", copy: copyFormulasAsSource });
   #source = "";
-  /** The source of the blocks that may still change, and their nodes. */
+  #growing = false;
+  /** The source of the blocks that may still change. */
   #tail = "";
-  /** @type {ChildNode[]} */
-  #tailNodes = [];
+  /** @type {Element | undefined} The last block before them. */
+  #settled;
   #unparsed = 0;
   #unparsable = false;
   #context;
@@ -86,90 +36,67 @@ export class Markdown {
 
   /** @type {(source: string, growing: boolean) => void} */
   update(source, growing) {
-    // A link's definition can come long after the block that uses it.
-    if (!source.startsWith(this.#source) || (!growing && DEFINITION.test(source))) {
-      this.element.replaceChildren();
+    if (source === this.#source && growing === this.#growing) return;
+    const restarts = !source.startsWith(this.#source) || (!growing && reachesBack(source));
+    if (restarts) {
       this.#source = this.#tail = "";
+      this.#settled = undefined;
       this.#unparsable = false;
       this.#unparsed = 0;
     }
     const added = source.slice(this.#source.length).replaceAll("\r", "");
     this.#source = source;
+    this.#growing = growing;
     this.#tail += added;
     this.#unparsed += added.length;
-    if (!this.#unparsed) return;
+    if (!this.#unparsed && !restarts) return;
     const { length } = this.#tail;
     const waits = this.#unparsable || (length > LONG_BLOCK && this.#unparsed < length / 16);
-    if (growing && waits) this.#appendPlain(added);
-    else this.#parseTail(growing);
+    if (growing && waits) appendText(this.#lastLeaf(), added);
+    else this.#parseTail();
   }
 
-  /** @param {string} text */
-  #appendPlain(text) {
-    const block = /** @type {Element} */ (this.element.lastElementChild);
-    [block, ...block.querySelectorAll("pre code, li:last-child, td:last-child")]
-      .pop()
-      ?.append(text);
+  /** The element in which the text ends. */
+  #lastLeaf() {
+    /** @type {Element} */
+    let leaf = this.element;
+    while (leaf.lastChild instanceof Element && leaf.lastChild.matches(HOLDS_TEXT))
+      leaf = leaf.lastChild;
+    return leaf;
   }
 
-  /** @param {boolean} growing */
-  #parseTail(growing) {
-    for (const node of this.#tailNodes) node.remove();
+  #parseTail() {
     this.#unparsed = 0;
-    /** @type {Node} */
-    let rest;
-    try {
-      const tokens = lex(this.#tail);
-      // The last block can still turn out to belong to the one before it.
-      const open = tokens.filter(({ type }) => type !== "space").at(-2);
-      const count = growing && open ? tokens.indexOf(open) : 0;
-      const settled = tokens.slice(0, count);
-      const raw = settled.map((token) => token.raw).join("");
-      const splits = count > 0 && this.#tail.startsWith(raw);
-      rest = this.#render(splits ? tokens.slice(count) : tokens);
-      if (splits) {
-        this.element.append(this.#render(settled));
-        this.#tail = this.#tail.slice(raw.length);
-      }
-    } catch {
-      this.#unparsable = true;
-      rest = new DocumentFragment();
-      rest.appendChild(h("p", { class: "plain" }, this.#tail));
-    }
-    this.#tailNodes = [...rest.childNodes];
-    this.element.append(rest);
+    const parsed = attempt(() => this.#split());
+    this.#unparsable = !parsed;
+    const { settled, open, length } = parsed ?? {
+      settled: [],
+      open: [asWritten(this.#tail)],
+      length: 0,
+    };
+    const first = () => (this.#settled ? this.#settled.nextSibling : this.element.firstChild);
+    patch(this.element, first(), [...settled, ...open]);
+    const blocks = /** @type {HTMLElement[]} */ (siblingsFrom(first()));
+    for (const block of blocks) enhance(block);
+    // For the blocks that have no letters to go by.
+    const dir = this.element.querySelector(":scope > [dir]")?.getAttribute("dir") ?? "";
+    if (dir !== this.element.dir) this.element.dir = dir;
+    this.#settled = blocks[settled.length - 1] ?? this.#settled;
+    this.#tail = this.#tail.slice(length);
   }
 
-  /** @param {Token[]} tokens */
-  #render(tokens) {
-    const { say, remoteImages } = this.#context;
-    const fragment = sanitised(tokens);
-    for (const found of fragment.querySelectorAll("img")) {
-      const address = found.getAttribute("src") ?? "";
-      const label = found.alt || address;
-      const fallback = found.closest("a") ? label : link(address, label);
-      found.replaceWith((address && image(address, found.alt, remoteImages)) || fallback);
-    }
-    for (const found of fragment.querySelectorAll("a")) {
-      const address = found.getAttribute("href");
-      found.replaceWith(...(address ? [link(address, ...found.childNodes)] : found.childNodes));
-    }
-    // An answer's headings are not part of the page's outline.
-    for (const found of fragment.querySelectorAll("h1, h2, h3, h4, h5, h6")) {
-      found.replaceWith(h("p", { class: found.localName }, h("strong", {}, ...found.childNodes)));
-    }
-    for (const found of fragment.querySelectorAll("table, pre"))
-      found.setAttribute("tabindex", "0");
-    for (const found of fragment.querySelectorAll("pre")) {
-      const code = found.querySelector("code");
-      const language = code?.className.replace("language-", "") ?? "";
-      code?.removeAttribute("class");
-      const text = () => found.textContent.replace(/\n$/, "");
-      const copy = copyButton(say("copyCode"), text, this.#context);
-      const block = h("div", { part: "code" }, h("div", {}, h("span", {}, language), copy));
-      found.replaceWith(block);
-      block.append(found);
-    }
-    return fragment;
+  /** Renders the tail, as the blocks that are now finished, with their source's length, and the rest. */
+  #split() {
+    const tokens = lex(this.#tail);
+    // The last block can still turn out to belong to the one before it.
+    const open = tokens.filter(({ type }) => type !== "space").at(-2);
+    const finished = tokens.slice(0, this.#growing && open ? tokens.indexOf(open) : 0);
+    const raw = finished.map((token) => token.raw).join("");
+    const count = this.#tail.startsWith(raw) ? finished.length : 0;
+    return {
+      settled: render(tokens.slice(0, count), this.#context),
+      length: count && raw.length,
+      open: render(tokens.slice(count), this.#context),
+    };
   }
 }

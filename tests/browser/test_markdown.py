@@ -1,14 +1,279 @@
 """How the chat widget shows an answer's Markdown."""
+# ruff: noqa: RUF001 (Other scripts are the subject.)
+
+import random
+import re
 
 from playwright.async_api import expect
 
-from harness.widget import (
-    CHAT,
-    begin,
-    chat,
-    part,
-    shows,
-)
+from harness.docs import page
+from harness.widget import CHAT, FRAMES, begin, chat, part, shows
+
+STRICTEST = """<meta http-equiv="Content-Security-Policy" content="default-src 'self';
+  img-src data:; require-trusted-types-for 'script'; trusted-types 'none'">"""
+
+# Inline markup as tags, a link with its address, and a formula with its source.
+OUTLINE = """all => all.map(function outline(node) {
+  if (node.nodeType === Node.TEXT_NODE) return node.data;
+  if (node.dataset.formula) return `<f>${node.dataset.formula}</f>`;
+  const [tag, inner] = [node.localName, [...node.childNodes].map(outline).join("")];
+  if (tag === "br") return "⏎";
+  if (tag === "a") return `<a ${decodeURI(node.href)}>${inner}</a>`;
+  if (tag === "td") return `[${inner}]`;
+  return /^(strong|em|del|code)$/.test(tag) ? `<${tag}>${inner}</${tag}>` : inner;
+})"""
+
+AS_WRITTEN = [
+    "3~5일 그리고 7~9일, ~5 or ~6",
+    "2*3*4, a*b*c, (a+b)*(c+d)*2 and x**2 + y**2",
+    "snake_case_name, __init__.py, obj.__class__ and __name__",
+    "src/**/test/*.js, **/*.py, (*.md, *.txt) and COUNT(*) or COUNT(*)",
+    r"C:\Users\_me\.config\*.txt, C:\Program Files\.x and \\host\share\_a, %APPDATA%\.npm",
+    "$5 and $10, $5-$10, US$5 or US$6, 5$ or 6$, $5/$6, $5 (or 4$)",
+    "$HOME/$USER, ${a}/${b}, $(a)$(b), cheap ($$) or dear ($$$), $$ for lunch and $$ for tea",
+    "价格是$5，折后是4$。",
+    "Use <br> or <b>this</b>, vector<std::string> and handlers[0](event)",
+    "[^1]: Smith",
+    "[Note]: important",
+    "AT&T &nothing; &constructor;",
+]
+MARKED_UP = {
+    "~~gone~~ and これは~~「古い」~~です": "<del>gone</del> and これは<del>「古い」</del>です",
+    "**注意：**これは**「重要」**です": (
+        "<strong>注意：</strong>これは<strong>「重要」</strong>です"
+    ),
+    '**50%**입니다 **"인용"**은': '<strong>50%</strong>입니다 <strong>"인용"</strong>은',
+    "*斜体。*文，**中文**a，**甲（*乙*）**丙": (
+        "<em>斜体。</em>文，<strong>中文</strong>a，<strong>甲（<em>乙</em>）</strong>丙"
+    ),
+    "**Note:**text, *2*3*, __b__ _i_": (
+        "<strong>Note:</strong>text, <em>2*3</em>, <strong>b</strong> <em>i</em>"
+    ),
+    r"**C:\Temp\** and C:\\a \*b\*": r"<strong>C:\Temp\</strong> and C:\a *b*",
+    "&copy; &amp;amp; &#38;lt; &#x1F600; `&amp;`": "© &amp; &lt; 😀 <code>&amp;</code>",
+    "[a](http://a.test/?b&amp;c)": "<a http://a.test/?b&c>a</a>",
+    "见https://a.test/b。好": "见<a https://a.test/b>https://a.test/b</a>。好",
+    "https://a.test에서": "<a https://a.test/>https://a.test</a>에서",
+    "（https://a.test/東京）": "（<a https://a.test/東京>https://a.test/東京</a>）",
+    "ada_l@a.test": "<a mailto:ada_l@a.test>ada_l@a.test</a>",
+    "|h|\n|-|\n|a<br>b<BR/>c<br />**d</br>e**<i>`<br>`|": (
+        "h[a⏎b⏎c⏎<strong>d⏎e</strong><i><code><br></code>]"
+    ),
+    "|h|i|\n|-|-|\n|$|x|$|`a || b`|\n|$5|6$|": "hi[<f>$|x|$</f>][<code>a || b</code>][$5][6$]",
+    r"\(x^2\), $a_1*b$ and *$c*d$*, $n$th": (
+        r"<f>\(x^2\)</f>, <f>$a_1*b$</f> and <em><f>$c*d$</f></em>, <f>$n$</f>th"
+    ),
+    r"$5 buys $2x$, 设$x$为 $ \pi $": r"$5 buys <f>$2x$</f>, 设<f>$x$</f>为 <f>$ \pi $</f>",
+    r"\[1\] \$x\$ `$x$` \[a+b\] $$c$$": r"[1] $x$ <code>$x$</code> <f>\[a+b\]</f> <f>$$c$$</f>",
+    "So\n$$\na\n=\n\n- b\n$$\nends": "So<f>$$\na\n=\n\n- b\n$$</f>ends",
+    "1. So\n   \\[\n   a\n   + b\n   \\]": "So<f>\\[\na\n+ b\n\\]</f>",
+    "\\begin{align}a\\\\b\\end{align}": "<f>\\begin{align}a\\\\b\\end{align}</f>",
+    "```math\nx\n```": "<f>x</f>",
+    r"Cut \(x^2": r"Cut \(x^2",
+}
+
+
+async def answer(bot, *texts):
+    parts = [{"id": str(id), "type": "text", "text": text} for id, text in enumerate(texts)]
+    await bot.op("message.add", type="assistant", content="", parts=parts)
+
+
+async def test_answers_read_as_written(site):
+    bot, tab = await (await site.start()).tab(), await chat(site)
+    cases = {text: text for text in AS_WRITTEN} | MARKED_UP
+    await answer(bot, *cases)
+    await expect(part(tab, "text")).to_have_count(len(cases))
+    shown = await part(tab, "text").evaluate_all(OUTLINE)
+    assert dict(zip(cases, shown, strict=True)) == cases
+
+
+async def test_each_block_runs_its_own_way_and_has_room_for_its_marker(site):
+    bot, tab = await (await site.start()).tab(), await chat(site)
+    await answer(
+        bot,
+        "English\n\nשלום עולם\n\n# مرحبا\n\nReact היא ספרייה\n\n`code` שלום\n\none\nשתיים\n\n"
+        "> ציטוט\n\n- אחד\n- two\n- שלוש\n\n|שם|גיל|\n|-|-|\n|Ada|3|\n\n999. a\n1000. b",
+    )
+    await bot.op("message.add", type="user", content="A long line in English\nשלום")
+    await expect(part(tab, "text")).to_have_count(2)
+    blocks = tab.locator(".markdown > *, .markdown .line, .markdown ul > li")
+    found = await blocks.evaluate_all("all => all.map((e) => getComputedStyle(e).direction[0])")
+    assert "".join(found) == "lrrrr" + "llr" + "r" + "rrlr" + "r" + "l"
+    await expect(tab.locator("blockquote")).to_have_css("border-right-width", "3px")
+    await expect(tab.locator("ul > li").first).to_have_css("margin-right", "22.5px")
+    assert await tab.locator("ol > li").last.evaluate("""item => {
+      const pen = document.createElement("canvas").getContext("2d");
+      pen.font = getComputedStyle(item).font;
+      return item.offsetLeft - item.parentNode.offsetLeft >= pen.measureText("1000. ").width;
+    }""")
+    assert await part(tab, "text").last.evaluate("""text => {
+      const range = new Range();
+      range.setStart(text.firstChild, text.textContent.length - 4);
+      range.setEnd(text.firstChild, text.textContent.length);
+      return text.getBoundingClientRect().right - range.getBoundingClientRect().right < 1;
+    }""")
+
+
+SELECT = """(element, text) => {
+  const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  while (!walker.nextNode().data.includes(text));
+  const [node, at] = [walker.currentNode, walker.currentNode.data.indexOf(text)];
+  getSelection().setBaseAndExtent(node, at, node, at + text.length);
+}"""
+SELECTED = "getSelection().toString()"
+
+
+async def test_tokens_colours_and_the_end_leave_selection_scroll_and_focus_alone(site):
+    bot, tab = await (await site.start()).tab(), await chat(site)
+    held = []
+    await tab.route("**/@highlightjs/**", lambda route: held.append(route))
+    text = part(tab, "text")
+
+    async def append(token, until):
+        await bot.op("message.append", messageId="a", text=token)
+        await expect(text).to_contain_text(until)
+
+    await begin(bot, content="Some **bold [link](/a) and words")
+    await tab.get_by_role("link").focus()
+    await text.evaluate(SELECT, "and wo")
+    for token, until in (" grow", "grow"), ("** on\n\nNext\n\nThird\n\n", "Third"):
+        await append(token, until)
+        assert await tab.evaluate(SELECTED) == "and wo"
+        await expect(tab.get_by_role("link")).to_be_focused()
+
+    wide = "w" * 300
+    await append(f"|a|\n|-|\n|{wide}|\n\n1. Run\n   ```js\n   const {wide} = 1;", "= 1;")
+    scrollers = tab.locator("table, pre")
+    await scrollers.evaluate_all("all => all.map((e) => (e.scrollLeft = 99, e.tabIndex = -1))")
+    await tab.locator("pre").focus()
+    await text.evaluate(SELECT, "nst ww")
+
+    async def nothing_moved():
+        assert await tab.evaluate(SELECTED) == "nst ww"
+        places = await scrollers.evaluate_all("all => all.map((e) => [e.scrollLeft, e.tabIndex])")
+        assert places == [[99, -1]] * 2
+        await expect(tab.locator("pre")).to_be_focused()
+
+    await append("\n   let b", "let b")
+    await nothing_moved()
+    await held[0].continue_()
+    await expect(tab.locator(".hljs-keyword")).to_have_text(["const", "let"])
+    await nothing_moved()
+    await append(";\n   ``", "``")
+    await append("`\n\n2. Loose [ref]\n\n[ref]: /b\n\nEnd\n\nof\n\nit", "End")
+    await nothing_moved()
+    await bot.op("message.end", messageId="a")
+    await expect(tab.get_by_role("link", name="ref")).to_be_visible()
+    await nothing_moved()
+
+
+async def test_a_token_costs_the_same_late_in_a_long_answer(site):
+    tab = await chat(site)
+    # Nodes made per token stand for the work, whatever the machine's load.
+    costs = await tab.evaluate(r"""async () => {
+      const { Markdown } = await import("/v1/client/chat/markdown.js");
+      const create = document.createElement.bind(document);
+      let made = 0;
+      document.createElement = (tag) => (made++, create(tag));
+      return ["Some **words**.\n\n", "- an *item*\n", "|a|b|\n|-|-|\n"].map((piece) => {
+        const markdown = new Markdown({});
+        return [500, 2500].map((start) => {
+          markdown.update(piece.repeat(start), true);
+          made = 0;
+          for (let n = 1; n <= 500; n++) markdown.update(piece.repeat(start + n), true);
+          return made;
+        });
+      });
+    }""")
+    assert all(0 < late < early * 1.5 for early, late in costs), costs
+
+
+async def test_any_answer_in_any_tokens_ends_as_if_it_came_whole(site):
+    rng = random.Random(1)
+    blocks = [*AS_WRITTEN, *MARKED_UP, "- a", "  - שלום", "1. b", "> c", "---", "# d", "```", "$$"]
+    answers = [
+        "".join(rng.choice(blocks) + rng.choice(["\n", "\n\n", " "]) for _ in range(8))
+        for _ in range(30)
+    ]
+    cuts = [sorted(rng.sample(range(len(text)), len(text) // 6)) for text in answers]
+    tab = await chat(site)
+    differing = await tab.evaluate(
+        """async ([answers, cuts]) => {
+          const { Markdown } = await import("/v1/client/chat/markdown.js");
+          return answers.filter((text, i) => {
+            const [streamed, whole] = [0, 1].map(() => new Markdown({ say: String }));
+            for (const cut of cuts[i]) streamed.update(text.slice(0, cut), true);
+            for (const each of [streamed, whole]) each.update(text, false);
+            for (const each of [streamed, whole]) each.element.normalize();
+            return !streamed.element.isEqualNode(whole.element);
+          });
+        }""",
+        [answers, cuts],
+    )
+    assert differing == []
+
+
+CODE = 'def f(x: int):  # Why\n    return f"<b>{x}" + str(1)'
+UNTYPESET = [
+    r"$\frac{1$",
+    r"$\href{javascript:x}{y}$",
+    r"$\includegraphics{/x.png}$",
+    r"$\style{position:fixed}{x}$",
+    r"$\def\a#1{#1#1}\a{\a{\a{x}}}$",
+    r"$\begin{alignat}{999999999}x\end{alignat}$",
+    "$" + r"\cancelto{0}{" * 20 + "x" + "}" * 20 + "$",
+    "$" + r"\sqrt{" * 99 + "x" + "}" * 99 + "$",
+]
+
+
+async def test_colours_and_formulas_load_when_needed_under_the_strictest_policy(site):
+    bot = await (await site.start()).tab()
+    requested, complaints = [], []
+    site.browser.on("request", lambda request: requested.append(request.url))
+    site.browser.on("console", lambda message: complaints.append(message.text))
+    tab = await chat(site, before=STRICTEST)
+    await answer(bot, "**Hi** &copy; $5\n\n```\nplain\n```")
+    await expect(tab.locator(".markdown strong")).to_have_text("Hi")
+    assert not [url for url in requested if re.search("temml|highlight", url)]
+
+    odd = r"$$\pmb{x} \ref{a} \color{white} \boxed{y} \label{b} \tag{1}$$"
+    slow = f"```js\nlet a;\n{'a' * 100_000}\n```"
+    await answer(bot, f"```py\n{CODE}\n```", r"So \(\frac{a}{b}\) holds.", odd, slow, *UNTYPESET)
+    await expect(tab.locator(".hljs-keyword")).to_have_text(["def", "return", "let"])
+    await expect(tab.locator("math")).to_have_count(2)
+    await expect(tab.locator("[part=formula]:not(:has(math))")).to_have_text(UNTYPESET)
+    await expect(tab.locator("math").locator("a, [href], [id], [style*=color]")).to_have_count(0)
+    assert not complaints
+
+    await site.browser.grant_permissions(["clipboard-read", "clipboard-write"])
+    await tab.get_by_label("Copy code").nth(1).click()
+    assert await tab.evaluate("navigator.clipboard.readText()") == CODE
+    line = tab.locator(".markdown p", has_text="holds")
+    await line.select_text()
+    await tab.keyboard.press("Control+C")
+    copied = await tab.evaluate("navigator.clipboard.readText()")
+    assert copied.strip() == r"So \(\frac{a}{b}\) holds."
+
+    await tab.evaluate(page("node_modules/axe-core/axe.min.js"))
+    await tab.locator(".hljs-keyword").first.scroll_into_view_if_needed()
+    for scheme in "light", "dark":
+        await tab.emulate_media(color_scheme=scheme)
+        audit = "axe.run({runOnly: ['color-contrast', 'scrollable-region-focusable']})"
+        assert (await tab.evaluate(audit))["violations"] == []
+
+
+async def test_the_source_shows_until_a_library_can_be_loaded(site):
+    bot, tab = await (await site.start()).tab(), await chat(site)
+    await tab.route("**/temml/*", lambda route: route.abort())
+    async with tab.expect_event("requestfailed"):
+        await answer(bot, r"So \(x^2\) holds")
+    await tab.evaluate(FRAMES)
+    await shows([r"So \(x^2\) holds"], tab)
+    await part(tab, "text").evaluate(SELECT, "hold")
+    await tab.unroute("**/temml/*")
+    await tab.evaluate("dispatchEvent(new Event('online'))")
+    await expect(tab.locator("msup")).to_be_visible()
+    assert await tab.evaluate(SELECTED) == "hold"
 
 
 async def test_markup_is_text_and_remote_images_wait_for_permission(site):
@@ -61,7 +326,8 @@ async def test_streamed_markdown_ends_as_if_it_came_whole_and_leaves_its_start_a
     text = (
         "# Title\r\n\r\nOne **bold**\nline\n\nUnder\n===\n\n1. a\n\n2. b\n   - [x] c\n\n10. d\n\n"
         "```js\nlet a;\n\n\nlet b;\n```\n> q\nlazy\n\n"
-        "|a|b|\n|-|-:|\n|1|2|\n\n    in\n\n    dent\n\nEnd"
+        "|a|b|\n|-|-:|\n|1|2|\n\n    in\n\n    dent\n\n"
+        "$$\na\n\n+ b\n\n+ c\n$$\n\n$x$ End"
     )
     await begin(bot, content="Start\n\nand\n\nmore\n\n")
     start = await tab.get_by_text("Start").element_handle()
@@ -76,6 +342,8 @@ async def test_streamed_markdown_ends_as_if_it_came_whole_and_leaves_its_start_a
     await bot.op("message.end", messageId="a")
     await bot.op("message.add", type="assistant", content=bot.state["messages"][0]["content"])
     await expect(part(tab, "text")).to_have_count(2)
+    await expect(tab.locator("math")).to_have_count(4)
+    await expect(tab.locator(".hljs-keyword")).to_have_count(4)
     streamed, whole = await part(tab, "text").evaluate_all("all => all.map((e) => e.innerHTML)")
     assert streamed == whole
 

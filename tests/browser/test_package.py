@@ -87,6 +87,7 @@ def project(tmp_path_factory):
         tarball.extractall(modules, filter="data")
     (modules / "package").rename(modules / "sessionwire")
     for name in MANIFEST["dependencies"] | MANIFEST["peerDependencies"]:
+        (modules / name).parent.mkdir(exist_ok=True)
         (modules / name).symlink_to(ROOT / "node_modules" / name)
     return project
 
@@ -98,7 +99,7 @@ def bundle(project, source):
 def test_the_manifest_agrees_with_the_repository():
     pins = json.loads((ROOT / "package.json").read_text())["devDependencies"]
     python = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert MANIFEST["dependencies"] == {name: pins[name] for name in ("dompurify", "marked")}
+    assert MANIFEST["dependencies"] == {name: pins[name] for name in MANIFEST["dependencies"]}
     assert (MANIFEST["version"], MANIFEST["license"]) == (python["version"], python["license"])
     assert {f"sessionwire{entry[1:]}" for entry in MANIFEST["exports"]} == {
         *ENTRIES,
@@ -126,3 +127,14 @@ def test_the_package_works_in_node_typescript_and_a_bundler(project):
         assert f'customElements.define("{element}"' in bundle(
             project, f'import "sessionwire/{entry}";'
         )
+
+    # The highlighter and the typesetter are chunks of their own.
+    (project / "app.js").write_text('import "sessionwire/widget";')
+    split = ["--bundle", "--minify", "--format=esm", "--splitting", "--outdir=out"]
+    run(TOOLS / "esbuild", "app.js", *split, cwd=project)
+    app = (project / "out" / "app.js").read_text()
+    for library, mark in ("highlight", "registerLanguage"), ("temml", "ParseError"):
+        (chunk,) = project.glob(f"out/{library}*.js")
+        assert mark in chunk.read_text()
+        assert mark not in app
+        assert f'import("./{chunk.name}")' in app

@@ -29,16 +29,20 @@ TYPES = {
 # A page must not mix the modules of two releases, so each is checked by its ETag.
 HEADERS = {"Cache-Control": "no-cache", "X-Content-Type-Options": "nosniff"}
 
-# These stand in for vendor.js, whose bare package names only a bundler can resolve.
+# These stand in for vendor.js, whose bare package names only a bundler can resolve. A browser
+# remembers that an import failed, so each new try takes another address.
 PACKED_LIBRARIES = """\
-export { default as DOMPurify } from "./vendor/dompurify/index.js";
-export { Marked } from "./vendor/marked/index.js";
+export { characterEntities } from "./vendor/character-entities/index.js";
+export { Lexer, Tokenizer } from "./vendor/marked/index.js";
+const load = (path) => (failures) => import(failures ? `${path}?retry=${failures}` : path);
+export const loadHighlighter = load("./vendor/@highlightjs/cdn-assets/index.js");
+export const loadTypesetter = load("./vendor/temml/index.js");
 """
 # A browser would not show the body of an error response, but it does show what a module throws.
 MISSING_LIBRARIES = """\
-export let DOMPurify, Marked;
+export let characterEntities, Lexer, Tokenizer, loadHighlighter, loadTypesetter;
 throw new Error(
-  "This copy of sessionwire lacks marked and DOMPurify, which its build fetches. " +
+  "This copy of sessionwire lacks its Markdown libraries, which its build fetches. " +
     "Install it again. In a checkout, run: pip install --editable ."
 );
 """
@@ -66,7 +70,7 @@ class ClientFiles(StaticFiles):
         except (KeyError, HTTPException):
             return error_response(Error("not_found", f"The client has no file {quote(path)}."))
         if path == "vendor.js":
-            packed = (FOLDER / "vendor").is_dir()
+            packed = (FOLDER / "vendor" / "temml").is_dir()
             response = Response(PACKED_LIBRARIES if packed else MISSING_LIBRARIES)
         response.headers.update(HEADERS | {"Content-Type": f"{media_type}; charset=utf-8"})
         return response

@@ -1,0 +1,169 @@
+// Tokens as DOM nodes. No HTML is written or parsed, so there is nothing to sanitise.
+
+import { h } from "../../elements/dom.js";
+import { copyButton } from "../buttons.js";
+import { image, link } from "../links.js";
+import { decode, directionOf, textOf } from "./text.js";
+
+/** @import { Tokens } from "marked" */
+/** @import { Attributes } from "../../elements/dom.js" */
+/** @import { Context } from "../context.js" */
+
+const SPACE = { type: "space", raw: " " };
+
+/** @typedef {{context: Context, inCell?: boolean, inLink?: boolean}} Place */
+
+/** @type {(tokens: Tokens.Generic[], context: Context) => HTMLElement[]} */
+export function render(tokens, context) {
+  const blocks = renderBlocks(tokens, context);
+  for (const each of blocks) each.normalize();
+  return blocks;
+}
+
+/** @type {typeof render} */
+const renderBlocks = (tokens, context) => tokens.flatMap((token) => block(token, context) ?? []);
+
+/** @type {(source: string) => HTMLElement} */
+export const asWritten = (source) => h("p", { class: "plain" }, source);
+
+/** @type {(token: Tokens.Generic, context: Context) => HTMLElement | undefined} */
+function block(token, context) {
+  const { type, text, tokens = [] } = token;
+  switch (type) {
+    case "paragraph":
+    case "text":
+      return paragraph(tokens, context);
+    case "heading": {
+      // An answer's headings are not part of the page's outline.
+      const attributes = { dir: directionOf(tokens), class: `h${token.depth}` };
+      return h("p", attributes, element("strong", {}, inline(tokens, { context })));
+    }
+    case "blockquote":
+      return element("blockquote", { dir: directionOf(tokens) }, renderBlocks(tokens, context));
+    case "list":
+      return list(/** @type {Tokens.List} */ (token), context);
+    case "table":
+      return table(/** @type {Tokens.Table} */ (token), context);
+    case "code": {
+      const language = decode(token.lang ?? "").split(/\s/)[0];
+      const isFormula = language === "math" && /\n *(```|~~~)+\s*$/.test(token.raw);
+      return isFormula ? formula(text, true) : code(text, language, context);
+    }
+    case "blockFormula":
+      return formula(text, true);
+    case "source":
+      return asWritten(text);
+    case "hr":
+      return h("hr");
+  }
+}
+
+/** @type {(tokens: Tokens.Generic[], context: Context) => HTMLElement} */
+function paragraph(tokens, context) {
+  /** @type {Tokens.Generic[][]} */
+  const lines = [[]];
+  for (const token of tokens) {
+    lines[lines.length - 1].push(token);
+    if (token.type === "br") lines.push([]);
+  }
+  const directions = lines.map(directionOf);
+  const dir = directions.find(Boolean);
+  if (directions.every((each) => !each || each === dir))
+    return element("p", { dir }, inline(tokens, { context }));
+  const turned = lines.map((line, i) =>
+    element("span", { class: "line", dir: directions[i] }, inline(line, { context })),
+  );
+  return element("p", { dir }, turned);
+}
+
+/** @type {(token: Tokens.List, context: Context) => HTMLElement} */
+function list(token, context) {
+  const items = token.items.map(({ tokens }) => {
+    const children = renderBlocks(tokens, context);
+    if (tokens[0]?.type === "checkbox") children[0]?.prepend(textOf([tokens[0]]));
+    return element("li", { dir: children[0]?.dir || directionOf(tokens) }, children);
+  });
+  // Items hold paragraphs either way, so a list that turns out to be loose keeps its nodes.
+  const [spacing, dir] = [token.loose ? "loose" : "tight", directionOf([token])];
+  if (!token.ordered) return element("ul", { class: spacing, dir }, items);
+  const start = Number(token.start);
+  const digits = String(start + items.length - 1).length;
+  return element("ol", { class: spacing, start, "data-digits": digits, dir }, items);
+}
+
+/** @type {(token: Tokens.Table, context: Context) => HTMLElement} */
+function table(token, context) {
+  /** @param {Tokens.TableCell} cell */
+  const cell = ({ header, align, tokens }) =>
+    element(
+      header ? "th" : "td",
+      { align: align ?? undefined, dir: directionOf(tokens) },
+      inline(tokens, { context, inCell: true }),
+    );
+  /** @param {Tokens.TableCell[]} cells */
+  const row = (cells) => element("tr", {}, cells.map(cell));
+  const dir = directionOf(token.header.flatMap(({ tokens }) => [...tokens, SPACE]));
+  const body = token.rows.length > 0 && element("tbody", {}, token.rows.map(row));
+  const attributes = { tabindex: "0", dir: dir ?? directionOf([token]) };
+  return h("table", attributes, h("thead", {}, row(token.header)), body);
+}
+
+/** @type {(text: string, language: string, context: Context) => HTMLElement} */
+function code(text, language, context) {
+  const content = h("code", { "data-language": language }, text.replace(/\n$/, ""));
+  const copy = copyButton(context.say("copyCode"), () => content.textContent, context);
+  const header = h("div", {}, h("span", {}, language), copy);
+  return h("div", { part: "code" }, header, h("pre", { tabindex: "0" }, content));
+}
+
+/** @type {(source: string, display: boolean) => HTMLElement} It shows its source until it is typeset. */
+function formula(source, display) {
+  const attributes = { part: "formula", "data-formula": source };
+  return h(
+    "span",
+    { ...attributes, class: display && "display", tabindex: display && "0" },
+    source,
+  );
+}
+
+/** @type {(tokens: Tokens.Generic[], place: Place) => (Node | string)[]} */
+const inline = (tokens, place) => tokens.flatMap((token) => span(token, place));
+
+/** @type {(token: Tokens.Generic, place: Place) => Node | string | (Node | string)[]} */
+function span(token, place) {
+  const { type, raw, text, tokens = [] } = token;
+  switch (type) {
+    case "strong":
+    case "em":
+    case "del":
+      return element(type, {}, inline(tokens, place));
+    case "codespan":
+      return h("code", {}, text);
+    case "br":
+      return h("br");
+    case "breakTag":
+      return place.inCell ? h("br") : raw;
+    case "formula":
+      return formula(raw, /^(\$\$|\\\[)/.test(raw));
+    case "link": {
+      if (token.autolink) return Object.assign(link(token.href, text), { dir: "ltr" });
+      const label = inline(tokens, { ...place, inLink: true });
+      return token.href ? link(decode(token.href), ...label) : label;
+    }
+    case "image": {
+      const [address, alt] = [decode(token.href), textOf(tokens)];
+      const label = alt || address;
+      const picture = address && image(address, alt, place.context.remoteImages);
+      return picture || (place.inLink || !address ? label : link(address, label));
+    }
+    default:
+      return textOf([token]);
+  }
+}
+
+/** @type {(tag: keyof HTMLElementTagNameMap, attributes: Attributes, children: (Node | string)[]) => HTMLElement} Takes more children than a call has room for. */
+function element(tag, attributes, children) {
+  const parent = h(tag, attributes);
+  for (const child of children) parent.append(child);
+  return parent;
+}
