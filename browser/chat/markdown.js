@@ -3,7 +3,7 @@ import { h } from "../elements/dom.js";
 import { copyFormulasAsSource } from "./markdown/copy.js";
 import { enhance } from "./markdown/enhance.js";
 import { appendText, patch, siblingsFrom } from "./markdown/patch.js";
-import { asWritten, render } from "./markdown/render.js";
+import { asWritten, render, separated } from "./markdown/render.js";
 import { lex, reachesBack } from "./markdown/syntax.js";
 import { textOf } from "./markdown/text.js";
 
@@ -75,8 +75,8 @@ export class Markdown {
       length: 0,
     };
     const first = () => (this.#settled ? this.#settled.nextSibling : this.element.firstChild);
-    patch(this.element, first(), [...settled, ...open]);
-    const blocks = /** @type {HTMLElement[]} */ (siblingsFrom(first()));
+    patch(this.element, first(), separated([...settled, ...open]).slice(this.#settled ? 0 : 1));
+    const blocks = siblingsFrom(first()).filter((node) => node instanceof HTMLElement);
     for (const block of blocks) enhance(block);
     // For the blocks that have no letters to go by.
     const dir = this.element.querySelector(":scope > [dir]")?.getAttribute("dir") ?? "";

@@ -14,7 +14,7 @@ STRICTEST = """<meta http-equiv="Content-Security-Policy" content="default-src '
 
 # Inline markup as tags, a link with its address, and a formula with its source.
 OUTLINE = """all => all.map(function outline(node) {
-  if (node.nodeType === Node.TEXT_NODE) return node.data;
+  if (node.nodeType === Node.TEXT_NODE) return node.data === "\\n" ? "" : node.data;
   if (node.dataset.formula) return `<f>${node.dataset.formula}</f>`;
   const [tag, inner] = [node.localName, [...node.childNodes].map(outline).join("")];
   if (tag === "br") return "⏎";

@@ -23,6 +23,9 @@ export function render(tokens, context) {
 /** @type {typeof render} */
 const renderBlocks = (tokens, context) => tokens.flatMap((token) => block(token, context) ?? []);
 
+/** @type {<T>(blocks: T[]) => (T | Text)[]} Without a break before each, `textContent` joins their words. */
+export const separated = (blocks) => blocks.flatMap((block) => [new Text("\n"), block]);
+
 /** @type {(source: string) => HTMLElement} */
 export const asWritten = (source) => h("p", { class: "plain" }, source);
 
@@ -105,7 +108,7 @@ function table(token, context) {
   const dir = directionOf(token.header.flatMap(({ tokens }) => [...tokens, SPACE]));
   const body = token.rows.length > 0 && element("tbody", {}, token.rows.map(row));
   const attributes = { tabindex: "0", dir: dir ?? directionOf([token]) };
-  return h("table", attributes, h("thead", {}, row(token.header)), body);
+  return h("table", attributes, h("thead", {}, row(token.header)), body && "\n", body);
 }
 
 /** @type {(text: string, language: string, context: Context) => HTMLElement} */
@@ -164,6 +167,7 @@ function span(token, place) {
 /** @type {(tag: keyof HTMLElementTagNameMap, attributes: Attributes, children: (Node | string)[]) => HTMLElement} Takes more children than a call has room for. */
 function element(tag, attributes, children) {
   const parent = h(tag, attributes);
-  for (const child of children) parent.append(child);
+  const holdsBlocks = /^(blockquote|[ou]l|li|tbody|tr)$/.test(tag);
+  for (const child of holdsBlocks ? separated(children).slice(1) : children) parent.append(child);
   return parent;
 }
