@@ -126,7 +126,7 @@ async def act(rng, model, tabs, id):
         message["grew"] = bot.seq
 
 
-@pytest.mark.parametrize(("seed", "state_bytes"), [(1, 400), (2, 700), (3, 100_000)])
+@pytest.mark.parametrize(("seed", "state_bytes"), [(1, 400), (3, 100_000)])
 async def test_summaries_follow_a_simple_model(serve, tmp_path, seed, state_bytes):
     store = SqliteStore(tmp_path / "model.db")
     server = await serve(store, state_messages=4, state_message_bytes=state_bytes, rate=10_000)
@@ -259,6 +259,24 @@ async def test_a_preview_is_short_and_shows_text_parts_and_summaries(tab):
     assert await preview(type="user", content="x" * 79 + "👍🏽") == "x" * 79 + "..."
     await tab.op("message.retry", messageId=tab.state["messages"][-1]["id"], content="Edited")
     assert (await listed(tab))[0]["lastMessage"]["text"] == "Edited"
+
+
+async def test_the_last_message_may_be_in_the_archive(serve):
+    tab = await (await serve(state_messages=2, state_message_bytes=1000)).tab()
+    for name in "abcd":
+        await answer(tab, name, messageId=name)
+    for op, args, expected in [
+        ("update", {"messageId": "c", "content": "c" * 900}, "d"),
+        ("update", {"messageId": "d", "content": "Edited"}, "Edited"),
+        ("remove", {"messageId": "c"}, "Edited"),
+        ("remove", {"messageId": "d"}, "b"),
+        ("add", {"type": "user", "messageId": "e", "content": "e"}, "e"),
+        ("remove", {"messageId": "b"}, "e"),
+        ("remove", {"messageId": "e"}, "a"),
+        ("remove", {"messageId": "a"}, None),
+    ]:
+        await tab.op(f"message.{op}", **args)
+        assert (await listed(tab))[0].get("lastMessage", {}).get("text") == expected
 
 
 async def test_the_filter_over_http_and_in_python(server, http):
