@@ -56,10 +56,10 @@ export class Connection {
 
   /**
    * @param {string} url
-   * @param {{token?: Token, subject?: string, WebSocket?: typeof globalThis.WebSocket}} options
+   * @param {{token?: Token, subject?: string} & import("./dialer.js").Network} options
    * @param {Storage | undefined} storage
    */
-  constructor(url, { token, subject, WebSocket = globalThis.WebSocket }, storage) {
+  constructor(url, { token, subject, WebSocket, fetch }, storage) {
     this.#url = url;
     this.#storage = storage;
     this.outbox = new Outbox(this.#page, {
@@ -68,7 +68,7 @@ export class Connection {
       stored: () => this.status === "online" || this.events.emit("storedOffline"),
     });
     this.socket = new Socket(
-      `${url.replace(/^http/, "ws")}/v1/ws`,
+      url,
       token,
       {
         token: (token) => this.sub || this.#identify(subjectOf(token)),
@@ -76,7 +76,7 @@ export class Connection {
         lost: () => this.#disconnected(),
         failed: (error, final) => (final ? this.close(error) : this.#report(error)),
       },
-      WebSocket,
+      { WebSocket, fetch },
     );
     this.#identify(subject);
   }

@@ -1,4 +1,7 @@
+import { Dialer } from "./dialer.js";
 import { SessionwireError } from "./errors.js";
+
+/** @import { Network, Transport } from "./dialer.js" */
 
 /**
  * @typedef {string | (() => string | undefined | Promise<string | undefined>)} Token
@@ -14,8 +17,10 @@ const PONG_MS = 10_000;
 const PROBE_MS = 3000;
 const STABLE_MS = 10_000;
 
-/** Keeps a WebSocket open and signed in: heartbeats, fresh tokens, and backoff. */
+/** Keeps a connection open and signed in: heartbeats, fresh tokens, and backoff. */
 export class Socket {
+  /** @type {Transport | undefined} The one on which the server last answered. */
+  transport;
   /** @type {WebSocket | undefined} */
   #socket;
   /** Counts attempts, so that whatever belongs to an earlier one is dropped. */
@@ -30,26 +35,30 @@ export class Socket {
   #timer;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #renewal;
-  #url;
+  #lastHello = "";
+  #dialer;
   #token;
   #listener;
-  #WebSocket;
 
   /**
-   * @param {string} url
+   * @param {string} url The server, with its prefix.
    * @param {Token | undefined} token
    * @param {SocketListener} listener
-   * @param {typeof WebSocket} implementation
+   * @param {Network} network
    */
-  constructor(url, token, listener, implementation) {
-    this.#url = url;
+  constructor(url, token, listener, network) {
     this.#token = token;
     this.#listener = listener;
-    this.#WebSocket = implementation;
+    this.#dialer = new Dialer(url, network, {
+      hello: () => this.#lastHello,
+      answered: (socket, transport, first) => this.#adopt(socket, transport, first),
+      failed: () => this.restart(),
+    });
   }
 
   /** Connect now rather than after the backoff, or check that an open socket is still alive. */
   wake() {
+    this.#dialer.wake();
     if (this.#phase === "open") this.#ping(PROBE_MS);
     else if (this.#phase !== "connecting") this.#connect();
   }
@@ -85,19 +94,8 @@ export class Socket {
     this.#phase = "connecting";
     this.#after(CONNECT_MS, () => this.restart());
     try {
-      const hello = await this.#hello();
-      if (attempt !== this.#attempt) return;
-      const socket = new this.#WebSocket(this.#url);
-      this.#socket = socket;
-      socket.onopen = () => attempt === this.#attempt && this.send([hello]);
-      socket.onerror = socket.onclose = () => attempt === this.#attempt && this.restart();
-      socket.onmessage = ({ data }) => {
-        for (const message of JSON.parse(data))
-          if (attempt === this.#attempt) this.#receive(message);
-        if (attempt === this.#attempt && this.#phase === "open") {
-          this.#after(this.#heartbeat, () => this.#ping(PONG_MS));
-        }
-      };
+      await this.#hello();
+      if (attempt === this.#attempt) this.#dialer.dial(this.transport);
     } catch (cause) {
       if (attempt !== this.#attempt) return;
       this.#listener.failed(new SessionwireError("unavailable", `Can't connect: ${cause}`), false);
@@ -105,10 +103,31 @@ export class Socket {
     }
   }
 
+  /** @type {(socket: WebSocket, transport: Transport, first: MessageEvent) => void} */
+  #adopt(socket, transport, first) {
+    // On leaving HTTP, what has no answer is sent again, as after any other connection.
+    const attempt = this.#attempt + (this.#socket ? 1 : 0);
+    if (this.#socket) this.#drop("connecting");
+    if (attempt !== this.#attempt) return socket.close();
+    this.#socket = socket;
+    this.transport = transport;
+    /** @param {MessageEvent} event */
+    const receive = ({ data }) => {
+      for (const message of JSON.parse(data)) if (attempt === this.#attempt) this.#receive(message);
+      if (attempt === this.#attempt && this.#phase === "open") {
+        this.#after(this.#heartbeat, () => this.#ping(PONG_MS));
+      }
+    };
+    socket.onerror = socket.onclose = () => attempt === this.#attempt && this.restart();
+    socket.onmessage = receive;
+    receive(first);
+  }
+
   async #hello() {
     const token = typeof this.#token === "function" ? await this.#token() : this.#token;
     this.#listener.token(token);
-    return JSON.stringify({ type: "hello", token });
+    this.#lastHello = JSON.stringify({ type: "hello", token });
+    return this.#lastHello;
   }
 
   /** @param {any} message */
@@ -155,8 +174,9 @@ export class Socket {
     this.#timer = setTimeout(action, ms);
   }
 
-  /** @param {"waiting" | "stopped"} phase */
+  /** @param {"waiting" | "connecting" | "stopped"} phase */
   #drop(phase) {
+    this.#dialer.stop();
     this.#attempt++;
     this.#phase = phase;
     clearTimeout(this.#timer);

@@ -14,6 +14,7 @@ import { Session } from "./session.js";
  *   offline, this lets the page use its storage before the server has answered.
  * @property {Storage} [storage] By default `hybridAdapter()` in a browser, and none elsewhere.
  * @property {typeof WebSocket} [WebSocket] Where there is no global one.
+ * @property {typeof fetch} [fetch] In place of the global one, for when WebSockets are blocked.
  */
 
 /** @type {Storage | undefined} One for the page, since it listens to the page for good. */
@@ -51,6 +52,11 @@ export class Wire {
   /** `connecting` only at first. While `offline` it keeps trying, and writes wait. */
   get status() {
     return this.#connection.status;
+  }
+
+  /** While it is online: `websocket`, or `http` where those are blocked. */
+  get transport() {
+    return this.status === "online" ? this.#connection.socket.transport : undefined;
   }
 
   /** Who is signed in, once that is known. */

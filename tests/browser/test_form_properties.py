@@ -46,7 +46,7 @@ ELEMENT = """<sessionwire-form></sessionwire-form>
 import { connect } from "/v1/client/index.js";
 import "/v1/client/forms.js";
 
-window.session = connect({ token: "TOKEN", WebSocket: BadSocket }).session("s1");
+window.session = connect({ token: "TOKEN", ...badNetwork }).session("s1");
 document.querySelector("sessionwire-form").form = session.form("f");
 </script>"""
 
@@ -69,7 +69,7 @@ MARKUP = """<form>
 import { connect } from "/v1/client/index.js";
 import { bindForm } from "/v1/client/forms.js";
 
-window.session = connect({ token: "TOKEN", WebSocket: BadSocket }).session("s1");
+window.session = connect({ token: "TOKEN", ...badNetwork }).session("s1");
 const list = document.querySelector("ol");
 session.subscribe(({ forms }) => {
   const count = forms.f?.data.rows?.length ?? 0;
@@ -103,6 +103,7 @@ class BadSocket extends WebSocket {
     super.onmessage = (event) => pass("down", () => listener(event));
   }
 }
+const badNetwork = { WebSocket: BadSocket, fetch: () => Promise.reject(new Error("cut")) };
 function setLink(link) {
   sessionStorage.link = link;
   const frames = held.splice(0);

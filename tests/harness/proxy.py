@@ -66,6 +66,8 @@ class Proxy:
         self.accepted = 0
         self.refusing = False
         """While this is set, a new connection is closed as soon as it is accepted."""
+        self.upgrades = None
+        """What becomes of a new WebSocket: "refused", "swallowed", or "muted" once it is open."""
         self._relays = set()
 
     @property
@@ -110,6 +112,31 @@ class Proxy:
             from_server, to_server = await asyncio.open_connection("127.0.0.1", self.target_port)
         except OSError:
             return
+        try:
+            if not await self._blocks(from_client, to_client, from_server, to_server):
+                await self._carry(from_client, to_client, from_server, to_server)
+        except OSError:
+            pass
+        finally:
+            to_server.close()
+
+    async def _blocks(self, from_client, to_client, from_server, to_server):
+        if not (upgrades := self.upgrades):
+            return False
+        request = await from_client.read(2**16)
+        if b"upgrade: websocket" not in request.lower():
+            to_server.write(request)
+            return False
+        if upgrades == "refused":
+            to_client.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+        elif upgrades == "muted":
+            to_server.write(request)
+            to_client.write(await from_server.read(2**16))
+        while await from_client.read(2**16):
+            pass
+        return True
+
+    async def _carry(self, from_client, to_client, from_server, to_server):
         carriers = [
             asyncio.create_task(self.up._carry(from_client, to_server)),
             asyncio.create_task(self.down._carry(from_server, to_client)),
@@ -121,4 +148,3 @@ class Proxy:
         finally:
             for carrier in carriers:
                 carrier.cancel()
-            to_server.close()

@@ -7,7 +7,7 @@ import pytest
 
 from harness import make_token
 from harness.frames import types
-from harness.http import failure, follow
+from harness.http import Events, failure, follow
 from harness.peer import patched
 
 
@@ -33,6 +33,24 @@ async def test_a_made_up_position_is_refused_and_head_ends(server, http):
     api, path = http(server.url), "/v1/sessions/s1/events"
     assert failure(await api.get(path, headers={"Last-Event-ID": "7"})) == (400, "invalid")
     assert (await api.head(path)).headers["content-type"].startswith("text/event-stream")
+
+
+async def test_a_poll_ends_once_it_has_caught_up(server, http, tab):
+    api, path = http(server.url, make_token("ada", "user")), "/v1/sessions/s1/events?follow="
+    event = await tab.op("message.add", type="user", content="a")
+    response = await api.get(path + "false", headers={"Last-Event-ID": "0:0"})
+    first, ready = await Events(response).until()
+    assert (first, ready["type"], response.headers.get("connection")) == (event, "ready", None)
+    assert failure(await api.get(path + "no")) == (400, "invalid")
+
+
+async def test_the_welcome_is_the_sockets_and_a_request_can_name_its_subject(server, http):
+    api = http(server.url, make_token("adä", "user"))
+    welcome = (await api.get("/v1/welcome", headers={"Sessionwire-Subject": "ad%C3%A4"})).json()
+    assert (welcome["sub"], welcome["role"], welcome["now"]) == ("adä", "user", server.clock.now())
+    assert welcome["limits"]["window"] == 2000
+    other = await api.get("/v1/welcome", headers={"Sessionwire-Subject": "bo"})
+    assert failure(other) == (401, "unauthorized")
 
 
 async def test_a_quiet_stream_gets_comments(server, http):

@@ -1,11 +1,16 @@
 """The clients of one running server, and the parts that they share."""
 
+import itertools
+
 from sessionwire.kernel.access import Identity
 from sessionwire.protocol.clock import Cancellable
+from sessionwire.protocol.frames import PROTOCOL_VERSION, Welcome
 from sessionwire.runtime import Runtime
 
 from .accounts import Accounts, Client
 from .authentication import Authenticator, expired, revoked
+
+_numbers = itertools.count(1)
 
 
 class Connections:
@@ -19,6 +24,23 @@ class Connections:
         """Authenticated HTTP requests that are being served."""
         runtime.revocations.listeners.append(self._revoke)
         runtime.metrics.connections.set_function(lambda: len(self.open))
+
+    def new_id(self) -> str:
+        return f"{self.runtime.node_id}.{next(_numbers):x}"
+
+    def welcome(self, who: Identity, connection_id: str) -> Welcome:
+        settings = self.runtime.settings
+        return Welcome(
+            protocol=PROTOCOL_VERSION,
+            connection=connection_id,
+            sub=who.sub,
+            role=who.role,
+            profile=who.profile,
+            heartbeat=settings.heartbeat,
+            limits=settings.limits(),
+            expires_at=who.expires_at,
+            now=self.runtime.clock.now(),
+        )
 
     def remove(self, client: Client) -> None:
         self.open.discard(client)

@@ -4,7 +4,7 @@ import { memoryAdapter, sessionStorageAdapter } from "/v1/client/storage.js";
 import { registerComponent } from "/v1/client/widget.js";
 import { find } from "./dom.js";
 import { showEvents } from "./log.js";
-import { switchedSocket } from "./network.js";
+import { switchedNetwork } from "./network.js";
 import { showTakeover } from "./operator.js";
 import { emptyCart, productCard, showCart } from "./shop.js";
 import { showStatus } from "./status.js";
@@ -16,7 +16,7 @@ const setup = await (await fetch("/demo/setup.json")).json();
 const visitorWire = connect({
   subject: "anonymous",
   storage: sessionStorageAdapter(),
-  WebSocket: switchedSocket(find("#cut")),
+  ...switchedNetwork(find("#cut")),
 });
 const operatorWire = connect({ storage: memoryAdapter() });
 const visitor = visitorWire.session(setup.session);

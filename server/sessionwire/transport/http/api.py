@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 from sessionwire.kernel.access import MAX_SUBJECT_LENGTH
 from sessionwire.protocol import json_schema
 from sessionwire.protocol.errors import SessionwireError, quote
-from sessionwire.protocol.frames import Ack, Error, Position, SessionId
+from sessionwire.protocol.frames import Ack, Error, Position, SessionId, Welcome
 from sessionwire.protocol.ops import Id, Op
 from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.queries import Query, SessionsQuery, WorkflowsQuery
@@ -93,6 +93,13 @@ def _endpoint(method: str, path: str, returns: Any, **more: Any) -> Callable[[Ha
     return register
 
 
+@_endpoint("GET", "/v1/welcome", Welcome)
+async def get_welcome(exchange: Exchange) -> Response:
+    """Learn who you are, and the server's limits"""
+    connections = exchange.connections
+    return json_response(connections.welcome(await exchange.admit(), connections.new_id()))
+
+
 @_endpoint("GET", "/v1/sessions", SessionPage, query=SessionsQuery)
 async def list_sessions(exchange: Exchange) -> Response:
     """List the granted sessions, most recently active first"""
@@ -136,7 +143,11 @@ async def post_ops(exchange: Exchange) -> Response:
 async def get_events(exchange: Exchange) -> EventStream:
     """Follow a session, with one message in each event's data"""
     await exchange.admit()
-    return EventStream(exchange, _session(exchange), _last_position(exchange.request))
+    follow = exchange.request.query_params.get("follow") or "true"
+    if follow not in ("true", "false"):
+        raise SessionwireError("invalid", '"follow" must be true or false.')
+    after = _last_position(exchange.request)
+    return EventStream(exchange, _session(exchange), after, follows=follow == "true")
 
 
 @_endpoint("GET", _SESSION + "/queries/{query}", Any)

@@ -23,7 +23,6 @@ from .responses import HEADERS
 _HEADERS = HEADERS | {
     "Content-Type": "text/event-stream; charset=utf-8",
     "X-Accel-Buffering": "no",  # For nginx.
-    "Connection": "close",  # The socket may be aborted at the end, so it can't be reused.
 }
 
 
@@ -49,17 +48,26 @@ def _body(chunk: bytes) -> Message:
 
 
 class EventStream(Client):
-    """An ASGI response. A refusal that comes before the first byte is raised, not streamed."""
+    """An ASGI response. A refusal that comes before the first byte is raised, not streamed.
+
+    Unless it `follows`, it ends once it has caught up.
+    """
 
     who: Identity
     outbox: Outbox
 
-    def __init__(self, exchange: Exchange, session: str, after: Position | None) -> None:
+    def __init__(
+        self, exchange: Exchange, session: str, after: Position | None, *, follows: bool = True
+    ) -> None:
         self._connections = exchange.connections
         self._runtime = runtime = exchange.runtime
         self._session = session
         self.who = exchange.who
         self.headers = MutableHeaders(_HEADERS)
+        if follows:  # The socket may be aborted at the end, so it can't be reused.
+            self.headers["Connection"] = "close"
+        self._follows = follows
+        self._has_caught_up = False
         self.writable = False
         limit = runtime.settings.max_backlog_bytes
         self.outbox = Outbox(self, runtime.flusher, limit, self._fell_behind, lambda: None)
@@ -74,6 +82,7 @@ class EventStream(Client):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         listener = asyncio.create_task(self._end_on_disconnect(receive))
+        is_reusable = False
         try:
             with suppress(TimeoutError, OSError):
                 async with self._linger:
@@ -81,16 +90,21 @@ class EventStream(Client):
                     if scope["method"] == "HEAD":
                         self._stop()
                     await self._write(send)
+                    is_reusable = not self._follows
         finally:
             self._stop()
             listener.cancel()
             self._connections.remove(self)
-            abort_if_stalled(receive)
+            if not is_reusable:
+                abort_if_stalled(receive)
 
     # What the runtime calls
 
     def send(self, messages: bytes) -> None:
-        self._put(b"".join(map(_event, _split(b"[%b]" % messages))))
+        each = _split(b"[%b]" % messages)
+        self._put(b"".join(map(_event, each)))
+        if not self._follows:
+            self._has_caught_up |= any(_decode_head(one).type == "ready" for one in each)
 
     def answer(self, request: Request, answer: Answer) -> None:
         if self.account:
@@ -138,6 +152,8 @@ class EventStream(Client):
                 if is_large:  # An empty send waits for the drain. Until then the bytes are unsent.
                     await send(_body(b""))
                 self._has_progressed = True
+                if self._has_caught_up:
+                    self.end()
                 continue
             self._has_work.clear()
             self.writable = True

@@ -7,12 +7,13 @@ from contextlib import suppress
 from functools import partial
 from time import perf_counter
 from typing import Any
+from urllib.parse import unquote
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message, Send
 
 from sessionwire.kernel.access import Identity
-from sessionwire.protocol.errors import SessionwireError
+from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, SendQuery
 from sessionwire.protocol.queries import CrossSessionQuery
 from sessionwire.runtime import AwaitableCaller
@@ -51,7 +52,16 @@ class Exchange(Client):
         return self.who
 
     async def authenticate(self) -> None:
-        self.begin(await self.connections.authenticator.identify(self.request))
+        who = await self.connections.authenticator.identify(self.request)
+        # A cookie can change between two requests, and one person's ops must not go as another's.
+        if (meant := unquote(self.request.headers.get("sessionwire-subject", ""))) not in (
+            "",
+            who.sub,
+        ):
+            raise SessionwireError(
+                "unauthorized", f"This request is {quote(meant)}'s, but someone else is signed in."
+            )
+        self.begin(who)
         await self.until()
 
     def begin(self, who: Identity) -> None:

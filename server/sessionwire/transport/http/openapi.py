@@ -88,6 +88,7 @@ def _operations(
         parameters += _parameters(endpoint.query)
     if endpoint.handle is get_events:
         parameters.append({"name": "Last-Event-ID", "in": "header", "schema": schemas.of(str)})
+        parameters.append({"name": "follow", "in": "query", "schema": schemas.of(bool)})
     return {endpoint.path: operation}
 
 

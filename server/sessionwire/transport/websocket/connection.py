@@ -1,6 +1,5 @@
 """One client's connection: what each of its messages does. It has no I/O of its own."""
 
-import itertools
 from functools import partial
 from typing import Any, Protocol
 
@@ -22,7 +21,6 @@ from .inbox import Inbox, Source
 from .subscriptions import Subscriptions
 
 encode = Encoder().encode
-_numbers = itertools.count(1)
 
 TOKEN_SECONDS_PER_BYTE = 50e-9  # An estimate. Checking a token awaits, so it can't be timed.
 
@@ -45,7 +43,7 @@ class Connection(Client):
         self._connections = connections
         self._runtime = runtime = connections.runtime
         self._socket = socket
-        self._id = f"{runtime.node_id}.{next(_numbers):x}"
+        self._id = connections.new_id()
         self._closed = False
         limit = runtime.settings.max_backlog_bytes
         self.outbox = Outbox(socket, runtime.flusher, limit, self._fell_behind, self._drained)
@@ -143,19 +141,7 @@ class Connection(Client):
         self.who = who
         self._cancel_deadline()
         self._deadline = self._connections.end_at_expiry(self, who)
-        settings = self._runtime.settings
-        welcome = frames.Welcome(
-            protocol=frames.PROTOCOL_VERSION,
-            connection=self._id,
-            sub=who.sub,
-            role=who.role,
-            profile=who.profile,
-            heartbeat=settings.heartbeat,
-            limits=settings.limits(),
-            expires_at=who.expires_at,
-            now=self._runtime.clock.now(),
-        )
-        self.outbox.put(encode(welcome))
+        self.outbox.put(encode(self._connections.welcome(who, self._id)))
         self._subscriptions.restart_watches(who)
         for session in self._subscriptions.not_granted(who):
             self._unsubscribe(session)

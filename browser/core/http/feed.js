@@ -1,0 +1,151 @@
+import { Pause } from "./pause.js";
+
+/** @import { Data, Position } from "../types.js" */
+/** @import { Link } from "./link.js" */
+
+const BUSY_MS = 200;
+const QUIET_MS = 2000;
+/** A stream that has kept back for this long what the server has sent, is being buffered. */
+const BUFFERED_MS = 2000;
+/** A node may lag a little behind the one that took an op, but an id that is used again stays so. */
+const MAX_POLLS_FOR_ACK = 5;
+
+/** One subscription. Polls and streams take turns, and read as one unbroken run of messages. */
+export class Feed {
+  #pause = new Pause();
+  #interval = BUSY_MS;
+  #isReady = false;
+  #isEnded = false;
+  /** @type {AbortController | undefined} */
+  #stream;
+  #isStreamLive = false;
+  /** @type {{seq: number, polls: number, resolve(): void} | undefined} */
+  #awaited;
+  #link;
+  #path;
+  #position;
+
+  /**
+   * @param {Link} link
+   * @param {string} session
+   * @param {Position | undefined} after
+   */
+  constructor(link, session, after) {
+    this.#link = link;
+    this.#path = `sessions/${session}/events`;
+    this.#position = after;
+  }
+
+  /** Resolves once it has caught up, and then goes on by itself. */
+  async start() {
+    await this.#poll();
+    this.#follow().catch(this.#link.fail);
+  }
+
+  /** @param {number} seq Resolves once the events up to this one have been passed on. */
+  async reach(seq) {
+    this.#interval = BUSY_MS;
+    if (this.#isEnded || seq <= (this.#position?.seq ?? 0)) return;
+    if (!this.#isStreamLive) this.refresh();
+    const timer = setTimeout(() => this.#isStreamLive && this.#giveUpStreams(), BUFFERED_MS);
+    await new Promise((resolve) => {
+      this.#awaited = { seq, polls: 0, resolve: () => resolve(undefined) };
+    });
+    this.#awaited = undefined;
+    clearTimeout(timer);
+  }
+
+  /** Let go of the stream, if any, and poll now. */
+  refresh() {
+    this.#stream?.abort();
+    this.#pause.skip();
+  }
+
+  end() {
+    this.#isEnded = true;
+    this.#awaited?.resolve();
+    this.refresh();
+  }
+
+  async #follow() {
+    while (!this.#isEnded) {
+      await this.#link.streams.ifFree(() => this.#listen());
+      // With many sessions each is polled less often, to leave the subject's rate to its writes.
+      const interval = Math.max(this.#interval, this.#link.feeds.size * 100);
+      await this.#pause.wait(this.#awaited ? BUSY_MS : interval);
+      this.#interval = Math.min(this.#interval * 1.4, QUIET_MS);
+      if (!this.#isEnded) await this.#poll();
+      if (this.#awaited && ++this.#awaited.polls >= MAX_POLLS_FOR_ACK) this.#awaited.resolve();
+    }
+  }
+
+  /** Its response ends at `ready`, so it also passes a proxy that buffers. */
+  async #poll() {
+    let isComplete = false;
+    await this.#read("?follow=false", new AbortController(), (message) => {
+      isComplete = true;
+      if (message.type !== "error") return;
+      // The client takes these for the refusal of some other message, and would stay live.
+      if (this.#isReady && ["invalid", "too_large"].includes(message.code)) this.#link.fail();
+      else this.#refuse(message);
+    });
+    if (!isComplete && !this.#isEnded) throw new Error("The response was cut off.");
+  }
+
+  /** Whatever ends a stream, the next poll finds out what it means. */
+  async #listen() {
+    if (this.#isEnded || this.#awaited) return;
+    this.#stream = new AbortController();
+    const timer = setTimeout(() => this.#giveUpStreams(), BUFFERED_MS);
+    try {
+      await this.#read("", this.#stream, (message) => {
+        clearTimeout(timer);
+        this.#isStreamLive = message.type === "ready";
+        if (message.code === "gone") this.#refuse(message);
+      });
+    } finally {
+      clearTimeout(timer);
+      this.#stream = undefined;
+      this.#isStreamLive = false;
+    }
+  }
+
+  /** @type {(query: string, abort: AbortController, outcome: (readyOrError: Data) => void) => Promise<void>} */
+  #read(query, abort, outcome) {
+    const { requests, deliver, heartbeat } = this.#link;
+    const after = this.#position;
+    const headers = after && { "last-event-id": `${after.seq}:${after.at}` };
+    /** @type {Data[]} Held until it is whole, since the response may end half way. */
+    let snapshot = [];
+    return requests
+      .events(this.#path + query, { headers, abort, silence: heartbeat }, (message) => {
+        const { type, seq, at } = message;
+        if (this.#isEnded) return abort.abort();
+        if (type === "snapshot") snapshot.push(message);
+        if (type === "ready" || type === "error") outcome(message);
+        if (type !== "ready" && type !== "event") return;
+        this.#position = { seq, at };
+        if (type === "event" || snapshot.length || !this.#isReady) {
+          this.#interval = BUSY_MS;
+          deliver([...snapshot, message]);
+        }
+        snapshot = [];
+        this.#isReady ||= type === "ready";
+        if (this.#awaited && seq >= this.#awaited.seq) this.#awaited.resolve();
+      })
+      .catch((error) => {
+        if (!this.#isEnded) throw error;
+      });
+  }
+
+  /** @param {Data} error */
+  #refuse(error) {
+    this.end();
+    this.#link.deliver([error]);
+  }
+
+  #giveUpStreams() {
+    this.#link.streams.noteBuffered();
+    this.refresh();
+  }
+}

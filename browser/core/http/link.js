@@ -1,0 +1,12 @@
+/**
+ * What one connection's subscriptions and watches share.
+ * @typedef {object} Link
+ * @property {import("./requests.js").Requests} requests
+ * @property {import("./streams.js").Streams} streams
+ * @property {{size: number}} feeds
+ * @property {number} heartbeat
+ * @property {(messages: import("../types.js").Data[]) => void} deliver
+ * @property {() => void} fail
+ */
+
+export {};

@@ -1,0 +1,131 @@
+/** @import { Data } from "../types.js" */
+
+/** A request fails after this long without progress. */
+const PATIENCE_MS = 15_000;
+/** The slowest upload that is waited for. */
+const BYTES_PER_MS = 5;
+
+/**
+ * @typedef {object} RequestOptions
+ * @property {string} [body]
+ * @property {Record<string, string>} [headers]
+ * @property {AbortController} [abort]
+ * @property {number} [silence] How long the server may add to the usual patience.
+ */
+
+/** The HTTP requests of one connection. Each gives what the server said, or throws if it can't. */
+export class Requests {
+  /** @type {string | undefined} */
+  token;
+  /** @type {string | undefined} Once set, the server refuses a cookie that has become another's. */
+  sub;
+  #isClosed = false;
+  /** @type {Set<AbortController>} */
+  #running = new Set();
+  #url;
+  #fetch;
+
+  /**
+   * @param {string} url
+   * @param {typeof fetch} implementation
+   */
+  constructor(url, implementation) {
+    this.#url = url;
+    this.#fetch = implementation;
+  }
+
+  /** @type {(path: string, body?: string) => Promise<{value?: any, error?: Data}>} */
+  async json(path, body) {
+    let text = "";
+    const error = await this.#request(path, { body }, (chunk) => {
+      text += chunk;
+    });
+    return error ? { error } : { value: JSON.parse(text) };
+  }
+
+  /**
+   * Read server-sent events to their end. `EventSource` could send no token.
+   * @type {(path: string, options: RequestOptions, receive: (message: Data) => void) => Promise<void>}
+   */
+  async events(path, options, receive) {
+    let rest = "";
+    const error = await this.#request(path, options, (chunk) => {
+      const lines = chunk.split("\n");
+      lines[0] = rest + lines[0];
+      rest = lines.pop() ?? "";
+      for (const line of lines) if (line.startsWith("data:")) receive(JSON.parse(line.slice(5)));
+    });
+    if (error) receive(error);
+  }
+
+  close() {
+    this.#isClosed = true;
+    for (const abort of this.#running) abort.abort();
+  }
+
+  /** @type {(path: string, options: RequestOptions, receive: (chunk: string) => void) => Promise<Data | undefined>} */
+  async #request(path, options, receive) {
+    for (;;) {
+      const error = await this.#attempt(path, options, receive);
+      if (!isBriefLimit(error)) return error;
+      await waitOut(error);
+    }
+  }
+
+  /** @type {(path: string, options: RequestOptions, receive: (chunk: string) => void) => Promise<Data | undefined>} */
+  async #attempt(path, { body, headers, abort = new AbortController(), silence = 0 }, receive) {
+    if (this.#isClosed) throw new Error("closed");
+    /** @type {ReturnType<typeof setTimeout> | undefined} */
+    let timer;
+    const allow = (/** @type {number} */ more) => {
+      clearTimeout(timer);
+      timer = setTimeout(() => abort.abort(), PATIENCE_MS + more);
+    };
+    this.#running.add(abort);
+    allow((body?.length ?? 0) / BYTES_PER_MS);
+    try {
+      const response = await this.#fetch.call(globalThis, `${this.#url}/v1/${path}`, {
+        method: body ? "POST" : "GET",
+        body,
+        headers: {
+          ...headers,
+          ...(body && { "content-type": "application/json" }),
+          ...(this.token && { authorization: `Bearer ${this.token}` }),
+          ...(this.sub && { "sessionwire-subject": encodeURIComponent(this.sub) }),
+        },
+        credentials: "include",
+        signal: abort.signal,
+      });
+      if (!response.ok) {
+        const error = await response.json();
+        if (error.type !== "error" || !error.code) throw new Error("A proxy has answered.");
+        return error;
+      }
+      const reader = /** @type {ReadableStream<Uint8Array>} */ (response.body).getReader();
+      const utf8 = new TextDecoder();
+      for (let read = await reader.read(); !read.done; read = await reader.read()) {
+        allow(silence);
+        receive(utf8.decode(read.value, { stream: true }));
+      }
+      return undefined;
+    } catch (error) {
+      abort.abort();
+      throw error;
+    } finally {
+      clearTimeout(timer);
+      this.#running.delete(abort);
+    }
+  }
+}
+
+/** @param {Data} [answer] Past the rate a socket's messages wait, where a request is refused. */
+export const isBriefLimit = (answer) =>
+  answer?.code === "rate_limited" && answer.retryAfter <= 2000;
+
+/** @param {Data} [error] */
+export const waitOut = (error) =>
+  new Promise((resolve) => setTimeout(resolve, error?.retryAfter + 100 + Math.random() * 200));
+
+/** @param {Data} args */
+export const queryString = (args) =>
+  new URLSearchParams(Object.entries(args).filter(([, value]) => (value ?? null) !== null));
