@@ -7,7 +7,7 @@ import { update } from "./repaint.js";
 /** @import { Message, Part, Session } from "../index.js" */
 /** @typedef {{messages: Message[], more: boolean}} History */
 
-const REWRITES = /^message-(updated|removed|retried|ended)$|^session-cleared$/;
+const REWRITES = /^message-(updated|removed|ended)$|^session-cleared$/;
 const NEAR_THE_END_PX = 60;
 
 /**
@@ -65,6 +65,17 @@ export function chatPanel(session, scroller, changed) {
 
   // No patch reaches a page of history, so it is read again.
   session.on("*", ({ name, data }) => {
+    if (page && (name === "message-retried" || name === "message-switched")) {
+      // The message that this page comes before may have left with its version.
+      const still = anchors;
+      turn(
+        history(still.at(-1)).then(
+          () => still,
+          () => [],
+        ),
+        false,
+      );
+    }
     if (!page || !REWRITES.test(name)) return;
     const ids = data.messageIds ?? [data.messageId];
     if (name === "session-cleared") turn([]);
@@ -106,6 +117,7 @@ function bubble({ id, type, by, timestamp, content, parts = [], ...message }) {
       h("bdi", {}, by),
       time(timestamp),
       !!message.editedAt && h("span", {}, "edited"),
+      !!message.versions && h("span", {}, `version ${message.version} of ${message.versions}`),
       message.status !== "done" && status(message.status),
     ),
     typeof content === "string" ? text(content) : folded(`Component: ${content?.type}`, content),

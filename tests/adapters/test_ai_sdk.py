@@ -144,6 +144,38 @@ async def test_a_repeated_post_doubles_nothing_and_gets_the_same_answer(server, 
     assert [status for _, status in await stored(server)] == ["done", "done"]
 
 
+async def test_regenerating_replaces_only_that_questions_answer(server, ada, tab):
+    await tab.op("session.update", assignee="the bot rests")
+    asker = await server.tab(sub="ada", role="user")
+    for id in ("q1", "q2", "q3"):
+        await asker.op("message.add", type="user", messageId=id, content=id)
+    for n in (1, 2, 3):
+        await tab.op("message.add", type="assistant", content=f"a{n}", replyTo=f"q{n}")
+    await tab.op("session.update", assignee=None)
+
+    async def regenerate(position):
+        shown = await history(ada)
+        more = {"trigger": "regenerate-message", "messageId": shown[position]["id"]}
+        await post(ada, *shown[:position], **more)
+        return [text for text, _ in await stored(server)]
+
+    assert await regenerate(5) == ["q1", "q2", "q3", "a1", "a2", "1: q3"]
+    assert await regenerate(4) == ["q1", "q2", "a1", "2: q2"]
+    switched = await ada.post(f"{CHAT}/s1/switch", json={"messageId": "q2", "version": 1})
+    assert switched.json() == await history(ada)
+    assert [m["metadata"].get("version") for m in switched.json()[3:]] == [None, 1, 2]
+    for wrong in ([], {"messageId": "q2"}):
+        assert failure(await ada.post(f"{CHAT}/s1/switch", json=wrong)) == (400, "invalid")
+
+
+async def test_an_edit_that_changes_nothing_does_nothing(server, ada):
+    await post(ada, user("Hi"))
+    await post(ada, user("More", id="q2"))
+    before = await history(ada)
+    assert text_of(await post(ada, user("Hi"), messageId="q1")) == "1: Hi"
+    assert await history(ada) == before
+
+
 async def test_regenerating_a_message_that_never_arrived_sends_it(server, ada):
     assert text_of(await post(ada, user("Hi"), trigger="regenerate-message")) == "1: Hi"
     assert await stored(server) == [("Hi", "done"), ("1: Hi", "done")]

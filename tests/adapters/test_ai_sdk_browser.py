@@ -103,6 +103,9 @@ async def test_send_regenerate_edit_and_load_the_history(page, server):
     await send(page, "Bye", messageId=await page.evaluate("chat.messages[0].id"))
     await shows(page, "Bye", "5: Bye")
     assert await stored(server) == [("Bye", "done"), ("5: Bye", "done")]
+    assert await page.evaluate("chat.messages[1].metadata.versions") == 4
+    await page.evaluate("chat.switchVersion(chat.messages[0].id, 3)")
+    await shows(page, "<b>Hello</b>", "3: <b>Hello</b>", "More", "4: More")
 
 
 async def test_every_kind_of_part_is_the_same_live_and_from_the_history(page):

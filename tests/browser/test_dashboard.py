@@ -223,6 +223,14 @@ async def test_history_has_no_gap_behind_an_open_message(server, write, visit):
     await expect(tab.locator(".events code").first).to_have_text("#262")
     assert await tab.locator(".events details").count() == 100
 
+    await tab.go_back()
+    await press(tab, "Earlier messages")
+    await expect(texts.last).to_have_text("Edited")
+    await write("s1", "message.retry", messageId="0")
+    await expect(texts).to_have_count(1)
+    await write("s1", "message.switch", messageId="0", version=1)
+    await expect(texts.last).to_have_text("m109")
+
 
 async def test_sensitive_values_are_masked_in_every_tab(server, write, visit):
     text, hidden = {"type": "string"}, {"type": "string", "x-sensitive": True}

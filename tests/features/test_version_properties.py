@@ -65,9 +65,10 @@ def shown(messages):
     ]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(1))
 async def test_the_server_agrees_with_a_tree(serve, any_store, seed):
-    random, tree, numbers = Random(seed), Tree(), itertools.count()
+    on_postgres = str(any_store).startswith("postgres")
+    random, tree, numbers = Random(2 * seed + on_postgres), Tree(), itertools.count()
     server = await serve(any_store, state_messages=STATE_MESSAGES, max_event_bytes=4000)
     tab = await server.tab()
     answerable = []

@@ -78,10 +78,8 @@ async def test_answers_to_earlier_questions_stay_and_go_on(tab, ada):
     assert ids(ada.state) == "q1 q2 q3 a1 a2"
     await ada.op("message.switch", messageId="q3", version=1)
     await tab.op("message.append", messageId="a2", text=" more")
-    assert (ids(tab.state), tab.state["messages"][-1]["content"]) == (
-        "q1 q2 q3 a1 a3 a2",
-        "a2 more",
-    )
+    assert ids(tab.state) == "q1 q2 q3 a1 a3 a2"
+    assert tab.state["messages"][-1]["content"] == "a2 more"
     await answer(tab, "also2", "q2")
     with refused("conflict", "stopped"):  # It was meant for the other version.
         await answer(tab, "late", "q3")

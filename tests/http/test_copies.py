@@ -173,7 +173,7 @@ async def test_roles_and_grants(server, http, role, grants, method, path):
     assert failure(await client.request(method, f"/v1/sessions/{path}")) == (403, "forbidden")
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 async def test_every_version_is_still_read(server, version):
     """Never rewrite a fixture. A new version gets one of its own."""
     fixture = FIXTURE.with_name(f"export-{version}.json")
@@ -222,6 +222,35 @@ async def test_a_bad_file_names_the_place_and_imports_nothing(server, admin):
     for text, naming in [(b'{\n"format": ', "line 2"), (b"[]", "neither"), (b"\xff", "utf-8")]:
         assert naming in (await admin.put("/v1/sessions/s1/import", content=text)).text
     assert (await server.tab()).seq == 0
+
+
+async def test_versions_are_imported_whole_or_not_at_all(server, admin):
+    fixture = FIXTURE.with_name("export-3.json").read_bytes()
+    for path, value, naming in [
+        (("versions",), [], "each version once"),
+        (("versions", 0, "messages"), [], "versions[0].messages"),
+        (("versions", 0, "messages", 0, "version"), 2, "each version once"),
+        (("versions", 0, "messages", 0, "id"), "nobody", "no message"),
+        (("versions", 0, "messages", 1, "id"), "notice", "repeated"),
+        (("versions", 1, "messages", 1, "content"), {}, "versions[1].messages[1]"),
+        (("versions", 1, "messages", 1, "timestamp"), "noon", "versions[1]"),
+        (("messages", 0, "earlierTools"), [{"version": 1, "part": {}}], "earlierTools"),
+        (("order",), ["q1"], "order"),
+        (("order",), json.loads(fixture)["order"][::-1], "order"),
+    ]:
+        parent = document = json.loads(fixture)
+        for key in path[:-1]:
+            parent = parent[key]
+        parent[path[-1]] = value
+        answer = await admin.put("/v1/sessions/s1/import", json=document)
+        assert answer.status_code == 400, path
+        assert naming in answer.json()["message"]
+
+    await admin.put("/v1/sessions/s1/import", content=fixture)
+    tab = await server.tab()
+    await tab.op("message.switch", messageId="q1", version=1)
+    await tab.op("message.switch", messageId="q2", version=1)
+    assert await history(tab) == ["Tea?", "Yes", "Refund it", "Refunded", "Closing soon"]
 
 
 async def test_the_limits_hold_for_imports(serve, http):

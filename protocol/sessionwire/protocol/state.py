@@ -49,6 +49,10 @@ class Message(TypedDict):
     earlierTools: NotRequired[list[EarlierTool]]
 
 
+VERSION_KEYS = ("version", "versions", "earlierTools")
+"""What a message says of its versions."""
+
+
 class Validation(TypedDict):
     errors: dict[str, str]
     warnings: dict[str, str]

@@ -7,7 +7,7 @@ from sessionwire.protocol import Message, SessionwireError
 from sessionwire.protocol.ops import Object
 from sessionwire.server import Call, Sessionwire
 
-from ._posted import parse
+from ._posted import decode, parse
 from ._stream import AnswerStream
 from ._ui_messages import answer_key, awaits_response, ui_messages
 from ._writing import Upload, write
@@ -33,6 +33,7 @@ def add_routes(
     wire.add_route("GET", PATH + "/{session}/stream", _resume)
     wire.add_route("GET", PATH + "/{session}/messages", _messages)
     wire.add_route("POST", PATH + "/{session}/stop", _stop)
+    wire.add_route("POST", PATH + "/{session}/switch", _switch)
 
 
 async def _chat(upload: Upload | None, reasons: bool, max_body_bytes: int, call: Call) -> object:
@@ -73,3 +74,9 @@ async def _messages(call: Call) -> list[Object]:
 
 async def _stop(call: Call) -> None:
     await call.apply(call.request.path_params["session"], {"op": "message.cancel"})
+
+
+async def _switch(call: Call) -> list[Object]:
+    args = decode(await call.body(), dict, "The body")
+    await call.apply(call.request.path_params["session"], {"op": "message.switch", "args": args})
+    return await _messages(call)

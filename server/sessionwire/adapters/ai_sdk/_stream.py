@@ -76,13 +76,15 @@ class AnswerStream:
         if ending := self._ending(answers):
             self.finished = True
             yield from self._chunks.close_text()
+            question = next((m for m in self._state["messages"] if m["id"] == self._key), None)
             for message in answers:
-                yield {"type": "message-metadata", "messageMetadata": ui_metadata(message)}
+                metadata = ui_metadata(message, question)
+                yield {"type": "message-metadata", "messageMetadata": metadata}
             yield ending
 
     def _ending(self, answers: list[Message]) -> Object | None:
         statuses = [message["status"] for message in answers]
-        if len(answers) < len(self._chunks.messages):  # It was removed, as a retry does.
+        if len(answers) < len(self._chunks.messages):  # It was removed, or left with its version.
             return {"type": "abort"}
         if "interrupted" in statuses:
             return _error("The answer was interrupted.")

@@ -6,6 +6,7 @@ from sessionwire.logs import logger
 from sessionwire.protocol import Message, Part
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
+from sessionwire.protocol.state import VERSION_KEYS
 
 from .._turns import approval_of
 
@@ -30,13 +31,20 @@ def awaits_response(message: Message) -> bool:
     )
 
 
-def ui_metadata(message: Message) -> Object:
-    return {**message.get("metadata", {}), "status": message["status"]}
+def ui_metadata(message: Message, question: Message | None) -> Object:
+    """An answer has its question's versions, since a stream can't change any other message."""
+    return {**message.get("metadata", {}), **_versions_of(question), "status": message["status"]}
+
+
+def _versions_of(message: Message | None) -> Object:
+    return {key: message.get(key) for key in VERSION_KEYS if key in message} if message else {}
 
 
 def ui_messages(messages: list[Message]) -> list[Object]:
     shown: dict[tuple[str, str], Object] = {}
     skipped: set[str] = set()
+    by_id = {message["id"]: message for message in messages}
+    answered = {answer_key(message) for message in messages if message["type"] == "assistant"}
     for message in messages:
         role = message["type"]
         if role == "component":
@@ -51,7 +59,12 @@ def ui_messages(messages: list[Message]) -> list[Object]:
             joined["parts"] += [{"type": "step-start"}, *parts]
         else:
             joined = shown[key] = {"id": message["id"], "role": role, "parts": parts}
-        if metadata := ui_metadata(message) if role == "assistant" else message.get("metadata"):
+        metadata = message.get("metadata", {})
+        if role == "assistant":
+            metadata = ui_metadata(message, by_id.get(answer_key(message)))
+        elif message["id"] not in answered:
+            metadata = metadata | _versions_of(message)
+        if metadata:
             joined["metadata"] = joined.get("metadata", {}) | metadata
     return list(shown.values())
 

@@ -44,7 +44,11 @@ async def write(call: Call, posted: Posted, upload: Upload | None, reasons: bool
     call.check(posted.session, "message.add")  # Before any file is stored.
     seq, state = await call.read(posted.session)
     messages = state["messages"]
-    stored = next((m for m in messages if m["id"] == posted.message_id), None)
+    by_id = {message["id"]: message for message in messages}
+    if posted.action == "regenerate" and (replaced := by_id.get(posted.replaces or "")):
+        # Answers to queued questions come after them all, so it needn't be the last one's.
+        posted = posted._replace(message_id=replaced.get("replyTo", posted.message_id))
+    stored = by_id.get(posted.message_id)
     if posted.action == "approve":
         return await _approve(call, posted, stored, messages, seq, reasons)
     if stored and stored["type"] != "user":
@@ -57,13 +61,14 @@ async def write(call: Call, posted: Posted, upload: Upload | None, reasons: bool
         return posted.message_id
 
     edit = await _user_content(call, posted, stored, upload) if posted.action == "edit" else {}
-    if edit and stored and _is_repeated(edit, stored, messages):
+    is_own = stored and stored.get("by") == call.who.sub
+    if edit and stored and is_own and _changes_nothing(edit, stored, messages):
         return posted.message_id
     # An answer is replaced only once. Without its id, only simultaneous POSTs are deduplicated.
-    attempt = posted.replaces if posted.replaces and not edit else seq
     args = {"messageId": posted.message_id, **edit}
+    identity = (posted.replaces,) if posted.replaces and not edit else (args, seq)
     try:
-        await call.apply(posted.session, _op("message.retry", args, args, attempt))
+        await call.apply(posted.session, _op("message.retry", args, *identity))
     except SessionwireError as error:
         if stored or error.code != "not_found":
             raise
@@ -118,16 +123,13 @@ async def _user_content(
     return user_content
 
 
-def _is_repeated(edit: Object, stored: Message, messages: list[Message]) -> bool:
-    """Whether this edit was made, and only an answer to it that hasn't failed has come since."""
-    later = messages[messages.index(stored) + 1 :]
+def _changes_nothing(edit: Object, stored: Message, messages: list[Message]) -> bool:
+    """Whether the message reads so already, and has or is about to get a good answer."""
+    answers = [m for m in messages if m["type"] == "assistant" and answer_key(m) == stored["id"]]
     return (
-        "editedAt" in stored
-        and edit == {"content": stored["content"], "parts": stored.get("parts", [])}
-        and all(
-            answer_key(m) == stored["id"] and m["status"] in ("streaming", "waiting", "done")
-            for m in later
-        )
+        edit == {"content": stored["content"], "parts": stored.get("parts", [])}
+        and (bool(answers) or "editedAt" in stored)
+        and all(m["status"] in (*OPEN, "done") for m in answers)
     )
 
 

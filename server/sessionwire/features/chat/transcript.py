@@ -18,7 +18,7 @@ from sessionwire.kernel.transaction import ArchivedValue
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Draft, Patch, Step
-from sessionwire.protocol.state import Message, message_text
+from sessionwire.protocol.state import VERSION_KEYS, Message, message_text
 from sessionwire.records import RowRange
 from sessionwire.settings import KIB, MIB
 
@@ -33,7 +33,6 @@ STEP_BYTES = 32
 """The most that a step on the list of messages takes, beside its value."""
 ENVELOPE_BYTES = 640
 """An event's own keys, and the steps that wake a session."""
-VERSION_KEYS = ("version", "versions", "earlierTools")
 
 # Ids aren't secret, and `secrets` would make a system call and give up the GIL for each.
 _random = Random()

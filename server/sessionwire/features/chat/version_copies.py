@@ -10,12 +10,12 @@ from itertools import pairwise
 from sessionwire.kernel.copies import at_place
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
-from sessionwire.protocol.state import Message
+from sessionwire.protocol.state import VERSION_KEYS, Message
 
 from . import stored_versions
 from .stored_versions import Version
 from .transaction import Transaction
-from .transcript import VERSION_KEYS, Entry
+from .transcript import Entry
 
 
 def export(tx: Transaction, current: list[Entry]) -> Object:
