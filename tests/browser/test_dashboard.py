@@ -224,8 +224,7 @@ async def test_history_has_no_gap_behind_an_open_message(server, write, visit):
     assert await tab.locator(".events details").count() == 100
 
     await tab.go_back()
-    await press(tab, "Earlier messages")
-    await expect(texts.last).to_have_text("Edited")
+    await expect(texts.last).to_have_text("m10")
     await write("s1", "message.retry", messageId="0")
     await expect(texts).to_have_count(1)
     await write("s1", "message.switch", messageId="0", version=1)

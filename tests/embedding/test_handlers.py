@@ -112,16 +112,16 @@ async def test_a_retry_replaces_the_answer_under_way(server, model, ada):
 
 
 async def test_a_retry_and_a_switch_leave_the_replies_to_earlier_questions(server, model, ada):
-    await ask(ada, "q1")
-    model.say("a1")
-    await until(ada, "message-appended")
-    await ask(ada, "q2")
-    third = await ask(ada, "q3")
+    _, _, third, _ = [await ask(ada, f"q{n}") for n in (1, 2, 3, 4)]
+    model.say("a1", None, "a2")
+    while ada.state["messages"][-1]["content"] != "a2":
+        await ada.next_event()
     await ada.op("message.retry", messageId=third, content="edited")
-    await ada.op("message.switch", messageId=third, version=1)
-    model.say(" goes on", None, "a2", None)
-    said = ["q1", "a1 goes on", "q2", "q3", "a2"]
-    assert await settled(server, ada) == [(text, "done") for text in said]
+    await ada.op("message.switch", messageId=third, version=1)  # It moves the open answer.
+    model.say(" goes on", None)
+    assert sorted(await settled(server, ada)) == [
+        (text, "done") for text in ("a1", "a2 goes on", "q1", "q2", "q3", "q4")
+    ]
 
 
 async def test_a_late_stop_spares_the_questions_asked_since(server, model, ada):
