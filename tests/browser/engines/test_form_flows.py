@@ -100,3 +100,15 @@ async def test_the_documented_markup_with_bind_form(site, network):
     await one.shows("[name=name]", "Ada Lovelace")
     form = (await site.server.tab()).state["forms"]["lead"]
     assert (form["status"], form["data"]) == ("submitted", {"name": "Ada Lovelace", "seats": 1200})
+
+
+async def test_a_browser_without_light_dark_gets_the_light_colours(site):
+    older = "<script>CSS.supports = (_, value) => !value.includes('light-dark')</script>"
+    tab = await site.open(f"""{WATCH}{older}<sessionwire-form></sessionwire-form>
+    <sessionwire-chat></sessionwire-chat>
+    <script type="module">import "/v1/client/forms.js"; import "/v1/client/widget.js"</script>""")
+    for name in "form", "chat":
+        sheets = f"document.querySelector('sessionwire-{name}').shadowRoot?.adoptedStyleSheets"
+        css = await tab.until(f"{sheets}.flatMap((s) => [...s.cssRules].map((r) => r.cssText)).join()")
+        assert "var(--sw-background, #fff)" in css
+        assert "light-dark" not in css
