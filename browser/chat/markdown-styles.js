@@ -44,6 +44,8 @@ ${NUMBER_WIDTHS.join("\n")}
 [part=formula] math { font-family: "Cambria Math", "STIX Two Math", "Latin Modern Math", "Noto Sans Math", "DejaVu Math TeX Gyre", math; font-size: 1.1em; white-space: nowrap; overflow-wrap: normal; }
 [part=formula]:not(.display):has(math) { display: inline-flex; max-width: 100%; padding: .15em 1px; margin-block: -.15em; overflow: auto hidden; scrollbar-width: none; }
 [part=formula]:not(.display) > math { display: inline-flex; flex-wrap: wrap; align-items: baseline; }
+/* Firefox finds no baseline in a flex formula, and would set a fraction on top of the line. */
+@supports (-moz-appearance: none) { [part=formula]:not(.display, .copying) > math { display: inline; } }
 .display > math { min-width: max-content; }
 [part=formula].copying > math { display: none; }
 math .tml-left { text-align: left; text-align: -webkit-left; }

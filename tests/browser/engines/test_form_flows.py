@@ -109,6 +109,8 @@ async def test_a_browser_without_light_dark_gets_the_light_colours(site):
     <script type="module">import "/v1/client/forms.js"; import "/v1/client/widget.js"</script>""")
     for name in "form", "chat":
         sheets = f"document.querySelector('sessionwire-{name}').shadowRoot?.adoptedStyleSheets"
-        css = await tab.until(f"{sheets}.flatMap((s) => [...s.cssRules].map((r) => r.cssText)).join()")
+        css = await tab.until(
+            f"{sheets}.flatMap((s) => [...s.cssRules].map((r) => r.cssText)).join()"
+        )
         assert "var(--sw-background, #fff)" in css
         assert "light-dark" not in css
