@@ -45,6 +45,7 @@ def random_op(rng, state):
             ("message.resume", message),
             ("message.cancel", rng.choice([message, {}])),
             ("message.retry", message),
+            ("message.switch", message | {"version": rng.choice([1, 2])}),
             ("message.update", message | {"metadata": {"a": value()}}),
             ("message.react", message | {"value": value()}),
             ("message.remove", message),

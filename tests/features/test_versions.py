@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from harness import refused
+from harness import make_token, refused
+from harness.storage import command
 
 REFUND = {"id": "t", "type": "tool", "name": "refund", "input": {"amount": 5}, "state": "awaiting"}
 
@@ -67,6 +68,23 @@ async def test_versions_nest_and_outlast_a_restart(serve, any_store):
     await ask(ada, "q1", "q2", "a2", "b2")
     with refused("not_found", "no version 2"):
         await ada.op("message.switch", messageId="q2", version=2)
+
+
+async def test_over_http_after_a_migration_and_until_an_erase(serve, http, postgres_url):
+    server = await serve()
+    await ask(tab := await server.tab(), "q", content="rhubarb")
+    await tab.op("message.retry", messageId="q", content="edited")
+    await server.stop()
+    assert (await command("migrate", server.store, postgres_url)).exit_code == 0
+    for store in (postgres_url, server.store):
+        server = await serve(store)
+        client = http(server.url, make_token())
+        page = await client.get("/v1/sessions/s1/queries/version?messageId=q&version=1")
+        assert page.json()["messages"][0]["content"] == "rhubarb"
+        switch = {"op": "message.switch", "args": {"messageId": "q", "version": 1}}
+        assert (await client.post("/v1/sessions/s1/ops", json=switch)).json()["seq"] == 3
+    await server.wire.erase("s1")
+    assert b"edited" not in server.stored_bytes()
 
 
 async def test_answers_to_earlier_questions_stay_and_go_on(tab, ada):
