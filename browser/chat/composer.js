@@ -1,31 +1,32 @@
 import { h, isSendKey, show } from "../elements/dom.js";
 import { Attachments } from "./attachments.js";
 import { iconButton } from "./buttons.js";
-import { storedValue } from "./stored-value.js";
+import { describeFile } from "./draft.js";
+import { waitingOps } from "./waiting.js";
 
-/** @import { Part } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
 
-/** @typedef {{send(text: string, parts: Part[]): void, stop(): void, typed(text: string): void}} Actions */
+/** @typedef {{sent(): void, typed(text: string): void}} Listener */
 
-/** The message input. Its draft is kept per tab and subject, and survives a reload. */
+/** The message input, which shows the conversation's draft. */
 export class Composer {
   #attachments;
-  #draft;
   #input;
   #send;
   #stop;
-  #actions;
+  #context;
+  #listener;
+  #stops;
 
   /**
    * @param {Context} context
-   * @param {Actions} actions
+   * @param {Listener} listener
    */
-  constructor(context, actions) {
-    const { say, wire, session, upload, writesAs } = context;
-    this.#actions = actions;
-    this.#draft = storedValue("sessionStorage", wire, "draft", session.id, writesAs);
-    this.#attachments = new Attachments(context, () => this.#changed());
+  constructor(context, listener) {
+    const { say, draft, upload, announce } = context;
+    this.#context = context;
+    this.#listener = listener;
+    this.#attachments = new Attachments(context);
     this.#input = h("textarea", {
       part: "input",
       rows: "1",
@@ -34,8 +35,8 @@ export class Composer {
       "aria-label": say("input"),
       placeholder: say("placeholder"),
       input: () => {
-        this.#changed();
-        actions.typed(this.#input.value);
+        draft.set(this.#input.value);
+        listener.typed(this.#input.value);
       },
       keydown: (event) => {
         if (!isSendKey(event)) return;
@@ -44,43 +45,41 @@ export class Composer {
       },
     });
     this.#send = iconButton("send", say("send"), () => this.#submit(), "send");
-    this.#send.disabled = true;
-    this.#stop = iconButton("stop", say("stop"), () => actions.stop(), "stop");
+    this.#stop = iconButton("stop", say("stop"), () => this.#requestStop(), "stop");
     const box = h("div", { class: "box" }, this.#input, this.#stop, this.#send);
     this.element = h("div", { part: "composer" }, this.#attachments.element, box);
-    if (upload) box.prepend(...this.#acceptFiles(say("attach")));
+    if (upload) box.prepend(...this.#acceptFiles(say("attach"), upload));
+    this.#input.value = draft.text;
+    this.#stops = [
+      draft.events.on("change", () => {
+        if (this.#input.value !== draft.text) this.#input.value = draft.text;
+        this.#draw();
+      }),
+      draft.events.on("uploadFailed", (file) => announce(describeFile(file, say))),
+    ];
   }
 
-  /** Call it once the subject is known. What was typed before then comes after the draft. */
-  restoreDraft() {
-    const { text, parts } = this.#draft.read() ?? {};
-    if (typeof text === "string") this.#input.setRangeText(text, 0, 0, "preserve");
-    if (Array.isArray(parts)) for (const part of parts) this.#attachments.restore(part);
-    this.#changed();
+  /** @param {boolean} isStoppable */
+  update(isStoppable) {
+    if (!isStoppable && this.#stop.matches(":focus")) this.focus();
+    show(this.#stop, isStoppable);
+    this.#draw();
   }
 
-  clear() {
-    this.#input.value = "";
-    this.#attachments.clear();
-    this.#changed();
-  }
-
-  /** @param {boolean} stoppable */
-  offerStop(stoppable) {
-    if (!stoppable && this.#stop.matches(":focus")) this.focus();
-    show(this.#stop, stoppable);
+  dispose() {
+    for (const stop of this.#stops) stop();
   }
 
   focus() {
     this.#input.focus({ preventScroll: true });
   }
 
-  /** @param {string} label */
-  #acceptFiles(label) {
+  /** @type {(label: string, upload: NonNullable<Context["upload"]>) => HTMLElement[]} */
+  #acceptFiles(label, upload) {
     /** @type {(files: FileList | null | undefined, event?: Event) => void} */
     const take = (files, event) => {
       if (files?.length) event?.preventDefault();
-      for (const file of files ?? []) this.#attachments.upload(file);
+      for (const file of files ?? []) this.#context.draft.attach(file, upload);
     };
     const picker = h("input", { type: "file", multiple: true, hidden: true });
     picker.addEventListener("change", () => {
@@ -98,18 +97,30 @@ export class Composer {
     return [picker, iconButton("attach", label, () => picker.click(), "attach")];
   }
 
-  #changed() {
-    const text = this.#input.value;
-    const { parts, uploading } = this.#attachments;
-    this.#send.disabled = uploading || !(text.trim() || parts.length);
-    this.#draft.write(text || parts.length ? { text, parts } : undefined);
+  #draw() {
+    const { session, wire, draft } = this.#context;
+    const { text, files } = draft;
+    const isWritable = !session.error && wire.role !== "viewer";
+    this.#input.readOnly = !isWritable;
+    this.#send.disabled = !isWritable || !(text.trim() || files.some((f) => f.part || f.upload));
+    this.#attachments.update();
+    show(this.element, isWritable || text); // What can't be sent can still be copied.
   }
 
   #submit() {
     if (this.#send.disabled) return;
-    this.#actions.send(this.#input.value.trim().toWellFormed(), this.#attachments.parts);
-    this.clear();
+    this.#context.draft.set(this.#input.value); // An extension may have changed it with no event.
+    this.#context.unsent.sendDraft();
     this.focus();
-    this.#actions.typed("");
+    this.#listener.sent();
+    this.#listener.typed("");
+  }
+
+  #requestStop() {
+    const { session, act } = this.#context;
+    const isRepeated = waitingOps(session).some(
+      ({ op, args }) => op === "message.cancel" && args.seen === session.seq,
+    );
+    if (!isRepeated) act("message.cancel", {});
   }
 }

@@ -1,24 +1,8 @@
 /**
- * Stores a file, and says where it is.
- * @typedef {{url: string, mediaType?: string, filename?: string, size?: number}} Uploaded
- * @typedef {(file: File) => Uploaded | Promise<Uploaded>} Upload
- */
-
-/**
- * What the element was given.
- * @typedef {object} Setup
- * @property {import("../core/wire.js").Wire} wire
- * @property {import("./texts.js").Say} say
- * @property {"user" | "assistant"} writesAs
- * @property {string | null} remoteImages The attribute.
- * @property {Upload} [upload]
- * @property {(text: string) => void} announce Tells a screen reader.
- */
-
-/**
- * What the views of one conversation share.
- * @typedef {Setup & {
+ * What the views of one conversation share. `act` sends an op that applies only to what is on show.
+ * @typedef {import("./setup.js").Setup & import("./writing.js").Writing & {
  *   session: import("../core/session.js").Session,
+ *   act: (op: string, args: import("../core/types.js").Data) => Promise<unknown>,
  *   showError: (error: Error) => void,
  *   focusInput: () => void,
  * }} Context

@@ -1,40 +1,46 @@
+import { connectionOfWire } from "../core/wire.js";
 import { arrange, h, setText, show, textButton } from "../elements/dom.js";
+import { plainText } from "./markdown.js";
 
-/** @import { Summary } from "../core/types.js" */
-/** @import { Setup } from "./context.js" */
+/** @import { Setup } from "./setup.js" */
+/** @import { Summaries } from "./summaries.js" */
 
-const PAGE = 30;
+/** @typedef {{title?: string, preview?: string, at: number, unread?: number}} Entry */
 
-/** The subject's conversations, most recent first, kept up to date until disposed. */
+const PREVIEW_LENGTH = 200;
+
+/** The subject's conversations, most recent first, with those that have only unsent text. */
 export class ConversationList {
-  /** @type {Map<string, {summary: Summary, item: HTMLElement, title: Node, time: Node}>} */
-  #entries = new Map();
-  /** @type {string | undefined} */
-  #cursor;
+  /** @type {Map<string, ReturnType<typeof listItem>>} */
+  #items = new Map();
   #list = h("ul");
   #note = h("p", { role: "status" });
   #more;
   #setup;
+  #summaries;
   #options;
   #stops;
 
   /**
    * @param {Setup} setup
-   * @param {{prefix: string, current?: string, choose(id: string): void}} options
+   * @param {Summaries} summaries
+   * @param {{current?: string, choose(id: string): void}} options
    */
-  constructor(setup, options) {
-    const { wire, say } = setup;
+  constructor(setup, summaries, options) {
+    const { say, storage } = setup;
     this.#setup = setup;
+    this.#summaries = summaries;
     this.#options = options;
-    this.#more = textButton(say("moreConversations"), () => this.#load(this.#cursor));
-    this.#more.hidden = true;
+    this.#more = textButton(say("moreConversations"), () => summaries.loadMore());
     const attributes = { part: "conversations", role: "group", "aria-label": say("conversations") };
     this.element = h("div", attributes, this.#list, this.#note, this.#more);
+    const draw = () => this.#draw();
     this.#stops = [
-      wire.watch(options.prefix, (summary) => this.#merge([summary])),
-      wire.on("status", () => this.#load()),
+      summaries.events.on("change", draw),
+      storage.events.on("change", draw),
+      storage.events.on("load", draw),
     ];
-    this.#load();
+    draw();
   }
 
   dispose() {
@@ -42,52 +48,68 @@ export class ConversationList {
     this.element.remove();
   }
 
-  /** @param {string} [cursor] */
-  async #load(cursor) {
-    const { wire, say } = this.#setup;
-    if (wire.status === "offline") setText(this.#note, say("offline"));
-    if (wire.status !== "online") return;
-    try {
-      const page = await wire.sessions({ prefix: this.#options.prefix, cursor, limit: PAGE });
-      this.#cursor = page.cursor ?? undefined;
-      show(this.#more, page.cursor);
-      this.#merge(page.sessions);
-    } catch (error) {
-      setText(this.#note, say("refused", { reason: /** @type {Error} */ (error).message }));
+  #entries() {
+    const { say, storage, wire, writesAs } = this.#setup;
+    /** @type {Map<string, Entry>} */
+    const entries = new Map();
+    for (const { session, title, at, unread, lastMessage: last } of this.#summaries.all.values()) {
+      const text = last?.type === "assistant" ? plainText(last.text) : last?.text;
+      const isOwn = last?.type === writesAs && last.by === wire.sub;
+      entries.set(session, { title, at, unread, preview: isOwn ? `${say("you")}: ${text}` : text });
     }
-  }
-
-  /** @param {Summary[]} summaries */
-  #merge(summaries) {
-    const { say } = this.#setup;
-    const dates = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
-    for (const summary of summaries) {
-      const entry = this.#entries.get(summary.session) ?? this.#entry(summary);
-      if (summary.seq < entry.summary.seq) continue;
-      if (!summary.messageCount) {
-        this.#entries.delete(summary.session);
-        continue;
-      }
-      this.#entries.set(summary.session, { ...entry, summary });
-      setText(entry.title, summary.title || say("untitled"));
-      setText(entry.time, dates.format(summary.at));
-    }
-    const entries = [...this.#entries.values()].sort((a, b) => b.summary.at - a.summary.at);
-    const items = entries.map(({ item }) => item);
-    arrange(this.#list, items);
-    setText(this.#note, entries.length ? "" : say("noConversations"));
-  }
-
-  /** @param {Summary} summary */
-  #entry(summary) {
-    const { current, choose } = this.#options;
-    const [title, time] = [h("span", { dir: "auto" }), h("small")];
-    const attributes = {
-      type: "button",
-      part: "conversation",
-      "aria-current": String(summary.session === current),
-      click: () => choose(summary.session),
+    /** @type {(session: string, kind: "listSending" | "listDraft" | "listNotSent", text?: string, at?: number) => void} */
+    const note = (session, kind, text = "", at = 0) => {
+      if (!this.#summaries.includes(session)) return;
+      const preview = say(kind, { text: text.slice(0, PREVIEW_LENGTH) });
+      entries.set(session, { at, ...entries.get(session), preview });
     };
-    return { summary, title, time, item: h("li", {}, h("button", attributes, title, time)) };
+    for (const { message, queuedAt } of connectionOfWire(wire).outbox.waiting()) {
+      const { session, op, args } = message;
+      if (op === "message.add" && args.type === writesAs)
+        note(session, "listSending", args.content, queuedAt);
+    }
+    for (const [name, value] of ["draft/", "edit/", "unsent/"].flatMap((k) => storage.under(k))) {
+      const [kind, session, type] = name.split("/");
+      const text = value.text || value.args?.content || value.files?.[0]?.name;
+      if (type === writesAs)
+        note(session, kind === "unsent" ? "listNotSent" : "listDraft", text, value.at);
+    }
+    return [...entries].sort(([, a], [, b]) => b.at - a.at);
   }
+
+  #draw() {
+    const { say, wire } = this.#setup;
+    const { current, choose } = this.#options;
+    const { cursor, error, isLoaded } = this.#summaries;
+    const dates = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
+    const elements = this.#entries().map(([id, { title, preview = "", at, unread = 0 }]) => {
+      const item = this.#items.get(id) ?? listItem(id === current, () => choose(id));
+      this.#items.set(id, item);
+      setText(item.title, title || say("untitled"));
+      setText(item.preview, preview);
+      setText(item.time, at ? dates.format(at) : "");
+      setText(item.count, String(unread));
+      item.count.setAttribute("aria-label", say("unread", { count: unread }));
+      if (unread) item.title.after(item.count);
+      else item.count.remove();
+      return item.element;
+    });
+    arrange(this.#list, elements);
+    show(this.#more, cursor && wire.status === "online");
+    const note =
+      (wire.status === "offline" && say("offline")) ||
+      (error && say("refused", { reason: error.message })) ||
+      (isLoaded && !elements.length && say("noConversations"));
+    setText(this.#note, note || "");
+  }
+}
+
+/** @type {(isCurrent: boolean, click: () => void) => Record<"element" | "title" | "preview" | "time" | "count", HTMLElement>} */
+function listItem(isCurrent, click) {
+  const title = h("span", { dir: "auto" });
+  const preview = h("span", { part: "last-message", dir: "auto" });
+  const [time, count] = [h("small"), h("b", { part: "count", role: "img" })];
+  const attributes = { type: "button", part: "conversation", "aria-current": String(isCurrent) };
+  const element = h("li", {}, h("button", { ...attributes, click }, title, preview, time));
+  return { element, title, preview, time, count };
 }

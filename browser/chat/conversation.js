@@ -1,73 +1,82 @@
-import { h, show } from "../elements/dom.js";
+import { h } from "../elements/dom.js";
 import { Composer } from "./composer.js";
 import { Log } from "./log.js";
 import { plainText } from "./markdown.js";
 import { Notice } from "./notice.js";
-import { RefusedMessages } from "./refused-messages.js";
-import { authorOf, isFromOperator, isOpen, Transcript, textOf } from "./transcript.js";
+import { ReadMarker } from "./read-marker.js";
+import { messageRows, unsentRows } from "./rows.js";
+import { authorOf, isOpen, Transcript, textOf } from "./transcript.js";
 import { TypingIndicator } from "./typing-indicator.js";
+import { writingOf } from "./writing.js";
 
 /** @import { Session } from "../core/session.js" */
-/** @import { Message, Refusal, SessionEvent } from "../core/types.js" */
-/** @import { Context, Setup } from "./context.js" */
-/** @import { Row } from "./message.js" */
+/** @import { SessionEvent } from "../core/types.js" */
+/** @import { Context } from "./context.js" */
+/** @import { Setup } from "./setup.js" */
+/** @import { Row } from "./rows.js" */
 
 /** The view of one session: its messages, its notice and its composer. */
 export class Conversation {
-  #identified = false;
   #disposed = false;
+  #isCovered = true;
+  /** @type {Row[]} The messages that were on their way when the session last worked. */
+  #pending = [];
   #context;
   #transcript;
-  #refusedMessages;
   #typingIndicator;
   #notice;
   #log;
   #composer;
+  #readMarker;
   #stops;
 
   /**
    * @param {Setup} setup
    * @param {Session} session
+   * @param {(seq: number) => void} markedRead
    */
-  constructor(setup, session) {
-    const { wire, say, writesAs } = setup;
+  constructor(setup, session, markedRead) {
+    const { wire, say, storage } = setup;
     const draw = () => this.#draw();
     /** @type {Context} */
     const context = {
       ...setup,
+      ...writingOf(setup, session),
       session,
+      act: (op, args) => {
+        this.#notice.dismiss();
+        return session.op(op, { ...args, seen: session.seq });
+      },
       showError: (error) => this.#notice.flash(say("refused", { reason: error.message })),
       focusInput: () => this.focus(),
     };
     this.#context = context;
     this.#transcript = new Transcript(session);
-    this.#refusedMessages = new RefusedMessages(context, draw);
     this.#typingIndicator = new TypingIndicator(context, draw);
     this.#notice = new Notice(context);
     const loadOlder = () => this.#transcript.loadOlder().then(draw);
-    this.#log = new Log(context, loadOlder, this.#typingIndicator.element);
+    this.#log = new Log(context, { loadOlder, changed: draw }, this.#typingIndicator.element);
     this.#composer = new Composer(context, {
-      send: (text, parts) => {
-        session.addMessage(writesAs, text, {
-          parts: parts.length ? parts : undefined,
-          metadata: writesAs === "assistant" ? { operator: true } : undefined,
-        });
+      sent: () => {
+        this.#notice.dismiss();
         this.#log.followEnd();
       },
-      stop: () => session.stop(),
       typed: (text) => this.#typingIndicator.setTyping(text !== ""),
     });
     const views = [this.#log, this.#notice, this.#composer];
     this.element = h("div", { class: "conversation" }, ...views.map((view) => view.element));
+    this.#readMarker = new ReadMarker(session, this.#log.element, markedRead);
     this.#stops = [
       session.on("*", (event) => this.#follow(event)),
       session.on("ready", ({ resumed }) => resumed || this.#transcript.reset()),
-      session.on("refused", (refusal) => this.#refused(refusal)),
       session.on("presence", draw),
       wire.on("status", draw),
       wire.on("error", ({ code }) => code === "storage" && this.#notice.flash(say("noStorage"))),
+      storage.events.on("load", () => this.#restore()),
+      storage.events.on("change", (name) => this.#onStored(name)),
       session.subscribe(draw),
     ];
+    this.#restore();
   }
 
   get session() {
@@ -78,12 +87,34 @@ export class Conversation {
     this.#composer.focus();
   }
 
+  /** @param {boolean} isCovered The panel is closed, or shows the list. */
+  setCovered(isCovered) {
+    this.#isCovered = isCovered;
+    this.#draw();
+  }
+
   dispose() {
     this.#disposed = true;
     for (const stop of this.#stops) stop();
-    this.#typingIndicator.dispose();
-    this.#log.dispose();
+    for (const part of [this.#typingIndicator, this.#log, this.#composer, this.#readMarker])
+      part.dispose();
     this.element.remove();
+  }
+
+  #restore() {
+    this.#context.draft.restore();
+    this.#context.edits.restore();
+    this.#draw();
+  }
+
+  /** @param {string} name */
+  #onStored(name) {
+    const [kind, session] = name.split("/");
+    if (kind === "draft" || session !== this.session.id) return;
+    const { storage, announce } = this.#context;
+    const row = unsentRows(this.#context).find(({ unsent }) => unsent === storage.get(name));
+    if (row?.note) announce(row.note);
+    this.#draw();
   }
 
   /** @param {SessionEvent} event */
@@ -104,60 +135,19 @@ export class Conversation {
     }
   }
 
-  /** @param {Refusal} refusal */
-  #refused(refusal) {
-    const { op, args, error } = refusal;
-    if (error.code === "closed" || !op.startsWith("message.")) return;
-    const own = op === "message.add" && args.messageId && args.type === this.#context.writesAs;
-    if (own) this.#refusedMessages.add(refusal);
-    else this.#context.showError(error);
-  }
-
   #draw() {
     if (this.#disposed) return;
-    const { session, wire } = this.#context;
-    if (wire.sub && !this.#identified) {
-      this.#identified = true;
-      this.#composer.restoreDraft();
-      this.#refusedMessages.restore();
-    }
-    if (session.error?.code === "gone") {
-      this.#composer.clear();
-      this.#refusedMessages.clear();
-    }
-    const writable = !session.error && wire.role !== "viewer";
-    const messages = this.#transcript.messages();
-    const failed = this.#refusedMessages.rows.filter(
-      ({ message }) => !this.#transcript.has(message.id),
-    );
-    const rows = writable
-      ? [...this.#withActions(messages), ...failed]
-      : messages.map((message) => ({ message }));
+    const { session, storage, say } = this.#context;
+    const { isStoppable, isStopped } = this.#typingIndicator.update();
+    const rows = messageRows(this.#context, this.#transcript.messages(), isStopped);
+    if (!session.error) this.#pending = rows.filter(({ message }) => message.pending);
+    // A refused token closes the connection, whose ops stay stored for the next page.
+    const held = session.error?.code === "unauthorized" && !storage.isClosed ? this.#pending : [];
+    rows.push(...held.map(({ message }) => ({ message, note: say("notSentYet") })));
+    rows.push(...unsentRows(this.#context));
     this.#log.update(rows, this.#transcript.hasOlder && !session.error);
-    this.#composer.offerStop(this.#typingIndicator.update());
+    this.#composer.update(isStoppable);
     this.#notice.update();
-    show(this.#composer.element, writable);
-  }
-
-  /** @type {(messages: Message[]) => Row[]} Archived messages can't be retried. */
-  #withActions(messages) {
-    const { session, wire, writesAs } = this.#context;
-    const { state } = session;
-    const own = state.messages.filter(({ type, by }) => type === writesAs && by === wire.sub);
-    const editable = new Set(own);
-    const answer = state.messages.findLast(({ type }) => type === "assistant" || type === "user");
-    const asked = state.messages.findLast(({ type }) => type === "user");
-    const regenerates =
-      answer &&
-      answer !== asked &&
-      !isFromOperator(answer) &&
-      !state.metadata.assignee &&
-      (answer.replyTo ?? asked?.id) === asked?.id &&
-      own.some((message) => message === asked);
-    return messages.map((message) => ({
-      message,
-      editable: editable.has(message),
-      question: regenerates && message === answer ? asked?.id : undefined,
-    }));
+    this.#readMarker.update(!this.#isCovered && this.#log.isAtEnd);
   }
 }

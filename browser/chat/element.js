@@ -1,12 +1,14 @@
 import { BaseElement, styledShadowRoot, upgradeProperties } from "../elements/dom.js";
+import { keepTypedKeys } from "../elements/keys.js";
 import { acquireWire } from "../elements/shared-wire.js";
+import { storageOf } from "./chat-storage.js";
 import { Panel } from "./panel.js";
 import { STYLES } from "./styles.js";
 import { translator } from "./texts.js";
 
 /** @import { Token } from "../core/socket.js" */
 /** @import { Wire } from "../core/wire.js" */
-/** @import { Upload } from "./context.js" */
+/** @import { Upload } from "./setup.js" */
 /** @import { Texts } from "./texts.js" */
 
 /** `<sessionwire-chat>`. */
@@ -25,6 +27,7 @@ export class SessionwireChat extends BaseElement {
   /** What the panel was built from. Frameworks set equal values again on every render. */
   #built = /** @type {unknown[]} */ ([]);
   #buildScheduled = false;
+  #releaseKeys = () => {};
   #root = styledShadowRoot(this, STYLES);
 
   constructor() {
@@ -91,10 +94,12 @@ export class SessionwireChat extends BaseElement {
   }
 
   connectedCallback() {
+    this.#releaseKeys = keepTypedKeys(this.#root);
     this.#update({});
   }
 
   disconnectedCallback() {
+    this.#releaseKeys();
     this.#update({});
   }
 
@@ -127,9 +132,11 @@ export class SessionwireChat extends BaseElement {
     this.#panel = this.#shared = undefined;
     if (!this.isConnected) return;
     if (!given) this.#shared = acquireWire(this, this.token);
+    const wire = /** @type {Wire} */ (this.wire);
     this.#panel = new Panel(
       {
-        wire: /** @type {Wire} */ (this.wire),
+        wire,
+        storage: storageOf(wire),
         say: translator(texts),
         upload: upload && ((file) => (this.upload ?? upload)(file)),
         writesAs: this.getAttribute("as")?.toLowerCase() === "operator" ? "assistant" : "user",

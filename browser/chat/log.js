@@ -1,12 +1,15 @@
 import { arrange, h, show, textButton } from "../elements/dom.js";
 import { iconButton } from "./buttons.js";
 import { MessageView } from "./message.js";
+import { moveByArrow } from "./tab-stops.js";
 
 /** @import { Context } from "./context.js" */
-/** @import { Row } from "./message.js" */
+/** @import { Row } from "./rows.js" */
 
 const AT_END_PX = 8;
 const NEAR_START_PX = 300;
+/** Tab always reaches the latest two questions and their answers. */
+const CURRENT_MESSAGES = 4;
 
 /** The scrolling list. It stays at the end until the reader scrolls up. */
 export class Log {
@@ -20,7 +23,9 @@ export class Log {
   #loading = false;
   #resizes = new ResizeObserver(() => this.#scrollIfFollowing());
   #context;
-  #loadOlder;
+  /** @type {Element | null} */
+  #focused = null;
+  #listener;
   #older;
   #empty;
   #latest;
@@ -28,13 +33,13 @@ export class Log {
 
   /**
    * @param {Context} context
-   * @param {() => Promise<void>} loadOlder
+   * @param {{loadOlder(): Promise<void>, changed(): void}} listener
    * @param {HTMLElement} last What comes after the messages.
    */
-  constructor(context, loadOlder, last) {
+  constructor(context, listener, last) {
     const { say } = context;
     this.#context = context;
-    this.#loadOlder = loadOlder;
+    this.#listener = listener;
     this.#older = textButton(say("older"), () => this.#showOlder(), "older");
     this.#empty = h("div", { part: "empty" }, h("slot", { name: "empty" }, say("empty")));
     this.#latest = iconButton("down", say("latest"), () => this.#jump(), "latest");
@@ -43,14 +48,25 @@ export class Log {
     // Not live, or every token would be read out. Finished answers are announced instead.
     const role = { role: "log", "aria-live": "off", "aria-label": say("messages"), tabindex: "0" };
     this.#scroller = h("div", { part: "log", ...role, scroll: () => this.#scrolled() }, content);
+    this.#scroller.setAttribute("aria-description", say("messagesHint"));
+    this.#scroller.addEventListener("keydown", (e) => moveByArrow(e, this.#scroller, this.#shown));
+    this.#scroller.addEventListener("focusin", ({ target }) => {
+      this.#focused =
+        this.#shown.find((each) => each.contains(/** @type {Node} */ (target))) ?? null;
+      queueMicrotask(listener.changed); // Drawing can itself move the focus.
+    });
     this.element = h("div", { class: "log" }, this.#scroller, this.#latest);
     this.#resizes.observe(content);
     this.#resizes.observe(this.#scroller);
   }
 
+  get isAtEnd() {
+    return this.#following;
+  }
+
   /** @type {(rows: Row[], hasOlder: boolean) => void} */
   update(rows, hasOlder) {
-    const elements = rows.map((row) => {
+    const elements = rows.map((row, index) => {
       const { id, type } = row.message;
       const key = `${type} ${id}`;
       let view = this.#views.get(key);
@@ -58,7 +74,7 @@ export class Log {
         view = new MessageView(row.message, this.#context);
         this.#views.set(key, view);
       }
-      view.update(row);
+      view.update(row, view.element === this.#focused || index >= rows.length - CURRENT_MESSAGES);
       return view.element;
     });
     const shown = this.#shown;
@@ -80,6 +96,7 @@ export class Log {
   followEnd() {
     this.#following = true;
     this.#scrollIfFollowing();
+    this.#listener.changed();
   }
 
   dispose() {
@@ -101,17 +118,19 @@ export class Log {
 
   #scrolled() {
     const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
+    const wasFollowing = this.#following;
     if (scrollHeight - scrollTop - clientHeight < AT_END_PX) this.#following = true;
     else if (scrollTop < this.#lastTop) this.#following = false;
     this.#lastTop = scrollTop;
     show(this.#latest, !this.#following);
+    if (this.#following !== wasFollowing) this.#listener.changed();
     if (!this.#following && scrollTop < NEAR_START_PX) this.#showOlder();
   }
 
   async #showOlder() {
     if (this.#loading || this.#older.hidden) return;
     this.#loading = true;
-    await this.#loadOlder().catch(this.#context.showError);
+    await this.#listener.loadOlder().catch(this.#context.showError);
     this.#loading = false;
   }
 

@@ -1,22 +1,18 @@
-import { arrange, h, isComposing, isSendKey, setText, show, textButton } from "../elements/dom.js";
+import { arrange, h, setText, show, textButton } from "../elements/dom.js";
 import { copyButton, iconButton } from "./buttons.js";
 import { ComponentView } from "./components.js";
+import { Editor } from "./editor.js";
 import { PART_VIEWS } from "./parts.js";
+import { setTabbable } from "./tab-stops.js";
 import { TEXTS } from "./texts.js";
 import { authorOf, isFromOperator, isOpen, textOf } from "./transcript.js";
+import { earlierTools, VersionPicker } from "./versions.js";
+import { isChangingVersion } from "./waiting.js";
 
 /** @import { Message } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
 /** @import { PartView } from "./parts.js" */
-
-/**
- * A message, and what may be done with it now.
- * @typedef {object} Row
- * @property {Message} message
- * @property {boolean} [editable]
- * @property {string} [question] The id of the message to retry, to regenerate this one.
- * @property {{reason: string, retry(): void, discard(): void}} [failure]
- */
+/** @import { Row } from "./rows.js" */
 
 export class MessageView {
   #author = h("span", { class: "unseen" });
@@ -29,8 +25,15 @@ export class MessageView {
   #buttons = new Map();
   /** @type {ComponentView | undefined} */
   #component;
+  /** @type {Editor | undefined} */
+  #editor;
+  /** @type {VersionPicker | undefined} */
+  #versions;
+  /** @type {HTMLElement | undefined} */
+  #earlierTools;
   /** @type {Row | undefined} */
   #row;
+  #isTabbable = true;
   #context;
 
   /**
@@ -40,27 +43,48 @@ export class MessageView {
   constructor({ type }, context) {
     this.#context = context;
     const part = `message ${type}${type === context.writesAs ? " own" : ""}`;
-    this.element = h("div", { part }, this.#author, this.#body, this.#footer);
+    this.element = h("div", { part, tabindex: "-1" });
   }
 
-  /** @param {Row} row */
-  update(row) {
+  /** @type {(row: Row, isCurrent: boolean) => void} Tab skips a message that isn't current. */
+  update(row, isCurrent) {
     const old = this.#row;
-    const { message, editable, question, failure } = row;
-    const sameActions = old?.editable === editable && old?.question === question;
-    if (old?.message === message && old.failure === failure && sameActions) return;
+    const { message, waiting, unsent } = row;
+    const edit = row.isEditable ? this.#context.edits.open.get(message.id) : undefined;
+    const needsAction = edit || unsent || isOpen(message) || message.content?.type === "form";
+    const isTabbable = isCurrent || Boolean(needsAction);
+    if (old && isSame(old, row) && !edit && !this.#editor && isTabbable === this.#isTabbable)
+      return;
     this.#row = row;
-    if (old?.message !== message) {
+    if (old?.message !== message || old.waiting !== waiting || old.isWritable !== row.isWritable) {
       this.#drawAuthor(message);
       this.#drawBody(message);
     }
-    this.element.dataset.status = failure ? "unsent" : message.pending ? "pending" : message.status;
-    setText(this.#status, this.#statusOf(row));
-    arrange(this.#footer, [this.#status, ...this.#actions(row)]);
+    if (old?.message.earlierTools !== message.earlierTools)
+      this.#earlierTools = message.earlierTools && earlierTools(message, this.#context);
+    const isUploading = this.#context.unsent.waitingForUploads.has(message.id);
+    const isPending = message.pending || isUploading;
+    this.element.dataset.status = isPending ? "pending" : unsent ? "unsent" : message.status;
+    setText(this.#status, row.note ?? this.#statusOf(row));
+
+    const wasEditing = !edit && this.#editor?.element.matches(":focus-within");
+    this.#editor = edit && (this.#editor ?? new Editor(message, this.#context));
+    if (edit) this.#editor?.update(message, edit);
+    show(this.#body, !edit || edit.original !== message.content);
+    show(this.#footer, !edit);
+    const actions = unsent ? this.#unsentActions(row, isUploading) : this.#actions(row);
+    arrange(this.#footer, [this.#status, ...actions]);
+    const below = [this.#editor?.element, this.#versions?.preview, this.#earlierTools];
+    const shown = below.filter((node) => node !== undefined);
+    arrange(this.element, [this.#author, this.#body, this.#footer, ...shown]);
+    if (!isTabbable || !this.#isTabbable) setTabbable(this.element, isTabbable);
+    this.#isTabbable = isTabbable;
+    if (wasEditing) this.#buttons.get("edit")?.focus();
   }
 
   dispose() {
     this.#component?.dispose();
+    this.#versions?.dispose();
   }
 
   /** @param {Message} message Only an operator's name is visible. Others are for screen readers. */
@@ -100,10 +124,12 @@ export class MessageView {
   }
 
   /** @param {Row} row */
-  #statusOf({ message: { status, pending, editedAt, metadata }, failure }) {
+  #statusOf({ message: { status, pending, editedAt, metadata }, waiting }) {
     const { say } = this.#context;
-    if (failure) return say("notSent", failure);
-    if (pending) return say("sending");
+    if (pending || waiting?.op === "message.react") return say("sending");
+    if (waiting?.op === "message.switch") return say("switching");
+    if (waiting?.args.content) return say("saving");
+    if (waiting?.op === "message.retry") return say("regenerating");
     // The server's general line gives way to the page's own, which may be translated.
     const error = status === "failed" && metadata?.error;
     if (error && typeof error === "string" && error !== TEXTS.failed) return error;
@@ -112,88 +138,87 @@ export class MessageView {
     return editedAt ? say("edited") : "";
   }
 
+  /** @type {(key: string, make: () => HTMLButtonElement) => HTMLButtonElement} It keeps its focus. */
+  #button(key, make) {
+    const button = this.#buttons.get(key) ?? make();
+    this.#buttons.set(key, button);
+    return button;
+  }
+
+  /** @type {(row: Row, isUploading: boolean) => HTMLElement[]} */
+  #unsentActions({ isWritable, message }, isUploading) {
+    const { say, unsent, focusInput } = this.#context;
+    const mayRetry = Boolean(message.content || message.parts);
+    /** @type {("retry" | "edit" | "discard")[]} */
+    const verbs = isWritable && !isUploading ? ["edit", "discard"] : ["discard"];
+    if (mayRetry && verbs.length > 1) verbs.unshift("retry");
+    return verbs.map((verb) => {
+      const click = () => {
+        if (this.#row?.unsent) unsent[verb](this.#row.unsent);
+        focusInput();
+      };
+      return this.#button(`unsent ${verb}`, () => textButton(say(verb), click));
+    });
+  }
+
   /** @param {Row} row */
-  #actions({ message, editable, question, failure }) {
-    const { say, session, wire, writesAs, focusInput } = this.#context;
-    /** @type {HTMLButtonElement[]} */
+  #actions(row) {
+    const { say, session, edits, act, writesAs, focusInput } = this.#context;
+    const { message, isEditable, question } = row;
+    const current = () => this.#row?.message ?? message;
+    /** @type {HTMLElement[]} */
     const actions = [];
-    /** @type {(key: string, make: () => HTMLButtonElement) => HTMLButtonElement} */
-    const offer = (key, make) => {
-      const button = this.#buttons.get(key) ?? make();
-      this.#buttons.set(key, button);
-      actions.push(button);
-      return button;
-    };
-    if (failure) {
-      offer("retry", () => textButton(say("retry"), () => this.#row?.failure?.retry()));
-      offer("discard", () => textButton(say("discard"), () => this.#row?.failure?.discard()));
-    }
     const spoken = message.type === "user" || message.type === "assistant";
-    if (!spoken || failure || message.pending || isOpen(message)) return actions;
+    if (!spoken || message.pending || isOpen(message)) return actions;
+    if (message.versions) {
+      this.#versions ??= new VersionPicker(message, this.#context, (each) => this.#readOnly(each));
+      this.#versions.update(message, Boolean(row.maySwitch));
+      actions.push(this.#versions.element);
+    }
     if (textOf(message)) {
-      const text = () => textOf(this.#row?.message ?? message);
-      offer("copy", () => copyButton(say("copy"), text, this.#context));
+      const text = () => textOf(current());
+      actions.push(this.#button("copy", () => copyButton(say("copy"), text, this.#context)));
     }
-    if (editable) offer("edit", () => iconButton("edit", say("edit"), () => this.#edit()));
-    if (message.type === "assistant" && writesAs === "user" && wire.role !== "viewer") {
-      for (const [name, value] of /** @type {const} */ ([
-        ["good", "up"],
-        ["bad", "down"],
-      ])) {
-        const react = () => session.react(message.id, thumb.ariaPressed === "true" ? null : value);
-        const thumb = offer(name, () => iconButton(name, say(name), react));
-        thumb.ariaPressed = String(message.reactions?.[wire.sub ?? ""] === value);
-      }
+    if (isEditable) {
+      const edit = () => {
+        edits.type(current());
+        this.#editor?.focus();
+      };
+      actions.push(this.#button("edit", () => iconButton("edit", say("edit"), edit)));
     }
+    if (message.type === "assistant" && writesAs === "user" && row.isWritable)
+      actions.push(this.#thumb(row, "good", "up"), this.#thumb(row, "bad", "down"));
     if (question) {
       const regenerate = () => {
         focusInput();
-        session.retryMessage(question);
+        if (!isChangingVersion(session)) act("message.retry", { messageId: question });
       };
-      offer(`regenerate ${question}`, () =>
-        iconButton("regenerate", say("regenerate"), regenerate),
-      );
+      const make = () => iconButton("regenerate", say("regenerate"), regenerate);
+      actions.push(this.#button(`regenerate ${question}`, make));
     }
     return actions;
   }
 
-  #edit() {
-    const { say, session, focusInput } = this.#context;
-    const { id, type, content } = /** @type {Row} */ (this.#row).message;
-    const close = () => {
-      const focused = editor.matches(":focus-within");
-      editor.remove();
-      show(this.#body, true);
-      show(this.#footer, true);
-      const button = this.#buttons.get("edit");
-      if (focused && button?.isConnected) button.focus();
-      else if (focused) focusInput();
-    };
-    // The editor stays until the server agrees, so that a refusal loses no words.
-    const save = () => {
-      const text = input.value.trim().toWellFormed();
-      if (!text || input.readOnly) return;
-      input.readOnly = true;
-      const asksAgain = type === "user" && !session.state.metadata.assignee;
-      const saved = asksAgain ? session.retryMessage(id, text) : session.updateMessage(id, text);
-      saved.then(close, () => {
-        input.readOnly = false;
-      });
-    };
-    /** @param {KeyboardEvent} event */
-    const keydown = (event) => {
-      if (isSendKey(event)) save();
-      else if (event.key === "Escape" && !isComposing(event)) close();
-      else return;
-      event.preventDefault();
-    };
-    const input = h("textarea", { "aria-label": say("editing"), dir: "auto", keydown }, content);
-    const buttons = [textButton(say("save"), save, "primary"), textButton(say("cancel"), close)];
-    const editor = h("div", { part: "editor" }, input, h("div", { class: "choices" }, ...buttons));
-    show(this.#body, false);
-    show(this.#footer, false);
-    this.element.append(editor);
-    input.focus();
-    input.setSelectionRange(content.length, content.length);
+  /** @type {(row: Row, name: "good" | "bad", value: string) => HTMLElement} */
+  #thumb({ message, waiting }, name, value) {
+    const { say, session, wire } = this.#context;
+    const react = () => session.react(message.id, thumb.ariaPressed === "true" ? null : value);
+    const thumb = this.#button(name, () => iconButton(name, say(name), react));
+    const isWaiting = waiting?.op === "message.react";
+    const chosen = isWaiting ? waiting.args.value : message.reactions?.[wire.sub ?? ""];
+    thumb.ariaPressed = String(chosen === value);
+    return thumb;
+  }
+
+  /** @param {Message} message One of another version. A component would act on the current one. */
+  #readOnly({ versions, earlierTools, ...message }) {
+    if (message.type === "component")
+      Object.assign(message, { type: "system", content: textOf(message) });
+    const view = new MessageView(message, this.#context);
+    view.update({ message }, true);
+    return view;
   }
 }
+
+/** @type {(a: Record<string, unknown>, b: Record<string, unknown>) => boolean} */
+const isSame = (a, b) => Object.keys({ ...a, ...b }).every((key) => a[key] === b[key]);

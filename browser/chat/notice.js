@@ -1,21 +1,41 @@
-import { h, setText } from "../elements/dom.js";
+import { h, setText, textButton } from "../elements/dom.js";
+import { isDoneAnyway, reasonOf } from "./refusals.js";
+import { waitingOps } from "./waiting.js";
 
 /** @import { Context } from "./context.js" */
+/** @import { Texts } from "./texts.js" */
 
 const FLASH_MS = 6000;
 
-/** The line that says how the connection and the session are doing. */
+/** @type {Record<string, keyof Texts>} */
+const FAILURES = {
+  "message.retry": "notRegenerated",
+  "message.switch": "notSwitched",
+  "message.respond": "notAnswered",
+  "message.cancel": "notStopped",
+};
+
+/** Says how the connection and the session are doing, and which action has failed. */
 export class Notice {
-  element = h("div", { part: "notice", role: "status" });
+  #state = h("div", { part: "notice", role: "status" });
+  #failure = h("span");
+  #alert = h("div", { role: "alert" });
+  element = h("div", {}, this.#alert, this.#state);
   #flashed = "";
   #timer = 0;
   #wasOffline = false;
   #wasIdle = false;
+  #failureBox;
   #context;
 
   /** @param {Context} context */
   constructor(context) {
     this.#context = context;
+    const dismiss = textButton(context.say("dismiss"), () => {
+      this.dismiss();
+      context.focusInput();
+    });
+    this.#failureBox = h("div", { part: "failure" }, this.#failure, dismiss);
   }
 
   /** @param {string} text */
@@ -26,15 +46,28 @@ export class Notice {
     this.#draw();
   }
 
+  dismiss() {
+    for (const [name] of this.#failures()) this.#context.storage.set(name);
+  }
+
   update() {
-    const { wire, session, say } = this.#context;
+    const { wire, session, say, storage } = this.#context;
     const offline = wire.status === "offline";
     const idle = session.state.status === "idle";
     if (offline !== this.#wasOffline) this.flash(offline ? "" : say("online"));
     if (idle !== this.#wasIdle) this.flash(idle ? "" : say("restored"));
     this.#wasOffline = offline;
     this.#wasIdle = idle;
+    for (const [name, failure] of this.#failures())
+      if (isDoneAnyway(failure, session.state.messages)) storage.set(name);
     this.#draw();
+  }
+
+  /** An open editor shows its own. */
+  #failures() {
+    const { storage, session, edits } = this.#context;
+    const failures = storage.under(`failed/${session.id}/`);
+    return failures.filter(([, { args }]) => !edits.open.has(args.messageId));
   }
 
   #draw() {
@@ -46,6 +79,14 @@ export class Notice {
       (wire.status === "offline" && say("offline")) ||
       (status === "idle" && say("timedOut")) ||
       (metadata.assignee && writesAs === "user" && say("assigned"));
-    setText(this.element, text || "");
+    const isStopping = waitingOps(session).some(({ op }) => op === "message.cancel");
+    setText(this.#state, [isStopping && say("stopping"), text].filter(Boolean).join(" "));
+    const failures = this.#failures().map(([, failure]) => {
+      const key = failure.args.content ? "notSaved" : (FAILURES[failure.op] ?? "refused");
+      return say(key, { reason: reasonOf(failure, say) });
+    });
+    setText(this.#failure, failures.join(" "));
+    if (!failures.length) this.#failureBox.remove();
+    else if (!this.#alert.firstChild) this.#alert.append(this.#failureBox);
   }
 }

@@ -4,9 +4,10 @@ import { iconButton } from "./buttons.js";
 import { Conversation } from "./conversation.js";
 import { ConversationList } from "./conversation-list.js";
 import { Launcher } from "./launcher.js";
-import { storedValue } from "./stored-value.js";
+import { Summaries } from "./summaries.js";
+import { tabValue } from "./tab-value.js";
 
-/** @import { Setup } from "./context.js" */
+/** @import { Setup } from "./setup.js" */
 
 /**
  * @typedef {object} Layout
@@ -30,6 +31,8 @@ export class Panel {
   #conversationList;
   /** @type {HTMLButtonElement | undefined} */
   #listButton;
+  /** @type {Summaries | undefined} */
+  #summaries;
   #launcher;
   #panel;
   #chosen;
@@ -46,14 +49,14 @@ export class Panel {
     const { launcher, toggle } = layout;
     this.#setup = { ...given, announce: (/** @type {string} */ text) => this.#announce(text) };
     this.#layout = layout;
-    this.#chosen = storedValue("sessionStorage", wire, "chosen", layout.session ?? "");
+    this.#chosen = tabValue(wire, "chosen", layout.session ?? "");
     const heading = layout.heading || say("heading");
     const role = launcher ? "dialog" : "group";
     const attributes = { part: "panel", role, "aria-label": heading, tabindex: "-1" };
     this.#panel = h("div", attributes, this.#header(heading), this.#body);
     this.element = h("div", { class: "frame" }, this.#panel, this.#announcer);
     if (launcher) {
-      this.#launcher = new Launcher(this.#setup, () => toggle(Boolean(this.#panel.hidden)));
+      this.#launcher = new Launcher(say, () => toggle(Boolean(this.#panel.hidden)));
       this.element.prepend(this.#launcher.element);
       this.element.addEventListener("keydown", (event) => {
         if (event.key === "Escape" && !event.defaultPrevented && !isComposing(event)) toggle(false);
@@ -78,6 +81,7 @@ export class Panel {
     show(this.#panel, open);
     this.element.classList.toggle("open", open);
     this.#launcher.setOpen(open);
+    this.#updateCovered();
     if (focused) (open ? this : this.#launcher.element).focus();
   }
 
@@ -88,7 +92,7 @@ export class Panel {
 
   dispose() {
     for (const stop of this.#stops) stop();
-    for (const view of [this.#conversation, this.#conversationList, this.#launcher])
+    for (const view of [this.#conversation, this.#conversationList, this.#summaries])
       view?.dispose();
     this.element.remove();
   }
@@ -121,7 +125,13 @@ export class Panel {
     const { session, conversations } = this.#layout;
     const listed = conversations !== null;
     if (this.#conversation || (!wire.sub && (listed || !session))) return;
-    this.#open((listed && this.#chosen.read()) || session || `${this.#prefix}chat`);
+    const first = session || `${this.#prefix}chat`;
+    if (!this.#summaries && (listed || this.#launcher)) {
+      const summaries = new Summaries(this.#setup, listed ? this.#prefix : undefined, first);
+      summaries.events.on("change", () => this.#launcher?.setUnread(summaries.unread));
+      this.#summaries = summaries;
+    }
+    this.#open((listed && this.#chosen.read()) || first);
     if (this.#panel.matches(":focus")) this.focus();
   }
 
@@ -130,20 +140,21 @@ export class Panel {
     this.#conversation?.dispose();
     this.#conversation = undefined;
     try {
-      this.#conversation = new Conversation(this.#setup, this.#setup.wire.session(id));
+      const markedRead = (/** @type {number} */ seq) => this.#summaries?.markRead(id, seq);
+      this.#conversation = new Conversation(this.#setup, this.#setup.wire.session(id), markedRead);
     } catch (error) {
       return this.#showError(/** @type {Error} */ (error));
     }
     this.#body.replaceChildren(this.#conversation.element);
-    this.#launcher?.follow(this.#conversation.session);
+    this.#updateCovered();
     this.#layout.switched(id);
   }
 
   /** @param {string} id */
   #choose(id) {
-    this.#toggleList(false);
     this.#chosen.write(id);
-    if (id !== this.sessionId) this.#open(id);
+    if (id !== this.sessionId) this.#open(id); // First, or the one behind the list counts as read.
+    this.#toggleList(false);
     this.focus();
   }
 
@@ -151,21 +162,25 @@ export class Panel {
   #toggleList(visible) {
     this.#conversationList?.dispose();
     this.#conversationList = undefined;
-    if (visible && this.#setup.wire.sub) {
-      this.#conversationList = new ConversationList(this.#setup, {
-        prefix: this.#prefix,
+    if (visible && this.#summaries) {
+      this.#conversationList = new ConversationList(this.#setup, this.#summaries, {
         current: this.sessionId,
         choose: (id) => this.#choose(id),
       });
       this.#body.append(this.#conversationList.element);
     }
     if (this.#listButton) this.#listButton.ariaExpanded = String(Boolean(this.#conversationList));
-    this.#conversation?.element.classList.toggle("covered", Boolean(this.#conversationList));
+    this.#updateCovered();
   }
 
-  /** @param {Error} error */
-  #showError({ message }) {
-    const text = this.#setup.say("unavailable", { reason: message });
+  #updateCovered() {
+    this.#conversation?.element.classList.toggle("covered", Boolean(this.#conversationList));
+    this.#conversation?.setCovered(Boolean(this.#panel.hidden || this.#conversationList));
+  }
+
+  /** @param {Error & {code?: string}} error */
+  #showError({ code, message: reason }) {
+    const text = this.#setup.say(code === "unavailable" ? "connecting" : "unavailable", { reason });
     this.#body.replaceChildren(h("div", { part: "notice", role: "alert" }, text));
   }
 

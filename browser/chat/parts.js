@@ -4,6 +4,7 @@ import { h, setText, show, textButton } from "../elements/dom.js";
 import { image, link } from "./links.js";
 import { Markdown } from "./markdown.js";
 import { isOpen } from "./transcript.js";
+import { waitingOps } from "./waiting.js";
 
 /** @import { Message, Part } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
@@ -56,16 +57,15 @@ function reasoning(context, first, message) {
 }
 
 /** @type {MakeView} */
-function tool({ say, session, wire, announce, focusInput }, { id }, { id: messageId }) {
+function tool({ say, session, wire, act, announce, focusInput }, { id }, { id: messageId }) {
   const [name, status, values] = [h("code"), h("span", { class: "state" }), h("dl")];
   const details = h("details", {}, h("summary", {}, name, status), values);
+  const waitingResponse = () =>
+    waitingOps(session).find(({ args }) => args.messageId === messageId && args.partId === id);
   /** @param {boolean} approved */
   const respond = (approved) => {
     focusInput();
-    choices.disabled = true;
-    session.respond(messageId, id, approved).catch(() => {
-      choices.disabled = false;
-    });
+    if (!waitingResponse()) act("message.respond", { messageId, partId: id, value: approved });
   };
   const choices = h(
     "fieldset",
@@ -73,21 +73,25 @@ function tool({ say, session, wire, announce, focusInput }, { id }, { id: messag
     textButton(say("approve"), () => respond(true), "primary"),
     textButton(say("deny"), () => respond(false)),
   );
+  const warning = h("p", { part: "warning" }, say("approvedBefore"));
   const element = h("div", { part: "tool" }, details, choices);
   /** @type {Part | undefined} */
   let shown;
   return {
     element,
     update(part, message) {
-      const state = toolState(part, message);
+      const waiting = part.state === "awaiting" && waitingResponse();
+      const choice = waiting && (waiting.args.value ? "toolApproving" : "toolDenying");
+      const state = choice || toolState(part, message);
       const asks = state === "toolAwaiting";
       setText(status, state ? say(state) : part.state);
-      show(choices, asks && wire.role !== "viewer");
+      show(choices, asks && wire.role !== "viewer" && !session.error);
+      if (asks && wasApprovedEarlier(part, session.state.messages)) choices.before(warning);
+      else warning.remove();
       element.dataset.state = part.state;
       if (part === shown) return;
       if (asks && shown?.state !== part.state) {
         details.open = true; // Nobody should approve what they can't see.
-        choices.disabled = false;
         announce(`${part.name}: ${say(state)}`);
       }
       shown = part;
@@ -101,6 +105,10 @@ function tool({ say, session, wire, announce, focusInput }, { id }, { id: messag
     },
   };
 }
+
+/** @type {(part: Part, messages: Message[]) => boolean} In another version. */
+const wasApprovedEarlier = ({ name }, messages) =>
+  messages.some(({ earlierTools }) => earlierTools?.some(({ part }) => part.name === name));
 
 /** @type {(part: Part, message: Message) => keyof Texts | undefined} */
 function toolState({ state, response }, message) {

@@ -27,7 +27,7 @@ svg { width: 20px; height: 20px; fill: none; stroke: currentColor; stroke-width:
 [part~=icon-button] { display: grid; place-items: center; flex: none; width: 36px; height: 36px; padding: 0; border-radius: 50%; color: var(--muted); }
 [part~=button]:hover, [part~=icon-button]:hover, [part~=icon-button][aria-expanded=true] { background: var(--surface); color: var(--text); }
 button[part~=primary], button[part~=send], button[part~=primary]:hover, button[part~=send]:hover { border-color: transparent; background: var(--accent); color: var(--on-accent); }
-button[part]:disabled { opacity: .4; cursor: default; }
+button[part]:is(:disabled, [aria-disabled=true]) { opacity: .4; cursor: default; }
 .choices { display: flex; gap: 8px; margin: 0; padding: 0; border: 0; }
 
 [part=panel] { position: relative; display: flex; flex-direction: column; height: 100%; overflow: hidden; border: 1px solid var(--border); border-radius: var(--radius); outline: 0; background: var(--background); }
@@ -67,7 +67,15 @@ button[part~=latest] { position: absolute; bottom: 10px; left: calc(50% - 18px);
 }
 [part=status] { margin-inline-end: 6px; color: var(--muted); font-size: 12.5px; }
 [part=status]:empty { display: none; }
-:is([data-status=unsent], [data-status=failed]) [part=status], [data-state=failed] .state, .problem { color: var(--danger); }
+:is([data-status=unsent], [data-status=failed]) [part=status], [data-state=failed] .state, .problem, [part=status].problem { color: var(--danger); }
+[part=versions] { display: flex; align-items: center; color: var(--muted); font-size: 12.5px; font-variant-numeric: tabular-nums; }
+[part=versions] [part~=icon-button] { font-size: 18px; line-height: 1; }
+[part=preview], [part=earlier-tools] { display: grid; grid-template-columns: minmax(0, 1fr); gap: 6px; width: 100%; margin-bottom: 10px; }
+[part=preview] { padding: 8px 12px; border: 1px dashed var(--muted); border-radius: var(--radius); }
+[part=preview] > p { margin: 0; color: var(--muted); font-size: 12.5px; }
+[part=warning] { margin: 4px 0 0; color: var(--danger); font-size: 13px; }
+[part=failure] { display: flex; align-items: center; justify-content: space-between; gap: 8px; margin: 4px 12px 8px; padding: 6px 6px 6px 12px; border: 1px solid var(--danger); border-radius: calc(var(--radius) * .8); color: var(--danger); font-size: 13px; }
+[part~=message] { outline-offset: -2px; }
 [part=editor] { display: grid; gap: 8px; justify-items: end; width: 100%; margin-bottom: 10px; }
 [part=editor] textarea, [part=input] { width: 100%; max-height: 10lh; background: none; color: inherit; font: inherit; resize: none; field-sizing: content; }
 [part=editor] textarea { min-height: 3lh; padding: 8px 12px; border: 1px solid var(--border); border-radius: var(--radius); }
@@ -113,8 +121,10 @@ button[part~=stop] { background: var(--surface); color: var(--text); }
 [part=conversations] { position: absolute; inset: 0; padding: 8px; overflow: auto; text-align: center; }
 [part=conversations] ul { margin: 0; padding: 0; list-style: none; }
 [part=conversations] :is(p, small) { color: var(--muted); }
-[part=conversation] { display: grid; width: 100%; padding: 10px 12px; border-radius: calc(var(--radius) * .8); text-align: start; }
+[part=conversation] { display: grid; grid-template-columns: minmax(0, 1fr) auto; width: 100%; padding: 10px 12px; border-radius: calc(var(--radius) * .8); text-align: start; }
 [part=conversation] span { overflow: hidden; font-weight: 500; text-overflow: ellipsis; white-space: nowrap; }
+[part=conversation] :is([part=last-message], small) { grid-column: 1 / -1; color: var(--muted); font-size: 13px; font-weight: 400; }
+[part=count] { min-width: 22px; padding: 0 6px; border-radius: 11px; background: var(--accent); color: var(--on-accent); font-size: 12px; line-height: 22px; text-align: center; }
 [part=conversation]:is(:hover, [aria-current=true]) { background: var(--surface); }
 
 [part=launcher] { position: relative; display: grid; place-items: center; width: 56px; height: 56px; border-radius: 50%; background: var(--accent); color: var(--on-accent); box-shadow: 0 6px 20px #0004; outline-offset: 3px; }

@@ -80,9 +80,11 @@ export class Transcript {
     for (const events of this.#eventsDuringLoads) events.push(event);
     const known = this.#known;
     if (name === "message-removed") known.delete(data.messageId);
-    if (name === "message-retried") {
+    if (name === "message-retried" || name === "message-switched") {
       const ids = [...known.keys()];
       for (const id of ids.slice(ids.indexOf(data.messageId) + 1)) known.delete(id);
+      // A long version comes back partly archived, which would leave a gap.
+      if (!this.#session.state.messages.some(({ id }) => id === data.messageId)) this.reset();
     }
     // A message can end and leave the state in one event.
     for (const id of name === "message-ended" ? data.messageIds : []) {

@@ -1,5 +1,5 @@
 import { h, setText, show } from "../elements/dom.js";
-import { storedValue } from "./stored-value.js";
+import { tabValue } from "./tab-value.js";
 import { isOpen } from "./transcript.js";
 
 /** @import { SessionEvent } from "../core/types.js" */
@@ -13,7 +13,7 @@ const AWAIT_ANSWER_MS = 30_000;
 export class TypingIndicator {
   #label = h("span", { class: "unseen" });
   element = h("div", { part: "typing" }, h("i"), h("i"), h("i"), this.#label);
-  /** @type {{id: string, until: number} | undefined} */
+  /** @type {{id: string, until?: number} | undefined} With no time, it was stopped. */
   #awaited;
   /** @type {boolean | undefined} */
   #typing;
@@ -30,7 +30,7 @@ export class TypingIndicator {
   constructor(context, changed) {
     this.#context = context;
     this.#changed = changed;
-    this.#stopped = storedValue("sessionStorage", context.wire, "stopped", context.session.id);
+    this.#stopped = tabValue(context.wire, "stopped", context.session.id);
     this.setTyping(false); // A connection gets presence only once it has sent its own.
   }
 
@@ -47,35 +47,40 @@ export class TypingIndicator {
 
   /** @param {SessionEvent} event */
   follow({ name, data }) {
-    const last = this.#context.session.state.messages.findLast((message) => !message.pending);
-    if (last?.type !== "user") return;
-    if (name === "message-retried" || (name === "message-added" && data.messageId === last.id)) {
+    const question = this.#unanswered();
+    if (!question) return;
+    const isAsked = name === "message-added" || name === "message-retried";
+    if (isAsked && data.messageId === question.id) {
       this.#stopped.write(undefined);
-      this.#await(last.id, AWAIT_ANSWER_MS);
-    } else if (name === "message-ended" && data.status === "cancelled") {
-      this.#stopped.write(last.id);
-      this.#await(last.id, 0);
+      this.#await(question.id, AWAIT_ANSWER_MS);
+    } else if (
+      name === "message-switched" ||
+      (name === "message-ended" && data.status === "cancelled")
+    ) {
+      this.#stopped.write(question.id);
+      this.#await(question.id, undefined);
     }
   }
 
-  /** @returns {boolean} Whether there is an answer to stop. */
+  /** Says whether there is an answer to stop, and whether one was stopped before it began. */
   update() {
     const { session, wire, say, writesAs } = this.#context;
-    const { messages, metadata } = session.state;
-    const last = messages.at(-1);
-    const asked = last?.type === "user" && !last.pending && !metadata.assignee;
-    if (asked && this.#awaited?.id !== last.id) {
-      const left = Math.min(AWAIT_ANSWER_MS, last.timestamp + AWAIT_ANSWER_MS - Date.now());
-      this.#await(last.id, this.#stopped.read() === last.id ? 0 : left);
+    const { messages } = session.state;
+    const question = writesAs === "user" ? this.#unanswered() : undefined;
+    if (question && this.#awaited?.id !== question.id) {
+      const left = Math.min(AWAIT_ANSWER_MS, question.timestamp + AWAIT_ANSWER_MS - Date.now());
+      this.#await(question.id, this.#stopped.read() === question.id ? undefined : left);
     }
-    const awaited = asked && writesAs === "user" && Date.now() < (this.#awaited?.until ?? 0);
+    const awaited = Boolean(question) && Date.now() < (this.#awaited?.until ?? 0);
+    const last = messages.at(-1);
     const silent = last?.status === "streaming" && !last.content && !last.parts?.length;
     const typing = Object.values(session.presence).some(
       ({ sub, data }) => sub !== wire.sub && data?.typing === true,
     );
     show(this.element, typing || (wire.status === "online" && (awaited || silent)));
     setText(this.#label, say(typing ? "typing" : "thinking"));
-    return awaited || messages.some(isOpen);
+    const isStopped = Boolean(question) && this.#awaited?.until === undefined;
+    return { isStoppable: awaited || messages.some(isOpen), isStopped };
   }
 
   dispose() {
@@ -83,10 +88,21 @@ export class TypingIndicator {
     this.setTyping(false);
   }
 
-  /** @type {(id: string, ms: number) => void} */
+  #unanswered() {
+    const { messages, metadata } = this.#context.session.state;
+    const question = messages.findLast(({ type, pending }) => type === "user" && !pending);
+    if (!question || metadata.assignee) return undefined;
+    const later = messages.slice(messages.indexOf(question) + 1);
+    const isAnswered = later.some(
+      ({ pending, replyTo }) => !pending && (replyTo ?? question.id) === question.id,
+    );
+    return isAnswered ? undefined : question;
+  }
+
+  /** @type {(id: string, ms: number | undefined) => void} */
   #await(id, ms) {
-    this.#awaited = { id, until: Date.now() + ms };
+    this.#awaited = { id, until: ms === undefined ? ms : Date.now() + ms };
     clearTimeout(this.#awaitTimer);
-    if (ms > 0) this.#awaitTimer = setTimeout(this.#changed, ms + 50);
+    if (ms && ms > 0) this.#awaitTimer = setTimeout(this.#changed, ms + 50);
   }
 }

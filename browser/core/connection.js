@@ -1,6 +1,6 @@
 import { callListener, Emitter } from "./emitter.js";
 import { claimsOf, encode, randomId } from "./encode.js";
-import { SessionwireError } from "./errors.js";
+import { attempt, SessionwireError } from "./errors.js";
 import { Outbox } from "./outbox.js";
 import { Replica } from "./replica.js";
 import { Socket } from "./socket.js";
@@ -220,6 +220,7 @@ export class Connection {
     if (this.sub && welcome.sub !== this.sub) {
       const problem = `This client is ${this.sub}'s, but ${welcome.sub} is signed in. Connect anew.`;
       for (const replica of this.replicas.values()) replica.reset();
+      this.events.emit("signedOut");
       this.close(new SessionwireError("unauthorized", problem));
       return;
     }
@@ -325,12 +326,22 @@ export class Connection {
     });
   }
 
-  /** @type {(request: {message: any}, error: SessionwireError) => void} */
-  #refused({ message: { session, id, op, args } }, error) {
+  /** @type {(request: {message: any, queuedAt?: number}, error: SessionwireError) => void} */
+  #refused({ message: { session, id, op, args }, queuedAt: at = Date.now() }, error) {
     const replica = this.replicas.get(session);
     replica?.answered(id);
     const refusal = { session, op, args, error };
     this.events.emit("lostEdits");
+    const failure = { session, op, args, at, code: error.code, reason: error.message };
+    // Any page may send a stored message. One without a chat leaves the refusal for one that has.
+    if (
+      !this.events.emit("writeFailed", failure) &&
+      op === "message.add" &&
+      error.code !== "gone"
+    ) {
+      const name = `refused/${session}/${args.messageId}`;
+      attempt(() => args.messageId && this.store?.put(name, JSON.stringify(failure)));
+    }
     const heard = replica?.events.emit("refused", refusal);
     if (!this.events.emit("refused", refusal) && !heard)
       console.warn(`sessionwire: ${op}: ${error.message}`);

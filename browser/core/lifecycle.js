@@ -8,7 +8,8 @@ const SCAN_MS = 15_000;
 const channelOf = ({ store }) => store && attempt(() => new BroadcastChannel(store.prefix));
 
 /** @param {Connection} connection */
-function forgetHere({ socket, store, sub }) {
+function forgetHere({ events, socket, store, sub }) {
+  events.emit("signedOut");
   socket.forgetToken(sub);
   return store?.clear();
 }

@@ -85,10 +85,12 @@ export class Store {
     }
   }
 
-  /** For every subject. Ops and lost edits stay for a month, so that their owner can be told. */
+  /** For every subject. Unsent chat stays, and other writes for a month, for their owner to see. */
   async deleteExpired() {
     for (const [key, text] of await this.#entries(this.#server)) {
-      const lifetime = ["op", "left"].includes(key.split("/")[4]) ? 30 * DAY_MS : DAY_MS;
+      const kind = key.split("/")[4];
+      if (kind === "chat" || (kind === "op" && text.includes('"op":"message.add"'))) continue;
+      const lifetime = ["op", "left", "refused"].includes(kind) ? 30 * DAY_MS : DAY_MS;
       if (Date.now() - Number.parseInt(text, 10) > lifetime) this.#changes.set(key, null);
     }
     await this.flush();
@@ -100,7 +102,8 @@ export class Store {
     this.#changes.clear();
     for (const [key] of await this.#entries(this.prefix)) this.#changes.set(key, null);
     // Parked entries go also if the database fails. Only deletions are parked from here on.
-    purgeWebStorage(this.prefix, this.#widgetPrefix);
+    // The last prefix is of what the widget kept before it knew any subject.
+    purgeWebStorage(this.prefix, this.#widgetPrefix, `${this.#server}/`);
     await this.flush();
   }
 

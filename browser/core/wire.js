@@ -28,11 +28,18 @@ export function connect(options = {}) {
   return new Wire(options);
 }
 
+/** @type {(wire: Wire) => Connection} For the package's own elements. */
+export let connectionOfWire;
+
 /** One subject's connection to a server. */
 export class Wire {
   /** @type {WeakMap<object, Session<any>>} By replica. */
   #sessions = new WeakMap();
   #connection;
+
+  static {
+    connectionOfWire = (wire) => wire.#connection;
+  }
 
   /** @param {Options} options */
   constructor(options) {

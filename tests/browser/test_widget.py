@@ -24,6 +24,7 @@ from harness.widget import (
     soon,
 )
 from sessionwire.client import SessionwireError
+from sessionwire.protocol.clock import SystemClock
 
 
 async def test_answers_and_stop_across_tabs_and_reloads(site):
@@ -242,21 +243,8 @@ async def test_history_and_a_reader_who_stays_put(site):
     await shows([], tab)
 
 
-async def test_an_erased_session_leaves_no_draft_in_the_tab(site):
-    server = await site.start()
-    await (await server.tab()).op("message.add", type="system", content="Hi")
-    tab = await chat(site)
-    await shows(["Hi"], tab)
-    await part(tab, "input").fill("my address")
-    stored = "JSON.stringify(sessionStorage)"
-    assert "my address" in await tab.evaluate(stored)
-    await server.wire.erase("s1")
-    await expect(part(tab, "composer")).to_be_hidden()
-    assert "my address" not in await tab.evaluate(stored)
-
-
 async def test_a_guests_launcher_and_conversations(site):
-    server = await site.start(guests=True)
+    server = await site.start(guests=True, clock=SystemClock())  # Watches pause by the clock.
     html = blocks("docs/widget.md", "html")[0].replace("/sync", "").replace('url=""', "")
     one, two = await site.open(html), await site.open(html)
     await button(two, "Open chat").press("Enter")
@@ -437,3 +425,21 @@ async def test_a_failed_handler_is_explained_in_the_apps_words_or_the_pages(site
     await expect(tab.get_by_text("No <b>credit</b> left.", exact=True)).to_be_visible()
     await say(tab, "Other")
     await expect(tab.get_by_text("Das ging schief.", exact=True).first).to_be_visible()
+
+
+async def test_a_long_conversation_is_few_tab_stops_and_the_page_gets_no_typed_keys(site):
+    bot = await (await site.start()).tab()
+    for number in range(12):
+        await bot.op("message.add", type="assistant", content=f"[link {number}](/{number})")
+    shortcut = "addEventListener('keydown', (e) => e.key === '/' && e.preventDefault())"
+    tab = await chat(site, before=f"<script>{shortcut}</script>")
+    await expect(part(tab, "message")).to_have_count(12)
+    await part(tab, "log").focus()
+    for _ in range(4 * 4 + 1):  # The last four have a link and three buttons each.
+        await tab.keyboard.press("Tab")
+    await tab.keyboard.type("and/or")
+    await expect(part(tab, "input")).to_have_value("and/or")
+    await part(tab, "log").focus()
+    for key in *["ArrowUp"] * 5, "Tab":
+        await tab.keyboard.press(key)
+    await expect(tab.get_by_role("link", name="link 7")).to_be_focused()

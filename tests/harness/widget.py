@@ -68,3 +68,26 @@ class Model:
 
 async def soon(queue):
     return await asyncio.wait_for(queue.get(), 20)
+
+
+async def cut_off(network, *tabs):
+    network.refusing = True
+    await network.cut()
+    for tab in tabs:
+        await expect(part(tab, "notice")).to_contain_text("You are offline")
+
+
+async def reconnect(network, *tabs):
+    """Returns once nothing is waiting to be sent."""
+    network.refusing = False
+    session = f"{CHAT}.wire.session({CHAT}.session)"
+    done = f"{CHAT}.session && {session}.status === 'live' && !{session}.unsent"
+    wake = f"{CHAT}.wire.status === 'online' || dispatchEvent(new Event('online'))"
+    for tab in tabs:
+        await tab.wait_for_function(f"{CHAT}.wire && ({wake}, {done})", polling=20)
+
+
+async def stored_text(tab):
+    """All that the site has in the browser."""
+    return await tab.evaluate("""async () => JSON.stringify([localStorage, sessionStorage,
+      await (await import("/v1/client/storage.js")).indexedDbAdapter().read("")])""")

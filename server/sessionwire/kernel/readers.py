@@ -4,7 +4,7 @@ from base64 import urlsafe_b64encode
 from functools import lru_cache
 from hashlib import blake2b
 
-from .access import Identity, is_trusted
+from .access import ANONYMOUS, Identity, is_trusted
 
 Counts = dict[str, tuple[int, int]]
 """By reader's key: the count as a user or viewer, and as staff. A token's role picks one."""
@@ -20,4 +20,5 @@ def reader_key(sub: str) -> str:
 
 def unread_of(counts: Counts, who: Identity) -> int:
     as_user, as_staff = counts.get(reader_key(who.sub)) or counts.get(ANYONE_ELSE) or (0, 0)
-    return as_staff if is_trusted(who) else as_user
+    # On an open server every visitor is an admin, and still waits for answers.
+    return as_staff if is_trusted(who) and who != ANONYMOUS else as_user

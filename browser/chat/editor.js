@@ -1,0 +1,64 @@
+import { h, isComposing, isSendKey, setText, textButton } from "../elements/dom.js";
+import { reasonOf } from "./refusals.js";
+
+/** @import { Message } from "../core/types.js" */
+/** @import { Context } from "./context.js" */
+/** @import { Edit } from "./edits.js" */
+
+/** The box in which a message is changed. It stays until the server has the change. */
+export class Editor {
+  #status = h("span", { part: "status", role: "status" });
+  #message;
+  #context;
+  /** @type {HTMLTextAreaElement} */
+  #input;
+  #choices;
+
+  /**
+   * @param {Message} message
+   * @param {Context} context
+   */
+  constructor(message, context) {
+    const { say, edits } = context;
+    this.#message = message;
+    this.#context = context;
+    const save = () => edits.save(this.#message);
+    const cancel = () => edits.cancel(message.id);
+    this.#input = h("textarea", {
+      "aria-label": say("editing"),
+      dir: "auto",
+      input: () => edits.type(this.#message, this.#input.value),
+      keydown: (event) => {
+        if (isSendKey(event)) save();
+        else if (event.key === "Escape" && !isComposing(event)) cancel();
+        else return;
+        event.preventDefault();
+      },
+    });
+    this.#choices = [textButton(say("save"), save, "primary"), textButton(say("cancel"), cancel)];
+    const choices = h("div", { class: "choices" }, ...this.#choices);
+    this.element = h("div", { part: "editor" }, this.#input, this.#status, choices);
+  }
+
+  focus() {
+    this.#input.focus();
+  }
+
+  /** @type {(message: Message, edit: Edit) => void} */
+  update(message, { text, original, seen }) {
+    const { say, edits, storage, session } = this.#context;
+    this.#message = message;
+    const isSaving = edits.isSaving(message.id);
+    const failure = storage.get(`failed/${session.id}/${message.id}`);
+    const problem = failure
+      ? say("notSaved", { reason: reasonOf(failure, say) })
+      : message.content !== original && say("changedMeanwhile");
+    const progress = isSaving ? say("saving") : seen !== undefined && say("waitingToSave");
+    if (this.#input.value !== text) this.#input.value = text;
+    this.#input.readOnly = isSaving;
+    // Not `disabled`, which would drop the focus.
+    for (const button of this.#choices) button.setAttribute("aria-disabled", String(isSaving));
+    setText(this.#status, progress || problem || "");
+    this.#status.classList.toggle("problem", !progress);
+  }
+}

@@ -1,0 +1,124 @@
+import { waitingOps } from "./waiting.js";
+
+/** @import { Session } from "../core/session.js" */
+/** @import { Message } from "../core/types.js" */
+/** @import { Setup } from "./setup.js" */
+/** @import { Unsent } from "./unsent.js" */
+
+/**
+ * @typedef {object} Edit
+ * @property {string} text
+ * @property {string} original The content that it is meant to replace.
+ * @property {number} [seen] Save was pressed at this `seq`, and there has been no connection since.
+ * @property {boolean} [wasSent]
+ */
+
+/**
+ * A conversation's open editors. Offline, a saved edit waits here and not as an op, since an op
+ * can't be taken back.
+ */
+export class Edits {
+  /** @type {Map<string, Edit>} By message id. */
+  open = new Map();
+  #setup;
+  #session;
+  #unsent;
+  #prefix;
+
+  /**
+   * @param {Setup} setup
+   * @param {Session} session
+   * @param {Unsent} unsent
+   */
+  constructor(setup, session, unsent) {
+    this.#setup = setup;
+    this.#session = session;
+    this.#unsent = unsent;
+    this.#prefix = `edit/${session.id}/${setup.writesAs}/`;
+    for (const [name, edit] of setup.storage.own(this.#prefix))
+      this.open.set(this.#idIn(name), edit);
+  }
+
+  /** Pick up the editors of pages that have closed. */
+  restore() {
+    this.#setup.storage.claim(this.#prefix, (edit, name) => {
+      const id = this.#idIn(name);
+      if (!this.open.has(id)) this.#set(id, edit);
+      else if (edit.text !== this.open.get(id)?.text) this.#keepAsUnsent(edit);
+      this.update();
+    });
+  }
+
+  /** @type {(message: Message, text?: string) => void} */
+  type({ id, content }, text = content) {
+    this.#set(id, { text, original: this.open.get(id)?.original ?? content });
+  }
+
+  /** @param {Message} message */
+  save({ id, content }) {
+    const text = this.open.get(id)?.text.trim().toWellFormed();
+    if (!text || this.isSaving(id)) return;
+    this.#setup.storage.set(`failed/${this.#session.id}/${id}`);
+    if (text === content.trim()) return this.#set(id);
+    this.#set(id, { text, original: content, seen: this.#session.seq });
+    this.update();
+  }
+
+  /** @param {string} id */
+  cancel(id) {
+    if (this.isSaving(id)) return;
+    this.#setup.storage.set(`failed/${this.#session.id}/${id}`);
+    this.#set(id);
+  }
+
+  /** @param {string} id The server may have it already, so it can't be cancelled. */
+  isSaving(id) {
+    const { text } = this.open.get(id) ?? {};
+    return waitingOps(this.#session).some(
+      ({ args }) => args.messageId === id && args.content === text,
+    );
+  }
+
+  update() {
+    const { status, state } = this.#session;
+    for (const [id, edit] of this.open) {
+      const message = state.messages.find((message) => message.id === id);
+      if (edit.wasSent && message?.content === edit.text) this.#set(id);
+      else if (status !== "live" || this.isSaving(id)) continue;
+      else if (!message) {
+        this.cancel(id);
+        if (edit.text.trim() && edit.text !== edit.original) this.#keepAsUnsent(edit);
+      } else if (edit.seen !== undefined && navigator.onLine) this.#send(message, edit);
+    }
+  }
+
+  /** @type {(message: Message, edit: Edit) => void} */
+  #send({ id, type, content }, { text, original, seen }) {
+    const session = this.#session;
+    if (content !== original) return this.#set(id, { text, original });
+    const asksAgain = type === "user" && !session.state.metadata.assignee;
+    const saved = asksAgain
+      ? session.op("message.retry", { messageId: id, content: text, seen })
+      : session.updateMessage(id, text);
+    const edit = { text, original, wasSent: true };
+    this.#set(id, edit);
+    saved.then(() => this.open.get(id) === edit && this.#set(id)).catch(() => {});
+  }
+
+  /** @param {string} name */
+  #idIn(name) {
+    return name.slice(this.#prefix.length, name.lastIndexOf("/"));
+  }
+
+  /** @param {Edit} edit */
+  #keepAsUnsent({ text }) {
+    this.#unsent.keep(text, this.#setup.say("editOutdated"));
+  }
+
+  /** @type {(id: string, edit?: Edit) => void} */
+  #set(id, edit) {
+    if (edit) this.open.set(id, edit);
+    else this.open.delete(id);
+    this.#setup.storage.setOwn(`${this.#prefix}${id}/`, edit);
+  }
+}

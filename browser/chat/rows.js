@@ -1,0 +1,81 @@
+// What a conversation's list shows: each message, with what may be done with it now.
+
+import { describeFile } from "./draft.js";
+import { reasonOf } from "./refusals.js";
+import { isFromOperator } from "./transcript.js";
+import { withParts } from "./unsent.js";
+import { waitingOps } from "./waiting.js";
+
+/** @import { Message } from "../core/types.js" */
+/** @import { Context } from "./context.js" */
+/** @import { UnsentMessage } from "./unsent.js" */
+/** @import { WaitingOp } from "./waiting.js" */
+
+/**
+ * @typedef {object} Row
+ * @property {Message} message
+ * @property {boolean} [isWritable] The person may react, approve or send again.
+ * @property {boolean} [isEditable]
+ * @property {boolean} [maySwitch]
+ * @property {string} [question] The id of the message to retry, to regenerate this one.
+ * @property {WaitingOp} [waiting] The latest action on it that the server has yet to confirm.
+ * @property {UnsentMessage} [unsent]
+ * @property {string} [note] Replaces its usual status.
+ */
+
+/** @type {(context: Context, messages: Message[], isStopped: boolean) => Row[]} */
+export function messageRows({ session, wire, writesAs, say }, messages, isStopped) {
+  if (session.error || wire.role === "viewer") return messages.map((message) => ({ message }));
+  const { messages: recent, metadata } = session.state; // Archived messages can't be retried.
+  const own = new Set(recent.filter(({ type, by }) => type === writesAs && by === wire.sub));
+  const lastByOther = recent.findLastIndex(
+    (message) => (message.type === "user" && !own.has(message)) || isFromOperator(message),
+  );
+  const switchable = new Set(metadata.assignee ? [] : recent.slice(lastByOther + 1));
+  const asked = recent.findLast(({ type }) => type === "user");
+  const answer = isStopped ? asked : asked && lastAnswerTo(asked, recent);
+  const regenerated = asked && own.has(asked) && switchable.has(asked) && answer;
+  const waiting = new Map(waitingOps(session).map((op) => [op.args.messageId, op]));
+  return messages.map((message) => ({
+    message,
+    isWritable: true,
+    isEditable: own.has(message),
+    maySwitch: own.has(message) && switchable.has(message),
+    question: message === regenerated ? asked?.id : undefined,
+    waiting: waiting.get(message.id),
+    note: isStopped && message === asked && !waiting.has(asked.id) ? say("cancelled") : undefined,
+  }));
+}
+
+/** @type {(question: Message, messages: Message[]) => Message | undefined} */
+const lastAnswerTo = (question, messages) =>
+  messages
+    .slice(messages.indexOf(question))
+    .findLast(({ type, replyTo = question.id }) => type === "assistant" && replyTo === question.id);
+
+/** @type {WeakMap<UnsentMessage, Message>} A row is redrawn when its message is another object. */
+const unsentMessages = new WeakMap();
+
+/** @type {(context: Context) => Row[]} */
+export function unsentRows({ session, wire, say, unsent }) {
+  const shown = new Set(session.state.messages.map(({ id }) => id));
+  const entries = unsent.all().filter(({ args }) => !shown.has(args.messageId));
+  return entries.map((entry) => {
+    const { messageId: id, type, content, parts } = withParts(entry.args, entry.files ?? []);
+    const uploads = unsent.waitingForUploads.get(id);
+    const missing = (uploads ?? entry.files ?? []).filter(({ part }) => !part);
+    const files = missing.map((file) => describeFile(file, say)).join(" ");
+    const reason = files || reasonOf({ ...entry, op: "message.add" }, say) || say("pageClosed");
+    const message = unsentMessages.get(entry) ?? {
+      id,
+      type,
+      content,
+      parts,
+      status: "done",
+      timestamp: 0,
+    };
+    unsentMessages.set(entry, message);
+    const note = uploads ? files || say("sending") : say("notSent", { reason });
+    return { message, unsent: entry, note, isWritable: !session.error && wire.role !== "viewer" };
+  });
+}
