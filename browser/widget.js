@@ -4,7 +4,7 @@ export { registerComponent } from "./chat/components.js";
 export { SessionwireChat };
 
 /** @typedef {import("./chat/texts.js").Texts} Texts */
-/** @typedef {import("./chat/context.js").Upload} Upload */
+/** @typedef {import("./chat/setup.js").Upload} Upload */
 /** @typedef {import("./chat/components.js").Renderer} Renderer */
 
 if (globalThis.customElements && !customElements.get("sessionwire-chat")) {

@@ -314,3 +314,12 @@ async def test_messages_from_before_the_upgrade_are_read(serve, tmp_path):
     await answer(bot)
     await bot.op("message.remove", messageId=bot.state["messages"][0]["id"])
     assert await unread(new, bot) == [1, 0]
+
+
+async def test_the_visitor_of_an_open_server_counts_answers(serve):
+    server = await serve(open=True, secret=None)
+    await (await server.wire.session("s1")).add_message("assistant", "Hello")
+    async with connect(server.url) as visitor:
+        await (await visitor.session("s1")).add_message("user", "Hi")
+        await (await visitor.session("s1")).add_message("user", "Anyone?")
+        assert (await visitor.sessions())["sessions"][0]["unread"] == 1
