@@ -1,6 +1,6 @@
 // The room for a marker is the item's and not the list's, as an item may run the other way.
 const NUMBER_WIDTHS = [2, 3, 4, 5, 6, 7, 8, 9, 10].map(
-  (n) => `.markdown [data-digits="${n}"] > li { margin-inline-start: calc(${n}ch + .9em); }`,
+  (n) => `.markdown [data-digits="${n}"] > li { margin-inline-start: calc(${n}ch + 1.1em); }`,
 );
 
 export const MARKDOWN_STYLES = `
@@ -10,7 +10,7 @@ export const MARKDOWN_STYLES = `
 .markdown > :last-child, .markdown blockquote > :last-child, .markdown li:last-child > :last-child { margin-bottom: 0; }
 .markdown .line { display: block; }
 .markdown :is(ul, ol) { padding: 0; }
-.markdown li { margin-inline-start: 1.5em; }
+.markdown li { margin-inline-start: 1.5em; text-align: start; }
 ${NUMBER_WIDTHS.join("\n")}
 .markdown ::marker { font-variant-numeric: tabular-nums; }
 .markdown .h1 { font-size: 1.25em; }
@@ -41,22 +41,25 @@ ${NUMBER_WIDTHS.join("\n")}
 
 [part=formula] { direction: ltr; unicode-bidi: isolate; white-space: pre-wrap; }
 [part=formula].display { display: block; padding-block: .25em; overflow: auto hidden; outline-offset: -2px; }
-[part=formula] math { font-family: "Cambria Math", "STIX Two Math", "Latin Modern Math", "Noto Sans Math", "DejaVu Math TeX Gyre", math; font-size: 1.1em; white-space: nowrap; overflow-wrap: normal; }
-[part=formula]:not(.display):has(math) { display: inline-flex; max-width: 100%; padding: .15em 1px; margin-block: -.15em; overflow: auto hidden; scrollbar-width: none; }
-[part=formula]:not(.display) > math { display: inline-flex; flex-wrap: wrap; align-items: baseline; }
-/* Firefox finds no baseline in a flex formula, and would set a fraction on top of the line. */
-@supports (-moz-appearance: none) { [part=formula]:not(.display, .copying) > math { display: inline; } }
+[part=formula] math { font-family: "Cambria Math", "STIX Two Math", "Latin Modern Math", "Noto Sans Math", "DejaVu Math TeX Gyre", math; font-size: 1.1em; white-space: normal; overflow-wrap: normal; }
+/* Firefox breaks a formula across lines by itself. */
+@supports not (-moz-appearance: none) {
+  [part=formula]:not(.display):has(math) { display: inline-flex; max-width: 100%; padding: .15em 1px; margin-block: -.15em; overflow: auto hidden; scrollbar-width: none; }
+  [part=formula]:not(.display) > math { display: inline-flex; flex-wrap: wrap; align-items: baseline; }
+}
 .display > math { min-width: max-content; }
-[part=formula].copying > math { display: none; }
-math .tml-left { text-align: left; text-align: -webkit-left; }
-math .tml-right { text-align: right; text-align: -webkit-right; }
+[part=formula].copying > math { display: none !important; }
+math .tml-left { text-align: left; }
+math .tml-right { text-align: right; }
 math .tml-prime { font-feature-settings: "ssty"; }
 math .tml-jot > * > mtd { padding-block: .6ex; }
 math .tml-sml-pad, math .tml-med-pad, math .tml-lrg-pad { padding-left: .08em; }
 math :is(.tml-vec, [class*=chr-][class*=-vec]) { scale: .75; }
 @supports (-webkit-backdrop-filter: none) { math [class*=wbk-][class*=acc] { translate: 0 .43em; } }
-/* Chromium draws no menclose. */
+/* Chromium draws no menclose, and aligns cells in its own way. */
 @supports not ((-webkit-backdrop-filter: none) or (-moz-appearance: none)) {
+  math .tml-left { text-align: -webkit-left; }
+  math .tml-right { text-align: -webkit-right; }
   menclose[notation=top] { padding-top: .1em; border-top: 1px solid; }
   menclose[notation=bottom] { padding-bottom: .1em; border-bottom: 1px solid; }
   menclose[notation=box] { padding: .25em; border: 1px solid; }

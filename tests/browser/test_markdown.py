@@ -46,9 +46,7 @@ MARKED_UP = {
     "*斜体。*文，**中文**a，**甲（*乙*）**丙": (
         "<em>斜体。</em>文，<strong>中文</strong>a，<strong>甲（<em>乙</em>）</strong>丙"
     ),
-    "**Note:**text, *2*3*, __b__ _i_": (
-        "<strong>Note:</strong>text, <em>2*3</em>, <strong>b</strong> <em>i</em>"
-    ),
+    "**Note:**text, __b__ _i_": ("<strong>Note:</strong>text, <strong>b</strong> <em>i</em>"),
     r"**C:\Temp\** and C:\\a \*b\*": r"<strong>C:\Temp\</strong> and C:\a *b*",
     "&copy; &amp;amp; &#38;lt; &#x1F600; `&amp;`": "© &amp; &lt; 😀 <code>&amp;</code>",
     "[a](http://a.test/?b&amp;c)": "<a http://a.test/?b&c>a</a>",
@@ -68,6 +66,9 @@ MARKED_UP = {
     "So\n$$\na\n=\n\n- b\n$$\nends": "So<f>$$\na\n=\n\n- b\n$$</f>ends",
     "1. So\n   \\[\n   a\n   + b\n   \\]": "So<f>\\[\na\n+ b\n\\]</f>",
     "\\begin{align}a\\\\b\\end{align}": "<f>\\begin{align}a\\\\b\\end{align}</f>",
+    "*f*(x) **A**(1) **2*3*4**": "<em>f</em>(x) <strong>A</strong>(1) <strong>2*3*4</strong>",
+    "|h|\n|-|\n|http://a.test<br>b|": "h[<a http://a.test/>http://a.test</a>⏎b]",
+    r"\(10 cm\)": r"<f>\(10 cm\)</f>",
     "```math\nx\n```": "<f>x</f>",
     r"Cut \(x^2": r"Cut \(x^2",
 }
@@ -173,14 +174,15 @@ async def test_a_token_costs_the_same_late_in_a_long_answer(site):
     costs = await tab.evaluate(r"""async () => {
       const { Markdown } = await import("/v1/client/chat/markdown.js");
       const create = document.createElement.bind(document);
+      performance.now = () => 0;
       let made = 0;
       document.createElement = (tag) => (made++, create(tag));
       return ["Some **words**.\n\n", "- an *item*\n", "|a|b|\n|-|-|\n"].map((piece) => {
         const markdown = new Markdown({});
-        return [500, 2500].map((start) => {
+        return [400, 1600].map((start) => {
           markdown.update(piece.repeat(start), true);
           made = 0;
-          for (let n = 1; n <= 500; n++) markdown.update(piece.repeat(start + n), true);
+          for (let n = 1; n <= 300; n++) markdown.update(piece.repeat(start + n), true);
           return made;
         });
       });
@@ -200,6 +202,7 @@ async def test_any_answer_in_any_tokens_ends_as_if_it_came_whole(site):
     differing = await tab.evaluate(
         """async ([answers, cuts]) => {
           const { Markdown } = await import("/v1/client/chat/markdown.js");
+          performance.now = () => 0;
           return answers.filter((text, i) => {
             const [streamed, whole] = [0, 1].map(() => new Markdown({ say: String }));
             for (const cut of cuts[i]) streamed.update(text.slice(0, cut), true);

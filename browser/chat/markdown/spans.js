@@ -8,7 +8,7 @@ const TYPES = /** @type {const} */ (["code", "formula", "literal", "breakTag"]);
 const either = (...patterns) => patterns.map(({ source }) => source).join("|");
 
 const CODE = /(?<!`)(?<ticks>`+)(?!`).*?(?<!`)\k<ticks>(?!`)/;
-const ADDRESS = /\]\([^\s)]{1,2000}\)|https?:\/\/[!-~]+/;
+const ADDRESS = /\]\([^\s)]{1,2000}\)|https?:\/\/[!-;=-_a-z~]+/;
 const FORMULA = either(
   /\\\((?:(?!\\\()[^`]){1,4000}?\\\)/,
   /\\\[(?:(?!(?<!\\)\\\[)[^`]){1,4000}?\\\]/,
@@ -20,8 +20,9 @@ const FORMULA = either(
 const LITERAL = either(
   // Windows paths. Only a folder's name may have spaces, since nothing marks a file name's end.
   /(?:\b[A-Za-z]:|%\w{1,99}%|\bHK[A-Z_]{2,20}|(?<![^\s(])(?:\.\.?|~|\\\\[\w.$-]{1,99}))\\(?!\\)(?:[\w.$~()-]{1,99}(?: [\w.()-]{1,99}){1,3}\\|[\p{L}\p{N}_.$~-]{1,99}\\)*(?:\*(?=\.))?(?:[\w.$~-]*[^\W_])?/u,
-  // Products and powers.
-  /(?<=[A-Za-z\d)\]α-ω²³])(?:\*(?=[A-Za-z\d(α-ω])|\*\*(?=\d|\([\d-]))/,
+  // Products and powers, unless emphasis is open, as in *f*(x).
+  /(?<=[A-Za-z\d)\]α-ω²³])\*(?=[A-Za-z\d(α-ω])(?<!(?<![\w*)\]α-ω²³/])\*[^\s*][^*\n]{0,99}\*)/,
+  /(?<=[A-Za-z\d)\]α-ω²³])\*\*(?=\d|\([\d-])(?<!(?<![\w*)\]α-ω²³/])\*\*[^\s*][^*\n]{0,99}\*\*)/,
   // Wildcards.
   /(?<=\/)\*\*?(?=\/|\.\w)|(?<=\()\*(?=\))|(?<=["'])\*(?=["'])|(?<!\S)\*\*\/\*(?=\.\w)|(?<![^\s(,])\*(?=\.\w)/,
   // Python's special names.
@@ -40,7 +41,8 @@ const SPAN = new RegExp(
 );
 
 const TEX = /[\\^_={]/;
-const PROSE = /\p{L}{3} \p{L}{2}|\p{L}{2} \p{L}{3}|^[\d.,]+ \(?\p{L}{2}|\*\*|[\u3000-\ud7af]/u;
+const PROSE = /\p{L}{3} \p{L}{2}|\p{L}{2} \p{L}{3}|\*\*|[\u3000-\ud7af]/u;
+const PRICE = /^\$+[\d.,]+ \(?\p{L}{2}/u;
 const CITATION = /^\\\[[\p{L}\d][\p{L}\d ,.-]*\\\]$/u;
 
 /** @type {(raw: string) => string} A formula without its delimiters. */
@@ -49,7 +51,7 @@ export const texOf = (raw) => raw.replace(/^(?:\$\$?|\\[([])|(?:\$\$?|\\[)\]])$/
 /** @param {string} raw Prices and escaped brackets can look like delimiters. */
 export function isFormula(raw) {
   const tex = texOf(raw);
-  return TEX.test(tex) || (/\S/.test(tex) && !PROSE.test(tex));
+  return TEX.test(tex) || (/\S/.test(tex) && !PROSE.test(tex) && !PRICE.test(raw));
 }
 
 /** @type {(source: string, checkTime: () => void) => Span[]} */

@@ -7,7 +7,8 @@ import { findSpans, isFormula } from "./spans.js";
 /** @import { Span } from "./spans.js" */
 
 // Some runs of punctuation or blanks take marked quadratic time. Real text needs far less than this.
-const BUDGET_MS = 500;
+/** @param {string} source */
+const budgetMs = ({ length }) => 500 + Math.min(length / 100, 500);
 const BLANKS = /[ \t]{1000}/;
 
 /** Scripts in which no space need stand between emphasis and the next word or particle. */
@@ -45,7 +46,7 @@ function checkTime() {
 /** @type {(source: string) => Token[]} Throws if it is nested too deeply, or would freeze the page. */
 export function lex(source) {
   if (BLANKS.test(source)) throw new RangeError("This Markdown has too many blanks in a row.");
-  deadline = performance.now() + BUDGET_MS;
+  deadline = performance.now() + budgetMs(source);
   return new AnswerLexer().lex(source);
 }
 
