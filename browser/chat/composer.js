@@ -1,5 +1,6 @@
 import { h, isSendKey, show } from "../elements/dom.js";
 import { Attachments } from "./attachments.js";
+import { autosize } from "./autosize.js";
 import { iconButton } from "./buttons.js";
 import { describeFile } from "./draft.js";
 import { waitingOps } from "./waiting.js";
@@ -12,6 +13,7 @@ import { waitingOps } from "./waiting.js";
 export class Composer {
   #attachments;
   #input;
+  #fit;
   #send;
   #stop;
   #context;
@@ -44,6 +46,7 @@ export class Composer {
         this.#submit();
       },
     });
+    this.#fit = autosize(this.#input);
     this.#send = iconButton("send", say("send"), () => this.#submit(), "send");
     this.#stop = iconButton("stop", say("stop"), () => this.#requestStop(), "stop");
     const box = h("div", { class: "box" }, this.#input, this.#stop, this.#send);
@@ -105,6 +108,7 @@ export class Composer {
     this.#send.disabled = !isWritable || !(text.trim() || files.some((f) => f.part || f.upload));
     this.#attachments.update();
     show(this.element, isWritable || text); // What can't be sent can still be copied.
+    this.#fit();
   }
 
   #submit() {

@@ -1,4 +1,5 @@
 import { h, isComposing, isSendKey, setText, textButton } from "../elements/dom.js";
+import { autosize } from "./autosize.js";
 import { reasonOf } from "./refusals.js";
 
 /** @import { Message } from "../core/types.js" */
@@ -12,6 +13,7 @@ export class Editor {
   #context;
   /** @type {HTMLTextAreaElement} */
   #input;
+  #fit;
   #choices;
 
   /**
@@ -35,6 +37,7 @@ export class Editor {
         event.preventDefault();
       },
     });
+    this.#fit = autosize(this.#input);
     this.#choices = [textButton(say("save"), save, "primary"), textButton(say("cancel"), cancel)];
     const choices = h("div", { class: "choices" }, ...this.#choices);
     this.element = h("div", { part: "editor" }, this.#input, this.#status, choices);
@@ -55,6 +58,7 @@ export class Editor {
       : message.content !== original && say("changedMeanwhile");
     const progress = isSaving ? say("saving") : seen !== undefined && say("waitingToSave");
     if (this.#input.value !== text) this.#input.value = text;
+    this.#fit();
     this.#input.readOnly = isSaving;
     // Not `disabled`, which would drop the focus.
     for (const button of this.#choices) button.setAttribute("aria-disabled", String(isSaving));

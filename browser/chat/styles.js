@@ -17,8 +17,8 @@ export const STYLES = `
 :host([hidden]), [hidden] { display: none !important; }
 * { box-sizing: border-box; }
 .frame { height: 100%; color: var(--text); text-align: start; font: 15px/1.5 var(--sw-font, system-ui, sans-serif); }
-.unseen { position: absolute; width: 1px; height: 1px; overflow: hidden; clip-path: inset(50%); white-space: nowrap; user-select: none; }
-textarea.unseen { user-select: text; }
+.unseen { position: absolute; width: 1px; height: 1px; overflow: hidden; clip-path: inset(50%); white-space: nowrap; -webkit-user-select: none; user-select: none; }
+textarea.unseen { -webkit-user-select: text; user-select: text; }
 :focus-visible { outline: 2px solid var(--accent); outline-offset: 1px; }
 svg { width: 20px; height: 20px; fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linecap: round; stroke-linejoin: round; }
 

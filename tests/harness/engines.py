@@ -24,6 +24,7 @@ def installed(*names):
 
 class Firefox:
     def __init__(self, folder):
+        self.folder = folder
         with ExitStack() as stack:
             self.driver = Marionette(
                 app="fxdesktop",
@@ -61,6 +62,7 @@ class Firefox:
 
 class WebKit:
     def __init__(self, folder):
+        self.folder = folder
         with ExitStack() as stack:
             # It has no headless mode. Xvfb picks a free display, and prints its number when ready.
             screen = [installed("Xvfb"), "-displayfd", "1", "-screen", "0", "1280x1024x24"]

@@ -128,7 +128,9 @@ class Proxy:
             to_server.write(request)
             return False
         if upgrades == "refused":
-            to_client.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+            # WebKit would send its next request on this connection.
+            headers = b"Connection: close\r\nContent-Length: 0\r\n\r\n"
+            to_client.write(b"HTTP/1.1 403 Forbidden\r\n" + headers)
         elif upgrades == "muted":
             to_server.write(request)
             to_client.write(await from_server.read(2**16))

@@ -89,7 +89,10 @@ class Tab:
     async def _poll(self, accept, expression, *arguments):
         deadline = monotonic() + PATIENCE
         while not accept(value := await self.evaluate(expression, *arguments)):
-            assert monotonic() < deadline, f"{expression} {arguments} is still {value!r}"
+            if monotonic() > deadline:
+                picture = self._engine.folder / f"{self.handle}.png"
+                picture.write_bytes(await self.screenshot())
+                raise AssertionError(f"{expression} {arguments} is still {value!r}. See {picture}")
             await asyncio.sleep(0.03)
         return value
 

@@ -75,6 +75,9 @@ async def test_answers_stop_versions_and_an_approval(site):
     await one.click("Edit")
     await one.type("[part=editor] textarea", Keys.END, " Milk?", Keys.RETURN)
     await two.shows(BUBBLE, "Tea? Milk?", "No")
+    await two.click("Previous version")
+    await one.shows(BUBBLE, "Tea?", "One cup")
+    await one.shows("[part=versions]", "‹ 2/3 ›")  # noqa: RUF001
 
     bot = await server.tab()
     call = {"id": "t", "type": "tool", "name": "refund", "input": {"order": 42}}
@@ -106,7 +109,7 @@ async def test_code_formulas_and_a_selection_while_an_answer_grows(site):
     await tab.audit()
 
 
-async def test_a_draft_and_an_offline_message_outlast_a_reload(site, network):
+async def test_a_draft_and_an_offline_message_outlast_their_page(site, network):
     tab = await chat(site, f'url="{network.url}"')
     await tab.type(INPUT, "Online", Keys.RETURN)
     await tab.find("[part~=message][data-status=done]")
@@ -116,9 +119,18 @@ async def test_a_draft_and_an_offline_message_outlast_a_reload(site, network):
     await tab.type(INPUT, "Offline", Keys.RETURN, "A", Keys.SHIFT, Keys.RETURN)
     await tab.type(INPUT, "long", Keys.SHIFT, Keys.RETURN)
     await tab.type(INPUT, "draft")
+
+    async def nothing_is_lost():
+        await tab.shows(f"{BUBBLE}, {INPUT}", "Online", "Offline", "A\nlong\ndraft")
+        await tab.shows("[part=status]", "Sending…")
+        await tab.until(f"{HEIGHT} > 2 * {one_line}")
+
+    await nothing_is_lost()
     await tab.reload()
-    await tab.shows(f"{BUBBLE}, {INPUT}", "Online", "Offline", "A\nlong\ndraft")
-    await tab.shows("[part=status]", "Sending…")
+    await nothing_is_lost()
+    await tab.close()
+    tab = await chat(site, f'url="{network.url}"')
+    await nothing_is_lost()
 
     network.refusing = False
     await tab.until("(dispatchEvent(new Event('online')), !all('[part=status]').length)")
@@ -126,6 +138,24 @@ async def test_a_draft_and_an_offline_message_outlast_a_reload(site, network):
     await tab.shows("[data-status=done] > [part=bubble]", "Online", "Offline", "A long draft")
     assert await tab.evaluate(HEIGHT) == one_line
     assert contents((await site.server.tab()).state) == ["Online", "Offline", "A\nlong\ndraft"]
+
+
+async def test_a_chat_and_its_form_where_websockets_are_blocked(site, network):
+    network.upgrades = "refused"
+    bot, tab = await site.server.tab(), await chat(site, f'url="{network.url}"')
+    await tab.type(INPUT, "Hello", Keys.RETURN)
+    await tab.find("[part~=message][data-status=done]")
+    await bot.op("message.add", type="assistant", messageId="a", streaming=True, content="Who")
+    await tab.shows(BUBBLE, "Hello", "Who")
+    await bot.op("message.append", messageId="a", text=" is it?")
+    await tab.shows(BUBBLE, "Hello", "Who is it?")
+    schema = {"properties": {"name": {"type": "string"}}}
+    await bot.op("form.start", formId="f", formType="f", schema=schema)
+    await bot.op("message.add", type="component", content={"type": "form", "formId": "f"})
+    await tab.type("[name=name]", "Ada", Keys.RETURN)
+    await tab.find("form[data-status=submitted]")
+    await bot.sync()
+    assert bot.state["forms"]["f"]["data"] == {"name": "Ada"}
 
 
 async def test_a_reader_stays_put_while_older_messages_load(site):
