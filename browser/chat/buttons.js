@@ -1,6 +1,6 @@
 // Icons, and the buttons that show one.
 
-import { h, svg } from "../elements/dom.js";
+import { h, svg, textButton } from "../elements/dom.js";
 
 /** @import { Context } from "./context.js" */
 
@@ -32,6 +32,13 @@ export function iconButton(name, label, click, part = "") {
   const attributes = { part: `icon-button ${part}`.trim(), "aria-label": label, title: label };
   return h("button", { type: "button", ...attributes, click }, icon(name));
 }
+
+/**
+ * For what can't be undone. The first click of a double click may put another under the pointer.
+ * @type {(label: string, click: () => unknown, part?: string) => HTMLButtonElement}
+ */
+export const decisionButton = (label, click, part) =>
+  textButton(label, (event) => event.detail > 1 || click(), part);
 
 const CONFIRM_MS = 1500;
 

@@ -27,11 +27,19 @@ export function storageOf(wire) {
 
 /**
  * What a person has written and the server doesn't have. It is shared by their tabs, and never
- * expires. A name is `KIND/SESSION/…`, and ends with a page's id if that page is typing in it.
+ * expires. The names that end in a page's id are that page's, until another claims them:
+ *
+ *     draft/SESSION/TYPE/PAGE            the input and its files
+ *     edit/SESSION/TYPE/MESSAGE/PAGE     an open editor
+ *     upload/SESSION/TYPE/MESSAGE/PAGE   a message that waits for its files
+ *     unsent/SESSION/TYPE/MESSAGE        a message that was not sent
+ *     failed/SESSION/MESSAGE             an action that was refused
  */
 export class ChatStorage {
-  /** `change` with an entry's name, `load` when more has been read, and `clear` on signing out. */
+  /** `change` with an entry's name, `load` when more has been read, `failure`, and `clear`. */
   events = new Emitter();
+  /** The browser can't keep entries, so they end with this page. */
+  hasFailed = false;
   #page = randomId();
   #wasSignedOut = false;
   /** @type {Map<string, any>} */
@@ -59,6 +67,11 @@ export class ChatStorage {
     Promise.all([loaded, identified]).then(() => this.#moveToSubject(wire));
     connection.events.on("writeFailed", (refusal) => this.#keepRefusal(refusal));
     wire.on("status", (status) => status === "closed" && this.#stopListening());
+    wire.on("error", ({ code }) => {
+      if (code !== "storage" || this.#wasSignedOut) return;
+      this.hasFailed = true;
+      this.events.emit("failure");
+    });
     connection.events.on("signedOut", () => this.#clear());
   }
 

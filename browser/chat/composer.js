@@ -114,6 +114,7 @@ export class Composer {
   #submit() {
     if (this.#send.disabled) return;
     this.#context.draft.set(this.#input.value); // An extension may have changed it with no event.
+    this.#context.edits.sendWaiting();
     this.#context.unsent.sendDraft();
     this.focus();
     this.#listener.sent();

@@ -5,6 +5,7 @@
  *   act: (op: string, args: import("../core/types.js").Data) => Promise<unknown>,
  *   showError: (error: Error) => void,
  *   focusInput: () => void,
+ *   releaseFocus: () => void,
  * }} Context
  */
 

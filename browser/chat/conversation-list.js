@@ -3,11 +3,20 @@ import { arrange, h, setText, show, textButton } from "../elements/dom.js";
 import { plainText } from "./markdown.js";
 
 /** @import { Setup } from "./setup.js" */
+/** @import { Texts } from "./texts.js" */
 /** @import { Summaries } from "./summaries.js" */
 
 /** @typedef {{title?: string, preview?: string, at: number, unread?: number}} Entry */
 
 const PREVIEW_LENGTH = 200;
+/** @type {[string, keyof Texts][]} A conversation shows the last of these that it has. */
+const STORED_KINDS = [
+  ["upload", "listSending"],
+  ["draft", "listDraft"],
+  ["edit", "listDraft"],
+  ["failed", "listFailed"],
+  ["unsent", "listNotSent"],
+];
 
 /** The subject's conversations, most recent first, with those that have only unsent text. */
 export class ConversationList {
@@ -57,7 +66,7 @@ export class ConversationList {
       const isOwn = last?.type === writesAs && last.by === wire.sub;
       entries.set(session, { title, at, unread, preview: isOwn ? `${say("you")}: ${text}` : text });
     }
-    /** @type {(session: string, kind: "listSending" | "listDraft" | "listNotSent", text?: string, at?: number) => void} */
+    /** @type {(session: string, kind: keyof Texts, text?: string, at?: number) => void} */
     const note = (session, kind, text = "", at = 0) => {
       if (!this.#summaries.includes(session)) return;
       const preview = say(kind, { text: text.slice(0, PREVIEW_LENGTH) });
@@ -68,11 +77,14 @@ export class ConversationList {
       if (op === "message.add" && args.type === writesAs)
         note(session, "listSending", args.content, queuedAt);
     }
-    for (const [name, value] of ["draft/", "edit/", "unsent/"].flatMap((k) => storage.under(k))) {
-      const [kind, session, type] = name.split("/");
-      const text = value.text || value.args?.content || value.files?.[0]?.name;
-      if (type === writesAs)
-        note(session, kind === "unsent" ? "listNotSent" : "listDraft", text, value.at);
+    for (const [kind, key] of STORED_KINDS) {
+      for (const [name, value] of storage.under(`${kind}/`)) {
+        const [, session, type] = name.split("/");
+        const text = value.text || value.args?.content || value.files?.[0]?.name;
+        const isSaved = kind === "edit" && (value.seen !== undefined || value.wasSent);
+        if (type === writesAs || kind === "failed")
+          note(session, isSaved ? "listSending" : key, text, value.at);
+      }
     }
     return [...entries].sort(([, a], [, b]) => b.at - a.at);
   }

@@ -49,6 +49,8 @@ export class Conversation {
       },
       showError: (error) => this.#notice.flash(say("refused", { reason: error.message })),
       focusInput: () => this.focus(),
+      // For a button that is about to go. In the input, a repeated Enter would send the draft.
+      releaseFocus: () => (context.draft.text ? this.#log.focus() : this.focus()),
     };
     this.#context = context;
     this.#transcript = new Transcript(session);
@@ -66,13 +68,16 @@ export class Conversation {
     const views = [this.#log, this.#notice, this.#composer];
     this.element = h("div", { class: "conversation" }, ...views.map((view) => view.element));
     this.#readMarker = new ReadMarker(session, this.#log.element, markedRead);
+    const restore = () => this.#restore();
+    addEventListener("focus", restore); // The tab that had a draft may have closed.
     this.#stops = [
       session.on("*", (event) => this.#follow(event)),
       session.on("ready", ({ resumed }) => resumed || this.#transcript.reset()),
       session.on("presence", draw),
       wire.on("status", draw),
-      wire.on("error", ({ code }) => code === "storage" && this.#notice.flash(say("noStorage"))),
-      storage.events.on("load", () => this.#restore()),
+      storage.events.on("failure", () => this.#notice.flash(say("noStorage"))),
+      () => removeEventListener("focus", restore),
+      storage.events.on("load", restore),
       storage.events.on("change", (name) => this.#onStored(name)),
       session.subscribe(draw),
     ];
@@ -104,6 +109,7 @@ export class Conversation {
   #restore() {
     this.#context.draft.restore();
     this.#context.edits.restore();
+    this.#context.unsent.restore();
     this.#draw();
   }
 
@@ -112,7 +118,9 @@ export class Conversation {
     const [kind, session] = name.split("/");
     if (kind === "draft" || session !== this.session.id) return;
     const { storage, announce } = this.#context;
-    const row = unsentRows(this.#context).find(({ unsent }) => unsent === storage.get(name));
+    const row = unsentRows(this.#context).find(
+      ({ unsent }) => unsent && unsent === storage.get(name),
+    );
     if (row?.note) announce(row.note);
     this.#draw();
   }
@@ -139,7 +147,8 @@ export class Conversation {
     if (this.#disposed) return;
     const { session, storage, say } = this.#context;
     const { isStoppable, isStopped } = this.#typingIndicator.update();
-    const rows = messageRows(this.#context, this.#transcript.messages(), isStopped);
+    const messages = storage.isClosed ? [] : this.#transcript.messages();
+    const rows = messageRows(this.#context, messages, isStopped);
     if (!session.error) this.#pending = rows.filter(({ message }) => message.pending);
     // A refused token closes the connection, whose ops stay stored for the next page.
     const held = session.error?.code === "unauthorized" && !storage.isClosed ? this.#pending : [];

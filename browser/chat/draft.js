@@ -8,7 +8,7 @@ import { randomId } from "../core/encode.js";
 
 /**
  * With no part, error or upload, its page closed during the upload.
- * @typedef {{name: string, part?: Part, error?: string, upload?: Promise<void>}} Attachment
+ * @typedef {{name: string, part?: Part, error?: string, upload?: Promise<void>, retry?(): void}} Attachment
  */
 
 /** @type {(file: Attachment) => Attachment} */
@@ -66,17 +66,20 @@ export class Draft {
   attach(file, upload) {
     /** @type {Attachment} */
     const attachment = { name: file.name };
-    attachment.upload = uploadPart(file, upload)
-      .then(
-        (part) => Object.assign(attachment, { part }),
-        (error) => Object.assign(attachment, { error: String(error?.message ?? error) }),
-      )
-      .then(() => {
-        attachment.upload = undefined;
-        if (!this.files.includes(attachment)) return;
-        this.set(this.text);
-        if (!attachment.part) this.events.emit("uploadFailed", attachment);
-      });
+    attachment.retry = () => {
+      attachment.upload = uploadPart(file, upload)
+        .then(
+          (part) => Object.assign(attachment, { part }),
+          (error) => Object.assign(attachment, { error: String(error?.message ?? error) }),
+        )
+        .then(() => {
+          attachment.upload = undefined;
+          if (!this.files.includes(attachment)) return;
+          this.set(this.text);
+          if (!attachment.part) this.events.emit("uploadFailed", attachment);
+        });
+    };
+    attachment.retry();
     this.set(this.text, [...this.files, attachment]);
   }
 }

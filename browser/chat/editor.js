@@ -32,7 +32,7 @@ export class Editor {
       input: () => edits.type(this.#message, this.#input.value),
       keydown: (event) => {
         if (isSendKey(event)) save();
-        else if (event.key === "Escape" && !isComposing(event)) cancel();
+        else if (event.key === "Escape" && !isComposing(event)) edits.escape(message.id);
         else return;
         event.preventDefault();
       },
@@ -55,7 +55,8 @@ export class Editor {
     const failure = storage.get(`failed/${session.id}/${message.id}`);
     const problem = failure
       ? say("notSaved", { reason: reasonOf(failure, say) })
-      : message.content !== original && say("changedMeanwhile");
+      : (!text.trim() && say("emptyEdit")) ||
+        (message.content !== original && say("changedMeanwhile"));
     const progress = isSaving ? say("saving") : seen !== undefined && say("waitingToSave");
     if (this.#input.value !== text) this.#input.value = text;
     this.#fit();

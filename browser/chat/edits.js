@@ -1,3 +1,4 @@
+import { retriable } from "./transcript.js";
 import { waitingOps } from "./waiting.js";
 
 /** @import { Session } from "../core/session.js" */
@@ -10,6 +11,7 @@ import { waitingOps } from "./waiting.js";
  * @property {string} text
  * @property {string} original The content that it is meant to replace.
  * @property {number} [seen] Save was pressed at this `seq`, and there has been no connection since.
+ * @property {boolean} [asksAgain] At that time it was a retry, and not a change in place.
  * @property {boolean} [wasSent]
  */
 
@@ -20,6 +22,8 @@ import { waitingOps } from "./waiting.js";
 export class Edits {
   /** @type {Map<string, Edit>} By message id. */
   open = new Map();
+  /** @type {Map<string, string>} What Escape has closed. People press it by habit. */
+  #escaped = new Map();
   #setup;
   #session;
   #unsent;
@@ -50,7 +54,8 @@ export class Edits {
   }
 
   /** @type {(message: Message, text?: string) => void} */
-  type({ id, content }, text = content) {
+  type({ id, content }, text = this.#escaped.get(id) ?? content) {
+    this.#escaped.delete(id);
     this.#set(id, { text, original: this.open.get(id)?.original ?? content });
   }
 
@@ -60,7 +65,9 @@ export class Edits {
     if (!text || this.isSaving(id)) return;
     this.#setup.storage.set(`failed/${this.#session.id}/${id}`);
     if (text === content.trim()) return this.#set(id);
-    this.#set(id, { text, original: content, seen: this.#session.seq });
+    const { seq: seen, state } = this.#session;
+    const asksAgain = retriable(state, this.#setup.wire.sub).some((each) => each.id === id);
+    this.#set(id, { text, original: content, seen, asksAgain });
     this.update();
   }
 
@@ -69,6 +76,21 @@ export class Edits {
     if (this.isSaving(id)) return;
     this.#setup.storage.set(`failed/${this.#session.id}/${id}`);
     this.#set(id);
+  }
+
+  /** @param {string} id Like `cancel`, but Edit brings the text back. */
+  escape(id) {
+    const text = this.open.get(id)?.text;
+    if (text && !this.isSaving(id)) this.#escaped.set(id, text);
+    this.cancel(id);
+  }
+
+  /** Send the edits that wait for a connection, so that a later message doesn't overtake them. */
+  sendWaiting() {
+    for (const message of this.#session.state.messages) {
+      const edit = this.open.get(message.id);
+      if (edit?.seen !== undefined) this.#send(message, edit);
+    }
   }
 
   /** @param {string} id The server may have it already, so it can't be cancelled. */
@@ -93,10 +115,9 @@ export class Edits {
   }
 
   /** @type {(message: Message, edit: Edit) => void} */
-  #send({ id, type, content }, { text, original, seen }) {
+  #send({ id, content }, { text, original, seen, asksAgain }) {
     const session = this.#session;
     if (content !== original) return this.#set(id, { text, original });
-    const asksAgain = type === "user" && !session.state.metadata.assignee;
     const saved = asksAgain
       ? session.op("message.retry", { messageId: id, content: text, seen })
       : session.updateMessage(id, text);

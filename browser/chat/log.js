@@ -93,6 +93,10 @@ export class Log {
     }
   }
 
+  focus() {
+    this.#scroller.focus({ preventScroll: true });
+  }
+
   followEnd() {
     this.#following = true;
     this.#scrollIfFollowing();

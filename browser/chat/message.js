@@ -1,5 +1,5 @@
-import { arrange, h, setText, show, textButton } from "../elements/dom.js";
-import { copyButton, iconButton } from "./buttons.js";
+import { arrange, h, setText, show } from "../elements/dom.js";
+import { copyButton, decisionButton, iconButton } from "./buttons.js";
 import { ComponentView } from "./components.js";
 import { Editor } from "./editor.js";
 import { PART_VIEWS } from "./parts.js";
@@ -146,24 +146,26 @@ export class MessageView {
   }
 
   /** @type {(row: Row, isUploading: boolean) => HTMLElement[]} */
-  #unsentActions({ isWritable, message }, isUploading) {
-    const { say, unsent, focusInput } = this.#context;
-    const mayRetry = Boolean(message.content || message.parts);
+  #unsentActions({ isWritable, message, unsent: entry }, isUploading) {
+    const { say, unsent, focusInput, releaseFocus } = this.#context;
+    const lacksFiles = entry && unsent.lacksFiles(entry);
+    const mayRetry = Boolean(message.content || message.parts) || !lacksFiles;
     /** @type {("retry" | "edit" | "discard")[]} */
     const verbs = isWritable && !isUploading ? ["edit", "discard"] : ["discard"];
     if (mayRetry && verbs.length > 1) verbs.unshift("retry");
     return verbs.map((verb) => {
       const click = () => {
         if (this.#row?.unsent) unsent[verb](this.#row.unsent);
-        focusInput();
+        (verb === "edit" ? focusInput : releaseFocus)();
       };
-      return this.#button(`unsent ${verb}`, () => textButton(say(verb), click));
+      const label = verb === "retry" && lacksFiles ? "sendWithoutFiles" : verb;
+      return this.#button(`unsent ${label}`, () => decisionButton(say(label), click));
     });
   }
 
   /** @param {Row} row */
   #actions(row) {
-    const { say, session, edits, act, writesAs, focusInput } = this.#context;
+    const { say, session, edits, act, writesAs, releaseFocus } = this.#context;
     const { message, isEditable, question } = row;
     const current = () => this.#row?.message ?? message;
     /** @type {HTMLElement[]} */
@@ -190,7 +192,7 @@ export class MessageView {
       actions.push(this.#thumb(row, "good", "up"), this.#thumb(row, "bad", "down"));
     if (question) {
       const regenerate = () => {
-        focusInput();
+        releaseFocus();
         if (!isChangingVersion(session)) act("message.retry", { messageId: question });
       };
       const make = () => iconButton("regenerate", say("regenerate"), regenerate);

@@ -71,16 +71,22 @@ export class Notice {
   }
 
   #draw() {
-    const { wire, session, say, writesAs } = this.#context;
+    const { wire, session, say, storage, writesAs } = this.#context;
+    const isAtRisk = storage.hasFailed && wire.status !== "online" && session.unsent;
     const { status, metadata } = session.state;
     const text =
+      (storage.isClosed && say("signedOut")) ||
       (session.error && say("unavailable", { reason: session.error.message })) ||
       this.#flashed ||
       (wire.status === "offline" && say("offline")) ||
       (status === "idle" && say("timedOut")) ||
       (metadata.assignee && writesAs === "user" && say("assigned"));
+    const warns = isAtRisk && text !== say("noStorage");
     const isStopping = waitingOps(session).some(({ op }) => op === "message.cancel");
-    setText(this.#state, [isStopping && say("stopping"), text].filter(Boolean).join(" "));
+    setText(
+      this.#state,
+      [isStopping && say("stopping"), text, warns && say("noStorage")].filter(Boolean).join(" "),
+    );
     const failures = this.#failures().map(([, failure]) => {
       const key = failure.args.content ? "notSaved" : (FAILURES[failure.op] ?? "refused");
       return say(key, { reason: reasonOf(failure, say) });

@@ -1,11 +1,12 @@
 import { randomId } from "../core/encode.js";
-import { h, isComposing, show } from "../elements/dom.js";
+import { h, isComposing, setText, show } from "../elements/dom.js";
 import { iconButton } from "./buttons.js";
 import { Conversation } from "./conversation.js";
 import { ConversationList } from "./conversation-list.js";
 import { Launcher } from "./launcher.js";
 import { Summaries } from "./summaries.js";
 import { tabValue } from "./tab-value.js";
+import { writingOf } from "./writing.js";
 
 /** @import { Setup } from "./setup.js" */
 
@@ -33,6 +34,7 @@ export class Panel {
   #listButton;
   /** @type {Summaries | undefined} */
   #summaries;
+  #listBadge = h("b", { part: "list-badge", "aria-hidden": "true", hidden: true });
   #launcher;
   #panel;
   #chosen;
@@ -65,6 +67,7 @@ export class Panel {
     this.#stops = [
       wire.on("status", () => this.#begin()),
       wire.on("identified", () => this.#begin()),
+      given.storage.events.on("load", () => this.#resumeEdits()),
       wire.on("error", (error) => this.#conversation || this.#showError(error)),
     ];
     this.#begin();
@@ -108,6 +111,7 @@ export class Panel {
         this.#toggleList(!this.#conversationList),
       );
       this.#listButton.ariaExpanded = "false";
+      this.#listButton.append(this.#listBadge);
       header.append(this.#listButton, iconButton("plus", say("newConversation"), start));
     }
     if (launcher) header.append(iconButton("close", say("close"), () => toggle(false)));
@@ -128,7 +132,7 @@ export class Panel {
     const first = session || `${this.#prefix}chat`;
     if (!this.#summaries && (listed || this.#launcher)) {
       const summaries = new Summaries(this.#setup, listed ? this.#prefix : undefined, first);
-      summaries.events.on("change", () => this.#launcher?.setUnread(summaries.unread));
+      summaries.events.on("change", () => this.#drawUnread());
       this.#summaries = summaries;
     }
     this.#open((listed && this.#chosen.read()) || first);
@@ -173,7 +177,33 @@ export class Panel {
     this.#updateCovered();
   }
 
+  #drawUnread() {
+    const total = this.#summaries?.unread ?? 0;
+    const count = total - (this.#summaries?.all.get(this.sessionId ?? "")?.unread ?? 0);
+    this.#launcher?.setUnread(total);
+    setText(this.#listBadge, count > 9 ? "9+" : String(count));
+    show(this.#listBadge, count);
+    const description = count ? this.#setup.say("unread", { count }) : "";
+    this.#listButton?.setAttribute("aria-description", description);
+  }
+
+  /** An edit that was saved offline is sent also if its conversation isn't opened again. */
+  #resumeEdits() {
+    const { storage, wire, writesAs } = this.#setup;
+    for (const [name, { seen }] of wire.status === "closed" ? [] : storage.under("edit/")) {
+      const [, id, type] = name.split("/");
+      if (
+        seen !== undefined &&
+        type === writesAs &&
+        id !== this.sessionId &&
+        this.#summaries?.includes(id)
+      )
+        writingOf(this.#setup, wire.session(id)).edits.restore();
+    }
+  }
+
   #updateCovered() {
+    this.#drawUnread();
     this.#conversation?.element.classList.toggle("covered", Boolean(this.#conversationList));
     this.#conversation?.setCovered(Boolean(this.#panel.hidden || this.#conversationList));
   }

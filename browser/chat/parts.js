@@ -1,6 +1,7 @@
 // The views of a message's parts.
 
-import { h, setText, show, textButton } from "../elements/dom.js";
+import { h, setText, show } from "../elements/dom.js";
+import { decisionButton } from "./buttons.js";
 import { image, link } from "./links.js";
 import { Markdown } from "./markdown.js";
 import { isOpen } from "./transcript.js";
@@ -57,21 +58,21 @@ function reasoning(context, first, message) {
 }
 
 /** @type {MakeView} */
-function tool({ say, session, wire, act, announce, focusInput }, { id }, { id: messageId }) {
+function tool({ say, session, wire, act, announce, releaseFocus }, { id }, { id: messageId }) {
   const [name, status, values] = [h("code"), h("span", { class: "state" }), h("dl")];
   const details = h("details", {}, h("summary", {}, name, status), values);
   const waitingResponse = () =>
     waitingOps(session).find(({ args }) => args.messageId === messageId && args.partId === id);
   /** @param {boolean} approved */
   const respond = (approved) => {
-    focusInput();
+    releaseFocus();
     if (!waitingResponse()) act("message.respond", { messageId, partId: id, value: approved });
   };
   const choices = h(
     "fieldset",
     { class: "choices" },
-    textButton(say("approve"), () => respond(true), "primary"),
-    textButton(say("deny"), () => respond(false)),
+    decisionButton(say("approve"), () => respond(true), "primary"),
+    decisionButton(say("deny"), () => respond(false)),
   );
   const warning = h("p", { part: "warning" }, say("approvedBefore"));
   const element = h("div", { part: "tool" }, details, choices);

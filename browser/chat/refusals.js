@@ -27,6 +27,7 @@ export function entryOf({ session, ...failure }) {
 /** @type {(failure: Partial<Failure>, say: Say) => string} The server's own words may name ids. */
 export function reasonOf({ op, code, reason = "" }, say) {
   if (code === "expired") return say("expired");
+  if (code === "too_large" && /\d bytes/.test(reason)) return say("tooLong");
   if (op === "message.add" || (code !== "conflict" && code !== "not_found")) return reason;
   return say(op === "message.respond" ? "noLongerAsked" : "movedOn");
 }

@@ -2,7 +2,7 @@
 
 import { describeFile } from "./draft.js";
 import { reasonOf } from "./refusals.js";
-import { isFromOperator } from "./transcript.js";
+import { retriable } from "./transcript.js";
 import { withParts } from "./unsent.js";
 import { waitingOps } from "./waiting.js";
 
@@ -26,21 +26,18 @@ import { waitingOps } from "./waiting.js";
 /** @type {(context: Context, messages: Message[], isStopped: boolean) => Row[]} */
 export function messageRows({ session, wire, writesAs, say }, messages, isStopped) {
   if (session.error || wire.role === "viewer") return messages.map((message) => ({ message }));
-  const { messages: recent, metadata } = session.state; // Archived messages can't be retried.
+  const recent = session.state.messages; // Archived messages can't be retried.
   const own = new Set(recent.filter(({ type, by }) => type === writesAs && by === wire.sub));
-  const lastByOther = recent.findLastIndex(
-    (message) => (message.type === "user" && !own.has(message)) || isFromOperator(message),
-  );
-  const switchable = new Set(metadata.assignee ? [] : recent.slice(lastByOther + 1));
+  const switchable = new Set(writesAs === "user" ? retriable(session.state, wire.sub) : []);
   const asked = recent.findLast(({ type }) => type === "user");
   const answer = isStopped ? asked : asked && lastAnswerTo(asked, recent);
-  const regenerated = asked && own.has(asked) && switchable.has(asked) && answer;
+  const regenerated = asked && switchable.has(asked) && answer;
   const waiting = new Map(waitingOps(session).map((op) => [op.args.messageId, op]));
   return messages.map((message) => ({
     message,
     isWritable: true,
     isEditable: own.has(message),
-    maySwitch: own.has(message) && switchable.has(message),
+    maySwitch: switchable.has(message),
     question: message === regenerated ? asked?.id : undefined,
     waiting: waiting.get(message.id),
     note: isStopped && message === asked && !waiting.has(asked.id) ? say("cancelled") : undefined,
@@ -62,8 +59,8 @@ export function unsentRows({ session, wire, say, unsent }) {
   const entries = unsent.all().filter(({ args }) => !shown.has(args.messageId));
   return entries.map((entry) => {
     const { messageId: id, type, content, parts } = withParts(entry.args, entry.files ?? []);
-    const uploads = unsent.waitingForUploads.get(id);
-    const missing = (uploads ?? entry.files ?? []).filter(({ part }) => !part);
+    const uploads = unsent.waitingForUploads.has(id);
+    const missing = (entry.files ?? []).filter(({ part }) => !part);
     const files = missing.map((file) => describeFile(file, say)).join(" ");
     const reason = files || reasonOf({ ...entry, op: "message.add" }, say) || say("pageClosed");
     const message = unsentMessages.get(entry) ?? {

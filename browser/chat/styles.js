@@ -125,6 +125,8 @@ button[part~=stop] { background: var(--surface); color: var(--text); }
 [part=conversation] span { overflow: hidden; font-weight: 500; text-overflow: ellipsis; white-space: nowrap; }
 [part=conversation] :is([part=last-message], small) { grid-column: 1 / -1; color: var(--muted); font-size: 13px; font-weight: 400; }
 [part=count] { min-width: 22px; padding: 0 6px; border-radius: 11px; background: var(--accent); color: var(--on-accent); font-size: 12px; line-height: 22px; text-align: center; }
+[part=header] [part~=icon-button] { position: relative; }
+[part=list-badge] { position: absolute; top: 0; inset-inline-end: 0; min-width: 16px; padding: 0 4px; border-radius: 8px; background: var(--accent); color: var(--on-accent); font-size: 11px; line-height: 16px; }
 [part=conversation]:is(:hover, [aria-current=true]) { background: var(--surface); }
 
 [part=launcher] { position: relative; display: grid; place-items: center; width: 56px; height: 56px; border-radius: 50%; background: var(--accent); color: var(--on-accent); box-shadow: 0 6px 20px #0004; outline-offset: 3px; }

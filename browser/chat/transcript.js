@@ -1,7 +1,7 @@
 import { apply, isContainer, lookup } from "../core/patch.js";
 
 /** @import { Session } from "../core/session.js" */
-/** @import { Message, SessionEvent } from "../core/types.js" */
+/** @import { Message, SessionEvent, State } from "../core/types.js" */
 /** @import { Say } from "./texts.js" */
 
 const PAGE = 20;
@@ -18,6 +18,14 @@ export function textOf({ type, content, parts = [] }) {
 
 /** @param {Message} message An operator's answers have their name, or `true`, in `metadata.operator`. */
 export const isFromOperator = ({ type, metadata }) => type === "assistant" && !!metadata?.operator;
+
+/** @type {(state: State, sub?: string) => Message[]} A retry would hide no other person's words. */
+export function retriable({ messages, metadata }, sub) {
+  const lastByOther = messages.findLastIndex(
+    (message) => (message.type === "user" && message.by !== sub) || isFromOperator(message),
+  );
+  return metadata.assignee ? [] : messages.slice(lastByOther + 1).filter((m) => m.type === "user");
+}
 
 /** @type {(message: Message, say: Say) => string} Empty for system and component messages. */
 export function authorOf(message, say) {

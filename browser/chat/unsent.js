@@ -21,9 +21,11 @@ import { waitingOps } from "./waiting.js";
 
 /** Sends a conversation's messages, and keeps those that the connection doesn't look after. */
 export class Unsent {
-  /** @type {Map<string, Attachment[]>} By message id, in the order of sending. */
+  /** @type {Map<string, Required<Pick<UnsentMessage, "args" | "at" | "files">>>} By id, in order. */
   waitingForUploads = new Map();
-  #queue = Promise.resolve();
+  /** @type {Map<string, Attachment[]>} By message id. Unlike the stored ones, these can be retried. */
+  #failedUploads = new Map();
+  #uploadPrefix;
   #setup;
   #session;
   #draft;
@@ -39,12 +41,19 @@ export class Unsent {
     this.#session = session;
     this.#draft = draft;
     this.#prefix = `unsent/${session.id}/${setup.writesAs}/`;
+    this.#uploadPrefix = `upload/${session.id}/${setup.writesAs}/`;
+  }
+
+  /** A message whose page closed during its uploads was not sent. */
+  restore() {
+    this.#setup.storage.claim(this.#uploadPrefix, (entry) => this.#store(entry));
   }
 
   /** @returns {UnsentMessage[]} Oldest first. */
   all() {
     const entries = this.#setup.storage.under(this.#prefix).map(([, entry]) => entry);
-    return entries.filter(({ tab }) => tab !== tabId()).sort((a, b) => a.at - b.at);
+    const failed = entries.filter(({ tab }) => tab !== tabId()).sort((a, b) => a.at - b.at);
+    return [...failed, ...this.waitingForUploads.values()];
   }
 
   /** Send the draft, as soon as its files have been uploaded. */
@@ -63,8 +72,17 @@ export class Unsent {
   }
 
   /** @param {UnsentMessage} entry The same id keeps a message that did arrive from being doubled. */
-  retry({ args, files }) {
-    this.#send(files ? withParts(args, files) : args);
+  retry({ args, files = [] }) {
+    const again = this.#failedUploads.get(args.messageId);
+    if (!again) return this.#send(withParts(args, files));
+    this.discard({ args });
+    for (const file of again) if (!file.part) file.retry?.();
+    this.#hold(args, again);
+  }
+
+  /** @param {UnsentMessage} entry A file is gone with the page that it was chosen in. */
+  lacksFiles({ args, files = [] }) {
+    return files.some(({ part }) => !part) && !this.#failedUploads.has(args.messageId);
   }
 
   /** @param {UnsentMessage} entry */
@@ -77,8 +95,12 @@ export class Unsent {
 
   /** @param {{args: Data}} entry */
   discard({ args }) {
-    this.waitingForUploads.delete(args.messageId);
-    this.#setup.storage.set(this.#prefix + args.messageId);
+    const id = args.messageId;
+    this.#failedUploads.delete(id);
+    this.#setup.storage.set(this.#prefix + id);
+    if (!this.waitingForUploads.delete(id)) return;
+    this.#setup.storage.setOwn(`${this.#uploadPrefix}${id}/`);
+    this.#sendUploaded();
   }
 
   /** Forget what has arrived after all, and send what an earlier page couldn't store as an op. */
@@ -105,23 +127,34 @@ export class Unsent {
   /** @param {Data} args */
   #send(args) {
     this.#session.op("message.add", args);
-    if (this.#setup.wire.sub) this.discard({ args });
-    else this.#store({ args, at: Date.now(), tab: tabId() });
+    this.discard({ args });
+    if (!this.#setup.wire.sub) this.#store({ args, at: Date.now(), tab: tabId() });
   }
 
-  /** @type {(args: Data, files: Attachment[]) => void} Stored as failed, in case the page closes. */
+  /** @type {(args: Data, files: Attachment[]) => void} */
   #hold(args, files) {
     const at = Date.now();
-    const store = () => this.#store({ args, at, files: files.map(storableFile) });
-    this.waitingForUploads.set(args.messageId, files);
-    store();
-    this.#queue = this.#queue.then(async () => {
-      await Promise.all(files.map(({ upload }) => upload));
-      const isWanted = this.#setup.storage.get(this.#prefix + args.messageId);
-      this.waitingForUploads.delete(args.messageId);
-      if (isWanted && files.every(({ part }) => part)) this.#send(withParts(args, files));
-      else if (isWanted) store();
-    });
+    const name = `${this.#uploadPrefix}${args.messageId}/`;
+    const update = () => {
+      if (!this.waitingForUploads.has(args.messageId)) return;
+      this.waitingForUploads.set(args.messageId, { args, at, files });
+      this.#setup.storage.setOwn(name, { args, at, files: files.map(storableFile) });
+      this.#sendUploaded();
+    };
+    this.waitingForUploads.set(args.messageId, { args, at, files });
+    for (const { upload } of files) upload?.then(update);
+    update();
+  }
+
+  /** Only the first may go. Discarding it, which sending does too, brings on the next. */
+  #sendUploaded() {
+    const [first] = this.waitingForUploads.values();
+    if (!first || first.files.some(({ upload }) => upload)) return;
+    const { args, at, files } = first;
+    if (files.every(({ part }) => part)) return this.#send(withParts(args, files));
+    this.discard(first);
+    this.#failedUploads.set(args.messageId, files);
+    this.#store({ args, at, files: files.map(storableFile) });
   }
 
   /** @param {UnsentMessage} entry */

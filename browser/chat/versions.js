@@ -72,15 +72,22 @@ export class VersionPicker {
 
   /** @param {number} version */
   async #read(version) {
-    const { session, say } = this.#context;
-    const note = h("p", { role: "status" }, say("loadingVersion"));
+    const { session, wire, say } = this.#context;
+    const loading = say(wire.status === "online" ? "loadingVersion" : "versionOffline");
+    const note = h("p", { role: "status" }, loading);
     this.#show(version, note);
     try {
-      const line = await session.query("version", { messageId: this.#message.id, version });
-      if (!this.preview.contains(note)) return;
-      this.#previewed = line.messages.map(this.#drawMessage);
-      this.preview.append(...this.#previewed.map(({ element }) => element));
-      setText(note, say(line.more ? "partOfVersion" : "otherVersion", { version }));
+      const messageId = this.#message.id;
+      for (let after, more = true; more; ) {
+        /** @type {{messages: Message[], more: boolean}} */
+        const page = await session.query("version", { messageId, version, after });
+        if (!this.preview.contains(note)) return;
+        const views = page.messages.map(this.#drawMessage);
+        this.#previewed.push(...views);
+        this.preview.append(...views.map(({ element }) => element));
+        [after, more] = [page.messages.at(-1)?.id, page.more];
+      }
+      setText(note, say("otherVersion", { version }));
     } catch (error) {
       setText(note, say("refused", { reason: /** @type {Error} */ (error).message }));
     }

@@ -32,6 +32,7 @@ function begin(setup, session) {
   const clear = () => {
     draft.set("", []);
     edits.open.clear();
+    unsent.waitingForUploads.clear();
     storage.dropSession(session.id);
   };
   const update = () => {

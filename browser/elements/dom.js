@@ -25,7 +25,7 @@ function fill(element, attributes, children) {
   return element;
 }
 
-/** @type {(label: string, click: () => unknown, part?: string) => HTMLButtonElement} */
+/** @type {(label: string, click: (event: MouseEvent) => unknown, part?: string) => HTMLButtonElement} */
 export function textButton(label, click, part = "") {
   return h("button", { type: "button", part: `button ${part}`.trim(), click }, label);
 }

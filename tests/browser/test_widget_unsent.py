@@ -150,13 +150,14 @@ async def test_uploads_go_on_in_another_conversation_and_enter_waits_for_them(si
 @pytest.mark.parametrize("ending", ["forget", "erase"])
 async def test_signing_out_or_an_erase_leaves_no_word(site, ending):
     def refuse(proposal):
-        raise SessionwireError("forbidden", "Not now.")
+        if proposal.who.sub == "ada":
+            raise SessionwireError("forbidden", "Not now.")
 
     server = await site.start(setup=lambda wire: wire.before("message.add")(refuse))
-    await (await server.tab()).op("session.update", title="Hi")
+    await (await server.tab()).op("message.add", type="system", content="Hi")
     tab = await chat(site)
     await say(tab, "my secret")
-    await expect(part(tab, "status")).to_have_text("Not sent: Not now.")
+    await expect(part(tab, "status").last).to_have_text("Not sent: Not now.")
     await part(tab, "input").fill("my address")
     assert "my secret" in await stored_text(tab)
     if ending == "forget":
@@ -165,6 +166,8 @@ async def test_signing_out_or_an_erase_leaves_no_word(site, ending):
         await server.wire.erase("s1")
     await expect(part(tab, "composer")).to_be_hidden()
     await shows([], tab)
+    if ending == "forget":
+        await expect(part(tab, "notice")).to_have_text("You are signed out.")
     assert "my " not in await stored_text(tab)
 
 
@@ -191,3 +194,28 @@ async def test_what_each_format_stored_opens(site, version):
     await button(tab, "Retry").click()
     await expect(part(tab, "message")).to_have_attribute("data-status", "done")
     assert contents((await site.server.tab()).state) == ["Refused"]
+
+
+async def test_a_failed_upload_is_retried_and_a_hung_one_holds_up_nothing_once_discarded(site):
+    server = await site.start()
+    bot, tab, other = await server.tab(), await chat(site), await chat(site)
+    await tab.evaluate(MANUAL_UPLOADS)
+    await attach(tab, "a.txt")
+    await say(tab, "With a")
+    await tab.evaluate("uploads['a.txt'].fail('Busy.')")
+    await expect(button(other, "Send without the file")).to_be_visible()
+    await button(tab, "Retry").click()
+    await expect(part(other, "message")).to_have_count(0)
+    await tab.evaluate("uploads['a.txt'].done({url: '/a'})")
+    await attach(tab, "hung.txt")
+    await say(tab, "Hung")
+    await say(tab, "Behind it")
+    await button(tab, "Discard").first.click()
+    for name in "b", "c":
+        await attach(tab, f"{name}.txt")
+        await say(tab, f"With {name}")
+    await tab.reload()
+    await button(tab, "Discard").first.dblclick()
+    await expect(part(tab, "status").last).to_contain_text("c.txt was not uploaded")
+    await bot.sync()
+    assert contents(bot.state) == ["With a", "Behind it"] and bot.state["messages"][0]["parts"]

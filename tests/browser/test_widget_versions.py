@@ -149,3 +149,40 @@ async def test_an_offline_approval_is_of_what_was_shown(site, network, remote):
     await reconnect(network, tab)
     await expect(part(tab, "failure")).to_contain_text("Your choice was not applied: That request")
     await expect(button(tab, "Approve")).to_be_visible()
+
+
+async def test_a_waiting_edit_keeps_its_place_and_its_kind(site, network):
+    bot, _ = await ask(site.server, "one")
+    tab = await chat(site, f'session="s1" conversations url="{network.url}"')
+    await shows(["one", "ONE"], tab)
+
+    async def save_offline(text):
+        await cut_off(network, tab)
+        await edit(tab, 0, text)
+        await tab.keyboard.press("Escape")
+        await button(tab, "Edit").first.click()
+        await button(tab, "Save").click()
+
+    await save_offline("two")
+    await say(tab, "more")
+    await reconnect(network, tab)
+    await shows(["two", "more"], tab)
+
+    await save_offline("three")
+    await button(tab, "New conversation").click()
+    await tab.reload()
+    await reconnect(network, tab)
+    while contents(bot.state) != ["three"]:
+        await bot.next_event()
+
+    await tab.evaluate("sessionStorage.clear()")
+    await tab.reload()
+    await shows(["three"], tab)
+    await save_offline("four")
+    await bot.op("session.update", assignee="olga")
+    await bot.op("message.add", type="assistant", content="On three", metadata={"operator": True})
+    await reconnect(network, tab)
+    await expect(part(tab, "editor")).to_contain_text("Your edit was not saved")
+    await bot.op("session.update", assignee=None)
+    await button(tab, "Save").click()
+    await shows(["four", "On three"], tab)
