@@ -168,6 +168,16 @@ async def test_regenerating_replaces_only_that_questions_answer(server, ada, tab
         assert failure(await ada.post(f"{CHAT}/s1/switch", json=wrong)) == (400, "invalid")
 
 
+async def test_an_answer_that_a_switch_brought_back_can_be_regenerated_again(server, ada):
+    await post(ada, user("Hi"))
+    again = {"trigger": "regenerate-message", "messageId": (await history(ada))[1]["id"]}
+    for number in (2, 3, 4):
+        await asyncio.gather(*(post(ada, user("Hi"), **again) for _ in range(2)))
+        assert text_of(await post(ada, user("Hi"), **again)) == f"{number}: Hi"
+        assert (await history(ada))[1]["metadata"]["versions"] == number
+        await ada.post(f"{CHAT}/s1/switch", json={"messageId": "q1", "version": 1})
+
+
 async def test_an_edit_that_changes_nothing_does_nothing(server, ada):
     await post(ada, user("Hi"))
     await post(ada, user("More", id="q2"))

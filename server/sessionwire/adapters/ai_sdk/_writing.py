@@ -74,7 +74,18 @@ async def write(call: Call, posted: Posted, upload: Upload | None, reasons: bool
             raise
         # The POST that first held this message failed, and the user is trying again.
         await _add(call, posted, edit or await _user_content(call, posted, None, upload), seq)
+    if not edit and posted.replaces in by_id and stored and "versions" in stored:
+        await _replace_again(call, posted, stored["versions"])
     return posted.message_id
+
+
+async def _replace_again(call: Call, posted: Posted, versions: int) -> None:
+    """A switch can bring back an answer that was replaced, whose retry then passes for a copy."""
+    _, state = await call.read(posted.session)
+    counts = {message["id"]: message.get("versions") for message in state["messages"]}
+    if posted.replaces in counts and counts.get(posted.message_id) == versions:
+        args = {"messageId": posted.message_id}
+        await call.apply(posted.session, _op("message.retry", args, posted.replaces, versions))
 
 
 async def _add(call: Call, posted: Posted, user_content: Object, attempt: object) -> None:
