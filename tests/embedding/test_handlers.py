@@ -124,6 +124,26 @@ async def test_a_retry_and_a_switch_leave_the_replies_to_earlier_questions(serve
     ]
 
 
+async def test_an_approval_that_outlasts_a_switch_can_still_fail(serve):
+    async def answer(session, message):
+        if message["type"] != "user":
+            raise SessionwireError("conflict", "The bank is closed.")
+        async with session.stream(message_id=f"to {message['content']}") as reply:
+            if message["id"] == "q1":
+                await reply.tool("refund", approval=True)
+
+    server = await serve(setup=lambda wire: wire.reply(answer))
+    ada = await server.tab(sub="ada", role="user")
+    await send_all(await server.peer("ada", "user"), [op(id, messageId=id) for id in ("q1", "q2")])
+    await settled(server, ada)
+    await ada.op("message.retry", messageId="q2", content="edited")
+    await ada.op("message.switch", messageId="q2", version=1)
+    waiting = ada.state["messages"][2]
+    await ada.op("message.respond", messageId="to q1", partId=waiting["parts"][0]["id"], value=True)
+    await settled(server, ada)
+    assert ada.state["messages"][2].get("metadata", {}).get("error") == "The bank is closed."
+
+
 async def test_a_late_stop_spares_the_questions_asked_since(server, model, ada):
     await ask(ada, "q1")
     model.say("a1")

@@ -90,11 +90,15 @@ def fail_if_unanswered(message_id: str, tx: Transaction) -> NewEvent | None:
 
 def _add_failed_answer(tx: Transaction, message_id: str, error: str) -> NewEvent | None:
     """`message_id` is the question, or the message in which a person responded."""
-    if not (entry := transcript.look_up(tx, message_id)) or stops.is_stopped(tx, entry.rank):
+    if not (entry := transcript.look_up(tx, message_id)):
         return None
     asked = entry.message
     if asked["status"] == "waiting":
         return _end_as_failed(tx, message_id, error)
+    question = message_id if asked["type"] == "user" else asked.get("replyTo", "")
+    # A switch stops a range of ranks, and an answer to an earlier question can lie inside it.
+    if stops.is_stopped(tx, (transcript.look_up(tx, question) or entry).rank):
+        return None
     message: Message = {
         "id": transcript.new_id(),
         "type": "assistant",
@@ -104,7 +108,7 @@ def _add_failed_answer(tx: Transaction, message_id: str, error: str) -> NewEvent
         "by": leases.SERVER,
         "metadata": {"error": error},
     }
-    if question := message_id if asked["type"] == "user" else asked.get("replyTo"):
+    if question:
         message["replyTo"] = question
     transcript.insert(tx, message)
     return "message-added", {"messageId": message["id"]}
