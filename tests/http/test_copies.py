@@ -224,7 +224,7 @@ async def test_a_bad_file_names_the_place_and_imports_nothing(server, admin):
     assert (await server.tab()).seq == 0
 
 
-async def test_versions_are_imported_whole_or_not_at_all(server, admin):
+async def test_versions_and_marks_are_imported_whole_or_not_at_all(server, admin, http):
     fixture = FIXTURE.with_name("export-3.json").read_bytes()
     for path, value, naming in [
         (("versions",), [], "each version once"),
@@ -236,6 +236,8 @@ async def test_versions_are_imported_whole_or_not_at_all(server, admin):
         (("versions", 1, "messages", 1, "timestamp"), "noon", "versions[1]"),
         (("messages", 0, "earlierTools"), [{"version": 1, "part": {}}], "earlierTools"),
         (("order",), ["q1"], "order"),
+        (("readMarks",), {"ada": 8}, "readMarks"),
+        (("arrivals", "b1"), -1, "arrivals"),
         (("order",), json.loads(fixture)["order"][::-1], "order"),
     ]:
         parent = document = json.loads(fixture)
@@ -247,6 +249,9 @@ async def test_versions_are_imported_whole_or_not_at_all(server, admin):
         assert naming in answer.json()["message"]
 
     await admin.put("/v1/sessions/s1/import", content=fixture)
+    for sub, unread in [("ada", 1), ("bob", 3)]:  # Ada had read all but the last answer.
+        listing = await http(server.url, make_token(sub, "user")).get("/v1/sessions")
+        assert [each["unread"] for each in listing.json()["sessions"]] == [unread]
     tab = await server.tab()
     await tab.op("message.switch", messageId="q1", version=1)
     await tab.op("message.switch", messageId="q2", version=1)
