@@ -6,6 +6,7 @@ import pytest
 
 from harness import make_token, refused
 from harness.storage import command
+from harness.stores import WatchedStore
 
 REFUND = {"id": "t", "type": "tool", "name": "refund", "input": {"amount": 5}, "state": "awaiting"}
 
@@ -85,6 +86,38 @@ async def test_over_http_after_a_migration_and_until_an_erase(serve, http, postg
         assert (await client.post("/v1/sessions/s1/ops", json=switch)).json()["seq"] == 3
     await server.wire.erase("s1")
     assert b"edited" not in server.stored_bytes()
+
+
+async def test_removing_a_message_of_another_version_says_that_it_is_still_there(server, ada):
+    await ask(ada, "q", "secret")
+    await ada.op("message.retry", messageId="q")
+    with refused("conflict", "another version"):
+        await ada.op("message.remove", messageId="secret")
+    await ada.op("message.switch", messageId="q", version=1)
+    await ada.op("message.remove", messageId="secret")
+    await ada.op("message.switch", messageId="q", version=2)
+    assert "secret" not in json.dumps(await server.wire.export_session("s1"))
+    with refused("not_found"):
+        await ada.op("message.remove", messageId="secret")
+
+
+@pytest.mark.parametrize("session", ["s1", "copy"])
+async def test_a_removal_reads_no_versions_of_later_messages(serve, tmp_path, session):
+    server = await serve(store := WatchedStore(tmp_path / "s.db"))
+    tab = await server.tab()
+    await ask(tab, "q", "nested")
+    for id in ("nested", "q"):
+        await tab.op("message.retry", messageId=id)
+    for id in "abcde":
+        await ask(tab, id)
+        await tab.op("message.retry", messageId=id)
+    await server.wire.fork("s1", to="copy")
+    await server.clock.advance(minutes=1)
+    await store.written(lambda write: write.session == session and write.put_rows)
+    store.rows_read.clear()
+    await (await server.tab(session)).op("message.remove", messageId="q")
+    assert {row.key for row in store.rows_read if row.kind == "versions"} == {"q", "nested"}
+    assert "nested" not in json.dumps((await server.wire.export_session(session))["versions"])
 
 
 async def test_answers_to_earlier_questions_stay_and_go_on(tab, ada):

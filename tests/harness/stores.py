@@ -8,7 +8,7 @@ class WatchedStore(SqliteStore):
 
     def __init__(self, path):
         super().__init__(path)
-        self.writes, self.loads = [], []
+        self.writes, self.loads, self.rows_read = [], [], []
         self.failure = None  # "before" or "after" the commit has happened.
         self.may_commit = asyncio.Event()
         self.may_commit.set()
@@ -22,6 +22,11 @@ class WatchedStore(SqliteStore):
     async def load(self, session, known_rev=0):
         self.loads.append(session)
         return await super().load(session, known_rev)
+
+    async def read_archive(self, session, lookup):
+        rows = await super().read_archive(session, lookup)
+        self.rows_read += rows
+        return rows
 
     async def commit(self, writes, node):
         self.committing.set()

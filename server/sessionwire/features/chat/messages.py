@@ -97,6 +97,13 @@ def react(tx: Transaction, op: ops.MessageReact) -> NewEvent | None:
 
 
 def remove(tx: Transaction, op: ops.MessageRemove) -> NewEvent:
+    # "not_found" would pass for "already gone", though the text can still be read.
+    if not transcript.look_up(tx, op.message_id) and stored_versions.has_id(tx, op.message_id):
+        raise SessionwireError(
+            "conflict",
+            f"The message {quote(op.message_id)} is in another version, and was not removed."
+            " Switch to that version first, or remove the message whose version it is.",
+        )
     entry = find_own(tx, op.message_id)
     stored_versions.delete_all(tx, entry)
     transcript.discard(tx, [entry])

@@ -25,6 +25,8 @@ class Version(TypedDict):
     """Those of its line, oldest first."""
     top: int
     """The rank of the first message's row. They count down, since ranges are read that way."""
+    reach: int
+    """No message in it, or in a version nested in it, ranks higher."""
     assigneeRank: int
     """The session's, when this version was last current."""
     tools: list[EarlierTool]
@@ -58,7 +60,9 @@ def read_all(tx: Transaction) -> Iterator[tuple[Version, list[Entry]]]:
             yield version, [_entry(*rows[key]) for key in _keys(version)]
 
 
-def put_line(tx: Transaction, line: list[Entry], assignee_rank: int, above: int) -> Version:
+def put_line(
+    tx: Transaction, line: list[Entry], *, above: int, reach: int, assignee_rank: int
+) -> Version:
     """Store a line in rows that rank higher than `above`. Its first message names the version."""
     messages = [entry.message for entry in line]
     first = messages[0] = messages[0].copy()
@@ -68,6 +72,7 @@ def put_line(tx: Transaction, line: list[Entry], assignee_rank: int, above: int)
         version=number,
         ids=[message["id"] for message in messages],
         top=above + len(line),
+        reach=reach,
         assigneeRank=assignee_rank,
         tools=earlier_tools.of_line(tx, number, messages),
     )
@@ -91,7 +96,8 @@ def delete_all(tx: Transaction, entry: Entry) -> None:
     if "versions" not in entry.message:
         return
     doomed = {entry.message["id"]}
-    for index in reversed(tx.get_rows(RowRange("versions", after=entry.rank - 1))):
+    reach = max((each["reach"] for each in of(tx, entry.message["id"])), default=entry.rank)
+    for index in reversed(tx.get_rows(RowRange("versions", entry.rank - 1, reach + 1))):
         if index.key in doomed:
             tx.delete_row("versions", index.key)
             for version in index.value:

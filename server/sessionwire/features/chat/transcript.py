@@ -123,13 +123,13 @@ def insert(tx: Transaction, message: Message) -> None:
     size = len(orjson.dumps(message))
     if size > tx.settings.max_message_bytes:
         raise too_large(tx, size)
+    unread.arrive(tx, message, tx.seq)  # First, since it looks through the steps so far.
     _make_room(tx, 1, size)
     tx.add(("messages",), message)
     tx.set(("metadata", "messageCount"), tx.state["metadata"]["messageCount"] + 1)
     tx.set(("metadata", "lastActiveAt"), tx.now)
     tx.set_internal(("ranks", message["id"]), tx.seq)
     tx.set_internal(("sizes", message["id"]), size)
-    unread.arrive(tx, message, tx.seq)
     if not tx.internal["openingRank"] and message["type"] == "user":
         _note_opening(tx, tx.seq, message)
 

@@ -62,11 +62,17 @@ def assignee_rank(line: Object, ranks: dict[str, int]) -> int:
 def restore(tx: Transaction, document: Object, ranks: dict[str, int]) -> None:
     stored: dict[str, list[Version]] = defaultdict(list)
     owners: list[Message] = list(document["messages"])
-    top = 0
-    for each in document.get("versions", ()):
+    top, reaches = 0, dict(ranks)
+    versions = document.get("versions", ())
+    # The nested ones come first, since a version reaches as far as they do.
+    for each in sorted(versions, key=lambda each: -ranks[each["messages"][0]["id"]]):
         line = [Entry(message, ranks[message["id"]], 0, None) for message in each["messages"]]
-        version = stored_versions.put_line(tx, line, assignee_rank(each, ranks), top)
-        stored[version["ids"][0]].append(version)
+        id = line[0].message["id"]
+        reaches[id] = max(reaches[message["id"]] for message in each["messages"])
+        version = stored_versions.put_line(
+            tx, line, above=top, reach=reaches[id], assignee_rank=assignee_rank(each, ranks)
+        )
+        stored[id].append(version)
         owners += each["messages"][1:]
         top = version["top"]
     for message in owners:

@@ -173,8 +173,13 @@ def _someone_else_wrote(tx: Transaction, entry: Entry, later: list[Entry]) -> bo
 
 def _put_aside(tx: Transaction, line: list[Entry], others: list[Version]) -> list[Version]:
     """Store the current version, and return it with the others."""
-    internal, ended = tx.internal, list(map(_ended, line))
-    version = stored_versions.put_line(tx, ended, internal["assigneeRank"], internal["lineRank"])
+    version = stored_versions.put_line(
+        tx,
+        list(map(_ended, line)),
+        above=tx.internal["lineRank"],
+        reach=tx.seq,
+        assignee_rank=tx.internal["assigneeRank"],
+    )
     others = sorted([*others, version], key=itemgetter("version"))
     stored_versions.put_index(tx, line[0], others)
     return others
