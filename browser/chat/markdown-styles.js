@@ -11,6 +11,7 @@ export const MARKDOWN_STYLES = `
 .markdown .line { display: block; }
 .markdown :is(ul, ol) { padding: 0; }
 .markdown li { margin-inline-start: 1.5em; text-align: start; }
+.markdown ul > .task { margin-inline-start: .3em; list-style: none; }
 ${NUMBER_WIDTHS.join("\n")}
 .markdown ::marker { font-variant-numeric: tabular-nums; }
 .markdown .h1 { font-size: 1.25em; }

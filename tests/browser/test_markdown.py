@@ -1,6 +1,7 @@
 """How the chat widget shows an answer's Markdown."""
 # ruff: noqa: RUF001 (Other scripts are the subject.)
 
+import itertools
 import random
 import re
 
@@ -19,6 +20,8 @@ OUTLINE = """all => all.map(function outline(node) {
   const [tag, inner] = [node.localName, [...node.childNodes].map(outline).join("")];
   if (tag === "br") return "⏎";
   if (tag === "a") return `<a ${decodeURI(node.href)}>${inner}</a>`;
+  if (node.matches("ol > li")) return `(${node.value} ${inner})`;
+  if (tag === "li") return `(${getComputedStyle(node).listStyleType} ${inner})`;
   if (tag === "td") return `[${inner}]`;
   return /^(strong|em|del|code)$/.test(tag) ? `<${tag}>${inner}</${tag}>` : inner;
 })"""
@@ -35,6 +38,9 @@ AS_WRITTEN = [
     "Use <br> or <b>this</b>, vector<std::string> and handlers[0](event)",
     "[^1]: Smith",
     "[Note]: important",
+    "[Website]: example.com",
+    r"\d+\.\d+, ^\w*\.\w*$ and \$\d{2}",
+    "f(**kwargs, **more) and 2 ** 3",
     "AT&T &nothing; &constructor;",
 ]
 MARKED_UP = {
@@ -64,13 +70,28 @@ MARKED_UP = {
     r"$5 buys $2x$, 设$x$为 $ \pi $": r"$5 buys <f>$2x$</f>, 设<f>$x$</f>为 <f>$ \pi $</f>",
     r"\[1\] \$x\$ `$x$` \[a+b\] $$c$$": r"[1] $x$ <code>$x$</code> <f>\[a+b\]</f> <f>$$c$$</f>",
     "So\n$$\na\n=\n\n- b\n$$\nends": "So<f>$$\na\n=\n\n- b\n$$</f>ends",
-    "1. So\n   \\[\n   a\n   + b\n   \\]": "So<f>\\[\na\n+ b\n\\]</f>",
+    "1. So\n   \\[\n   a\n   + b\n   \\]": "(1 So<f>\\[\na\n+ b\n\\]</f>)",
     "\\begin{align}a\\\\b\\end{align}": "<f>\\begin{align}a\\\\b\\end{align}</f>",
     "*f*(x) **A**(1) **2*3*4**": "<em>f</em>(x) <strong>A</strong>(1) <strong>2*3*4</strong>",
     "|h|\n|-|\n|http://a.test<br>b|": "h[<a http://a.test/>http://a.test</a>⏎b]",
     r"\(10 cm\)": r"<f>\(10 cm\)</f>",
     "```math\nx\n```": "<f>x</f>",
     r"Cut \(x^2": r"Cut \(x^2",
+    "|h|i|\n|-|-|\n|string | null|The name|\n|cmd|ls | grep x|\n| a|b | c |\n|d|e|f|": (
+        "hi[string | null][The name][cmd][ls | grep x][a|b][c][d][e|f]"
+    ),
+    "Sources:\n\n[1]: https://a.test/r": "Sources:[1]: <a https://a.test/r>https://a.test/r</a>",
+    "[a][B]\n\n[b]: tel:1\n[b]: tel:2": "<a tel:1>a</a>[b]: tel:2",
+    "So[1][2]\n\n[1]: tel:1\n[2]: tel:2": "So<a tel:1>[1]</a><a tel:2>[2]</a>[1]: tel:1[2]: tel:2",
+    "[a](sandbox:/b.csv) [](tel:1)": "a (sandbox:/b.csv) <a tel:1>tel:1</a>",
+    "```sh title=a.sh\nb\n```": "sh title=a.sh<code>b</code>",
+    "1. a\n  - b\n    - c\n\n  - d\n1. e\n\nf": "(1 a(circle b(square c))(circle d))(2 e)f",
+    "2024. a\n1999. b": "(2024 a)(1999 b)",
+    "- [x] a\n- b": "(none ☑ a)(disc b)",
+    r"**Price: **$5, **Tax: ** 1, **\d+**": (
+        r"<strong>Price: </strong>$5, <strong>Tax: </strong> 1, <strong>\d+</strong>"
+    ),
+    "这是*重点*内容": "这是<em>重点</em>内容",
 }
 
 
@@ -216,6 +237,44 @@ async def test_any_answer_in_any_tokens_ends_as_if_it_came_whole(site):
     assert differing == []
 
 
+# Each W becomes a word of its own.
+STARTS = [*[""] * 6, "# ", "> ", ">> ", "- ", "  - ", "- [ ] ", "1. ", "    ", "\t", "```", "|"]
+LINES = ["", "", "|W|W|\n|-|-|", "W\n:-", "```", "~~~W W", "$$", "===", "---", "[W]: /W 'W'"]
+LINES += ["[a]: /W (W)", "[a]: x:W", "[1]: http://a.test/W", "[^W]: W", "```math W"]
+PIECES = ["W", "W", "|", " | ", "\\", "*", "**", "_", "~~", "`", "$", "[", "]", "(", ")", "<W W>"]
+PIECES += ['[W](/W "W")', "[W](x:W)", "[](/W)", "[W](<> 'W')", "[W][a]", "![W][a]", "[1]", "&W;"]
+PIECES += ["![W](/W 'W')", "[![W](//a.test/W 'W')](/W)", "![[W](/W)](x:W)", "<!-- W -->", "$W % W$"]
+
+
+async def test_every_word_of_any_answer_reaches_the_page(site):
+    rng, numbers = random.Random(1), itertools.count()
+
+    def line():
+        pieces = rng.choice(["", " "]).join(rng.choices(PIECES, k=rng.randint(1, 6)))
+        return rng.choice(STARTS) + rng.choice([pieces, rng.choice(LINES)])
+
+    shapes = ["\n".join(line() for _ in range(8)) for _ in range(500)]
+    answers = [re.sub("W", lambda _: f"w{next(numbers)}w", shape) for shape in shapes]
+    tab = await chat(site)
+    lost = await tab.evaluate(
+        r"""async (answers) => {
+          const { Markdown } = await import("/v1/client/chat/markdown.js");
+          performance.now = () => 0;
+          return answers.flatMap((text) => {
+            const markdown = new Markdown({ say: String });
+            markdown.update(text, false);
+            const { element } = markdown;
+            const shown = element.textContent + [...element.querySelectorAll("*")].map((each) =>
+              ["href", "src", "alt", "title"].map((name) => each.getAttribute(name)));
+            const missing = text.match(/w\d+w/g)?.filter((word) => !shown.includes(word));
+            return missing?.length ? [[text, missing]] : [];
+          });
+        }""",
+        answers,
+    )
+    assert lost == []
+
+
 CODE = 'def f(x: int):  # Why\n    return f"<b>{x}" + str(1)'
 UNTYPESET = [
     r"$\frac{1$",
@@ -263,6 +322,15 @@ async def test_colours_and_formulas_load_when_needed_under_the_strictest_policy(
         await tab.emulate_media(color_scheme=scheme)
         audit = "axe.run({runOnly: ['color-contrast', 'scrollable-region-focusable']})"
         assert (await tab.evaluate(audit))["violations"] == []
+
+    rows = {
+        r"$$a = 5% b \\ c = d$$": ["a=5%b", "c=d"],
+        r"$$a &= b \\ &= c \tag{1}$$": ["a=b", "=c(1)"],
+        r"$$\begin{matrix}a \\ b\end{matrix}$$": ["a", "b"],
+    }
+    await answer(bot, *rows)
+    lines = part(tab, "message").last.locator("mtr")
+    await expect(lines).to_have_text([line for each in rows.values() for line in each])
 
 
 async def test_the_source_shows_until_a_library_can_be_loaded(site):

@@ -48,9 +48,9 @@ function block(token, context) {
     case "table":
       return table(/** @type {Tokens.Table} */ (token), context);
     case "code": {
-      const language = decode(token.lang ?? "").split(/\s/)[0];
-      const isFormula = language === "math" && /\n *(```|~~~)+\s*$/.test(token.raw);
-      return isFormula ? formula(text, true) : code(text, language, context);
+      const info = decode(token.lang ?? "");
+      const isFormula = info === "math" && /\n *(```|~~~)+\s*$/.test(token.raw);
+      return isFormula ? formula(text, true) : code(text, info, context);
     }
     case "blockFormula":
       return formula(text, true);
@@ -81,16 +81,25 @@ function paragraph(tokens, context) {
 
 /** @type {(token: Tokens.List, context: Context) => HTMLElement} */
 function list(token, context) {
-  const items = token.items.map(({ tokens }) => {
+  const written = token.items.map(({ raw }) => Number.parseInt(raw, 10));
+  // One number on every item asks for counting. Any others may be years or ranks.
+  const counts = written.every((number) => number === written[0]);
+  const numbers = written.map((number, i) => (counts ? number + i : number));
+  const items = token.items.map(({ tokens, task }, i) => {
     const children = renderBlocks(tokens, context);
     if (tokens[0]?.type === "checkbox") children[0]?.prepend(textOf([tokens[0]]));
-    return element("li", { dir: children[0]?.dir || directionOf(tokens) }, children);
+    const dir = children[0]?.dir || directionOf(tokens);
+    return element(
+      "li",
+      { class: task ? "task" : "", value: token.ordered && numbers[i], dir },
+      children,
+    );
   });
   // Items hold paragraphs either way, so a list that turns out to be loose keeps its nodes.
   const [spacing, dir] = [token.loose ? "loose" : "tight", directionOf([token])];
   if (!token.ordered) return element("ul", { class: spacing, dir }, items);
   const start = Number(token.start);
-  const digits = String(start + items.length - 1).length;
+  const digits = String(numbers.reduce((a, b) => Math.max(a, b))).length;
   return element("ol", { class: spacing, start, "data-digits": digits, dir }, items);
 }
 
@@ -111,11 +120,12 @@ function table(token, context) {
   return h("table", attributes, h("thead", {}, row(token.header)), body && "\n", body);
 }
 
-/** @type {(text: string, language: string, context: Context) => HTMLElement} */
-function code(text, language, context) {
+/** @type {(text: string, info: string, context: Context) => HTMLElement} */
+function code(text, info, context) {
+  const [language] = info.split(/\s/);
   const content = h("code", { "data-language": language }, text.replace(/\n$/, ""));
   const copy = copyButton(context.say("copyCode"), () => content.textContent, context);
-  const header = h("div", {}, h("span", {}, language), copy);
+  const header = h("div", {}, h("span", {}, info), copy);
   return h("div", { part: "code" }, header, h("pre", { tabindex: "0" }, content));
 }
 
@@ -151,18 +161,32 @@ function span(token, place) {
     case "link": {
       if (token.autolink) return Object.assign(link(token.href, text), { dir: "ltr" });
       const label = inline(tokens, { ...place, inLink: true });
-      return token.href ? link(decode(token.href), ...label) : label;
+      return titled(linked(decode(token.href), text.trim() ? label : []), token.title);
     }
     case "image": {
-      const [address, alt] = [decode(token.href), textOf(tokens)];
-      const label = alt || address;
+      const [address, alt] = [decode(token.href), text.includes("]") ? text : textOf(tokens)];
       const picture = address && image(address, alt, place.context.remoteImages);
-      return picture || (place.inLink || !address ? label : link(address, label));
+      if (picture) return titled(picture, token.title);
+      if (!place.inLink) return titled(linked(address, alt ? [alt] : []), token.title);
+      return titled(h("span", {}, alt || address), `${token.title ?? ""} ${token.href}`.trim());
     }
     default:
       return textOf([token]);
   }
 }
+
+/** @type {(address: string, label: (Node | string)[]) => HTMLElement} An address that can't be opened is spelled out. */
+function linked(address, label) {
+  if (!address) return element("span", {}, label);
+  if (!label.length) return link(address, address);
+  const result = link(address, ...label);
+  if (result.localName !== "a") result.append(` (${address})`);
+  return result;
+}
+
+/** @type {(element: HTMLElement, title?: string) => HTMLElement} */
+const titled = (element, title) =>
+  title ? Object.assign(element, { title: decode(title) }) : element;
 
 /** @type {(tag: keyof HTMLElementTagNameMap, attributes: Attributes, children: (Node | string)[]) => HTMLElement} Takes more children than a call has room for. */
 function element(tag, attributes, children) {

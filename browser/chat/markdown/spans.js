@@ -25,6 +25,8 @@ const LITERAL = either(
   /(?<=[A-Za-z\d)\]α-ω²³])\*\*(?=\d|\([\d-])(?<!(?<![\w*)\]α-ω²³/])\*\*[^\s*][^*\n]{0,99}\*\*)/,
   // Wildcards.
   /(?<=\/)\*\*?(?=\/|\.\w)|(?<=\()\*(?=\))|(?<=["'])\*(?=["'])|(?<!\S)\*\*\/\*(?=\.\w)|(?<![^\s(,])\*(?=\.\w)/,
+  // Regular expressions, from their first class of characters on.
+  /(?:\\[.$+?*])?\\[dwsDWS](?![A-Za-z])(?:\\[!-_a-{}]|[A-Za-z\d+?.,{}()[^$@:/-]|\](?!\()|(?<=[dwsDWS\]).])\*(?!\*))*/,
   // Python's special names.
   /(?<=\w[./])__[a-z]+__|\b__[a-z]+__(?=\.[a-z]|[(/])/,
   /\b__(?:init|main|name|str|repr|call|dict|file|all|new|len|eq|iter|enter|exit|proto|pycache)__\b/,
@@ -66,4 +68,14 @@ export function findSpans(source, checkTime) {
     else if (type) spans.push({ type, raw, at });
   }
   return spans;
+}
+
+/** @type {(text: string, spans: Span[], replace: (raw: string) => string) => string} */
+export function replaceSpans(text, spans, replace) {
+  let [result, end] = ["", 0];
+  for (const { at, raw } of spans) {
+    result += text.slice(end, at) + replace(raw);
+    end = at + raw.length;
+  }
+  return result + text.slice(end);
 }

@@ -1,9 +1,10 @@
 // GitHub's Markdown as marked reads it, changed where models mean something else.
 
 import { Lexer, Tokenizer } from "../../vendor.js";
-import { findSpans, isFormula } from "./spans.js";
+import { PIPE, withBulletsNested, withCellsFitted } from "./repair.js";
+import { findSpans, isFormula, replaceSpans } from "./spans.js";
 
-/** @import { MarkedOptions, Token } from "marked" */
+/** @import { MarkedOptions, Token, Tokens } from "marked" */
 /** @import { Span } from "./spans.js" */
 
 // Some runs of punctuation or blanks take marked quadratic time. Real text needs far less than this.
@@ -19,6 +20,8 @@ const UNSPACED = `[${"Han Hiragana Katakana Hangul Thai Lao Khmer Myanmar Hebrew
 const IS_UNSPACED = new RegExp(UNSPACED, "u");
 /** Punctuation, a closing delimiter and a letter, as in `**注意：**これ`. */
 const TIGHT_CLOSER = /(?![*_~\p{Ps}\p{Pi}])([\p{P}\p{S}])(\*{1,3}|~~)([\p{L}\p{N}])/gu;
+/** The space in `**Price: **`. */
+const SPACE_BEFORE_CLOSER = /(?<!\S)(\*\*[^\s*][^*\n]{0,200}[:：]) (?=\*\*(?!\*))/g;
 /** Other scripts' punctuation, or their words straight after a Latin one. */
 const URL_END = new RegExp(
   `(?![!-~・])\\p{P}|(?<=[A-Za-z])${UNSPACED}|(?<=\\d)(?!\\p{sc=Han})${UNSPACED}`,
@@ -31,11 +34,7 @@ const NEXT_FORMULA_OR_GAP = new RegExp(`\\n(?:(${OPENER})|\\n)`);
 const BLOCK_FORMULA =
   /^ {0,3}(\$\$(?!\$)(?:(?!\$\$)[^`]){1,4000}\$\$|\\\[(?:(?!\\\])[^`]){1,4000}\\\]|\\begin(\{[a-zA-Z]+\*?\})[^`]{1,4000}?\\end\2) *(?:\n|$)/;
 const UNFINISHED_FORMULA = /^ {0,3}((?:\$\$|\\\[) *(?:\n(?!.*(?:\$\$|\\\])).+)+)\n?(?=\n|$)/;
-const DEFINITION = /^ {0,3}\[[^\]\n]{1,999}\]:/m;
-
-const TABLE = /^.+\n([ :|-]*\|[ :|-]*)(?:\n.+)*/;
-/** Stands in for a `|` that divides no cells. Unicode reserves it for such uses. */
-const PIPE = "\ufdd0";
+const CITATION = /^\[\d+\]/;
 
 let deadline = 0;
 
@@ -47,13 +46,21 @@ function checkTime() {
 export function lex(source) {
   if (BLANKS.test(source)) throw new RangeError("This Markdown has too many blanks in a row.");
   deadline = performance.now() + budgetMs(source);
-  return new AnswerLexer().lex(source);
+  const tokenizer = new AnswerTokenizer();
+  const tokens = new AnswerLexer(tokenizer).lex(source);
+  tokenizer.showDefinitions();
+  return tokens;
 }
 
 /** @type {(source: string) => boolean} Whether later text can change blocks that seemed finished. */
-export const reachesBack = (source) => DEFINITION.test(source) || OPENS_FORMULA.test(source);
+export const reachesBack = (source) => source.includes("]:") || OPENS_FORMULA.test(source);
 
 class AnswerTokenizer extends Tokenizer {
+  /** @type {Tokens.Def[]} */
+  #definitions = [];
+  /** @type {Set<string | undefined>} The labels whose definitions have become links. */
+  #used = new Set();
+
   // With no rule for HTML, it is text like any other.
   html = () => undefined;
   tag = () => undefined;
@@ -81,10 +88,42 @@ class AnswerTokenizer extends Tokenizer {
     return token && /^(https?|mailto|tel):/i.test(token.href) ? token : undefined;
   }
 
-  /** @type {Tokenizer["def"]} A definition is not shown, so a footnote or `[Note]: yes` is none. */
+  /** @type {Tokenizer["def"]} A footnote or `[Note]: yes` defines no link. */
   def(source) {
     const token = super.def(source);
-    return token && token.tag[0] !== "^" && /[/#:]|\.[a-z]/i.test(token.href) ? token : undefined;
+    if (!token || token.tag[0] === "^" || !/[/#:]|\.[a-z]/i.test(token.href)) return undefined;
+    this.#definitions.push(token);
+    return token;
+  }
+
+  /** @type {Tokenizer["reflink"]} `[1][2]` is two citations, which keep their brackets. */
+  reflink(source, links) {
+    const [citation] = CITATION.exec(source) ?? [];
+    const isCited = citation && links[citation.slice(1, -1)];
+    const token = super.reflink(isCited ? citation : source, links);
+    if (!token || token.type === "text") return token;
+    if (isCited) return { ...token, tokens: [{ type: "literal", raw: citation }] };
+    this.#used.add(/\[([^[\]]+)\](?:\[\])?$/.exec(token.raw)?.[1].toLowerCase());
+    return token;
+  }
+
+  /** Makes paragraphs of numbered sources, and of the definitions that no link shows. */
+  showDefinitions() {
+    for (const token of this.#definitions) {
+      if (this.#used.delete(token.tag) && !/^\d+$/.test(token.tag)) continue;
+      const [label, rest] = token.raw.trim().split(/(?<=\]:)(.*)/s);
+      const tokens = [{ type: "literal", raw: label }, ...this.lexer.inlineTokens(rest)];
+      Object.assign(token, { type: "paragraph", tokens });
+    }
+  }
+
+  /** @type {Tokenizer["list"]} */
+  list(source) {
+    const nested = withBulletsNested(source);
+    const token = super.list(nested);
+    if (!token || nested === source) return token;
+    const lines = source.split("\n", token.raw.split("\n").length);
+    return { ...token, raw: lines.join("\n").trimEnd() };
   }
 
   /** @type {Tokenizer["lheading"]} A formula's lone `=` underlines no heading. */
@@ -93,14 +132,9 @@ class AnswerTokenizer extends Tokenizer {
     if (heading && !OPENS_FORMULA.test(heading[0])) return super.lheading(source);
   }
 
-  /** @type {Tokenizer["table"]} Cells past the last column are dropped, so `$|x|$` must make none. */
+  /** @type {Tokenizer["table"]} */
   table(source) {
-    const [rows, rule] = TABLE.exec(source) ?? [];
-    if (!rows) return super.table(source);
-    const columns = countCells(rule);
-    const token = super.table(
-      rows.replace(/.+/g, (row) => (countCells(row) > columns ? withPipesHidden(row) : row)),
-    );
+    const token = super.table(withCellsFitted(source, checkTime));
     return token && { ...token, raw: source.slice(0, token.raw.length) };
   }
 }
@@ -109,23 +143,6 @@ class AnswerTokenizer extends Tokenizer {
 function loosened(before, source) {
   const after = /^[*~]{1,3}(.?)/u.exec(source)?.[1] ?? "";
   return IS_UNSPACED.test(before + after) ? " " : before;
-}
-
-/** @param {string} row */
-const countCells = (row) => row.trim().split(/(?<!^|\\)\|(?!$)/).length;
-
-/** @param {string} row */
-const withPipesHidden = (row) =>
-  replaceSpans(row, findSpans(row, checkTime), (raw) => raw.replace(/(?<!\\)\|/g, PIPE));
-
-/** @type {(text: string, spans: Span[], replace: (raw: string) => string) => string} */
-function replaceSpans(text, spans, replace) {
-  let [result, end] = ["", 0];
-  for (const { at, raw } of spans) {
-    result += text.slice(end, at) + replace(raw);
-    end = at + raw.length;
-  }
-  return result + text.slice(end);
 }
 
 /** @param {string} source */
@@ -147,8 +164,9 @@ class AnswerLexer extends Lexer {
   /** The inline text being read, and its spans that lie ahead, the nearest last. */
   #current = { source: "", spans: /** @type {Span[]} */ ([]) };
 
-  constructor() {
-    super({ gfm: true, breaks: true, tokenizer: new AnswerTokenizer() });
+  /** @param {Tokenizer} tokenizer */
+  constructor(tokenizer) {
+    super({ gfm: true, breaks: true, tokenizer });
     this.options.extensions = {
       renderers: {},
       childTokens: {},
@@ -192,12 +210,12 @@ class AnswerLexer extends Lexer {
     // A path's last backslash escapes nothing, though marked has masked what follows it.
     const ends = new Set(spans.map(({ at, raw }) => at + raw.length));
     const unescaped = masked.replace(/\+/g, (plus, at) => (ends.has(at) ? source[at] : plus));
-    return replaceSpans(unescaped, spans.toReversed(), (raw) => "a".repeat(raw.length)).replace(
-      TIGHT_CLOSER,
-      (all, mark, run, letter) => {
+    const plain = replaceSpans(unescaped, spans.toReversed(), (raw) => "a".repeat(raw.length));
+    return plain
+      .replace(SPACE_BEFORE_CLOSER, "$1a")
+      .replace(TIGHT_CLOSER, (all, mark, run, letter) => {
         const closes = IS_UNSPACED.test(mark + letter) || (run === "**" && ":.!?".includes(mark));
         return closes ? mark + run + ".".repeat(letter.length) : all;
-      },
-    );
+      });
   }
 }

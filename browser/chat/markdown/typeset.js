@@ -33,7 +33,24 @@ export function typeset(temml, { dataset: { formula = "" }, classList }) {
   const tex = texOf(formula.trim());
   if (isTooCostly(tex)) return undefined;
   const displayMode = classList.contains("display");
-  return build(temml.__renderToMathMLTree(tex, { ...OPTIONS, displayMode }), 0);
+  // A percent sign would start a comment, and hide the rest of its line.
+  const whole = tex.replace(/\\.|%/g, (found) => (found === "%" ? "\\%" : found));
+  const lines = displayMode ? stacked(whole) : whole;
+  return build(temml.__renderToMathMLTree(lines, { ...OPTIONS, displayMode }), 0);
+}
+
+/** @param {string} tex In a displayed formula, `\\` and `&` work only inside an environment. */
+function stacked(tex) {
+  let depth = 0;
+  const outermost = new Set();
+  for (const [found] of tex.matchAll(/\\(?:[a-z]+|.)|[{}&]/g)) {
+    if (/^(\{|\\begin|\\left)$/.test(found)) depth++;
+    else if (/^(\}|\\end|\\right)$/.test(found)) depth--;
+    else if (!depth) outermost.add(found);
+  }
+  if (!outermost.has("\\\\")) return tex;
+  const name = (outermost.has("&") ? "align" : "gather") + (outermost.has("\\tag") ? "*" : "ed");
+  return `\\begin{${name}}${tex}\\end{${name}}`;
 }
 
 /** @param {string} tex Typesetting can't be interrupted. */
