@@ -95,4 +95,4 @@ firefox:
 
 webkit:
 	@{ command -v WebKitWebDriver && command -v Xvfb; } >/dev/null || \
-		.ci/install webkit2gtk-driver xvfb
+		.ci/install webkit2gtk-driver xvfb xauth

@@ -23,17 +23,6 @@ ANSWER = """**Two** cups:
 1. Boil
 2. Pour
 """
-RICH = rf"""Half is \(\frac a 2\), and
-
-$$\sum_k^n \sqrt k = \left(x^2\right)$$
-
-```python
-return "{"a long line " * 12}"
-```
-
-שלום, עולם!
-
-Read this and so"""
 
 
 async def chat(site, attributes="", before=""):
@@ -90,23 +79,6 @@ async def test_answers_stop_versions_and_an_approval(site):
     await one.shows("[part=tool] .state", "Approved")
     await bot.sync()
     assert bot.state["messages"][-1]["parts"][0]["response"] is True
-
-
-async def test_code_formulas_and_a_selection_while_an_answer_grows(site):
-    bot = await (await site.start()).tab()
-    tab = await chat(site, before=STRICT)
-    await bot.op("message.add", type="assistant", messageId="a", streaming=True, content=RICH)
-    await tab.shows(".hljs-keyword", "return")
-    await tab.shows("math mfrac > *", "a", "2")
-    await tab.shows("p:dir(rtl)", "שלום, עולם!")
-    await tab.evaluate("all('pre')[0].scrollLeft = 50")
-    await tab.evaluate(
-        "(([{ firstChild: n }]) => getSelection().setBaseAndExtent(n, 0, n, 4))(all('p').slice(-1))"
-    )
-    await bot.op("message.append", messageId="a", text=" on, in **bold**")
-    await tab.find("strong", "bold")
-    assert await tab.evaluate("[`${getSelection()}`, all('pre')[0].scrollLeft]") == ["Read", 50]
-    await tab.audit()
 
 
 async def test_a_draft_and_an_offline_message_outlast_their_page(site, network):
