@@ -8,8 +8,8 @@ import { findSpans, isFormula, replaceSpans } from "./spans.js";
 /** @import { Span } from "./spans.js" */
 
 // Some runs of punctuation or blanks take marked quadratic time. Real text needs far less than this.
-/** @param {string} source */
-const budgetMs = ({ length }) => 500 + Math.min(length / 100, 500);
+/** @param {string} source A short one is slow only if the device stalls, which must not spoil it. */
+const budgetMs = ({ length }) => (length < 2000 ? 5000 : 500 + Math.min(length / 100, 500));
 const BLANKS = /[ \t]{1000}/;
 
 /** Scripts in which no space need stand between emphasis and the next word or particle. */
