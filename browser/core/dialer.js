@@ -26,6 +26,8 @@ export class Dialer {
   #phase = "stopped";
   #probes = 0;
   #hasHttpFailed = false;
+  /** A welcome is not enough to trust a WebSocket. */
+  #isWary = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   /** @type {Record<Transport, () => any>} */
@@ -46,10 +48,14 @@ export class Dialer {
     this.#listener = listener;
   }
 
-  /** @param {Transport | undefined} last The one that worked before. */
-  dial(last) {
+  /**
+   * @param {Transport | undefined} last The one that answered before.
+   * @param {boolean} fellSilent It left a message unanswered.
+   */
+  dial(last, fellSilent) {
     this.#phase = "dialing";
     this.#probes = 0;
+    this.#isWary = fellSilent || last === "http";
     this.#after(last === "http" ? 0 : HEAD_START_MS, () => this.#try("http"));
     this.#try("websocket");
   }
@@ -83,14 +89,41 @@ export class Dialer {
 
   /** @type {DialerListener["answered"]} */
   #answered(socket, transport, event) {
-    const type = attempt(() => JSON.parse(event.data)[0].type);
+    const type = typeOf(event);
     // A working connection is given up only for another one that works.
     if (!type || (this.#phase === "probing" && type !== "welcome")) return this.#failed(transport);
+    if (transport === "websocket" && type === "welcome" && this.#isWary) {
+      this.#prove(socket, event);
+    } else if (transport === "http" && type !== "welcome" && this.#trying.has("websocket")) {
+      // A gateway may drop the token's header, which a WebSocket doesn't need. So that goes first.
+      this.#abandon("http");
+      this.#limitWebSocket();
+    } else {
+      this.#choose(socket, transport, event);
+    }
+  }
+
+  /**
+   * A proxy may pass a WebSocket's first frames and drop the rest, so it must answer once more.
+   * @type {(socket: WebSocket, welcome: MessageEvent) => void}
+   */
+  #prove(socket, welcome) {
+    socket.onmessage = (event) => {
+      if (this.#trying.get("websocket") !== socket) return;
+      if (typeOf(event) === "pong") this.#choose(socket, "websocket", welcome);
+      else this.#failed("websocket");
+    };
+    socket.send('[{"type":"ping"}]');
+  }
+
+  /** @type {DialerListener["answered"]} */
+  #choose(socket, transport, event) {
     this.#trying.delete(transport);
     if (transport === "websocket") this.stop();
     else {
       this.#phase = "probing";
-      if (this.#trying.size) this.#limitProbe();
+      this.#isWary = true;
+      if (this.#trying.size) this.#limitWebSocket();
       else this.#probeLater();
     }
     this.#listener.answered(socket, transport, event);
@@ -114,11 +147,11 @@ export class Dialer {
 
   #probe() {
     if (this.#trying.size) return;
-    this.#limitProbe();
+    this.#limitWebSocket();
     this.#try("websocket");
   }
 
-  #limitProbe() {
+  #limitWebSocket() {
     this.#after(PROBE_MS, () => this.#failed("websocket"));
   }
 
@@ -135,3 +168,6 @@ export class Dialer {
     this.#timer = setTimeout(action, ms);
   }
 }
+
+/** @param {MessageEvent} event */
+const typeOf = ({ data }) => attempt(() => JSON.parse(data)[0].type);

@@ -15,6 +15,7 @@ import { SessionwireError } from "./errors.js";
 const CONNECT_MS = 15_000;
 const PONG_MS = 10_000;
 const PROBE_MS = 3000;
+const FIRST_PING_MS = 2000;
 const STABLE_MS = 10_000;
 
 /** Keeps a connection open and signed in: heartbeats, fresh tokens, and backoff. */
@@ -31,6 +32,8 @@ export class Socket {
   #openedAt = 0;
   #heartbeat = 0;
   #retryAfter = 0;
+  /** Something was sent, and nothing has come since. */
+  #isUnanswered = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -86,7 +89,9 @@ export class Socket {
 
   /** @param {string[]} messages */
   send(messages) {
-    if (this.#socket?.readyState === 1) this.#socket.send(`[${messages.join(",")}]`);
+    if (this.#socket?.readyState !== 1) return;
+    this.#isUnanswered = true;
+    this.#socket.send(`[${messages.join(",")}]`);
   }
 
   async #connect() {
@@ -95,7 +100,7 @@ export class Socket {
     this.#after(CONNECT_MS, () => this.restart());
     try {
       await this.#hello();
-      if (attempt === this.#attempt) this.#dialer.dial(this.transport);
+      if (attempt === this.#attempt) this.#dialer.dial(this.transport, this.#isUnanswered);
     } catch (cause) {
       if (attempt !== this.#attempt) return;
       this.#listener.failed(new SessionwireError("unavailable", `Can't connect: ${cause}`), false);
@@ -111,12 +116,18 @@ export class Socket {
     if (attempt !== this.#attempt) return socket.close();
     this.#socket = socket;
     this.transport = transport;
+    // After a silence the dialer has made sure that more than a welcome gets through.
+    const isProven = transport === "http" || this.#isUnanswered;
     /** @param {MessageEvent} event */
-    const receive = ({ data }) => {
-      for (const message of JSON.parse(data)) if (attempt === this.#attempt) this.#receive(message);
-      if (attempt === this.#attempt && this.#phase === "open") {
-        this.#after(this.#heartbeat, () => this.#ping(PONG_MS));
+    const receive = (event) => {
+      if (attempt !== this.#attempt) return;
+      this.#isUnanswered = false;
+      for (const message of JSON.parse(event.data)) {
+        if (attempt === this.#attempt) this.#receive(message);
       }
+      if (attempt !== this.#attempt || this.#phase !== "open") return;
+      if (event === first && !isProven) this.#after(FIRST_PING_MS, () => this.#ping(PROBE_MS));
+      else this.#after(this.#heartbeat, () => this.#ping(PONG_MS));
     };
     socket.onerror = socket.onclose = () => attempt === this.#attempt && this.restart();
     socket.onmessage = receive;

@@ -9,6 +9,8 @@ from playwright.async_api import expect
 from harness import make_token
 from harness.frames import contents
 from harness.page import ADA, client, come_back, go_offline, live, until
+from harness.proxy import Proxy
+from sessionwire.client import SessionwireError
 from sessionwire.kernel.access import Identity
 
 SHOWN = "session.state.messages.map((m) => m.content + (m.pending ? '?' : '')).join(' ')"
@@ -96,6 +98,96 @@ async def test_http_keeps_the_sockets_promises_and_gives_way_to_it_again(site, n
     network.upgrades = None
     await until(page, "wire.transport === 'websocket' && session.status === 'live'")
     assert await page.evaluate(f"[{SHOWN}, readies]") == ["mine offline", [False, True, True]]
+
+
+async def test_a_socket_that_passes_only_its_welcome_is_left_for_http(site, network):
+    network.upgrades = "welcomed"
+    await site.browser.clock.install()
+    page = await client(site, url=network.url)
+    await until(page, "window.wire?.transport === 'websocket'")
+    await page.evaluate("session.addMessage('user', 'one'); 0")
+    await page.clock.run_for(6000)
+    await until(page, "wire.transport === 'http'")
+    await live(page)
+
+    await page.evaluate("window.statuses = []; wire.on('status', (s) => statuses.push(s)); 0")
+    await page.clock.fast_forward(10_000)
+    await page.evaluate("sent.length = 0; dispatchEvent(new Event('online'))")
+    await until(page, "sent.some(({ type }) => type === 'ping')")
+    await page.evaluate("session.addMessage('user', 'two')")
+    assert await page.evaluate(f"[{SHOWN}, statuses]") == ["one two", []]
+
+
+async def test_a_body_that_stalls_on_its_way_is_sent_again(site, serve):
+    async def stall():
+        raise TimeoutError
+
+    def stalling_once(wire):
+        stalls = [True]
+
+        async def app(scope, receive, send):
+            if scope["path"].endswith("/ops") and stalls and scope["method"] == "POST":
+                stalls.clear()
+                receive = stall
+            await wire(scope, receive, send)
+
+        return app
+
+    await site.browser.add_init_script(NO_SOCKETS)
+    page = await client(site, url=(await serve(wrap=stalling_once, origins="*")).url)
+    await live(page)
+    await page.evaluate("session.addMessage('user', 'one')")
+    assert await page.evaluate(f"[{SHOWN}, refusals]") == ["one", []]
+
+
+async def test_an_op_waits_for_a_slow_hook(site):
+    started, decided = asyncio.Event(), asyncio.Event()
+
+    async def review(proposal):
+        started.set()
+        await decided.wait()
+        raise SessionwireError("forbidden", "No.")
+
+    await site.start(setup=lambda wire: wire.before("message.add")(review))
+    await site.browser.add_init_script(NO_SOCKETS)
+    await site.browser.clock.install()
+    page = await live(await client(site))
+    await page.evaluate("session.addMessage('user', 'one'); 0")
+    await started.wait()
+    await page.clock.fast_forward(29_000)
+    decided.set()
+    await live(page)
+    assert await page.evaluate("[refusals, readies]") == [["message.add forbidden"], [False]]
+
+
+async def test_a_refusal_over_http_leaves_a_slow_socket_its_chance(site, serve):
+    refused = asyncio.Event()
+
+    def dropping_the_token(wire):
+        async def app(scope, receive, send):
+            scope["headers"] = [each for each in scope["headers"] if each[0] != b"authorization"]
+            if scope["type"] == "websocket":
+                await refused.wait()
+            await wire(scope, receive, send)
+
+        return app
+
+    server = await serve(wrap=dropping_the_token, origins="*", path="asgi")
+    await site.browser.clock.install()
+    page = await client(site, url=server.url)
+    async with page.expect_event("requestfinished", lambda request: "welcome" in request.url):
+        await page.clock.run_for(2000)
+    refused.set()
+    await until(page, "wire.status !== 'connecting'")
+    assert await page.evaluate("[wire.transport, errors]") == ["websocket", []]
+
+    async with Proxy(server.port) as network:
+        network.upgrades = "swallowed"
+        page = await client(site, url=network.url)
+        async with asyncio.timeout(20):
+            while await page.evaluate("wire.status") != "closed":
+                await page.clock.run_for(500)
+        assert await page.evaluate("errors") == ["unauthorized"]
 
 
 async def test_writes_past_the_rate_wait_and_tokens_are_renewed(site):

@@ -67,7 +67,8 @@ class Proxy:
         self.refusing = False
         """While this is set, a new connection is closed as soon as it is accepted."""
         self.upgrades = None
-        """What becomes of a new WebSocket: "refused", "swallowed", or "muted" once it is open."""
+        """What becomes of a new WebSocket: "refused", "swallowed", "muted" once it is open, or
+        "welcomed" and then muted."""
         self._relays = set()
 
     @property
@@ -131,8 +132,11 @@ class Proxy:
             # WebKit would send its next request on this connection.
             headers = b"Connection: close\r\nContent-Length: 0\r\n\r\n"
             to_client.write(b"HTTP/1.1 403 Forbidden\r\n" + headers)
-        elif upgrades == "muted":
+        elif upgrades in ("muted", "welcomed"):
             to_server.write(request)
+            to_client.write(await from_server.read(2**16))
+        if upgrades == "welcomed":
+            to_server.write(await from_client.read(2**16))
             to_client.write(await from_server.read(2**16))
         while await from_client.read(2**16):
             pass

@@ -2,6 +2,8 @@
 
 /** A request fails after this long without progress. */
 const PATIENCE_MS = 15_000;
+/** Hooks may hold an op for this long by default. Sent again, it would only start over. */
+const HOOKS_MS = 30_000;
 /** The slowest upload that is waited for. */
 const BYTES_PER_MS = 5;
 
@@ -82,7 +84,7 @@ export class Requests {
       timer = setTimeout(() => abort.abort(), PATIENCE_MS + more);
     };
     this.#running.add(abort);
-    allow((body?.length ?? 0) / BYTES_PER_MS);
+    allow(body ? HOOKS_MS + body.length / BYTES_PER_MS : 0);
     try {
       const response = await this.#fetch.call(globalThis, `${this.#url}/v1/${path}`, {
         method: body ? "POST" : "GET",

@@ -164,6 +164,8 @@ export class HttpSocket {
     const { requests, feeds, deliver } = this.#link;
     const body = `[${ops.map(posted).join(",")}]`;
     const { value, error } = await requests.json(`sessions/${session}/ops`, body);
+    // A body that stalled or a request that was rerouted says nothing about its ops.
+    if (["invalid", "not_found"].includes(error?.code)) return this.close();
     /** @type {Data[]} */
     const answers = ops.map(({ id }, index) => (error ? { ...error, session, id } : value[index]));
     if (answers.some((answer, index) => answer.id !== ops[index].id)) return this.close();
