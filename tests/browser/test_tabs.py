@@ -324,4 +324,5 @@ async def test_after_a_day_the_copy_is_dropped_and_unsent_writes_are_reported(si
     await until(page, "window.refusals?.join() === 'message.add expired'")
     assert await page.evaluate(f"[{SHOWN}, session.status]") == ["", "loading"]
     await page.clock.fast_forward(15_000)
-    await until_stored(page, "[]", f"{STORED}.then((text) => text === '[]' ? text : '')")
+    kinds = f"{STORED}.then((text) => JSON.parse(text).map(([key]) => key.split('/')[4]))"
+    await until_stored(page, "[refused]", f"{kinds}.then((kinds) => `[${{kinds}}]`)")
