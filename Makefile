@@ -4,7 +4,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # What `make test` leaves to `make test-extra`: other browsers, packaging, and the benchmarks' tests.
-EXTRA := tests/browser/engines tests/browser/test_package.py tests/test_packaging.py tests/test_bench.py
+EXTRA := tests/browser/engines tests/browser/test_package.py tests/test_packaging.py \
+	tests/test_bench.py tests/test_chaos.py
 
 .PHONY: demo demo-model test test-extra lint format bench chaos fuzz
 .PHONY: bytecode chromium firefox webkit nginx postgres curl node

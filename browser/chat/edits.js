@@ -2,7 +2,7 @@ import { retriable } from "./transcript.js";
 import { waitingOps } from "./waiting.js";
 
 /** @import { Session } from "../core/session.js" */
-/** @import { Message } from "../core/types.js" */
+/** @import { Data, Message } from "../core/types.js" */
 /** @import { Setup } from "./setup.js" */
 /** @import { Unsent } from "./unsent.js" */
 
@@ -95,10 +95,9 @@ export class Edits {
 
   /** @param {string} id The server may have it already, so it can't be cancelled. */
   isSaving(id) {
-    const { text } = this.open.get(id) ?? {};
-    return waitingOps(this.#session).some(
-      ({ args }) => args.messageId === id && args.content === text,
-    );
+    const { text, wasSent } = this.open.get(id) ?? {};
+    const isThis = (/** @type {Data} */ args) => args.messageId === id && args.content === text;
+    return Boolean(wasSent) && waitingOps(this.#session).some(({ args }) => isThis(args));
   }
 
   update() {

@@ -34,9 +34,10 @@ export function followLifecycle(connection) {
   /** @type {BroadcastChannel | undefined} */
   let channel;
   let paused = false;
+  let marker = "";
   let announcing = false;
 
-  /** @type {(target: EventTarget, name: string, listener: () => void) => void} */
+  /** @type {(target: EventTarget, name: string, listener: (event: any) => void) => void} */
   const on = (target, name, listener) =>
     target.addEventListener(name, listener, { signal: closed.signal });
 
@@ -83,14 +84,22 @@ export function followLifecycle(connection) {
   on(document, "resume", wake);
   on(document, "visibilitychange", () => (document.hidden ? save() : wake()));
   // An open socket or channel would keep the page out of the back-forward cache.
-  on(window, "pagehide", () => {
+  on(window, "pagehide", ({ persisted }) => {
     paused = true;
+    // A cached page hears no message, but finds this gone if the subject was forgotten meanwhile.
+    const key = persisted && connection.store && `${connection.store.prefix}cached`;
+    attempt(() => {
+      if (key) localStorage.setItem(key, `${Date.now()} true`);
+      marker = key || "";
+    });
     save();
     closeChannel();
     connection.socket.stop();
   });
   on(window, "pageshow", () => {
     paused = false;
+    if (marker && attempt(() => localStorage.getItem(marker)) === null) forgetHere(connection);
+    marker = "";
     openChannel();
     wake();
   });

@@ -120,7 +120,9 @@ async def test_forgetting_leaves_nothing_of_a_guest_in_any_tab(site):
         await wire.profile();
         window.session = wire.session(`${wire.sub}:1`);
     </script>"""
-    leaving, other = [await live(await site.open(script)) for _ in range(2)]
+    leaving, other, cached = [await live(await site.open(script)) for _ in range(3)]
+    transition = "name => dispatchEvent(new PageTransitionEvent(name, { persisted: true }))"
+    await cached.evaluate(transition, "pagehide")
     await other.evaluate("session.addMessage('user', 'private')")
     await hide(other), await until_stored(other, "/state/")
     await leaving.evaluate(
@@ -132,6 +134,9 @@ async def test_forgetting_leaves_nothing_of_a_guest_in_any_tab(site):
     while not await other.evaluate("session.addMessage('user', 'more').then(() => window.error)"):
         pass
     await hide(other)
+    await cached.evaluate(transition, "pageshow")
+    await cached.evaluate("session.addMessage('user', 'after Back')")
+    assert await cached.evaluate("window.error") == "storage"
     await until_stored(other, "true", f"{STORED}.then((text) => String(text === '[]'))")
     await until(other, "localStorage.length + sessionStorage.length === 0")
 

@@ -177,6 +177,7 @@ async def test_a_waiting_edit_keeps_its_place_and_its_kind(site, network):
 
     await tab.evaluate("sessionStorage.clear()")
     await tab.reload()
+    await reconnect(network, tab)
     await shows(["three"], tab)
     await save_offline("four")
     await bot.op("session.update", assignee="olga")

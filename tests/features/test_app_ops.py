@@ -281,6 +281,7 @@ async def test_what_would_not_read_back_is_refused(server, tab, caplog):
         state.lines, state.weight = ([Gift("tea")], 1) if gift else ([], float("inf"))
 
     await tab.op("page.write", key="tags", text="the quick brown fox")
+    assert tab.state["page"]["tags"] == sorted(set("the quick brown fox"))
     patch = (await tab.op("page.write", key="title", text=" Hi "))["patch"]
     assert patch == [["set", ["page", "title"], "Hi"]]
     assert (await refusal(tab, "page.write", key="body", text="a&b"))[0] == "damaged"

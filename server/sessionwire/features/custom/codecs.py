@@ -87,12 +87,24 @@ def _field_names_of(kind: Any) -> list[str]:
     return list(_model_fields(kind))
 
 
+def _sort_sets(value: Any, data: Any) -> None:
+    """Sort the lists in `data` that stand for sets, whose changing order would read as an edit."""
+    if isinstance(value, dict) and type(data) is dict:
+        value, data = list(value.values()), list(data.values())
+    if isinstance(value, set | frozenset) and type(data) is list:
+        data.sort(key=str)
+    elif isinstance(value, list | tuple) and type(data) is list:
+        for pair in zip(value, data, strict=False):
+            _sort_sets(*pair)
+
+
 class _Pydantic:
     def __init__(self, annotation: Any, strict: bool | None) -> None:
         import pydantic
 
         self._adapter, self._strict = pydantic.TypeAdapter(annotation), strict
         self._error = pydantic.ValidationError
+        self._has_sets = "set'" in str(self._adapter.core_schema)
 
     def decode(self, json: bytes) -> Any:
         try:
@@ -103,7 +115,11 @@ class _Pydantic:
             raise WrongValue(path, first["msg"].removeprefix("Value error, ")) from error
 
     def encode(self, value: Any) -> bytes:
-        return self._adapter.dump_json(value, by_alias=True, warnings="error")
+        encoded = self._adapter.dump_json(value, by_alias=True, warnings="error")
+        if not self._has_sets:
+            return encoded
+        _sort_sets(self._adapter.dump_python(value, by_alias=True), data := orjson.loads(encoded))
+        return orjson.dumps(data)
 
     def json_schema(self, ref_template: str) -> tuple[Object, Object]:
         schema = self._adapter.json_schema(ref_template=ref_template.format("{model}"))
