@@ -135,8 +135,9 @@ async def test_forgetting_leaves_nothing_of_a_guest_in_any_tab(site):
         pass
     await hide(other)
     await cached.evaluate(transition, "pageshow")
-    await cached.evaluate("session.addMessage('user', 'after Back')")
-    assert await cached.evaluate("window.error") == "storage"
+    late = "session.addMessage('user', 'after Back').catch(({ message }) => message)"
+    assert "Connect anew" in await cached.evaluate(late)
+    await hide(cached)
     await until_stored(other, "true", f"{STORED}.then((text) => String(text === '[]'))")
     await until(other, "localStorage.length + sessionStorage.length === 0")
 
