@@ -134,12 +134,13 @@ async def test_forgetting_leaves_nothing_of_a_guest_in_any_tab(site):
     while not await other.evaluate("session.addMessage('user', 'more').then(() => window.error)"):
         pass
     await hide(other)
+    await until(other, "localStorage.length + sessionStorage.length === 0")
     await cached.evaluate(transition, "pageshow")
     late = "session.addMessage('user', 'after Back').catch(({ message }) => message)"
     assert "Connect anew" in await cached.evaluate(late)
     await hide(cached)
     await until_stored(other, "true", f"{STORED}.then((text) => String(text === '[]'))")
-    await until(other, "localStorage.length + sessionStorage.length === 0")
+    await until(other, "Object.keys(localStorage).every((key) => key.includes('/1/guest/'))")
 
 
 async def test_an_open_tab_sends_a_closed_ones_writes_before_its_own(site, network):

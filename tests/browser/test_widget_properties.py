@@ -103,6 +103,8 @@ async def test_no_word_is_lost_or_doubled(site, seed):
         line = [message["content"] for message in exported["messages"]]
         assert len(set(filter(None, line))) == len(list(filter(None, line)))
         for tab in tabs:
-            stored = part(tab, "message").locator(":scope:not([data-status=unsent])")
+            stored = part(tab, "message").locator(
+                ":scope:not([data-status=unsent], [part=preview] *)"
+            )
             await expect(stored.locator("> [part=bubble]")).to_have_text(line)
             await expect(tab.locator("[data-status=pending]")).to_have_count(0)
