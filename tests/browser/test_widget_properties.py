@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import expect
 
 from harness.proxy import Proxy
-from harness.widget import CHAT, chat, part, reconnect
+from harness.widget import CHAT, chat, reconnect
 from sessionwire.client import SessionwireError
 
 STEPS = 45
@@ -103,8 +103,6 @@ async def test_no_word_is_lost_or_doubled(site, seed):
         line = [message["content"] for message in exported["messages"]]
         assert len(set(filter(None, line))) == len(list(filter(None, line)))
         for tab in tabs:
-            stored = part(tab, "message").locator(
-                ":scope:not([data-status=unsent], [part=preview] *)"
-            )
-            await expect(stored.locator("> [part=bubble]")).to_have_text(line)
+            stored = "[part~=message]:not([data-status=unsent], [part=preview] *)"
+            await expect(tab.locator(f"{stored} > [part=bubble]")).to_have_text(line)
             await expect(tab.locator("[data-status=pending]")).to_have_count(0)
