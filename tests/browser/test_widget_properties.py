@@ -95,11 +95,10 @@ async def test_no_word_is_lost_or_doubled(site, seed):
             await server.wire.idle("s1")
         exported = await server.wire.export_session("s1")
         missing = words - set(WORD.findall(json.dumps(exported)))
-        await tabs[0].wait_for_function(
-            f"""([missing, other]) => missing.every((word) =>
-              `${{({ON_SHOW})()}} ${{other}} `.includes(word))""",
-            arg=[sorted(missing), await tabs[1].evaluate(ON_SHOW)],
-        )
+        for tab in tabs * 1000:  # A tab that has just opened may still be reading its storage.
+            if not (missing := missing - set(WORD.findall(await tab.evaluate(ON_SHOW)))):
+                break
+        assert not missing
         line = [message["content"] for message in exported["messages"]]
         assert len(set(filter(None, line))) == len(list(filter(None, line)))
         for tab in tabs:
