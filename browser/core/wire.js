@@ -150,8 +150,8 @@ export class Wire {
   }
 
   /**
-   * A page of the granted sessions, most recently active first.
-   * @param {{prefix?: string, label?: string, unread?: boolean, cursor?: string, limit?: number}} [options]
+   * A page of the granted sessions that pass all filters, most recently active first.
+   * @param {{prefix?: string, label?: string, assignee?: string, unassigned?: boolean, unread?: boolean, waiting?: boolean, cursor?: string, limit?: number}} [options]
    * @returns {Promise<{sessions: Summary[], cursor: string | null}>}
    */
   sessions(options = {}) {

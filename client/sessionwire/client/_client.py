@@ -73,9 +73,12 @@ class Client:
         limit: int = 50,
         *,
         unread: bool = False,
+        assignee: str | None = None,
+        unassigned: bool = False,
+        waiting: bool = False,
     ) -> Pending[SessionPage]:
         """A page of the summaries of the granted sessions, the most recently active first."""
-        query = SessionsQuery(prefix, label, cursor, limit, unread)
+        query = SessionsQuery(prefix, label, cursor, limit, unread, assignee, unassigned, waiting)
         return start(self._protocol.loop, self._protocol.query_across_sessions, query)
 
     def workflows(self, prefix: str = "") -> Pending[Object]:

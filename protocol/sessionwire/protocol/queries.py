@@ -77,6 +77,9 @@ class SessionsQuery(Query):
     cursor: str | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
     unread: bool = False
+    assignee: str | None = None
+    unassigned: bool = False
+    waiting: bool = False
 
 
 CrossSessionQuery = SessionsQuery | WorkflowsQuery

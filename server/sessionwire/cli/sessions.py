@@ -30,6 +30,10 @@ _PAGE_SIZE = 1000
 def list_sessions(
     prefix: Annotated[str | None, typer.Option(help="Only ids that start so.")] = None,
     label: Annotated[str | None, typer.Option(help="Only sessions with this label.")] = None,
+    assignee: Annotated[str | None, typer.Option(help="Only this subject's sessions.")] = None,
+    unassigned: Annotated[bool, typer.Option("--unassigned", help="Only nobody's.")] = False,
+    unread: Annotated[bool, typer.Option("--unread", help="Only with unread messages.")] = False,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Only awaiting an answer.")] = False,
     limit: Annotated[int, typer.Option(min=0, help="At most this many; 0 for all.")] = 50,
     as_json: AsJson = False,
     url: Url = None,
@@ -38,10 +42,13 @@ def list_sessions(
     """List sessions, most recently active first."""
     found: list[dict[str, Any]] = []
     cursor = None
+    flags = {"unassigned": unassigned, "unread": unread, "waiting": waiting}
+    filters = {"prefix": prefix, "label": label, "assignee": assignee}
+    filters |= {name: "true" for name, is_set in flags.items() if is_set}
     with open_api(url, token) as api, progress("Listing") as report:
         while True:
             size = min(_PAGE_SIZE, limit - len(found)) if limit else _PAGE_SIZE
-            path = with_query("/v1/sessions", prefix=prefix, label=label, cursor=cursor, limit=size)
+            path = with_query("/v1/sessions", **filters, cursor=cursor, limit=size)
             page = api.call("GET", path, keys="sessions cursor")
             found += page["sessions"]
             report(len(found), limit or None)

@@ -49,7 +49,7 @@ async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> di
     position = shown = _read_cursor(
         query.cursor
     )  # A cursor names a session, so it must be granted.
-    count = query.limit + 1 if query.label is None and not query.unread else ROWS_PER_READ
+    count = query.limit + 1
     page: list[dict[str, Any]] = []
     bytes_left, rows_read = PAGE_BYTES, 0
     with store_errors():
@@ -77,8 +77,13 @@ async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> di
 
 
 def _matches(summary: dict[str, Any], query: SessionsQuery) -> bool:
-    is_labelled = query.label is None or query.label in summary.get("labels", ())
-    return is_labelled and (not query.unread or bool(summary.get("unread")))
+    return (
+        (query.label is None or query.label in summary.get("labels", ()))
+        and (query.assignee is None or query.assignee == summary.get("assignee"))
+        and not (query.unassigned and "assignee" in summary)
+        and (not query.unread or bool(summary.get("unread")))
+        and (not query.waiting or bool(summary.get("waiting")))
+    )
 
 
 def _sort_key(row: SummaryRow) -> tuple[int, str]:

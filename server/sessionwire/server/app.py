@@ -230,6 +230,9 @@ class Sessionwire:
         cursor: str | None = None,
         limit: int = 50,
         unread: bool = False,
+        assignee: str | None = None,
+        unassigned: bool = False,
+        waiting: bool = False,
     ) -> dict[str, Any]:
         """`{"sessions": [summary], "cursor"}`, most recently active first."""
         arguments = {
@@ -238,6 +241,9 @@ class Sessionwire:
             "cursor": cursor,
             "limit": limit,
             "unread": unread,
+            "assignee": assignee,
+            "unassigned": unassigned,
+            "waiting": waiting,
         }
         return await self._query(convert(arguments, SessionsQuery, "sessions"))
 
