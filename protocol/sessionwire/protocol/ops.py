@@ -6,7 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from .state import MessageType
 
-Role = Literal["viewer", "user", "service", "admin"]
+Role = Literal["viewer", "user", "operator", "service", "admin"]
 Id = Annotated[str, Meta(min_length=1, max_length=128)]
 RowId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)")]
 Object = dict[str, Any]

@@ -64,7 +64,7 @@ class WorkflowsQuery(Query):
     """The commonest command sequences and hand-overs in the granted sessions. It has no session."""
 
     name = "workflows"
-    role = "service"
+    role = "operator"
     prefix: Prefix = ""
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
+Audience = Literal["user", "staff"]
 MessageType = Literal["user", "assistant", "system", "component"]
 MessageStatus = Literal["streaming", "waiting", "done", "cancelled", "failed", "interrupted"]
 
@@ -134,6 +135,8 @@ class State(TypedDict):
     components: dict[str, Component]
     preferences: dict[str, Any]
     workflow: dict[str, Any]
+    staff: NotRequired[dict[str, Any]]
+    staffContext: NotRequired[dict[str, Any]]
 
 
 class LastMessage(TypedDict):

@@ -79,7 +79,7 @@ def serve(
 @app.command()
 def token(
     sub: Annotated[str, typer.Option(help="Whose token it is.")],
-    role: Annotated[str, typer.Option(help="viewer, user, service or admin.")] = "user",
+    role: Annotated[str, typer.Option(help="viewer, user, operator, service or admin.")] = "user",
     session: Annotated[
         list[str] | None,
         typer.Option(

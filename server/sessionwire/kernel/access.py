@@ -7,6 +7,7 @@ from typing import get_args
 
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Role
+from sessionwire.protocol.state import Audience
 
 MAX_SUBJECT_LENGTH = 256
 _RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
@@ -64,8 +65,16 @@ def is_trusted(who: Identity) -> bool:
     return who.role == "service" or who.role == "admin"
 
 
+def is_staff(who: Identity) -> bool:
+    return who.role != "user" and who.role != "viewer"
+
+
+def audience_of(who: Identity) -> Audience:
+    return "staff" if is_staff(who) else "user"
+
+
 def is_granted(who: Identity, session: str) -> bool:
-    # A wildcard doesn't open other people's profiles to a user or a viewer.
+    # A wildcard doesn't open other people's profiles to a viewer, a user or an operator.
     return session in who._ids or (
         session.startswith(who._prefixes) and (not is_profile(session) or is_trusted(who))
     )

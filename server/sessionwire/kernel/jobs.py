@@ -22,7 +22,7 @@ def enqueue(tx: Transaction, event: NewEvent, op_id: str | None) -> None:
     name, data = event
     handled, replies = tx.registry.handled_anywhere, tx.features.replies
     job = Job(seq=tx.seq, name=name, starts=0, crashes=0)
-    if tx.is_user:
+    if tx.is_limited:
         job["by"] = tx.by
     new: list[Job] = []
     if name in handled:
@@ -59,7 +59,7 @@ def were_added(tx: Transaction) -> bool:
 
 def _check_may_start_job(tx: Transaction, name: str) -> None:
     """Every token opens its own profile, even a token that the app has granted nothing."""
-    if not (tx.is_user and is_profile(tx.state["id"])):
+    if not (tx.is_limited and is_profile(tx.state["id"])):
         return
     if not any(name in feature.profile_events for feature in tx.features.all):
         problem = f"A profile session is for preferences, and runs no {name} handler for a user."

@@ -13,7 +13,7 @@ from sessionwire.protocol.values import same
 from sessionwire.records import Lookup, Row
 
 from . import jobs, leases, lifecycle, sensitive
-from .access import Identity
+from .access import Identity, is_staff, is_trusted
 from .feature import NewEvent, Timer
 from .receipts import Changes, Receipt
 from .session import Session
@@ -87,10 +87,10 @@ class Kernel:
             raise
         return Ack(session.id, id, session.seq)
 
-    def answer(self, query: Query, is_user: bool) -> Any:
+    def answer(self, query: Query, who: Identity) -> Any:
         """The value shares objects with the state, so encode it before the next op."""
-        tx = self.begin()
-        tx.is_user = is_user
+        tx = self.begin(who)
+        tx.is_user, tx.is_limited = not is_staff(who), not is_trusted(who)  # A viewer is both.
         return self.env.features.query_rules[type(query)](tx, query)
 
     def begin(self, who: Identity | None = None, run: str = "") -> Transaction:
@@ -110,12 +110,12 @@ class Kernel:
         receipts: Changes | None = None,
     ) -> None:
         """Apply a transaction, with the jobs that its event calls for."""
-        if not event:
+        if not event or tx.audience == "staff":
             lifecycle.start_retention(tx)
-        elif tx.registry.handled_anywhere:
-            jobs.enqueue(tx, event, op_id)
+        if event and tx.registry.handled_anywhere:
+            jobs.enqueue(tx, event if tx.staff_data is None else (event[0], tx.staff_data), op_id)
         limit = tx.settings.max_state_memory
-        if tx.is_user and self.memory_limit and not tx.ignores_limits:
+        if tx.is_limited and self.memory_limit and not tx.ignores_limits:
             lower = self.memory_limit(tx)
             limit = limit if lower is None else min(limit, lower)
         if encoded := self.session.record(tx, event, op_id, receipts or {}, limit):
@@ -149,7 +149,8 @@ def _run_rule(tx: Transaction, op: Op, expect: Expect | None) -> NewEvent | None
     if event := tx.features.op_rules[type(op)](tx, op):
         if not tx.internal["sensitive"]:
             sensitive.detect(tx)
-        lifecycle.record_activity(tx)
+        if tx.audience != "staff":
+            lifecycle.record_activity(tx)
     return event
 
 

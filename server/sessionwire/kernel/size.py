@@ -67,7 +67,7 @@ class StateSize:
                 return
         at_most = self.memory + len(event) * MEMORY_PER_BYTE
         # One character outside ASCII makes CPython store the whole string wider.
-        if tx.is_user and not event.isascii():
+        if tx.is_limited and not event.isascii():
             at_most += self.size * (WIDE_CHARACTER - 1)
         # Exact counting goes on until half the limit is free, or the state would be measured often.
         near = self.is_exact and (self.size > limit // 2 or self.memory > LARGE_MEMORY // 2)
@@ -84,7 +84,7 @@ class StateSize:
                 f"This would grow the session's state to {self.size + size} bytes, past the "
                 f"limit of {limit}. Remove something first.",
             )
-        if tx.is_user and not always and max(self.memory, self.memory + memory) > memory_limit:
+        if tx.is_limited and not always and max(self.memory, self.memory + memory) > memory_limit:
             self._use_allowance(tx, memory, memory_limit)
         elif tx.by in tx.internal["allowances"] and self.memory <= memory_limit:
             tx.delete_internal(("allowances", tx.by))

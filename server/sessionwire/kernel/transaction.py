@@ -9,11 +9,11 @@ import orjson
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Path, Step
-from sessionwire.protocol.state import State
+from sessionwire.protocol.state import Audience, State
 from sessionwire.records import Lookup, Row, RowKey, RowRange
 from sessionwire.settings import Settings
 
-from .access import Identity
+from .access import Identity, is_staff
 from .feature import Features
 from .internal_state import InternalState
 
@@ -74,7 +74,7 @@ class Transaction:
         *("settings", "features", "registry", "state", "internal", "_rows", "seq", "now", "steady"),
         *("who", "by", "is_user", "run", "disturbed_at", "patch", "internal_patch", "row_changes"),
         *("wake", "ignores_limits", "scrubs", "clears", "keeps_summary", "handler_data", "nonce"),
-        "derived",
+        *("derived", "is_limited", "audience", "staff_data"),
     )
 
     def __init__(
@@ -98,7 +98,9 @@ class Transaction:
         self.steady = steady  # For deadlines.
         self.who = who
         self.by = who.sub if who else ""  # The subject that the event names.
-        self.is_user = who is not None and who.role == "user"
+        self.is_user = is_user = who is not None and who.role == "user"
+        # The limits on time and memory, and a form's rules, hold for users and operators alike.
+        self.is_limited = is_user or (who is not None and who.role == "operator")
         self.run = run  # The id of the job's run that this transaction belongs to, if any.
         self.disturbed_at = 0  # When this node last had a clock jump or a store outage.
 
@@ -112,6 +114,17 @@ class Transaction:
         self.keeps_summary = False  # A frequent op sets this, to save building it again.
         self.handler_data: Object | None = None  # For the app's handlers, and for no client.
         self.nonce: str | None = None
+        self.audience: Audience = "user"  # "staff" if the event holds nothing for users.
+        self.staff_data: Object | None = None  # The event's data for staff, if it says more.
+
+    @property
+    def is_operator(self) -> bool:
+        return self.who is not None and self.who.role == "operator"
+
+    @property
+    def is_staff(self) -> bool:
+        """Whether the sender may see staff content. The server's own timers may."""
+        return self.who is None or is_staff(self.who)
 
     # The state
 

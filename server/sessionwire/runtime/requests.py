@@ -181,12 +181,12 @@ def _decoded(message: bytes | SendOp) -> Any:
 class QueryRequest(Request):
     id: str
 
-    def __init__(self, caller: Caller, session: str, id: str, query: Query) -> None:
+    def __init__(self, caller: Caller, who: Identity, session: str, id: str, query: Query) -> None:
         super().__init__(caller, session, id)
-        self._query = query
+        self._who, self._query = who, query
 
     def decide(self, kernel: Kernel, node: Node) -> Answer:
-        value = encode(kernel.answer(self._query, is_user=bool(self.sub)))
+        value = encode(kernel.answer(self._query, self._who))
         if len(value) > MAX_RESULT_BYTES:
             raise SessionwireError(
                 "too_large",

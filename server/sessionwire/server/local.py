@@ -119,7 +119,7 @@ class LocalBackend:
         id = secrets.token_urlsafe(9)
         if isinstance(query, CrossSessionQuery):
             raise SessionwireError("invalid", f"This query has no session. Use wire.{name}().")
-        return self._send(id, lambda: QueryRequest(self, self._session, id, query))
+        return self._send(id, lambda: QueryRequest(self, SERVER, self._session, id, query))
 
     def set_presence(self, data: Any) -> None:
         self._check_usable()

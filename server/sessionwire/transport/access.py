@@ -90,7 +90,7 @@ def query_request(
     if message.session is None:
         raise SessionwireError("invalid", f'The query {query.name} needs a "session".')
     check_granted(who, message.session)
-    request = QueryRequest(caller, message.session, message.id, query)
+    request = QueryRequest(caller, who, message.session, message.id, query)
     request.weight = QUERY_WEIGHT
     return request
 

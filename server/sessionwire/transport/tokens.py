@@ -62,7 +62,7 @@ def mint(
     except ValueError as expected:
         raise ValueError(f"The ttl must be {expected}.") from None
     if sessions is None:
-        sessions = ["*" if role in ("service", "admin") else _default_grant(sub)]
+        sessions = ["*" if role in ("operator", "service", "admin") else _default_grant(sub)]
     who = Identity(sub, role, sessions)
     for grant in sessions:
         check_grant(grant)

@@ -55,7 +55,7 @@ def _page(tx: Transaction, before: int, limit: int, max_bytes: int) -> tuple[lis
     entries = [entry for entry in transcript.in_state(tx) if entry.rank < before]
     wanted = limit - sum(entry.rank > tx.internal["archivedRank"] for entry in entries)
     if wanted > 0:
-        readable = PAGE_BYTES if tx.is_user else max_bytes
+        readable = PAGE_BYTES if tx.is_limited else max_bytes
         span = RowRange("message", before=before, limit=wanted, max_bytes=readable)
         entries += transcript.in_archive(tx, span)
         entries.sort(key=attrgetter("rank"), reverse=True)

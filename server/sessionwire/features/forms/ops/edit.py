@@ -218,7 +218,7 @@ def _apply(
     draft = Draft(record.data)
     if step:
         draft.apply(step)
-    if tx.is_user:
+    if tx.is_limited:
         read_only.check_unchanged(schema, record.data, draft.value)
     touched = [new for old in form["validation"]["touched"] if (new := renamed(old)) is not None]
     review = {

@@ -17,9 +17,9 @@ from ..schema.dialects import upgrade_draft
 def choose(tx: Transaction, op: FormStart, earlier: Form | None) -> dict[str, Any]:
     if registered := registered_forms(tx).get(op.form_type):
         return dict(orjson.loads(registered.schema))
-    if tx.is_user and earlier and (_registered_only(tx) or not has_user_schema(tx, op.form_id)):
+    if tx.is_limited and earlier and (_registered_only(tx) or not has_user_schema(tx, op.form_id)):
         return earlier["schema"]
-    if tx.is_user and _registered_only(tx):
+    if tx.is_limited and _registered_only(tx):
         problem = f"The formType {quote(op.form_type)} is not registered on this server."
         raise SessionwireError("forbidden", f"{problem} A user can start only those that are.")
     if op.schema is not None:
@@ -30,13 +30,13 @@ def choose(tx: Transaction, op: FormStart, earlier: Form | None) -> dict[str, An
 def origin_of(
     tx: Transaction, op: FormStart, chosen: dict[str, Any], earlier: Form | None
 ) -> Origin:
-    if op.form_type in registered_forms(tx) or (chosen is op.schema and not tx.is_user):
+    if op.form_type in registered_forms(tx) or (chosen is op.schema and not tx.is_limited):
         return "backend"
     return "store" if earlier and same(chosen, earlier["schema"]) else "user"
 
 
 def save_owner(tx: Transaction, op: FormStart, earlier: Form | None) -> None:
-    if tx.is_user and op.form_type not in registered_forms(tx):
+    if tx.is_limited and op.form_type not in registered_forms(tx):
         if not earlier:
             tx.set_internal(("userSchemas", op.form_id), True)
     elif has_user_schema(tx, op.form_id):
@@ -47,7 +47,7 @@ def save_owner(tx: Transaction, op: FormStart, earlier: Form | None) -> None:
 
 def check_schema_still_allowed(tx: Transaction, form: Form) -> None:
     """A user may have brought the schema before the app registered its own."""
-    is_users = tx.is_user and has_user_schema(tx, form["id"])
+    is_users = tx.is_limited and has_user_schema(tx, form["id"])
     if is_users and (form["formType"] in registered_forms(tx) or _registered_only(tx)):
         problem = f"The form {quote(form['id'])} has a schema that this server no longer takes."
         raise SessionwireError("forbidden", f"{problem} Start it again, as a reload does.")

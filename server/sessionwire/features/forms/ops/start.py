@@ -59,7 +59,9 @@ def start(tx: Transaction, op: FormStart) -> NewEvent | None:
         tx.set(("forms", old.id), {**old.form, "data": masked})
         old.save_completed(new_meta(old.meta["digest"], marks, secret_marks))
     elif old.form["status"] == "open":
-        is_from_user = tx.is_user and chosen is op.schema and not same(chosen, old.form["schema"])
+        is_from_user = (
+            tx.is_limited and chosen is op.schema and not same(chosen, old.form["schema"])
+        )
         new = FormRecord(tx, old.form, new_meta(digest, marks, secret_marks), schema)
         # With a schema of their own, a user could ask the validator anything about a secret.
         _change_schema(old, new, source, keep_secrets=not is_from_user)
@@ -91,7 +93,7 @@ def _check_restart(tx: Transaction, op: FormStart, earlier: Form) -> None:
     if op.form_type != earlier["formType"]:
         problem = f"{form} has the formType {quote(earlier['formType'])}."
         raise SessionwireError("conflict", f"{problem} Use that, or another formId.")
-    if op.reset and tx.is_user and earlier["status"] == "submitted":
+    if op.reset and tx.is_limited and earlier["status"] == "submitted":
         problem = f"{form} is submitted, and can't be reset until the backend has answered."
         raise SessionwireError("conflict", problem)
 
@@ -117,7 +119,7 @@ def _starting_data(
     if schema.secret_marks:
         data = without_masks(data) or {}
     is_own_schema = not old or schema_choice.has_user_schema(tx, op.form_id)
-    if tx.is_user and (op.form_type in registered_forms(tx) or not is_own_schema):
+    if tx.is_limited and (op.form_type in registered_forms(tx) or not is_own_schema):
         kept = read_only.carry_over(schema, without_masks(old.form["data"]) if old else {}, {})
         data = read_only.carry_over(schema, deep_copy(kept), data)
         read_only.check_unchanged(schema, kept, data)

@@ -132,7 +132,7 @@ def _with_typed_secrets(record: FormRecord, data: dict[str, Any], typed: Secrets
         if (old := lookup(data, orjson.loads(path))) is not None
     }
     new = with_secrets(data, merged)
-    if record.tx.is_user:
+    if record.tx.is_limited:
         read_only.check_unchanged(record.schema, data, new)
     record.note_marked_edit()
     return new
