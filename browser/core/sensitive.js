@@ -2,11 +2,15 @@
 
 import { isContainer, lookup } from "./patch.js";
 
-/** @import { Data, Path } from "./types.js" */
+/** @import { Data, FormState, Path } from "./types.js" */
 
 const SAME_VALUE = ["allOf", "anyOf", "oneOf", "if", "then", "else", "not"];
 const ANY_ROW = ["items", "prefixItems", "contains", "unevaluatedItems"];
 const ANY_KEY = ["additionalProperties", "unevaluatedProperties"];
+
+/** @type {(form: FormState) => Data} Its schema, with the marks of its earlier and later ones. */
+export const markedSchema = ({ schema, alsoSensitive }) =>
+  alsoSensitive ? { ...schema, allOf: [...(schema.allOf ?? []), alsoSensitive] } : schema;
 
 /**
  * Whether the value at a path is sensitive, or may contain a sensitive value. True when unsure.

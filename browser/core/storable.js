@@ -2,7 +2,7 @@
 
 import { apply, isEqual, join, lookup, splitField } from "./patch.js";
 import { locate } from "./rows.js";
-import { isSensitive, sensitiveParts } from "./sensitive.js";
+import { isSensitive, markedSchema, sensitiveParts } from "./sensitive.js";
 
 /** @import { Request } from "./outbox.js" */
 /** @import { Data, Path, Position, State, Step } from "./types.js" */
@@ -19,8 +19,9 @@ export function storableState(state, paths) {
   /** @type {Step[]} */
   const patch = [];
   for (const [id, form] of Object.entries(state.forms)) {
-    if (!isSensitive(form.schema, [])) continue;
-    const parts = sensitiveParts(form.schema, form.data);
+    const schema = markedSchema(form);
+    if (!isSensitive(schema, [])) continue;
+    const parts = sensitiveParts(schema, form.data);
     for (const path of parts) {
       const isRow = typeof path.at(-1) === "number";
       patch.push([isRow ? "set" : "del", ["forms", id, "data", ...path], ""]);
@@ -56,6 +57,7 @@ export function storableOp(message, { confirmed, position }, earlier, paths) {
   if (unstored.length && ![message, ...unstored].every(mayBeReordered)) return undefined;
   const schemas = [
     lookup(confirmed.forms, [formId, "schema"]),
+    lookup(confirmed.forms, [formId, "alsoSensitive"]),
     ...earlier.map((request) => request.message.args.schema),
     given,
   ].filter(Boolean);

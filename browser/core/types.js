@@ -54,6 +54,7 @@
  * @property {number} lastUpdatedAt
  * @property {Record<string, string[]>} [rows] The ids of lists' rows. Read them with `form.rowIds`.
  * @property {Record<string, "changed" | "unused" | "cleared">} [review] Fields to look at again.
+ * @property {Data} [alsoSensitive] A schema with the marks that `schema` doesn't show.
  * @property {string[]} [pending] The fields with edits that the server doesn't have yet.
  * @property {string[]} [unstored] Those whose edits would end with this page, and "" for a submit.
  * @property {string[]} [withheld] The sensitive fields that a stored copy lacks, with ids for rows.

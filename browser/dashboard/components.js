@@ -4,6 +4,7 @@ import { h } from "../elements/dom.js";
 
 /** @import { Child } from "../elements/dom.js" */
 
+const LONG_TEXT = 20_000;
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -61,22 +62,26 @@ export function time(ms) {
   return h("time", { datetime: date.toISOString() }, format.format(date));
 }
 
-/** @type {(text: string, limit: number) => string} */
-export function clipped(text, limit) {
-  if (text.length <= limit) return text;
-  return `${text.slice(0, limit).toWellFormed()}… (${counted(text.length - limit, "more character")})`;
+/** @type {(title: string, ...rest: Child[]) => Child} The browser lays it out only once it is open. */
+export const more = (title, ...rest) => h("details", {}, h("summary", {}, title), ...rest);
+
+/** @param {unknown} value */
+export function asText(value) {
+  const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
+  if (text.length <= LONG_TEXT) return [text];
+  const splitsPair = (text.codePointAt(LONG_TEXT - 1) ?? 0) > 0xffff;
+  const end = LONG_TEXT + Number(splitsPair);
+  return [text.slice(0, end), more(counted(text.length - end, "more character"), text.slice(end))];
 }
 
 /** @param {unknown} value */
-export const asText = (value) =>
-  clipped(typeof value === "string" ? value : JSON.stringify(value, null, 2), 20_000);
+export const code = (value) => h("pre", { dir: "ltr" }, ...asText(value));
 
 /** @param {unknown} value */
-export const code = (value) => h("pre", { dir: "ltr" }, asText(value));
+export const cell = (value) => h("div", { class: "text", dir: "auto" }, ...asText(value));
 
 /** @type {(title: string, value: unknown) => Child} */
-export const folded = (title, value) =>
-  value !== undefined && h("details", {}, h("summary", {}, title), code(value));
+export const folded = (title, value) => value !== undefined && more(title, code(value));
 
 /** @type {(percent: number, name: string) => Child} */
 export function bar(percent, name) {

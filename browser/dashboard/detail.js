@@ -4,8 +4,9 @@ import { h } from "../elements/dom.js";
 import { chatPanel } from "./chat.js";
 import { counted, reason, status, tag } from "./components.js";
 import { eventsPanel } from "./events.js";
+import { formsPanel } from "./forms.js";
 import { Masks } from "./masks.js";
-import { components, context, forms, workflow } from "./panels.js";
+import { components, context, workflow } from "./panels.js";
 import { throttled, update } from "./repaint.js";
 import { linkTo } from "./route.js";
 
@@ -51,7 +52,7 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
   const chat = { title: "Chat", ...chatPanel(session, body, changed) };
   const panels = [
     chat,
-    { title: "Forms", ...plain(forms) },
+    { title: "Forms", ...formsPanel(session, masks, changed) },
     { title: "Components", ...plain(components) },
     { title: "Workflow", ...plain(workflow) },
     { title: "Context", ...plain(context) },

@@ -1,14 +1,13 @@
 // A session's latest events, from when it was opened.
 
 import { h } from "../elements/dom.js";
-import { button, clipped, code, time } from "./components.js";
+import { button, code, time } from "./components.js";
 import { update } from "./repaint.js";
 
 /** @import { Session, SessionEvent } from "../index.js" */
 /** @import { Masks } from "./masks.js" */
 
 const MAX_EVENTS = 100;
-const MAX_CHARACTERS = 4000;
 
 /**
  * @param {Session} session
@@ -59,6 +58,6 @@ function entry(event, masks) {
       h("bdi", { class: "note" }, event.by),
       time(event.at),
     ),
-    code(clipped([JSON.stringify(data), ...lines].join("\n"), MAX_CHARACTERS)),
+    code([JSON.stringify(data), ...lines].join("\n")),
   );
 }

@@ -20,14 +20,16 @@ export class Masks {
     this.#paths = paths;
   }
 
-  /** @param {State} state Call with every state, before any of it is shown. */
-  learn(state) {
-    for (const [id, { schema }] of Object.entries(state.forms)) {
-      if (this.#seen.has(schema)) continue;
-      this.#seen.add(schema);
-      if (!isSensitive(schema, [])) continue;
-      const known = this.#schemas.get(id) ?? new Map();
-      this.#schemas.set(id, known.set(JSON.stringify(schema), schema));
+  /** @param {{forms: State["forms"] | FormState[]}} state Call before any of it is shown. */
+  learn({ forms }) {
+    for (const form of Object.values(forms)) {
+      for (const schema of [form.schema, form.alsoSensitive]) {
+        if (!schema || this.#seen.has(schema)) continue;
+        this.#seen.add(schema);
+        if (!isSensitive(schema, [])) continue;
+        const known = this.#schemas.get(form.id) ?? new Map();
+        this.#schemas.set(form.id, known.set(JSON.stringify(schema), schema));
+      }
     }
   }
 
@@ -128,6 +130,6 @@ export class Masks {
     if (id === undefined) return true;
     const schemas = [...(this.#schemas.get(id)?.values() ?? [])];
     if (part === "data") return schemas.some((schema) => isSensitive(schema, field));
-    return schemas.length > 0 && part !== "schema";
+    return schemas.length > 0 && part !== "schema" && part !== "alsoSensitive";
   }
 }

@@ -2,12 +2,12 @@
 
 import { h } from "../elements/dom.js";
 import {
-  asText,
-  bar,
   card,
+  cell,
   code,
   counted,
   folded,
+  more,
   note,
   status,
   table,
@@ -20,39 +20,8 @@ import {
 /** @typedef {(state: State, masks: import("./masks.js").Masks) => Child[]} Panel */
 
 const MAX_CARDS = 100;
-const MAX_ROWS = 200;
-
-/** @param {unknown} value */
-const cell = (value) => h("span", { class: "text", dir: "auto" }, asText(value));
-
-/** @type {(headings: string[], pairs: [string, unknown][]) => Child[]} */
-const pairTable = (headings, pairs) => [
-  table(
-    headings,
-    pairs.slice(0, MAX_ROWS).map(([name, value]) => [h("code", {}, name), cell(value)]),
-  ),
-  pairs.length > MAX_ROWS && note(`And ${pairs.length - MAX_ROWS} more.`),
-];
-
-/** @type {Panel} */
-export function forms(state, masks) {
-  const cards = Object.values(state.forms).map((form) => {
-    const { id, progress, submission } = form;
-    const answers = Object.entries(masks.value(["forms", id, "data"], form.data));
-    const step = `Step ${progress.currentStep} of ${progress.totalSteps}`;
-    return card(
-      "h3",
-      id,
-      [tag(form.formType), status(form.status), bar(progress.completion, "Filled in")],
-      note(`${step} · ${counted(submission.attempts, "attempt")} to submit`),
-      ...pairTable(["Field", "Value"], answers),
-      ...pairTable(["Field", "Error"], masks.messages(form, "errors")),
-      ...pairTable(["Field", "Warning"], masks.messages(form, "warnings")),
-      folded("Result", masks.value(["forms", id, "submission", "result"], submission.result)),
-    );
-  });
-  return cards.length ? cards : [note("No forms.")];
-}
+/** @type {Record<string, string>} */
+const TITLES = { context: "Context", staffContext: "Staff's context", preferences: "Preferences" };
 
 /** @type {Panel} */
 export function components(state) {
@@ -60,26 +29,28 @@ export function components(state) {
   const used = (component) => component.lastInteraction ?? component.createdAt;
   const all = Object.values(state.components);
   const recent = new Set(all.toSorted((a, b) => used(b) - used(a)).slice(0, MAX_CARDS));
-  const cards = all
-    .filter((component) => recent.has(component))
-    .map(({ id, type, state, metrics, interactions }) =>
-      card(
-        "h3",
-        id,
-        [tag(type)],
-        note(
-          `${counted(metrics.interactionCount, "interaction")} · ${counted(metrics.errorCount, "error")}`,
-        ),
-        code(state),
-        interactions.length > 0 && folded("Interactions, newest first", interactions.toReversed()),
-      ),
-    );
+  /** @param {boolean} isRecent */
+  const cards = (isRecent) =>
+    all.filter((each) => recent.has(each) === isRecent).map(componentCard);
   return [
     !all.length && note("No components."),
-    all.length > MAX_CARDS && note(`The ${MAX_CARDS} most recently used of ${all.length}.`),
-    ...cards,
+    ...cards(true),
+    all.length > MAX_CARDS && more(`${all.length - MAX_CARDS} less recently used`, ...cards(false)),
   ];
 }
+
+/** @param {Data} component */
+const componentCard = ({ id, type, state, metrics, interactions }) =>
+  card(
+    "h3",
+    id,
+    [tag(type)],
+    note(
+      `${counted(metrics.interactionCount, "interaction")} · ${counted(metrics.errorCount, "error")}`,
+    ),
+    code(state),
+    interactions.length > 0 && folded("Interactions, newest first", interactions.toReversed()),
+  );
 
 /** @type {Panel} */
 export function workflow({ workflow }) {
@@ -115,7 +86,11 @@ export function workflow({ workflow }) {
 }
 
 /** @type {Panel} */
-export const context = (state, masks) => [
-  card("h3", "Context", [], code(masks.value(["context"], state.context))),
-  card("h3", "Preferences", [], code(masks.value(["preferences"], state.preferences))),
-];
+export function context(state, masks) {
+  const { id, status, messages, metadata, forms, components, workflow, staff, ...rest } =
+    /** @type {Data} */ (state);
+  // What is left includes the app's own features.
+  return Object.entries(rest).map(([key, value]) =>
+    card("h3", TITLES[key] ?? key, [], code(masks.value([key], value))),
+  );
+}

@@ -1,6 +1,7 @@
 import { withValue } from "../core/optimistic.js";
 import { join, splitField } from "../core/patch.js";
 import { locate } from "../core/rows.js";
+import { markedSchema, sensitiveParts } from "../core/sensitive.js";
 import { all, Overrides, stepAround, unshadowed } from "./dom.js";
 import { isWithin } from "./fields.js";
 import { Shapes } from "./schema.js";
@@ -31,7 +32,7 @@ export class Page {
   shapes = new Shapes({ data: {} });
   /** @type {Map<string, Control[]>} By field. */
   controls = new Map();
-  /** @type {FormState | undefined} The session's form that `state` was made from. */
+  /** @type {FormState | boolean | undefined} The `#latest` that `state` was made from. */
   #source;
   #listeners = new AbortController();
 
@@ -54,7 +55,12 @@ export class Page {
   }
 
   get isStale() {
-    return this.form.current !== this.#source;
+    return this.#latest !== this.#source;
+  }
+
+  /** The session's form. Without one, whether the session is neither new, cleared nor erased. */
+  get #latest() {
+    return this.form.current ?? "startedAt" in this.form.session.state.metadata;
   }
 
   get isLive() {
@@ -80,8 +86,9 @@ export class Page {
 
   updateState() {
     if (!this.isStale) return this.state;
-    this.#source = this.form.current;
-    this.state = this.#source ? maskWithheld(this.#source) : this.state && afterRemoval(this.state);
+    this.#source = this.#latest;
+    if (typeof this.#source === "object") this.state = maskWithheld(this.#source);
+    else this.state &&= afterRemoval(this.state, this.#source);
     if (this.state) this.shapes = new Shapes(this.state);
     return this.state;
   }
@@ -161,9 +168,16 @@ const maskWithheld = (form) =>
     return place ? withValue(masked, place.path, { $secret: true }) : masked;
   }, form);
 
-/** @type {(last: FormState) => FormState} What to show once the session no longer has the form. */
-function afterRemoval(last) {
-  if (last.status === "completed") return last;
+/**
+ * What to show once the session no longer has the form. No event would say when the server removes
+ * an archived form's sensitive answers, so they go now.
+ * @type {(last: FormState, isArchived: boolean) => FormState}
+ */
+function afterRemoval(last, isArchived) {
+  if (last.status === "completed" && isArchived) {
+    const sensitive = sensitiveParts(markedSchema(last), last.data);
+    return sensitive.reduce((form, path) => withValue(form, path, null), last);
+  }
   const validation = { errors: {}, warnings: {}, touched: [] };
   const progress = { ...last.progress, completedFields: [], completion: 0 };
   return { ...last, data: {}, pending: [], queued: false, review: {}, validation, progress };

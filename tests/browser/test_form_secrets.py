@@ -128,3 +128,29 @@ async def test_secrets_in_rows_and_objects(site):
     # What was typed here is no longer the secret.
     await tab.op("form.set", formId="f", field="card", value={"number": "5555"})
     await says(page, "card.number", "", saved=True)
+
+
+async def test_a_late_mark_keeps_an_answer_out_of_storage_and_off_a_left_form(site):
+    tab = await (await site.start(form_ttl="1s")).tab()
+    fields = {"name": {"type": "string"}, "pin": {"type": "string"}}
+    schema = {"type": "object", "properties": fields}
+    data = {"name": "Ada", "pin": "HUSH"}
+    await tab.op("form.start", formId="f", formType="t", schema=schema, data=data)
+    await tab.op("form.submit", formId="f")
+    fields["pin"]["x-sensitive"] = True
+    await tab.op("form.start", formId="f", formType="t", schema=schema)
+    page = await site.open(PAGE.replace("form-id", "readonly form-id"))
+    await expect(control(page, "pin")).to_have_value("HUSH")
+    await page.evaluate(
+        "dispatchEvent(new Event('pagehide')), dispatchEvent(new Event('pageshow'))"
+    )
+    while "Ada" not in (stored := await page.evaluate(STORAGE)):
+        pass
+    assert "HUSH" not in stored
+
+    await tab.op("form.complete", formId="f")
+    await site.server.clock.advance(2)
+    await expect(control(page, "pin")).to_have_value("")
+    await expect(control(page, "name")).to_have_value("Ada")
+    await site.server.wire.erase("s1")
+    await expect(control(page, "name")).to_have_value("")

@@ -50,6 +50,7 @@ SCRIPT: list[tuple[str, Object]] = [
     ("message.update", {"messageId": "m1", "content": "Boots", "metadata": {"a": None}}),
     ("message.react", {"messageId": "m1", "value": "👍"}),
     ("recentContext", {"count": 3}),
+    ("completedForms", {"cursor": 9}),
     ("history", {"before": "m1", "limit": 2}),
     ("context.update", {"updates": {"user": {"email": "a@b.c"}, "business": {"cartItems": [1]}}}),
     ("context.update", {"updates": {"ai": {"topicHistory": ["a"]}, "user": {"name": "Ada"}}}),

@@ -45,6 +45,13 @@ class FormQuery(Query):
     form_id: Id
 
 
+class CompletedFormsQuery(Query):
+    """A page of the completed forms, newest first. Each form id has its latest one."""
+
+    name = "completedForms"
+    cursor: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+
+
 class SecretsQuery(Query):
     """A form's `x-secret` values, by field."""
 

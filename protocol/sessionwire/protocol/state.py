@@ -92,6 +92,8 @@ class Form(TypedDict):
     submission: Submission
     rows: NotRequired[dict[str, list[str]]]
     review: NotRequired[dict[str, Review]]
+    alsoSensitive: NotRequired[dict[str, Any]]
+    """A schema with the `x-sensitive` marks that the form has from other schemas than its own."""
 
 
 class Interaction(TypedDict):

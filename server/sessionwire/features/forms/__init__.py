@@ -3,6 +3,7 @@
 Each part imports only those below it:
 
     exports, registration    copies of a session, and `wire.register_form`
+    queries                  reading forms and their secrets
     ops/                     the rules for ops and timers. Start reading here.
     pydantic/                a model's schema, validator and messages
     records                  how a form is stored
@@ -15,13 +16,12 @@ Each part imports only those below it:
 from sessionwire.kernel.feature import Feature
 from sessionwire.protocol import ops as op_types
 from sessionwire.protocol.ops import Object
-from sessionwire.protocol.queries import FormQuery, SecretsQuery
-from sessionwire.protocol.state import Form, State
+from sessionwire.protocol.queries import CompletedFormsQuery, FormQuery, SecretsQuery
+from sessionwire.protocol.state import State
 
-from . import exports, records
+from . import exports, queries
 from .ops import edit, scrub, start, submit
 from .records import Transaction
-from .sensitive.masks import by_field
 
 
 def feature() -> Feature[Transaction]:
@@ -44,7 +44,11 @@ def feature() -> Feature[Transaction]:
             *("form-started", "form-progress", "form-submitted", "form-rejected"),
             *("form-completed", "form-failed", "form-cleaned-up"),
         ),
-        queries={FormQuery: _read_form, SecretsQuery: _read_secrets},
+        queries={
+            FormQuery: queries.read_form,
+            CompletedFormsQuery: queries.read_completed,
+            SecretsQuery: queries.read_secrets,
+        },
         internal_state=lambda: {"forms": {}, "userSchemas": {}},
         summarize=_summarize,
         timers=submit.clean_up_timers,
@@ -55,14 +59,6 @@ def feature() -> Feature[Transaction]:
         export=exports.export,
         restore=exports.restore,
     )
-
-
-def _read_form(tx: Transaction, query: FormQuery) -> Form:
-    return records.find(tx, query.form_id, or_archived=True).form
-
-
-def _read_secrets(tx: Transaction, query: SecretsQuery) -> Object:
-    return by_field(records.find(tx, query.form_id, or_archived=True).meta.get("secrets", {}))
 
 
 def _summarize(summary: Object, state: State, internal: object) -> None:

@@ -17,7 +17,7 @@ from ..data.values import deep_copy, json_size, without_nulls
 from ..records import FormMeta, FormRecord, Transaction, new_meta, registered_forms
 from ..schema.compiler import Schema, compile_schema, digest_of
 from ..schema.shapes import without_unknown_fields
-from ..sensitive.marks import Marks, redact, without_marked
+from ..sensitive.marks import Marks, redact, schema_of_others, without_marked
 from ..sensitive.masks import mask_paths, mask_secrets, without_masked_answers, without_masks
 from ..validation import read_only
 from ..validation.defaults import fields_without_default, with_defaults
@@ -58,6 +58,7 @@ def start(tx: Transaction, op: FormStart) -> NewEvent | None:
         masked = mask_secrets(old.form["data"], secret_marks)[0]
         tx.set(("forms", old.id), {**old.form, "data": masked})
         old.save_completed(new_meta(old.meta["digest"], marks, secret_marks))
+        schema = old.schema
     elif old.form["status"] == "open":
         is_from_user = (
             tx.is_limited and chosen is op.schema and not same(chosen, old.form["schema"])
@@ -68,8 +69,10 @@ def start(tx: Transaction, op: FormStart) -> NewEvent | None:
     elif has_new_marks:
         # Clients may see no change, but only an event starts the timeout that scrubs the values.
         _mark_submitted(old, marks, secret_marks)
+        schema = old.schema
     else:
         return None
+    _publish_marks(tx, op.form_id, marks, schema)
     return "form-started", {"formId": op.form_id}
 
 
@@ -85,7 +88,13 @@ def reset(tx: Transaction, op: FormReset) -> NewEvent | None:
     data = read_only.carry_over(schema, without_masks(old.data), data)
     fresh = new_meta(meta["digest"], meta["marks"])
     _open(tx, restart, old.form["schema"], schema, fresh, deep_copy(data))
+    _publish_marks(tx, old.id, meta["marks"], schema)
     return "form-started", {"formId": op.form_id}
+
+
+def _publish_marks(tx: Transaction, form_id: str, marks: list[Marks], schema: Schema) -> None:
+    if others := schema_of_others(marks, schema.sensitive_marks):
+        tx.set(("forms", form_id, "alsoSensitive"), others)
 
 
 def _check_restart(tx: Transaction, op: FormStart, earlier: Form) -> None:

@@ -38,6 +38,21 @@ def marks_under(mark_sets: Iterable[Marks], path: Path) -> list[Marks]:
     return [marks_at(marks, path) for marks in mark_sets]
 
 
+def schema_of_others(mark_sets: Iterable[Marks], own: Marks) -> dict[str, Any] | None:
+    """For clients, the marks that a form's own schema doesn't show, as a schema."""
+    others = [_as_schema(marks) for marks in mark_sets if marks != own]
+    return {"allOf": others} if others else None
+
+
+def _as_schema(marks: Marks) -> dict[str, Any]:
+    if isinstance(marks, bool):
+        return {"x-sensitive": True} if marks else {}
+    schema = {"properties": {key: _as_schema(each) for key, each in marks[0].items() if each}}
+    if marks[1]:
+        schema["items" if len(marks) > 2 else "additionalProperties"] = _as_schema(marks[1])
+    return schema
+
+
 def redact(value: Any, marks: Marks) -> Any:
     """A value without its marked parts, or None if all of it is marked."""
     if isinstance(marks, bool):
