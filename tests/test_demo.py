@@ -121,6 +121,17 @@ async def test_a_form_begun_without_a_network_is_watched_and_confirmed(page):
     await expect(page.locator("#log")).to_contain_text("form-completed")
 
 
+async def test_the_demo_goes_on_after_its_session_is_erased(demo, page, http):
+    for session in "demo", "demo-2":
+        await click(page, "Add to cart: Spring Sencha")
+        await expect(page.locator("#status")).to_have_attribute("data-unsent", "0")
+        async with page.expect_navigation():
+            assert (await http(demo.url, None).delete(f"/v1/sessions/{session}")).is_success
+        await expect(page.locator("#total")).to_have_text("Your cart is empty.")
+    await say(page, "Hello")
+    await expect(page.locator("sessionwire-chat")).to_contain_text("I follow a script")
+
+
 async def press(page, name, times):
     """All in one tick, so that no answer can come in between."""
     button = page.get_by_role("button", name=name)

@@ -149,6 +149,7 @@ async def test_a_late_mark_keeps_an_answer_out_of_storage_and_off_a_left_form(si
     assert "HUSH" not in stored
 
     await tab.op("form.complete", formId="f")
+    await expect(page.locator("form")).to_have_attribute("data-status", "completed")
     await site.server.clock.advance(2)
     await expect(control(page, "pin")).to_have_value("")
     await expect(control(page, "name")).to_have_value("Ada")

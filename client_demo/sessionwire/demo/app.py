@@ -12,7 +12,7 @@ from starlette.staticfiles import StaticFiles
 
 from sessionwire.adapters import ai_sdk
 from sessionwire.client import Session
-from sessionwire.protocol import Message
+from sessionwire.protocol import Message, SessionwireError
 from sessionwire.server import ConfigurationError, Sessionwire
 
 from . import booking, scripted, shop
@@ -20,6 +20,19 @@ from . import booking, scripted, shop
 SESSION = "demo"
 STATIC = Path(__file__).parent / "static"
 POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
+
+
+async def _usable_session(wire: Sessionwire) -> str:
+    """The id of an erased session is refused for a while, so the demo moves on to the next."""
+    id, number = SESSION, 1
+    while True:
+        try:
+            return (await wire.session(id)).id
+        except SessionwireError as error:
+            if error.code != "gone":
+                raise
+        number += 1
+        id = f"{SESSION}-{number}"
 
 
 def create_app(
@@ -50,7 +63,7 @@ def create_app(
     async def setup(request: Request) -> JSONResponse:
         return JSONResponse(
             {
-                "session": SESSION,
+                "session": await _usable_session(wire),
                 "assistant": assistant,
                 "formType": booking.FORM_TYPE,
                 "products": shop.PRODUCTS,

@@ -22,6 +22,9 @@ const operatorWire = connect({ storage: memoryAdapter() });
 const visitor = visitorWire.session(setup.session);
 const operator = operatorWire.session(setup.session);
 
+// Once the session is erased, the server names another.
+visitor.on("status", () => visitor.error?.code === "gone" && location.reload());
+
 const startBooking = () => visitor.form("tasting").start(setup.formType);
 if (!find("#cut").checked) startBooking();
 // On the visitor's connection, so that it comes after the visitor's unsent writes.
