@@ -268,6 +268,20 @@ export class Session {
     return this.op("command.undo", {}, options);
   }
 
+  /**
+   * @param {string} name It starts with `timer-`, and is the default `key`.
+   * @param {{after?: number, at?: number, every?: number, data?: Data, key?: string} & Guard} options Times are milliseconds.
+   * @returns {Promise<Ack>}
+   */
+  schedule(name, options) {
+    return this.op("timer.set", { name, key: options.key ?? name }, options);
+  }
+
+  /** @type {(key: string, options?: Guard) => Promise<Ack>} */
+  unschedule(key, options) {
+    return this.op("timer.cancel", { key }, options);
+  }
+
   /** @type {(agent: string) => Promise<Data>} */
   greeting(agent) {
     return this.query("greeting", { agent });

@@ -1,14 +1,13 @@
 """Every setting, from keywords or from `SESSIONWIRE_` variables."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from sessionwire.protocol.amounts import amount, duration, duration_or_zero
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Limits
 
@@ -18,7 +17,6 @@ Analysis = Callable[[str], tuple[str | None, list[str]]]
 
 KIB, MIB = 2**10, 2**20
 SECOND, MINUTE, HOUR = 1000, 60_000, 3_600_000
-_TIME_UNITS = {"": SECOND, "ms": 1, "s": SECOND, "m": MINUTE, "h": HOUR, "d": 24 * HOUR}
 _SIZE_UNITS = {"": 1, "b": 1, "kib": KIB, "mib": MIB, "kb": 10**3, "mb": 10**6}
 _SWITCH = dict.fromkeys(["on", "true", "yes", "1"], True) | dict.fromkeys(
     ["off", "false", "no", "0"], False
@@ -29,30 +27,8 @@ class ConfigurationError(ValueError):
     """The server can't start as it is set up. The message says what to change."""
 
 
-def _amount(value: Any, units: Mapping[str, int], expected: str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d*)?|\.\d+)\s*([a-z]*)", str(value).strip().lower())
-    if (
-        not match
-        or match[2] not in units
-        or not (amount := round(float(match[1]) * units[match[2]]))
-    ):
-        raise ValueError(expected)
-    return amount
-
-
-def duration(value: Any) -> Millis:
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    return _amount(value, _TIME_UNITS, "seconds above zero, or a time such as 500ms, 30m or 24h")
-
-
-def _duration_or_zero(value: Any) -> Millis:
-    is_zero = value == timedelta() or re.fullmatch(r"[0.]+\s*(ms|[smhd])?", str(value).strip())
-    return 0 if is_zero else duration(value)
-
-
 def _size(value: Any) -> int:
-    return _amount(value, _SIZE_UNITS, "bytes above zero, or a size such as 256KiB or 16MiB")
+    return amount(value, _SIZE_UNITS, "bytes above zero, or a size such as 256KiB or 16MiB")
 
 
 def _within_a_frame(value: Any) -> int:
@@ -160,7 +136,7 @@ class Settings:
     heartbeat: Millis = _setting(25 * SECOND, duration)
     hello_timeout: Millis = _setting(10 * SECOND, duration)
     job_lease: Millis = _setting(6 * SECOND, duration)
-    shutdown_grace: Millis = _setting(20 * SECOND, _duration_or_zero)
+    shutdown_grace: Millis = _setting(20 * SECOND, duration_or_zero)
     hook_timeout: Millis = _setting(30 * SECOND, duration)
     cache_ttl: Millis = _setting(5 * MINUTE, duration)
 
@@ -179,6 +155,8 @@ class Settings:
     max_open_messages: int = _setting(20, _count)
     max_waiting_messages: int = _setting(200, _count)
     max_versions: int = _setting(100, _count)
+    max_timers: int = _setting(100, _count)
+    max_timer_bytes: int = _setting(8 * KIB, _within_a_frame)
     max_jobs: int = _setting(1000, _count)
     max_running_jobs: int = _setting(20, _count)
     cache_entries: int = _setting(100, _count)

@@ -55,6 +55,7 @@ async def test_every_op_has_a_verb_and_the_copy_stays_exact(site):
                 cart.update(undefined, { patch: [["add", ["items"], 1]] }), cart.interact("click"),
                 session.recordCommand("qa", "gate", { error: "Red" }), session.activateAgent("dev"),
                 session.recordCommand("dev", "fix"), session.undoCommand(),
+                session.schedule("timer-a", { after: 1000 }), session.unschedule("timer-a"),
             ]);
             const expect = [[["status"], "idle"]];
             const stale = await form.start("t", {}, { expect }).catch((e) => e.code);

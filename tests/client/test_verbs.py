@@ -94,6 +94,8 @@ async def test_every_op_and_query_has_a_verb(session, server, monkeypatch):
     assert (gate["result"], gate["error"]) == ({"a": 1}, "Flaky")
     assert gate["success"] is gate["undone"] is True
 
+    await session.schedule("timer-a", after="1h")
+    await session.unschedule("timer-a")
     await session.update_context({"user": {"name": "Ada"}})
     await session.update_preferences({"theme": "dark"})
     await session.update(title="Tea", labels=["new"])

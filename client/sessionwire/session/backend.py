@@ -62,7 +62,7 @@ def start(loop: AbstractEventLoop, request: Callable[..., Awaitable[T]], *args: 
         copies = _copy(args)
         return wait(loop, submit(loop, lambda: request(*copies)))
     except SessionwireError as refusal:
-        return _refuse(refusal)
+        return refuse(refusal)
 
 
 def _copy(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -77,7 +77,7 @@ async def _answer(answer: Awaitable[T]) -> T:
     return await answer
 
 
-async def _refuse(refusal: SessionwireError) -> Any:
+async def refuse(refusal: SessionwireError) -> Any:
     raise refusal
 
 

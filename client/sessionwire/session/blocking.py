@@ -209,6 +209,8 @@ class Session(Proxy[AsyncSession]):
     update = awaited(AsyncSession.update)
     clear = awaited(AsyncSession.clear)
     mark_read = awaited(AsyncSession.mark_read)
+    schedule = awaited(AsyncSession.schedule)
+    unschedule = awaited(AsyncSession.unschedule)
     activate_agent = awaited(AsyncSession.activate_agent)
     record_command = awaited(AsyncSession.record_command)
     undo_command = awaited(AsyncSession.undo_command)

@@ -1,22 +1,25 @@
 """A session as an app sees it: its state, its events, and a verb for each op and query."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
+from datetime import datetime
 from typing import Any, Literal, TypeVar
 
 from msgspec import UNSET, UnsetType
 
-from sessionwire.protocol import Ack, Event, Message, State, ops, queries
+from sessionwire.protocol import Ack, Event, Message, SessionwireError, State, ops, queries
 from sessionwire.protocol.agents import Greeting
+from sessionwire.protocol.amounts import Duration
 from sessionwire.protocol.encoding import Args, Expect, encode_value
 from sessionwire.protocol.frames import Member
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import MessageType
 
-from .backend import Backend, Pending, listed, new_id, read, start, write
+from .backend import Backend, Pending, listed, new_id, read, refuse, start, write
 from .handles import ComponentHandle, FormHandle
 from .replica import Replica
 from .stream import Stream
 from .threads import require_current
+from .times import duration_ms, instant_ms
 
 T = TypeVar("T")
 
@@ -208,6 +211,37 @@ class Session:
     def mark_read(self, seq: int | None = None, *, expect: Expect | None = None) -> Pending[Ack]:
         """Record that this subject has read up to `seq`, by default all that `state` shows."""
         return write(self._backend, ops.SessionRead(self.seq if seq is None else seq), expect)
+
+    # Timers
+
+    def schedule(
+        self,
+        name: str,
+        *,
+        after: Duration | None = None,
+        at: datetime | None = None,
+        every: Duration | None = None,
+        data: Object | None = None,
+        key: str | None = None,
+        expect: Expect | None = None,
+    ) -> Pending[Ack]:
+        """Have the event `name` happen later. It replaces the timer with this `key`, or name.
+
+        With only `every`, the first turn comes after that long.
+        """
+        try:
+            delay, period = duration_ms("after", after), duration_ms("every", every)
+            instant = instant_ms("at", at)
+        except SessionwireError as refusal:
+            return refuse(refusal)
+        if delay is None and instant is None:
+            delay = period
+        op = ops.TimerSet(name if key is None else key, name, delay, instant, period, data)
+        return write(self._backend, op, expect)
+
+    def unschedule(self, key: str, *, expect: Expect | None = None) -> Pending[Ack]:
+        """Delete a timer, if it is still there."""
+        return write(self._backend, ops.TimerCancel(key), expect)
 
     # Agent workflows
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from .state import MessageType
 
@@ -12,6 +12,9 @@ RowId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)")]
 Object = dict[str, Any]
 Version = Annotated[int, Meta(ge=1)]
 Seen = Annotated[int, Meta(ge=0, description="The `seq` that the sender had on show.")]
+Milliseconds = Annotated[int, Meta(ge=0, le=10**15, description="Milliseconds.")]
+TIMER_NAME = "^timer-[A-Za-z0-9._:-]{1,100}$"
+TimerName = Annotated[str, Meta(extra_json_schema={"pattern": TIMER_NAME})]
 
 
 class ArgumentTypes(Protocol):
@@ -347,6 +350,25 @@ class CommandUndo(Op):
     """Mark the newest command that is not yet undone."""
 
     name = "command.undo"
+
+
+class TimerSet(Op):
+    """Have staff get an event `after` a time, or `at` one since 1970. The same key replaces."""
+
+    name = "timer.set"
+    key: Id
+    name_: TimerName = field(name="name")
+    after: Milliseconds | None = None
+    at: Milliseconds | None = None
+    every: Milliseconds | None = None
+    data: Object | None = None
+
+
+class TimerCancel(Op):
+    """Delete the timer with this key, if there is one."""
+
+    name = "timer.cancel"
+    key: Id
 
 
 OPS: dict[str, type[Op]] = {op.name: op for op in Op.__subclasses__()}

@@ -25,6 +25,8 @@ class Timer(NamedTuple):
     deadline: int
     fire: Callable[[Any], NewEvent | None]
     """Takes a transaction, and has to end the timer or move it into the future."""
+    series: str = ""
+    """Names a timer that repeats, so that its turns don't pile up in a queue of jobs."""
 
 
 class Aggregate(Protocol):
@@ -116,6 +118,8 @@ class Feature(Generic[Tx]):
     """The session gets its first event, or its first after going idle."""
     on_interaction: Callable[[Tx], None] = _nothing
     """A feature has reported that a person did something."""
+    on_clear: Callable[[Tx], None] = _nothing
+    """The session is cleared, even if it has no content and so gets no event."""
     on_timeout: Callable[[Tx], None] = _nothing
     holds_sensitive: Callable[[Tx], bool] = lambda _: False
     """Whether `scrub` may have work to do. Only then does a profile session time out."""

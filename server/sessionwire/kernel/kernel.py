@@ -98,9 +98,9 @@ class Kernel:
         now = wall if wall > session.at else session.at
         seq, steady = session.seq + 1, self._steady
         state, internal, derived = session.state, session.internal, session.derived
-        return Transaction(
-            self.env, state, internal, derived, self.rows, seq, now, steady, who, run
-        )
+        tx = Transaction(self.env, state, internal, derived, self.rows, seq, now, steady, who, run)
+        tx.wall = wall
+        return tx
 
     def record(
         self,
@@ -135,6 +135,7 @@ class Kernel:
             tx.disturbed_at = self._disturbed_at
             if not (timer := _next_timer(tx)) or timer.deadline > steady:
                 break
+            tx.timer = timer
             self.record(tx, timer.fire(tx))
         session.wake = min(timer.deadline if timer else NEVER, end)
         return True

@@ -58,6 +58,8 @@ def _time_out(tx: Transaction) -> NewEvent:
 
 def clear(tx: Transaction, keep: Collection[str]) -> bool:
     """Empty the session, except for these keys of the state. Returns False if it was empty."""
+    for feature in tx.features.all:
+        feature.on_clear(tx)
     if "startedAt" not in tx.state["metadata"] and tx.state["status"] == "active":
         return False
     empty = empty_state(tx.state["id"])

@@ -14,7 +14,7 @@ from sessionwire.records import Lookup, Row, RowKey, RowRange
 from sessionwire.settings import Settings
 
 from .access import Identity, is_staff
-from .feature import Features
+from .feature import Features, Timer
 from .internal_state import InternalState
 
 NEVER = 2**62
@@ -74,7 +74,7 @@ class Transaction:
         *("settings", "features", "registry", "state", "internal", "_rows", "seq", "now", "steady"),
         *("who", "by", "is_user", "run", "disturbed_at", "patch", "internal_patch", "row_changes"),
         *("wake", "ignores_limits", "scrubs", "clears", "keeps_summary", "handler_data", "nonce"),
-        *("derived", "is_limited", "audience", "staff_data"),
+        *("derived", "wall", "timer", "is_limited", "audience", "staff_data"),
     )
 
     def __init__(
@@ -96,6 +96,8 @@ class Transaction:
         self.seq = seq  # The `seq` that this transaction's event would get.
         self.now = now  # For timestamps. It never goes back within a session.
         self.steady = steady  # For deadlines.
+        self.wall = now  # The wall clock as it is, also after a step back.
+        self.timer: Timer | None = None  # The timer that is firing, if one is.
         self.who = who
         self.by = who.sub if who else ""  # The subject that the event names.
         self.is_user = is_user = who is not None and who.role == "user"

@@ -23,6 +23,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from sessionwire import logs
 from sessionwire.features.custom import AppFeature
 from sessionwire.features.forms.registration import registered_form
+from sessionwire.features.timers import is_timer_name
 from sessionwire.features.workflows.greeting import register_agent
 from sessionwire.kernel.access import check_subject
 from sessionwire.kernel.lifecycle import TIMEOUT_EVENT
@@ -163,7 +164,8 @@ class Sessionwire:
     def on(self, *events: str) -> Callable[[HandlerT], HandlerT]:
         """Call `handler(session, event)` after each event with one of these names."""
         known = [name for feature in self._features.all for name in feature.events]
-        _check_names("on", events, [*known, TIMEOUT_EVENT])
+        timers = [name for name in events if isinstance(name, str) and is_timer_name(name)]
+        _check_names("on", events, [*known, TIMEOUT_EVENT, *timers], ", or a timer's: timer-NAME")
 
         def register(handler: HandlerT) -> HandlerT:
             for event in dict.fromkeys(events):
@@ -337,12 +339,14 @@ def _check_way_in(settings: Settings, auth: Auth | None, open: object) -> None:
             )
 
 
-def _check_names(method: str, names: Sequence[object], known: Sequence[str]) -> None:
+def _check_names(
+    method: str, names: Sequence[object], known: Sequence[str], more: str = ""
+) -> None:
     for name in names or [None]:
         if not isinstance(name, str) or name not in known:
             given = f"{quote(name)} is not one" if isinstance(name, str) else "it got none"
             raise ConfigurationError(
-                f"@wire.{method}(...) takes names, and {given}. Use: {', '.join(known)}."
+                f"@wire.{method}(...) takes names, and {given}. Use: {', '.join(known)}{more}."
             )
 
 

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 from functools import partial
 from typing import Any, Literal, TypedDict, TypeVar, get_args, overload
 
@@ -16,11 +15,11 @@ import anyio
 import cachetools
 import msgspec
 
+from sessionwire.protocol.amounts import Duration, duration
 from sessionwire.protocol.clock import Clock
-from sessionwire.settings import SECOND, duration
+from sessionwire.settings import SECOND
 
 T = TypeVar("T")
-Duration = float | str | timedelta
 Source = Literal["mcp", "llm", "local"]
 
 

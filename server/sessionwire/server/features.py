@@ -3,12 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from sessionwire.features import chat, forms, workflows
+from sessionwire.features import chat, forms, timers, workflows
 from sessionwire.kernel.feature import Feature, Features
 from sessionwire.kernel.transaction import Environment
 from sessionwire.settings import Settings
 
-BUILT_IN: list[Callable[[], Feature[Any]]] = [chat.feature, forms.feature, workflows.feature]
+BUILT_IN: list[Callable[[], Feature[Any]]] = [
+    chat.feature,
+    forms.feature,
+    workflows.feature,
+    timers.feature,
+]
 
 
 def built_in_features() -> Features:

@@ -12,11 +12,12 @@ from jwt.types import Options
 
 from sessionwire.kernel.access import Identity, check_subject
 from sessionwire.logs import logger
+from sessionwire.protocol.amounts import duration
 from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Role
 from sessionwire.runtime.clock import NodeClock
-from sessionwire.settings import ConfigurationError, duration
+from sessionwire.settings import ConfigurationError
 
 MIN_SECRET_BYTES = 32
 

@@ -1,0 +1,31 @@
+"""Python's durations and datetimes as the protocol's milliseconds."""
+
+from datetime import datetime
+from math import ceil
+
+from sessionwire.protocol import SessionwireError
+from sessionwire.protocol.amounts import Duration, duration_or_zero
+from sessionwire.protocol.errors import quote
+
+
+def duration_ms(name: str, value: Duration | None) -> int | None:
+    try:
+        return None if value is None else duration_or_zero(value)
+    except ValueError:
+        raise SessionwireError(
+            "invalid",
+            f"{name} is {quote(str(value))}, but must be a duration that isn't negative: seconds, "
+            'a timedelta, or text such as "30m".',
+        ) from None
+
+
+def instant_ms(name: str, value: datetime | None) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, datetime) or value.utcoffset() is None:
+        raise SessionwireError(
+            "invalid",
+            f"{name} is {quote(str(value))}, but must be a datetime with a time zone, as from "
+            "datetime.now(UTC).",
+        )
+    return ceil(round(value.timestamp() * 1000, 3))
