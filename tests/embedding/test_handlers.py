@@ -158,15 +158,6 @@ async def test_a_late_stop_spares_the_questions_asked_since(server, model, ada):
     assert [m["status"] for m in ada.state["messages"][1::3]] == ["cancelled", "done"]
 
 
-async def test_the_bot_rests_while_there_is_an_assignee(server, model, ada, tab):
-    await tab.op("session.update", assignee="bo")
-    await ask(ada, "for bo")
-    await tab.op("session.update", assignee=None)
-    await ask(ada, "for the bot")
-    model.say("a", None)
-    assert [text for text, _ in await settled(server, tab)] == ["for bo", "for the bot", "a"]
-
-
 async def test_a_handler_that_raises_is_logged_and_not_run_again(serve, caplog):
     calls = []
 

@@ -59,6 +59,7 @@ def test_a_summary_shows_how_a_session_stands(session):
         "labels": [],
         "messageCount": 0,
         "streaming": False,
+        "waiting": False,
         "forms": {},
         "sessionType": "new",
     }

@@ -12,7 +12,7 @@ from sessionwire.protocol.amounts import Duration
 from sessionwire.protocol.encoding import Args, Expect, encode_value
 from sessionwire.protocol.frames import Member
 from sessionwire.protocol.ops import Object
-from sessionwire.protocol.state import MessageType
+from sessionwire.protocol.state import Audience, MessageType
 
 from .backend import Backend, Pending, listed, new_id, read, refuse, start, write
 from .handles import ComponentHandle, FormHandle
@@ -87,12 +87,13 @@ class Session:
         reply_to: str | None = None,
         metadata: Object | None = None,
         streaming: bool = False,
+        audience: Audience = "user",
         expect: Expect | None = None,
     ) -> Pending[str]:
-        """Add a message, and give back its id."""
+        """Add a message, and give back its id. A `system` message for `"staff"` is a note."""
         # The client makes the id, since the ack of a resent op wouldn't name one the server made.
         chosen = new_id() if message_id is None else message_id
-        op = ops.MessageAdd(type, content, chosen, parts, reply_to, metadata, streaming)
+        op = ops.MessageAdd(type, content, chosen, parts, reply_to, metadata, streaming, audience)
         added = write(self._backend, op, expect)
 
         async def message_id_when_added() -> str:
@@ -273,12 +274,18 @@ class Session:
 
     # Queries
 
-    async def history(self, *, before: str | None = None, limit: int = 50) -> list[Message]:
-        """The last `limit` messages, or those before the one with this id; oldest first."""
+    async def history(
+        self, *, before: str | None = None, limit: int = 50, notes: bool = False
+    ) -> list[Message]:
+        """The last `limit` messages, or those before the one with this id; oldest first.
+
+        Staff get each message with its staff parts, and with `notes` the notes among them.
+        """
         messages: list[Message] = []
         while True:
             # Large messages make the server end a page early.
-            page = await read(self._backend, queries.HistoryQuery(before, limit - len(messages)))
+            query = queries.HistoryQuery(before, limit - len(messages), notes)
+            page = await read(self._backend, query)
             messages[:0] = page["messages"]
             if not (page["more"] and page["messages"] and len(messages) < limit):
                 return messages
@@ -294,9 +301,9 @@ class Session:
             if not page["more"]:
                 return messages
 
-    def recent_context(self, count: int = 10) -> Pending[Object]:
+    def recent_context(self, count: int = 10, *, notes: bool = False) -> Pending[Object]:
         """A digest of the last `count` messages and of the context, for a prompt."""
-        return read(self._backend, queries.RecentContextQuery(count))
+        return read(self._backend, queries.RecentContextQuery(count, notes))
 
     # By name. Only the server knows which names exist.
 

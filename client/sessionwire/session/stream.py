@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from sessionwire.protocol import Ack, Message, Part, SessionwireError, ops
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
-from sessionwire.protocol.state import MessageStatus
+from sessionwire.protocol.state import Audience, MessageStatus
 
 from .backend import Backend, Pending, new_id, write
 from .message_writer import MessageWriter, PartWrite
@@ -95,11 +95,20 @@ class Stream:
             await self._write_now("reasoning", text)
 
     async def tool(
-        self, name: str, input: Any = None, *, id: str | None = None, approval: bool = False
+        self,
+        name: str,
+        input: Any = None,
+        *,
+        id: str | None = None,
+        approval: bool | Audience = False,
     ) -> str:
-        """Show a tool call, and give back its part's id. With `approval` it asks a person."""
+        """Show a tool call, and give back its part's id.
+
+        With `approval` it asks a person, and with `approval="staff"` only staff may respond.
+        """
         state = "awaiting" if approval else "running"
         call = {"id": id, "type": "tool", "name": name, "input": input, "state": state}
+        call["approval"] = approval if isinstance(approval, str) else None
         return await self.part(_without_nones(call))
 
     async def tool_result(self, id: str, output: Any = None, *, error: str | None = None) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
-from .state import MessageType
+from .state import Audience, MessageType
 
 Role = Literal["viewer", "user", "operator", "service", "admin"]
 Id = Annotated[str, Meta(min_length=1, max_length=128)]
@@ -35,7 +35,7 @@ class Op(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
 
 
 class MessageAdd(Op):
-    """Add a message, finished or as the start of a stream."""
+    """Add a message, finished or as the start of a stream, or a note for staff."""
 
     name = "message.add"
     role = "user"
@@ -46,6 +46,7 @@ class MessageAdd(Op):
     reply_to: Id | None = None
     metadata: Object | None = None
     streaming: bool = False
+    audience: Audience = "user"
 
 
 class MessageAppend(Op):

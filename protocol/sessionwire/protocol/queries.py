@@ -19,6 +19,7 @@ class RecentContextQuery(Query):
 
     name = "recentContext"
     count: Annotated[int, Meta(ge=0)] = 10
+    notes: bool = False
 
 
 class HistoryQuery(Query):
@@ -27,6 +28,7 @@ class HistoryQuery(Query):
     name = "history"
     before: Id | None = None
     limit: Annotated[int, Meta(ge=1)] = 50
+    notes: bool = False
 
 
 class VersionQuery(Query):

@@ -19,6 +19,9 @@ class Part(TypedDict, total=False):
     output: Any
     state: str
     response: Any
+    respondedBy: str
+    approval: Audience
+    audience: Audience
     url: str
     mediaType: str
     filename: str
@@ -48,6 +51,9 @@ class Message(TypedDict):
     version: NotRequired[int]
     versions: NotRequired[int]
     earlierTools: NotRequired[list[EarlierTool]]
+    audience: NotRequired[Literal["staff"]]
+    after: NotRequired[str]
+    """Only a note has these two. This is the id of the message that it follows."""
 
 
 VERSION_KEYS = ("version", "versions", "earlierTools")
@@ -166,6 +172,7 @@ class Summary(TypedDict):
     unread: int
     """The caller's own count."""
     streaming: bool
+    waiting: bool
     forms: dict[str, int]
     sessionType: str
     currentAgent: NotRequired[str]

@@ -54,9 +54,10 @@ class Replies(Protocol):
     """The name of the event in which a person responds to a waiting handler."""
 
     def id_in(self, event: NewEvent) -> str:
-        """What an event that asks for a reply, or a response, is about."""
+        """What a response is about."""
 
-    def asks_for_reply(self, tx: Any, event: NewEvent) -> bool: ...
+    def wants_reply_to(self, tx: Any, event: NewEvent) -> str | None:
+        """The id of what the reply handler should answer because of this event, if anything."""
 
     def argument_of(self, tx: Any, job: Job) -> Any:
         """What the reply handler is called with, or None if the reply is no longer wanted."""

@@ -36,8 +36,8 @@ def enqueue(tx: Transaction, event: NewEvent, op_id: str | None) -> None:
     if parked and "job" in parked:
         if not is_queued(tx.internal, replies.id_in(event)):
             new.append(parked["job"].copy())
-    elif REPLY in handled and replies.asks_for_reply(tx, event):
-        new.append({**job, "replyTo": replies.id_in(event)})
+    elif REPLY in handled and (target := replies.wants_reply_to(tx, event)):
+        new.append({**job, "replyTo": target})
     if not new:
         return
     if len(tx.internal["jobs"]) >= (limit := tx.settings.max_jobs) and not tx.ignores_limits:

@@ -172,13 +172,15 @@ class ReplySession(HandlerSession):
             describe_failure=failure_text,
         )
 
-    async def history(self, *, before: str | None = None, limit: int = 50) -> list[Message]:
+    async def history(
+        self, *, before: str | None = None, limit: int = 50, notes: bool = False
+    ) -> list[Message]:
         """The conversation that a model should see: it ends with the question or its reply."""
         if before is not None:
-            return await super().history(before=before, limit=limit)
+            return await super().history(before=before, limit=limit, notes=notes)
         wanted = limit
         while True:
-            messages = await super().history(limit=wanted)
+            messages = await super().history(limit=wanted, notes=notes)
             seen = self._as_of_question(messages)
             if len(messages) < wanted or (seen is not None and len(seen) >= limit):
                 return (messages if seen is None else seen)[-limit:]
@@ -199,7 +201,7 @@ class ReplySession(HandlerSession):
             if message["id"] == self._message:
                 return True
             if message["type"] == "user" or "replyTo" in message:
-                unfinished = message["status"] in ("streaming", "interrupted")
+                unfinished = message["status"] in ("streaming", "interrupted", "cancelled")
                 return turn(message) < asked or (turn(message) == asked and not unfinished)
             return True
 

@@ -60,7 +60,7 @@ def feature() -> Feature[Transaction]:
         internal_state=empty_internal_state,
         summarize=conversation.summarize,
         timers=lambda tx: chain(streams.timers(tx), components.timers(tx)),
-        row_kinds=("message", "edit", "component", "versions", "line"),
+        row_kinds=("message", "edit", "component", "versions", "line", "note"),
         read_archived=components.read_archived,
         new_row=messages.new_row,
         on_wake=context.record_wake,

@@ -42,7 +42,6 @@ _PARTS: dict[str, type[_Part]] = {
     "tool": _ToolPart,
     "file": _FilePart,
 }
-_USERS_PARTS = ("text", "file")
 
 
 def check_content(message_type: str, content: Any) -> None:
@@ -65,16 +64,19 @@ def check_part(part: Object, name: str) -> None:
         convert(part, shape, name)
 
 
-def check_parts(parts: list[Object], from_user: bool) -> None:
+def check_audiences(part: Object, name: str) -> None:
+    """A mistyped value must not leave a part open to users. Stored parts may hold any."""
+    for key in ("audience", "approval"):
+        is_apps_own = key == "approval" and type(part.get(key)) is not str
+        if part.get(key) not in (None, "user", "staff") and not is_apps_own:
+            raise SessionwireError("invalid", f'"{name}.{key}" must be "user" or "staff".')
+
+
+def check_parts(parts: list[Object]) -> None:
     ids = set()
     for index, part in enumerate(parts):
         name = f"parts[{index}]"
         check_part(part, name)
-        if from_user and part["type"] not in _USERS_PARTS:
-            raise SessionwireError(
-                "forbidden",
-                f"{name} has the type {quote(part['type'])}. A user sends text and file parts.",
-            )
         if part["id"] in ids:
             raise SessionwireError(
                 "invalid", f"{name} repeats the id {quote(part['id'])}. Give each part its own."

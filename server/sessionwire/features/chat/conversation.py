@@ -9,8 +9,10 @@ from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import Object, SessionClear, SessionUpdate
 from sessionwire.protocol.state import State
 
-from . import previews, streams, unread
+from . import previews, takeover, unread
+from .parts import awaits_answer
 from .transaction import ChatInternalState, Transaction
+from .transcript import OPEN
 
 
 def update(tx: Transaction, op: SessionUpdate) -> NewEvent | None:
@@ -18,12 +20,14 @@ def update(tx: Transaction, op: SessionUpdate) -> NewEvent | None:
     updates = {key: value for key, value in given.items() if value is not UNSET}
     if tx.is_user and (others := [key for key in updates if key != "title"]):
         raise SessionwireError(
-            "forbidden", f'"{others[0]}" takes the service role. A user sets only "title".'
+            "forbidden", f'"{others[0]}" takes the operator role. A user sets only "title".'
         )
     if not (keys := merge(tx, ("metadata",), updates)):
         return None
     if "assignee" in keys and op.assignee is not None:
-        streams.stop(tx)
+        takeover.begin(tx)
+    elif "assignee" in keys:
+        takeover.end(tx)
     return "session-updated", {"keys": keys}
 
 
@@ -37,9 +41,17 @@ def summarize(summary: Object, state: State, internal: ChatInternalState) -> Non
     summary["labels"] = metadata.get("labels", [])
     summary["messageCount"] = metadata["messageCount"]
     summary["streaming"] = bool(internal["streams"])
+    summary["waiting"] = _is_waiting(state)
     if last_message := previews.last_message(state, internal):
         summary["lastMessage"] = last_message
     if counts := unread.counts(internal):
         summary["unread"] = counts
     if "assignee" in metadata:
         summary["assignee"] = metadata["assignee"]
+
+
+def _is_waiting(state: State) -> bool:
+    for message in state["messages"]:
+        if "parts" in message and message["status"] in OPEN and awaits_answer(message):
+            return True
+    return False

@@ -1,5 +1,6 @@
 """Chat's part of an export, and the checks on it at import."""
 
+from itertools import takewhile
 from operator import attrgetter
 from typing import Annotated, Any, TypedDict, cast
 
@@ -13,7 +14,7 @@ from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.state import Component, Message, MessageStatus
 from sessionwire.records import RowRange
 
-from . import components, transcript, unread, version_copies
+from . import components, notes, transcript, unread, version_copies
 from .content import check_content, check_part, check_parts
 from .transaction import Transaction
 
@@ -66,6 +67,7 @@ class _Document(Struct, rename="camel"):
     components: list[Component] = field(default_factory=list)
     kept_components: list[str] = field(default_factory=list)
     before_assignee: Annotated[int, Meta(ge=0)] = 0
+    notes: list[Message] = field(default_factory=list)
     versions: list[_Version] = field(default_factory=list)
     order: list[str] = field(default_factory=list)
     read_marks: Annotated[_Marks, Meta(max_length=unread.MAX_READERS)] = field(default_factory=dict)
@@ -78,17 +80,19 @@ class _OneComponent(Struct):
 
 def export(tx: Transaction) -> Object:
     entries = [*transcript.in_state(tx), *transcript.in_archive(tx, RowRange("message"))]
+    noted = [*notes.in_state(tx), *notes.in_archive(tx, RowRange("note"))]
     expiring = tx.internal["components"]
     return {
         "messages": [entry.message for entry in sorted(entries, key=attrgetter("rank"))],
         "components": [row.value for row in reversed(tx.get_rows(RowRange("component")))],
         "keptComponents": [id for id in tx.state["components"] if id not in expiring],
         "beforeAssignee": sum(entry.rank < tx.internal["assigneeRank"] for entry in entries),
-        **version_copies.export(tx, entries),
+        **({"notes": [entry.message for entry in reversed(noted)]} if noted else {}),
+        **version_copies.export(tx, entries, noted),
         "readMarks": tx.internal["marks"],
         "arrivals": {
             entry.message["id"]: seq
-            for entry in entries
+            for entry in (*entries, *noted)
             if (seq := unread.arrival_of(tx, entry.message, entry.rank))
         },
     }
@@ -100,6 +104,9 @@ def truncate(document: Object, up_to: str) -> None:
         raise SessionwireError("not_found", f'"upTo": there is no message {quote(up_to)}.')
     del document["messages"][ids.index(up_to) + 1 :]
     document["beforeAssignee"] = min(document["beforeAssignee"], ids.index(up_to))
+    if all_notes := document.pop("notes", None):
+        earlier = set(takewhile(lambda id: id != up_to, document["order"]))
+        document["notes"] = [note for note in all_notes if note["id"] in earlier]
     version_copies.drop_orphans(document)
 
 
@@ -128,9 +135,8 @@ def _check_shape(document: Object) -> None:
 
 
 def _with_blank_messages(line: Object) -> Object:
-    if type(messages := line.get("messages")) is list:
-        return line | {"messages": list(map(_with_blank_parts, messages))}
-    return line
+    lists = [key for key in ("messages", "notes") if type(line.get(key)) is list]
+    return line | {key: list(map(_with_blank_parts, line[key])) for key in lists}
 
 
 def _with_blank_parts(message: Any) -> Any:
@@ -158,7 +164,12 @@ def _restore_messages(tx: Transaction, document: Object) -> int:
         if (id := version["messages"][0]["id"]) not in ids:
             with at_place(f"versions[{n}]"):
                 raise SessionwireError("invalid", f"there is no message {quote(id)}.")
+    for number, note in enumerate(document.get("notes", ())):
+        with at_place(f"notes[{number}]"):
+            _prepare_note(tx, note)
+            _add_unused(ids, note["id"])
     ranks = version_copies.ranks_of(document, ids)
+    notes.fill(tx, document.get("notes", []), ranks)
     transcript.fill(tx, document["messages"], ranks)
     tx.set_internal(("assigneeRank",), version_copies.assignee_rank(document, ranks))
     version_copies.restore(tx, document, ranks)
@@ -167,17 +178,30 @@ def _restore_messages(tx: Transaction, document: Object) -> int:
 
 
 def _prepare_message(tx: Transaction, message: Message, if_open: MessageStatus) -> None:
+    if notes.is_note(message):
+        raise SessionwireError("invalid", 'a message with an "audience" belongs in "notes".')
+    _check_message(tx, message)
+    if message["status"] in transcript.OPEN:
+        message["status"] = if_open
+
+
+def _prepare_note(tx: Transaction, note: Message) -> None:
+    if (note["type"], note["status"]) != ("system", "done"):
+        raise SessionwireError("invalid", 'a note has the type "system" and the status "done".')
+    note["audience"] = "staff"
+    _check_message(tx, note)
+
+
+def _check_message(tx: Transaction, message: Message) -> None:
     convert({"messageId": message["id"]}, MessageRemove, "id")
     check_nesting(tx, "message", message)
     check_content(message["type"], message["content"])
-    check_parts(cast(list[Object], message.get("parts", [])), from_user=False)
+    check_parts(cast(list[Object], message.get("parts", [])))
     for tool in message.get("earlierTools", ()):
         check_part(tool["part"], "earlierTools")
     # Ending a message always succeeds, so it can be somewhat past its own limit.
     if (size := len(encode(message))) > tx.settings.max_event_bytes:
         raise transcript.too_large(tx, size)
-    if message["status"] in transcript.OPEN:
-        message["status"] = if_open
 
 
 def _restore_unread(tx: Transaction, document: Object, ranks: dict[str, int]) -> None:
@@ -186,7 +210,8 @@ def _restore_unread(tx: Transaction, document: Object, ranks: dict[str, int]) ->
         {key: int(min(seq, document["seq"])) for key, seq in document.get(name, {}).items()}
         for name in ("readMarks", "arrivals")
     )
-    arrived = [each for each in document["messages"] if each["id"] in arrivals]
+    messages = (*document["messages"], *document.get("notes", ()))
+    arrived = [each for each in messages if each["id"] in arrivals]
     unread.fill(tx, [(each, ranks[each["id"]], arrivals[each["id"]]) for each in arrived], marks)
 
 

@@ -15,7 +15,7 @@ from .transaction import Transaction
 
 MAX_BYTES = 32 * KIB
 _VALUE_CHARACTERS = (2000, 200)
-_ESSENTIAL = ("id", "type", "name", "state", "response")
+_ESSENTIAL = ("id", "type", "name", "state", "response", "respondedBy")
 
 
 def of_line(tx: Transaction, version: int, line: Iterable[Message]) -> list[EarlierTool]:

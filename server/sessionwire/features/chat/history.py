@@ -10,7 +10,7 @@ from sessionwire.protocol.state import Message, message_text
 from sessionwire.records import RowRange
 from sessionwire.settings import KIB, MIB
 
-from . import transcript
+from . import notes, transcript
 from .transaction import Transaction
 
 PAGE_BYTES = MAX_FRAME_BYTES - 2 * KIB
@@ -20,12 +20,14 @@ PROMPT_SOURCE_BYTES = 16 * MIB
 
 
 def history(tx: Transaction, query: HistoryQuery) -> Object:
+    with_notes = query.notes and tx.is_staff
     if query.before is None:
-        page, _ = _page(tx, tx.seq, query.limit, PAGE_BYTES)
-        return {"messages": page, "more": len(page) < tx.state["metadata"]["messageCount"]}
+        page, _ = _page(tx, tx.seq, query.limit, PAGE_BYTES, with_notes)
+        total = tx.state["metadata"]["messageCount"] + (notes.count(tx) if with_notes else 0)
+        return {"messages": page, "more": len(page) < total}
     # One message more than is wanted shows whether there are more.
-    before = transcript.find(tx, query.before, "before").rank
-    page, full = _page(tx, before, query.limit + 1, PAGE_BYTES)
+    before = notes.find_any(tx, query.before, "before").rank
+    page, full = _page(tx, before, query.limit + 1, PAGE_BYTES, with_notes)
     return {"messages": page[-query.limit :], "more": full or len(page) > query.limit}
 
 
@@ -36,13 +38,14 @@ def recent_context(tx: Transaction, query: RecentContextQuery) -> Object:
         "lastProduct": context["business"].get("lastProductViewed"),
         "cartItemCount": len(context["business"].get("cartItems", ())),
     }
-    messages, _ = _page(tx, tx.seq, query.count, PROMPT_SOURCE_BYTES)
+    messages, _ = _page(tx, tx.seq, query.count, PROMPT_SOURCE_BYTES, query.notes and tx.is_staff)
     return {
         "messages": [
             {
                 "type": message["type"],
                 "content": shorten(_as_text(message), PROMPT_CHARACTERS),
                 "timestamp": message["timestamp"],
+                **({"audience": "staff"} if notes.is_note(message) else {}),
             }
             for message in messages
         ],
@@ -50,15 +53,19 @@ def recent_context(tx: Transaction, query: RecentContextQuery) -> Object:
     }
 
 
-def _page(tx: Transaction, before: int, limit: int, max_bytes: int) -> tuple[list[Message], bool]:
+def _page(
+    tx: Transaction, before: int, limit: int, max_bytes: int, with_notes: bool
+) -> tuple[list[Message], bool]:
     """The newest messages below a rank, oldest first, and whether `max_bytes` left some out."""
     entries = [entry for entry in transcript.in_state(tx) if entry.rank < before]
     wanted = limit - sum(entry.rank > tx.internal["archivedRank"] for entry in entries)
+    span = RowRange("message", before=before, max_bytes=PAGE_BYTES if tx.is_limited else max_bytes)
     if wanted > 0:
-        readable = PAGE_BYTES if tx.is_limited else max_bytes
-        span = RowRange("message", before=before, limit=wanted, max_bytes=readable)
-        entries += transcript.in_archive(tx, span)
-        entries.sort(key=attrgetter("rank"), reverse=True)
+        entries += transcript.in_archive(tx, span._replace(limit=wanted))
+    if with_notes and limit:
+        entries += [entry for entry in notes.in_state(tx) if entry.rank < before]
+        entries += notes.in_archive(tx, span._replace(limit=limit))
+    entries.sort(key=attrgetter("rank"), reverse=True)
     page: list[Message] = []
     for entry in entries[:limit]:
         max_bytes -= entry.size + len(",")

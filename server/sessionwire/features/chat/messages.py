@@ -12,18 +12,17 @@ from sessionwire.protocol.state import Message, Part, message_text
 from sessionwire.protocol.values import same
 from sessionwire.records import RowKey
 
-from . import components, context, seen, stops, stored_versions, streams, transcript
-from .content import check_content, check_parts
+from . import authors, components, context, notes, seen, stops, stored_versions, streams, transcript
+from .content import check_audiences, check_content, check_parts
 from .transaction import Transaction
 from .transcript import Entry
 
 
 def add(tx: Transaction, op: ops.MessageAdd) -> NewEvent:
-    if tx.is_user and (op.type != "user" or op.streaming):
-        raise SessionwireError(
-            "forbidden",
-            'A user adds only finished messages: "type" is "user", with no "streaming".',
-        )
+    metadata = op.metadata or {}
+    if tx.is_limited:
+        authors.check_may_add(tx, op)
+        metadata = authors.signed(tx, op.type, metadata, is_new=True)
     content = "" if op.content is None else op.content
     check_content(op.type, content)
     message: Message = {
@@ -35,17 +34,22 @@ def add(tx: Transaction, op: ops.MessageAdd) -> NewEvent:
         "by": tx.by,
     }
     if op.parts:
-        check_parts(op.parts, tx.is_user)
+        _check_parts(tx, op.parts)
         message["parts"] = cast(list[Part], op.parts)
     if op.reply_to is not None:
-        _check_reply(tx, op.reply_to, op.type)
         message["replyTo"] = op.reply_to
-    elif op.type == "assistant" and "assignee" in tx.state["metadata"]:
-        tx.set_internal(("assigneeRank",), tx.seq)
-    if op.type == "user" or (op.type == "assistant" and "assignee" in tx.state["metadata"]):
-        seen.note_change(tx)
-    if op.metadata and (metadata := without_nulls(op.metadata)):
+    if metadata and (metadata := without_nulls(metadata)):
         message["metadata"] = metadata
+    if op.audience == "staff":
+        return "message-added", _add_note(tx, message)
+    if op.reply_to is not None:
+        _check_reply(tx, op.reply_to, op.type)
+    if op.type == "user":
+        seen.note_change(tx)
+    elif op.type == "assistant" and (tx.is_operator or "assignee" in tx.state["metadata"]):
+        seen.note_change(tx)
+        if tx.is_operator or op.reply_to is None:
+            tx.set_internal(("assigneeRank",), tx.seq)
     if isinstance(content, dict):
         message.setdefault("metadata", {})["componentType"] = content["type"]
         components.show(tx, content)
@@ -62,6 +66,18 @@ def add(tx: Transaction, op: ops.MessageAdd) -> NewEvent:
     return "message-added", {"messageId": message["id"]}
 
 
+def _add_note(tx: Transaction, note: Message) -> Object:
+    if note["type"] != "system" or note["status"] != "done":
+        raise SessionwireError(
+            "invalid",
+            'A message with "audience": "staff" is a note: "type" is "system", with no "streaming".'
+            ' In another message, give a part the "audience".',
+        )
+    if "replyTo" in note:
+        notes.find_any(tx, note["replyTo"], "replyTo")
+    return notes.insert(tx, note)
+
+
 def new_row(op: Op) -> RowKey | None:
     if type(op) is ops.MessageAdd and op.message_id:
         return RowKey("message", op.message_id)
@@ -70,18 +86,18 @@ def new_row(op: Op) -> RowKey | None:
 
 def update(tx: Transaction, op: ops.MessageUpdate) -> NewEvent | None:
     entry = find_own(tx, op.message_id)
-    steps = edit_steps(tx, entry.message, op.content, None, op.metadata or {})
-    if not steps:
+    metadata = authors.signed(tx, entry.message["type"], op.metadata or {}, is_new=False)
+    if not (steps := edit_steps(tx, entry.message, op.content, None, metadata)):
         return None
     if steps[0][1] == ("content",):
         retract(tx, [entry])
-        seen.note_change(tx)
-    retract_deletions(tx, steps)
-    return "message-updated", transcript.edit(tx, entry, steps)
+        if not notes.is_note(entry.message):
+            seen.note_change(tx)
+    return "message-updated", _edit(tx, entry, steps)
 
 
 def react(tx: Transaction, op: ops.MessageReact) -> NewEvent | None:
-    entry = transcript.find(tx, op.message_id)
+    entry = notes.find_any(tx, op.message_id)
     reactions = entry.message.get("reactions", {})
     if same(reactions.get(tx.by), op.value):
         return None
@@ -92,8 +108,13 @@ def react(tx: Transaction, op: ops.MessageReact) -> NewEvent | None:
         step = ("set", ("reactions", tx.by), op.value)
     else:
         step = ("set", ("reactions",), {tx.by: op.value})
-    retract_deletions(tx, [step])
-    return "message-reacted", transcript.edit(tx, entry, [step])
+    return "message-reacted", _edit(tx, entry, [step])
+
+
+def _edit(tx: Transaction, entry: Entry, steps: list[Step]) -> Object:
+    retract_deletions(tx, steps)
+    edit = notes.edit if notes.is_note(entry.message) else transcript.edit
+    return edit(tx, entry, steps)
 
 
 def remove(tx: Transaction, op: ops.MessageRemove) -> NewEvent:
@@ -105,6 +126,9 @@ def remove(tx: Transaction, op: ops.MessageRemove) -> NewEvent:
             " Switch to that version first, or remove the message whose version it is.",
         )
     entry = find_own(tx, op.message_id)
+    if notes.is_note(entry.message):
+        tx.retract()
+        return "message-removed", notes.remove(tx, entry)
     stored_versions.delete_all(tx, entry)
     transcript.discard(tx, [entry])
     retract(tx, [entry])
@@ -121,7 +145,11 @@ def _unused_id(tx: Transaction, message_id: str) -> str:
         raise SessionwireError(
             "invalid", '"messageId" starts with "~", as only the server\'s ids do. Choose another.'
         )
-    if transcript.look_up(tx, message_id) or stored_versions.has_id(tx, message_id):
+    if (
+        transcript.look_up(tx, message_id)
+        or stored_versions.has_id(tx, message_id)
+        or notes.look_up(tx, message_id)
+    ):
         raise SessionwireError(
             "conflict", f'"messageId": {quote(message_id)} is taken. Choose another, or omit it.'
         )
@@ -130,7 +158,7 @@ def _unused_id(tx: Transaction, message_id: str) -> str:
 
 def _check_reply(tx: Transaction, reply_to: str, message_type: str) -> None:
     question = transcript.find(tx, reply_to, "replyTo")
-    if message_type == "assistant" and stops.is_stopped(tx, question.rank):
+    if message_type == "assistant" and not tx.is_operator and stops.is_stopped(tx, question.rank):
         raise SessionwireError(
             "conflict",
             f'"replyTo": answers to {quote(reply_to)} were stopped. Only a retry allows another.',
@@ -138,13 +166,19 @@ def _check_reply(tx: Transaction, reply_to: str, message_type: str) -> None:
 
 
 def find_own(tx: Transaction, message_id: str) -> Entry:
-    entry = transcript.find(tx, message_id)
-    if tx.is_user and (entry.message["type"] != "user" or entry.message.get("by") != tx.by):
-        raise SessionwireError(
-            "forbidden",
-            f"The message {quote(message_id)} is not yours. A user changes only their own.",
-        )
+    """A message or a note that the sender may change."""
+    entry = notes.find_any(tx, message_id)
+    if tx.is_limited:
+        authors.check_owns(tx, entry.message)
     return entry
+
+
+def _check_parts(tx: Transaction, parts: list[Object]) -> None:
+    check_parts(parts)
+    if tx.is_limited:
+        authors.check_parts(tx, parts)
+    for index, part in enumerate(parts):
+        check_audiences(part, f"parts[{index}]")
 
 
 def edit_steps(
@@ -159,7 +193,7 @@ def edit_steps(
             components.no_longer_shown(tx, message["content"])
             components.show(tx, content)
     if parts is not None and not same(parts, message.get("parts", [])):
-        check_parts(parts, tx.is_user)
+        _check_parts(tx, parts)
         steps.append(("set", ("parts",), parts) if parts else ("del", ("parts",)))
     if steps:
         steps.append(("set", ("editedAt",), tx.now))

@@ -21,6 +21,11 @@ class _Index:
         return self._positions.get(part_id)
 
 
+def awaits_answer(message: Message) -> bool:
+    """Of an open message."""
+    return any(part.get("state") == "awaiting" for part in message.get("parts", ()))
+
+
 def part_index(tx: Transaction, message: Message, part_id: str) -> int | None:
     if not (parts := message.get("parts")):
         return None

@@ -11,10 +11,11 @@ from sessionwire.kernel.internal_state import Job
 from sessionwire.protocol.ops import MessageEnd
 from sessionwire.protocol.state import Message, State
 
-from . import stops, streams, transcript
+from . import stops, streams, takeover, transcript
 from .transaction import ChatInternalState, Transaction
 
 ANSWER_FAILED = "Something went wrong with this answer."
+_ASKING_EVENTS = ("message-added", "message-retried", "message-responded", "session-updated")
 
 
 class ChatReplies:
@@ -26,18 +27,24 @@ class ChatReplies:
         message_id: str = event[1]["messageId"]
         return message_id
 
-    def asks_for_reply(self, tx: Transaction, event: NewEvent) -> bool:
+    def wants_reply_to(self, tx: Transaction, event: NewEvent) -> str | None:
         name, state = event[0], tx.state
-        if name not in ("message-added", "message-retried", self.response_event):
-            return False
-        is_own = tx.run and jobs.is_replying(tx)
-        if is_own or "assignee" in state["metadata"] or is_profile(state["id"]):
-            return False
+        if name not in _ASKING_EVENTS or is_profile(state["id"]):
+            return None
+        is_taken = "assignee" in state["metadata"]
+        if name == "session-updated":
+            is_handed_back = is_taken and ("del", ("metadata", "assignee")) in tx.patch
+            question = takeover.unanswered(tx) if is_handed_back else None
+            return question.message["id"] if question else None
+        if tx.run and jobs.is_replying(tx):
+            return None
+        id = self.id_in(event)
         if name == self.response_event:
-            return True
+            return id
         added = (step[2] for step in tx.patch if step[0] == "add" and step[1] == ("messages",))
-        messages, id = added if name == "message-added" else state["messages"], self.id_in(event)
-        return any(message["id"] == id and message["type"] == "user" for message in messages)
+        messages = added if name == "message-added" else state["messages"]
+        is_question = any(each["id"] == id and each["type"] == "user" for each in messages)
+        return id if is_question and not is_taken else None
 
     def argument_of(self, tx: Transaction, job: Job) -> Any:
         if not (entry := transcript.look_up(tx, job["replyTo"])):

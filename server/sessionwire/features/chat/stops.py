@@ -1,4 +1,4 @@
-"""Which messages may still be answered, after the Stops, retries and switches so far."""
+"""Which messages may still be answered, after the Stops, takeovers, retries and switches so far."""
 
 from .transaction import Transaction
 
@@ -7,8 +7,28 @@ REMEMBERED = 50
 
 
 def is_stopped(tx: Transaction, rank: int) -> bool:
-    switched = (first <= rank <= last for first, last in tx.internal["switched"])
-    return rank <= tx.internal["stopped"] or any(switched)
+    internal = tx.internal
+    return (rank <= internal["stopped"] and rank not in internal["spared"]) or is_switched(tx, rank)
+
+
+def is_switched(tx: Transaction, rank: int) -> bool:
+    return any(first <= rank <= last for first, last in tx.internal["switched"])
+
+
+def note_stop(tx: Transaction, last: int) -> None:
+    """A person wants no answer to the questions up to this rank."""
+    for key in ("stopped", "dueAfter"):
+        tx.set_internal((key,), max(tx.internal[key], last))
+    tx.set_internal(("spared",), [rank for rank in tx.internal["spared"] if rank > last])
+
+
+def note_takeover(tx: Transaction, spared: list[int]) -> None:
+    tx.set_internal(("stopped",), tx.seq)
+    tx.set_internal(("spared",), spared)
+
+
+def spare(tx: Transaction, rank: int) -> None:
+    tx.set_internal(("spared",), [*tx.internal["spared"], rank])
 
 
 def asked_by(tx: Transaction, seq: int) -> int:
@@ -20,7 +40,8 @@ def asked_by(tx: Transaction, seq: int) -> int:
 
 def note_retry(tx: Transaction, rank: int) -> None:
     """The message may be answered again."""
-    tx.set_internal(("stopped",), min(tx.internal["stopped"], rank - 1))
+    for key in ("stopped", "dueAfter"):
+        tx.set_internal((key,), min(tx.internal[key], rank - 1))
     tx.set_internal(("switched",), _switched_before(tx, rank))
     retried = [*_retried_before(tx, rank), [rank, tx.seq]]
     if len(retried) > REMEMBERED:  # A Stop from between these two then stops less, never more.

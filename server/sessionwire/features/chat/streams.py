@@ -1,7 +1,8 @@
 """Open messages: those that are streaming, and those that wait for a person."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import orjson
 
@@ -10,12 +11,13 @@ from sessionwire.kernel.feature import NewEvent, Timer
 from sessionwire.kernel.internal_state import Job
 from sessionwire.protocol import ops
 from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Path, Step
 from sessionwire.protocol.state import Message
 from sessionwire.protocol.values import same
 
 from . import seen, stops, transcript, unread
-from .content import check_part
+from .content import check_audiences, check_part
 from .parts import part_index
 from .transaction import Transaction
 from .transcript import OPEN, Entry
@@ -61,25 +63,41 @@ def append(tx: Transaction, op: ops.MessageAppend) -> NewEvent | None:
 
 def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
     check_part(op.part, "part")
+    check_audiences(op.part, "part")
     entry = _find_open(tx, op.message_id)
     if entry.message["status"] == "streaming":
         tx.set_internal(("streams", op.message_id), tx.steady)
+    index = part_index(tx, entry.message, op.part["id"])
+    old: Mapping[str, Any] = {} if index is None else entry.message["parts"][index]
+    part = _with_approval_of(old, op.part)
     step: Step
     if "parts" not in entry.message:
-        step = ("set", ("parts",), [op.part])
-    elif (index := part_index(tx, entry.message, op.part["id"])) is None:
-        step = ("add", ("parts",), op.part)
-    elif same(entry.message["parts"][index], op.part):
+        step = ("set", ("parts",), [part])
+    elif index is None:
+        step = ("add", ("parts",), part)
+    elif same(old, part):
         return None
     else:
-        step = ("set", ("parts", index), op.part)
-    if op.part.get("state") == "awaiting":
-        seen.note_parts(tx, op.message_id, [op.part])
+        step = ("set", ("parts", index), part)
+    if part.get("state") == "awaiting":
+        seen.note_parts(tx, op.message_id, [part])
     changes_counts = unread.arrive(tx, entry.message, entry.rank)
     # A waiting message may never end, so its preview can't wait for that.
     is_previewed = entry.rank == tx.internal["openingRank"] or entry.message["status"] == "waiting"
-    tx.keeps_summary = not (changes_counts or is_previewed)
+    is_asking = "awaiting" in (old.get("state"), part.get("state"))
+    tx.keeps_summary = not (changes_counts or is_previewed or is_asking)
     return "message-updated", transcript.edit(tx, entry, [step])
+
+
+def _with_approval_of(old: Mapping[str, Any], new: Object) -> Object:
+    """A replacement keeps who may answer, and who did unless it asks again."""
+    part = dict(new)
+    for key in ("approval", "respondedBy"):
+        if key in old:
+            part.setdefault(key, old[key])
+    if part.get("state") == "awaiting":
+        part.pop("respondedBy", None)
+    return part
 
 
 def end(tx: Transaction, op: ops.MessageEnd, *, any_size: bool = False) -> NewEvent | None:
@@ -104,18 +122,18 @@ def end(tx: Transaction, op: ops.MessageEnd, *, any_size: bool = False) -> NewEv
 def cancel(tx: Transaction, op: ops.MessageCancel) -> NewEvent | None:
     tx.ignores_limits = True
     if op.message_id is None:
-        return _ended(stop(tx), "cancelled") if op.seen is None else _stop_as_of(tx, op.seen)
+        return _ended(_stop(tx), "cancelled") if op.seen is None else _stop_as_of(tx, op.seen)
     if transcript.find(tx, op.message_id).message["status"] not in OPEN:
         return None
     return end_all(tx, [op.message_id], "cancelled")
 
 
-def stop(tx: Transaction) -> list[str]:
+def _stop(tx: Transaction) -> list[str]:
     """Cancel every open message, and refuse the answers that have yet to begin."""
     entries = [entry for entry in transcript.in_state(tx) if entry.message["status"] in OPEN]
     for entry in entries:
         _set_status(tx, entry, "cancelled")
-    tx.set_internal(("stopped",), tx.seq)
+    stops.note_stop(tx, tx.seq)
     jobs.cancel_replies(tx)
     return [entry.message["id"] for entry in reversed(entries)]
 
@@ -143,7 +161,7 @@ def _stop_as_of(tx: Transaction, seq: int) -> NewEvent | None:
         return None
     if jobs.cancel_replies(tx, is_job_meant):
         ids += [id for id in of_run(tx) if id not in ids]
-    tx.set_internal(("stopped",), max(tx.internal["stopped"], last))
+    stops.note_stop(tx, last)
     return end_all(tx, ids, "cancelled")
 
 
@@ -163,15 +181,17 @@ def _unanswered(entries: list[Entry]) -> list[int]:
 def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
     entry = _find_open(tx, op.message_id)
     index = _find_part(tx, entry.message, op.part_id)
-    if entry.message["parts"][index].get("state") != "awaiting":
+    part = entry.message["parts"][index]
+    if part.get("approval") == "staff" and not tx.is_staff:
+        raise SessionwireError("forbidden", f"Only staff may answer the part {quote(op.part_id)}.")
+    if part.get("state") != "awaiting":
         raise SessionwireError(
             "conflict",
             f'The part {quote(op.part_id)} takes an answer only while its "state" is "awaiting".',
         )
     seen.check_part(tx, entry, op.part_id, op.seen)
-    steps: list[Step] = [("set", ("parts", index, "state"), "responded")]
-    if op.value is not None:
-        steps.insert(0, ("set", ("parts", index, "response"), op.value))
+    answer = {"response": op.value, "state": "responded", "respondedBy": tx.by}
+    steps = [("set", ("parts", index, k), v) for k, v in answer.items() if v is not None]
     return "message-responded", {**transcript.edit(tx, entry, steps), "partId": op.part_id}
 
 

@@ -27,6 +27,10 @@ class ChatInternalState(InternalState):
     """Messages up to this rank may no longer be answered."""
     switched: list[list[int]]
     """Nor may those in these ranges of ranks, which a switch brought back."""
+    spared: list[int]
+    """The ranks of the questions that may be answered although a takeover stopped them."""
+    dueAfter: int
+    """A hand-back gives the bot no question up to this rank."""
     retried: list[list[int]]
     """The rank of each retried message, with the `seq` of its latest retry."""
     changedAt: int
@@ -45,6 +49,10 @@ class ChatInternalState(InternalState):
     """The preview of the last message, for when that is in the archive."""
     closingRank: int
     """The rank of that message, or 0. A later message in the state takes its place."""
+    notes: list[list[int]]
+    """The rank and the size of each note in the state."""
+    archivedNotes: int
+    noted: Arrivals
     questions: Arrivals
     answers: Arrivals
     marks: dict[str, int]
@@ -71,6 +79,8 @@ def empty_internal_state() -> dict[str, Any]:
         "replies": [],
         "stopped": 0,
         "switched": [],
+        "spared": [],
+        "dueAfter": 0,
         "retried": [],
         "changedAt": 0,
         "askedAt": {},
@@ -80,6 +90,9 @@ def empty_internal_state() -> dict[str, Any]:
         "openingRank": 0,
         "closing": None,
         "closingRank": 0,
+        "notes": [],
+        "archivedNotes": 0,
+        "noted": {},
         "questions": {},
         "answers": {},
         "marks": {},

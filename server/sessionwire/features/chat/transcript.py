@@ -111,6 +111,13 @@ def find(tx: Transaction, message_id: str, field: str = "messageId") -> Entry:
     raise SessionwireError("not_found", f'"{field}": there is no message {quote(message_id)}.')
 
 
+def last(tx: Transaction) -> Entry | None:
+    held, rank = next(in_state(tx), None), tx.internal["closingRank"]
+    if rank > (held.rank if held else 0):
+        return next(iter(in_archive(tx, RowRange("message", rank - 1, rank + 1))), held)
+    return held
+
+
 def too_large(tx: Transaction, size: int) -> SessionwireError:
     return SessionwireError(
         "too_large",
@@ -162,7 +169,7 @@ def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) 
     message = entry.message
     grown = growth(message, steps)
     if entry.position is None or entry.rank == tx.internal["openingRank"]:
-        message = _edited(message, steps)
+        message = edited(message, steps)
     size = len(orjson.dumps(message)) if entry.position is None else entry.size + grown
     if max_bytes is not None and size > max_bytes and grown > 0:
         _check_size(tx, message, size, max_bytes)
@@ -192,7 +199,7 @@ def _check_size(tx: Transaction, message: Message, size: int, max_bytes: int) ->
         raise too_large(tx, size)
 
 
-def _edited(message: Message, steps: Patch) -> Message:
+def edited(message: Message, steps: Patch) -> Message:
     """This copies the list of parts, so an op on an open message does without it."""
     draft = Draft(message)
     for step in steps:
@@ -205,12 +212,15 @@ def edit(tx: Transaction, entry: Entry, steps: Patch) -> Object:
     """Rewrite a message within every limit, and return the data of the event."""
     size = rewrite(tx, entry, steps, tx.settings.max_message_bytes)
     if entry.position is None:
-        # The event's patch can't reach it, but a tab that has scrolled back shows it.
-        if size > archived_edits.LARGE_BYTES:
-            return {"messageId": entry.message["id"], "patch": steps}
-        return {"messageId": entry.message["id"], "message": _edited(entry.message, steps)}
+        change = archived_change(edited(entry.message, steps), size, steps)
+        return {"messageId": entry.message["id"], **change}
     make_room_for(tx, entry, size)
     return {"messageId": entry.message["id"]}
+
+
+def archived_change(message: Message, size: int, steps: Patch) -> Object:
+    """The event's patch can't reach the archive, but a tab that has scrolled back shows it."""
+    return {"patch": steps} if size > archived_edits.LARGE_BYTES else {"message": message}
 
 
 def metadata_steps(message: Message, updates: Object) -> list[Step]:

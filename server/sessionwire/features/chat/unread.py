@@ -21,24 +21,28 @@ KEPT_ARRIVALS = 128
 """Of each kind. It is more than `MAX_COUNT`, so that a removal leaves a full count full."""
 TRIM_AT = 160
 
-Kind = Literal["questions", "answers"]
+Kind = Literal["questions", "answers", "noted"]
 
 
 def _kind(message: Message) -> Kind:
-    """Staff count the questions. Everyone else counts both kinds, less their own messages."""
-    return "questions" if message["type"] == "user" else "answers"
+    """Staff count the questions and others' notes. The rest count others' questions and answers."""
+    if message["type"] == "user":
+        return "questions"
+    return "noted" if "audience" in message else "answers"
 
 
 def counts(internal: ChatInternalState) -> Counts:
     """This runs for each new summary, so it leaves the loops over messages to `sorted`."""
     marks, questions, answers = internal["marks"], internal["questions"], internal["answers"]
     asked, answered = sum(map(len, questions.values())), sum(map(len, answers.values()))
-    if not (total := asked + answered):
+    noted = internal["noted"]
+    all_notes = _seqs(noted) if noted else []
+    if not (total := asked + answered) and not noted:
         return {}
     all_questions, all_answers = (_seqs(questions), _seqs(answers)) if marks else ([], [])
-    default = _capped(total, asked)
+    default = _capped(total, asked + len(all_notes))
     result = {ANYONE_ELSE: default}
-    for key in {**questions, **answers, **marks}:
+    for key in {**questions, **answers, **noted, **marks}:
         as_user, as_staff = total, asked
         if mark := marks.get(key, 0):
             as_staff -= bisect(all_questions, mark)
@@ -47,6 +51,9 @@ def counts(internal: ChatInternalState) -> Counts:
             as_user -= as_staff if len(questions) == 1 else _count_after(questions[key], mark)
         if as_user and key in answers:
             as_user -= _count_after(answers[key], mark)
+        if noted:
+            as_staff += len(all_notes) - bisect(all_notes, mark)
+            as_staff -= _count_after(noted.get(key, {}), mark)
         if (count := _capped(as_user, as_staff)) != default:
             result[key] = count
     return result

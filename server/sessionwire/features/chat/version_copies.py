@@ -1,7 +1,7 @@
 """The versions in an export.
 
 `versions` lists those that are not current, each with its line. `order` has the ids of all messages
-in the order in which they were added, since a line is woven in among the messages that stay.
+and notes in the order in which they were added, since lines and notes are woven in among the rest.
 """
 
 from collections import defaultdict
@@ -18,13 +18,14 @@ from .transaction import Transaction
 from .transcript import Entry
 
 
-def export(tx: Transaction, current: list[Entry]) -> Object:
-    versions, ranks = [], {entry.message["id"]: entry.rank for entry in current}
+def export(tx: Transaction, current: list[Entry], notes: list[Entry]) -> Object:
+    versions, ranks = [], {entry.message["id"]: entry.rank for entry in (*current, *notes)}
     for version, line in stored_versions.read_all(tx):
         ranks |= {entry.message["id"]: entry.rank for entry in line}
         before = sum(entry.rank < version["assigneeRank"] for entry in line)
         versions.append({"messages": [entry.message for entry in line], "beforeAssignee": before})
-    return {"versions": versions, "order": sorted(ranks, key=ranks.__getitem__)} if versions else {}
+    order = {"order": sorted(ranks, key=ranks.__getitem__)} if versions or notes else {}
+    return {"versions": versions, **order} if versions else order
 
 
 def drop_orphans(document: Object) -> None:
@@ -34,20 +35,21 @@ def drop_orphans(document: Object) -> None:
         if version["messages"][0]["id"] in ids:
             ids.update(message["id"] for message in version["messages"])
             kept.append(version)
-    order = [id for id in document.pop("order", ()) if id in ids]
-    if kept:
-        document |= {"versions": kept, "order": order}
+    ids.update(note["id"] for note in document.get("notes", ()))
+    document["order"] = [id for id in document.get("order", ()) if id in ids]
+    document["versions"] = kept
 
 
 def ranks_of(document: Object, ids: set[str]) -> dict[str, int]:
     """`ids` has those of all the messages."""
     lines = [each["messages"] for each in (document, *document.get("versions", ()))]
+    lines += filter(None, [document.get("notes")])
     order = document.get("order", ()) if lines[1:] else [message["id"] for message in lines[0]]
     ranks = {id: rank for rank, id in enumerate(order, 1)}
     pairs = (pair for line in lines for pair in pairwise(message["id"] for message in line))
     with at_place("order"):
         if len(order) != len(ids) or ranks.keys() != ids:
-            raise SessionwireError("invalid", "it must name each message of every version once.")
+            raise SessionwireError("invalid", "it must name each message and note once.")
         if any(ranks[first] >= ranks[second] for first, second in pairs):
             raise SessionwireError("invalid", "it must agree with each list of messages.")
     return ranks

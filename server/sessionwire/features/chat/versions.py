@@ -16,7 +16,18 @@ from sessionwire.protocol.queries import VersionQuery
 from sessionwire.protocol.state import EarlierTool, Message
 from sessionwire.records import RowRange
 
-from . import context, earlier_tools, messages, seen, stops, stored_versions, streams, transcript
+from . import (
+    authors,
+    context,
+    earlier_tools,
+    messages,
+    notes,
+    seen,
+    stops,
+    stored_versions,
+    streams,
+    transcript,
+)
 from .history import PAGE_BYTES
 from .stored_versions import Version
 from .transaction import Transaction
@@ -24,7 +35,7 @@ from .transcript import OPEN, Entry
 
 
 def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
-    entry = messages.find_own(tx, op.message_id)
+    entry = _find_own(tx, op)
     message = entry.message
     if entry.position is None:
         raise _too_old(op.message_id, "retry. Send a new one")
@@ -56,7 +67,7 @@ def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
 
 
 def switch(tx: Transaction, op: ops.MessageSwitch) -> NewEvent | None:
-    entry = messages.find_own(tx, op.message_id)
+    entry = _find_own(tx, op)
     if op.version == entry.message.get("version", 1):
         return None
     others = stored_versions.of(tx, op.message_id)
@@ -83,6 +94,14 @@ def switch(tx: Transaction, op: ops.MessageSwitch) -> NewEvent | None:
         assignee_rank = min(tx.internal["assigneeRank"], entry.rank)
     tx.set_internal(("assigneeRank",), assignee_rank)
     return "message-switched", {"messageId": op.message_id, "version": op.version}
+
+
+def _find_own(tx: Transaction, op: ops.MessageRetry | ops.MessageSwitch) -> Entry:
+    authors.check_may_change_version(tx, op.name)
+    entry = messages.find_own(tx, op.message_id)
+    if notes.is_note(entry.message):
+        raise SessionwireError("invalid", "A note has no versions. Edit it with message.update.")
+    return entry
 
 
 def read(tx: Transaction, query: VersionQuery) -> Object:

@@ -1,0 +1,30 @@
+"""Steps on `state.staff`, where an empty list or object is absent."""
+
+from typing import Any
+
+from sessionwire.protocol.patch import Draft, Path, lookup
+
+from .transaction import Transaction
+
+
+def put(tx: Transaction, path: Path, value: Any) -> None:
+    state, path = _as_recorded(tx), ("staff", *path)
+    while len(path) > 1 and lookup(state, path[:-1]) is None:
+        path, value = path[:-1], {path[-1]: value}
+    tx.set(path, value)
+
+
+def delete(tx: Transaction, path: Path) -> None:
+    state, path = _as_recorded(tx), ("staff", *path)
+    while len(path) > 1 and len(lookup(state, path[:-1])) == 1:
+        path = path[:-1]
+    tx.delete(path)
+
+
+def _as_recorded(tx: Transaction) -> Any:
+    """With this transaction's steps, since one op can move the content of several messages."""
+    draft = Draft(tx.state)
+    for step in tx.patch:
+        if step[1][0] == "staff":
+            draft.apply(step)
+    return draft.value

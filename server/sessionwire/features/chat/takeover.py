@@ -1,0 +1,79 @@
+"""A person takes the conversation over from the bot, and hands it back."""
+
+from collections import defaultdict
+
+from sessionwire.kernel import jobs, leases
+from sessionwire.kernel.internal_state import Job
+from sessionwire.protocol.state import Message
+from sessionwire.records import RowRange
+from sessionwire.settings import MIB
+
+from . import stops, streams, transcript
+from .parts import awaits_answer
+from .transaction import Transaction
+from .transcript import OPEN, Entry
+
+SEARCHED_MESSAGES, SEARCHED_BYTES = 50, MIB
+"""How much of the archive a hand-back searches for a question."""
+
+
+def begin(tx: Transaction) -> None:
+    """Like Stop, but an approval stays open, and its handler may finish the answer."""
+    internal = tx.internal
+    opened = [each for each in tx.state["messages"] if each["status"] in OPEN]
+    asking = {each["id"] for each in opened if each["status"] == "waiting" or awaits_answer(each)}
+    running = internal["jobs"][0] if jobs.is_replying(tx) else None
+
+    def is_dropped(job: Job) -> bool:
+        is_asking = job is running and not asking.isdisjoint(internal["replies"])
+        return not (is_asking or job["replyTo"] in asking)
+
+    if "assignee" not in tx.state["metadata"]:
+        # A handler that hands its question to a person doesn't want it back.
+        queued = [job for job in internal["jobs"] if not (job is running and tx.run)]
+        cut_off = [job["replyTo"] for job in queued if "replyTo" in job and is_dropped(job)]
+        tx.set_internal(("dueAfter",), min([tx.seq, *(rank - 1 for rank in _ranks(tx, cut_off))]))
+    questions = [each.get("replyTo", each["id"]) for each in opened if each["id"] in asking]
+    stops.note_takeover(tx, spared=_ranks(tx, questions))
+    streams.end_all(tx, [each["id"] for each in opened if each["id"] not in asking], "cancelled")
+    jobs.cancel_replies(tx, is_dropped)
+
+
+def end(tx: Transaction) -> None:
+    if question := unanswered(tx):
+        stops.spare(tx, question.rank)
+
+
+def unanswered(tx: Transaction) -> Entry | None:
+    """The latest question that the takeover kept from the bot, and that no one has answered."""
+    after = tx.internal["dueAfter"]
+    span = RowRange("message", after, limit=SEARCHED_MESSAGES, max_bytes=SEARCHED_BYTES)
+    entries = [entry for entry in transcript.in_state(tx) if entry.rank > after]
+    entries += transcript.in_archive(tx, span)
+    answers: dict[str, list[Message]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: -entry.rank):
+        message = entry.message
+        if message["type"] == "user":
+            if not (own := answers[message["id"]]):
+                return None if stops.is_switched(tx, entry.rank) else entry
+            if not all("operator" in each.get("metadata", ()) for each in own):
+                return None  # The bot has read all before it.
+        elif message["type"] != "system" and _is_answer(message):
+            if "replyTo" in message:
+                answers[message["replyTo"]].append(message)
+            elif message["type"] == "assistant" and message.get("by") != leases.SERVER:
+                return None  # A person's answer, and not a handler's reminder.
+    return None
+
+
+def _is_answer(message: Message) -> bool:
+    """One that was cut off after an approval counts, or the tool might run twice."""
+    is_cut_off = message["status"] in ("cancelled", "interrupted")
+    return not is_cut_off or any(
+        "respondedBy" in part or part.get("state") == "awaiting"
+        for part in message.get("parts", ())
+    )
+
+
+def _ranks(tx: Transaction, ids: list[str]) -> list[int]:
+    return [entry.rank for id in ids if (entry := transcript.look_up(tx, id))]
