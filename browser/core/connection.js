@@ -293,7 +293,8 @@ export class Connection {
   #subscribe(replica) {
     if (!replica.loaded || this.#subscribed.has(replica)) return;
     this.#subscribed.add(replica);
-    this.#send({ type: "subscribe", session: replica.id, after: replica.position });
+    const { id: session, position: after, audience } = replica;
+    this.#send({ type: "subscribe", session, after, audience: after && audience });
     this.#sendPresence(replica);
   }
 

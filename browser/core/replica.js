@@ -1,3 +1,4 @@
+import { audienceOf, withoutStaffContent } from "./audience.js";
 import { Emitter } from "./emitter.js";
 import { withPending } from "./optimistic.js";
 import { apply, emptyState } from "./patch.js";
@@ -8,9 +9,9 @@ import { DAY_MS } from "./store.js";
 /** @import { SessionwireError } from "./errors.js" */
 /** @import { Outbox } from "./outbox.js" */
 /** @import { Store } from "./store.js" */
-/** @import { Member, Position, State } from "./types.js" */
+/** @import { Audience, Member, Position, State } from "./types.js" */
 
-/** @typedef {{outbox: Outbox, sub?: string, store?: Store, limits: {sensitivePaths: string[][]}}} Connection */
+/** @typedef {{outbox: Outbox, sub?: string, welcome?: {role?: string}, store?: Store, limits: {sensitivePaths: string[][]}}} Connection */
 
 const SAVE_MS = 1000;
 
@@ -24,6 +25,8 @@ export class Replica {
   error;
   /** @type {Position | undefined} Where to resume. Absent if the confirmed state is incomplete. */
   position;
+  /** @type {Audience | undefined} Whom the server last wrote the confirmed state for. */
+  audience;
   /** @type {Record<string, Member>} */
   presence = {};
   /** @type {string | undefined} This tab's latest presence message. */
@@ -103,6 +106,7 @@ export class Replica {
       throw new RangeError("An event came out of turn.");
     }
     this.position = { seq, at };
+    this.audience = audienceOf(this.#connection.welcome?.role);
     this.predictions.prune(seq);
     this.#changed();
     this.#saving ??= setTimeout(() => this.save(), SAVE_MS);
@@ -160,10 +164,11 @@ export class Replica {
   async load(store) {
     const [copy] = await store.read(this.#storageKey);
     if (!copy || this.status !== "loading" || Date.now() - copy.savedAt > DAY_MS) return;
-    const { state, position } = copy.value ?? {};
+    const { state, position, audience } = copy.value ?? {};
     if (!Array.isArray(state?.messages) || !state.forms || !state.components) return;
     this.confirmed = state;
     this.position = position;
+    this.audience = audience;
     this.#setStatus("stored");
   }
 
@@ -172,10 +177,13 @@ export class Replica {
     clearTimeout(this.#saving);
     this.#saving = undefined;
     if (!this.position) return;
-    const state = storableState(this.confirmed, this.#connection.limits.sensitivePaths);
+    const { audience } = this;
+    // The same subject may be back as a user, and is shown this before the server can object.
+    const shared = audience === "staff" ? withoutStaffContent(this.confirmed) : this.confirmed;
+    const state = storableState(shared, this.#connection.limits.sensitivePaths);
     // Patches would not apply to a copy with values removed, so it is stored with no position.
     const position = state === this.confirmed ? this.position : undefined;
-    this.#connection.store?.put(this.#storageKey, JSON.stringify({ state, position }));
+    this.#connection.store?.put(this.#storageKey, JSON.stringify({ state, position, audience }));
   }
 
   get #storageKey() {

@@ -228,7 +228,7 @@ export class Session {
     return this.op("message.remove", { messageId }, options);
   }
 
-  /** @type {(updates: Data, options?: Guard) => Promise<Ack>} */
+  /** @type {(updates: Data, options?: {audience?: "user" | "staff"} & Guard) => Promise<Ack>} */
   updateContext(updates, options) {
     return this.op("context.update", { updates }, options);
   }

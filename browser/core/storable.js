@@ -73,7 +73,10 @@ export function storableOp(message, { confirmed, position }, earlier, paths) {
 function setsSensitivePath({ op, args, expect }, paths) {
   const [key] = op.split(".");
   if (key === "context" && expect) return true;
-  return paths.some(([root, ...path]) => root === key && lookup(args.updates, path) !== undefined);
+  const target = key === "context" && args.audience === "staff" ? "staffContext" : key;
+  return paths.some(
+    ([root, ...path]) => root === target && lookup(args.updates, path) !== undefined,
+  );
 }
 
 /** @param {Op} message */

@@ -3,6 +3,7 @@
  * @typedef {(string | number)[]} Path
  * @typedef {[kind: "set" | "add" | "del", path: Path, value?: any]} Step
  * @typedef {{seq: number, at: number}} Position
+ * @typedef {"user" | "staff"} Audience
  * @typedef {{expect?: [Path, any][]}} Guard The write is a `conflict` unless these all hold.
  * @typedef {{session: string, id: string, seq: number, duplicate?: boolean}} Ack
  * @typedef {{id: string, type: string} & Data} Part
@@ -83,6 +84,7 @@
  * @property {Record<string, ComponentState>} components
  * @property {Data} preferences
  * @property {Data} workflow
+ * @property {Data} [staffContext] Only staff get it.
  */
 
 /**

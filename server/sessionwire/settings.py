@@ -94,8 +94,12 @@ def _paths(value: str | Iterable[str]) -> tuple[tuple[str, ...], ...]:
     paths = tuple(tuple(path.strip().split(".")) for path in _words(value))
     for path in paths:
         own = path[:2] == ("context", "session") or path[1:] in (("business",), ("ai",))
+        if len(path) > 1 and path[0] == "staffContext" and "" not in path:
+            continue
         if len(path) < 2 or path[0] not in ("context", "preferences") or own or "" in path:
-            raise ValueError("paths to your values in context or preferences: context.user.email")
+            raise ValueError(
+                "paths to your values in context, staffContext or preferences: context.user.email"
+            )
     return paths
 
 

@@ -1,6 +1,7 @@
 import { Pause } from "./pause.js";
+import { queryString } from "./requests.js";
 
-/** @import { Data, Position } from "../types.js" */
+/** @import { Audience, Data, Position } from "../types.js" */
 /** @import { Link } from "./link.js" */
 
 const BUSY_MS = 200;
@@ -24,16 +25,19 @@ export class Feed {
   #link;
   #path;
   #position;
+  #audience;
 
   /**
    * @param {Link} link
    * @param {string} session
    * @param {Position | undefined} after
+   * @param {Audience | undefined} audience That of the copy at `after`.
    */
-  constructor(link, session, after) {
+  constructor(link, session, after, audience) {
     this.#link = link;
     this.#path = `sessions/${session}/events`;
     this.#position = after;
+    this.#audience = audience;
   }
 
   /** Resolves once it has caught up, and then goes on by itself. */
@@ -82,7 +86,7 @@ export class Feed {
   /** Its response ends at `ready`, so it also passes a proxy that buffers. */
   async #poll() {
     let isComplete = false;
-    await this.#read("?follow=false", new AbortController(), (message) => {
+    await this.#read({ follow: false }, new AbortController(), (message) => {
       isComplete = true;
       if (message.type !== "error") return;
       // The client takes these for the refusal of some other message, and would stay live.
@@ -98,7 +102,7 @@ export class Feed {
     this.#stream = new AbortController();
     const timer = setTimeout(() => this.#giveUpStreams(), BUFFERED_MS);
     try {
-      await this.#read("", this.#stream, (message) => {
+      await this.#read({}, this.#stream, (message) => {
         clearTimeout(timer);
         this.#isStreamLive = message.type === "ready";
         if (message.code === "gone") this.#refuse(message);
@@ -110,21 +114,23 @@ export class Feed {
     }
   }
 
-  /** @type {(query: string, abort: AbortController, outcome: (readyOrError: Data) => void) => Promise<void>} */
+  /** @type {(query: Data, abort: AbortController, outcome: (readyOrError: Data) => void) => Promise<void>} */
   #read(query, abort, outcome) {
     const { requests, deliver, heartbeat } = this.#link;
     const after = this.#position;
     const headers = after && { "last-event-id": `${after.seq}:${after.at}` };
+    const path = `${this.#path}?${queryString({ ...query, audience: this.#audience })}`;
     /** @type {Data[]} Held until it is whole, since the response may end half way. */
     let snapshot = [];
     return requests
-      .events(this.#path + query, { headers, abort, silence: heartbeat }, (message) => {
+      .events(path, { headers, abort, silence: heartbeat }, (message) => {
         const { type, seq, at } = message;
         if (this.#isEnded) return abort.abort();
         if (type === "snapshot") snapshot.push(message);
         if (type === "ready" || type === "error") outcome(message);
         if (type !== "ready" && type !== "event") return;
         this.#position = { seq, at };
+        this.#audience = this.#link.audience;
         if (type === "event" || snapshot.length || !this.#isReady) {
           this.#interval = BUSY_MS;
           deliver([...snapshot, message]);

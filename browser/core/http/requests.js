@@ -11,6 +11,7 @@ const BYTES_PER_MS = 5;
  * @typedef {object} RequestOptions
  * @property {string} [body]
  * @property {Record<string, string>} [headers]
+ * @property {string} [token] In place of the connection's.
  * @property {AbortController} [abort]
  * @property {number} [silence] How long the server may add to the usual patience.
  */
@@ -36,10 +37,10 @@ export class Requests {
     this.#fetch = implementation;
   }
 
-  /** @type {(path: string, body?: string) => Promise<{value?: any, error?: Data}>} */
-  async json(path, body) {
+  /** @type {(path: string, body?: string, token?: string) => Promise<{value?: any, error?: Data}>} */
+  async json(path, body, token) {
     let text = "";
-    const error = await this.#request(path, { body }, (chunk) => {
+    const error = await this.#request(path, { body, token }, (chunk) => {
       text += chunk;
     });
     return error ? { error } : { value: JSON.parse(text) };
@@ -75,7 +76,14 @@ export class Requests {
   }
 
   /** @type {(path: string, options: RequestOptions, receive: (chunk: string) => void) => Promise<Data | undefined>} */
-  async #attempt(path, { body, headers, abort = new AbortController(), silence = 0 }, receive) {
+  async #attempt(path, options, receive) {
+    const {
+      body,
+      headers,
+      token = this.token,
+      abort = new AbortController(),
+      silence = 0,
+    } = options;
     if (this.#isClosed) throw new Error("closed");
     /** @type {ReturnType<typeof setTimeout> | undefined} */
     let timer;
@@ -92,7 +100,7 @@ export class Requests {
         headers: {
           ...headers,
           ...(body && { "content-type": "application/json" }),
-          ...(this.token && { authorization: `Bearer ${this.token}` }),
+          ...(token && { authorization: `Bearer ${token}` }),
           ...(this.sub && { "sessionwire-subject": encodeURIComponent(this.sub) }),
         },
         credentials: "include",

@@ -1,3 +1,4 @@
+import { audienceOf } from "../audience.js";
 import { sizeOf } from "../encode.js";
 import { Feed } from "./feed.js";
 import { isBriefLimit, queryString, Requests, waitOut } from "./requests.js";
@@ -87,13 +88,16 @@ export class HttpSocket {
   /** @param {string | undefined} token */
   async #hello(token) {
     const { requests, deliver } = this.#link;
-    requests.token = token;
-    const { value: welcome, error } = await requests.json("welcome");
+    const { value: welcome, error } = await requests.json("welcome", undefined, token ?? "");
     if (welcome?.type !== "welcome") {
       // A missing route is no refusal of this client.
       if (error && error.code !== "not_found") deliver([error]);
       return this.close();
     }
+    // What is under way was asked for the other audience, and must not follow this welcome.
+    this.#link.audience ??= audienceOf(welcome.role);
+    if (this.#link.audience !== audienceOf(welcome.role)) return this.close();
+    requests.token = token;
     requests.sub = welcome.sub;
     this.#batchOps = Math.min(BATCH_OPS, welcome.limits.window);
     this.#link.heartbeat = welcome.heartbeat;
@@ -104,10 +108,11 @@ export class HttpSocket {
   async #ping() {
     if (this.#isPinging) return;
     this.#isPinging = true;
-    const { error } = await this.#link.requests.json("welcome");
+    const { value: welcome, error } = await this.#link.requests.json("welcome");
     this.#isPinging = false;
     this.#link.deliver([error ?? { type: "pong" }]);
-    if (error) this.close();
+    if (error || audienceOf(welcome.role) !== this.#link.audience)
+      this.close(); // A new cookie.
     else this.#refresh();
   }
 
@@ -128,7 +133,7 @@ export class HttpSocket {
       const problem = `The session "${session}" needs a WebSocket: a browser drops it from a path.`;
       deliver([{ type: "error", code: "invalid", message: problem, session, id }]);
     } else if (type === "subscribe") {
-      const feed = new Feed(this.#link, session, message.after);
+      const feed = new Feed(this.#link, session, message.after, message.audience);
       feeds.set(session, feed);
       await feed.start();
     } else if (type === "op") {

@@ -18,6 +18,7 @@ from sessionwire.protocol.encoding import check_prefix, check_session_id, decode
 from sessionwire.protocol.errors import CLOSING, quote
 from sessionwire.protocol.frames import Presence, Ready, Snapshot, Welcome
 from sessionwire.protocol.queries import CrossSessionQuery, SessionsQuery
+from sessionwire.protocol.state import Audience, audience_of
 from sessionwire.session.backend import arguments
 from sessionwire.session.signals import Latest
 
@@ -38,6 +39,7 @@ class ClientProtocol:
         self.outbox = Outbox()
         self.welcome: Welcome | None = None
         """The latest welcome, which may be from an earlier socket."""
+        self._audience: Audience | None = None
         self._close_reason: Exception | None = None
         self._subscriptions: dict[str, Subscription] = {}
         # Sessions that were left. The server may send their messages until `unsubscribed`.
@@ -157,7 +159,7 @@ class ClientProtocol:
             )
             self.close(error, requested=False)
             raise error
-        self.welcome = welcome
+        self.welcome, self._audience = welcome, audience_of(welcome.role)
         for subscription in self._subscriptions.values():
             subscription.limits = welcome.limits
         if self.status.value == "connecting":
@@ -172,6 +174,8 @@ class ClientProtocol:
     def _on_update(self, message: Event | Snapshot | Ready | Presence) -> None:
         if not (subscription := self._active_subscription(message.session)):
             return
+        if isinstance(message, (Event, Ready)):
+            subscription.audience = self._audience
         subscription.replica.receive(message)
         if isinstance(message, Ready):
             subscription.confirm()

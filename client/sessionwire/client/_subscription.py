@@ -12,6 +12,7 @@ from sessionwire.protocol import Ack, SessionwireError, encoding
 from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.encoding import Args, Expect
 from sessionwire.protocol.frames import Limits, Subscribe
+from sessionwire.protocol.state import Audience
 from sessionwire.session.replica import Replica
 from sessionwire.session.session import Session
 from sessionwire.session.signals import Signal
@@ -46,6 +47,8 @@ class Subscription:
         self.limits = limits
         self.ready = False
         """Whether the server has confirmed the subscription on this connection."""
+        self.audience: Audience | None = None
+        """Whom the server last wrote the replica for."""
         self._ids = ids
         self._outbox = outbox
         self._changed = Signal()
@@ -111,7 +114,8 @@ class Subscription:
         return self.session
 
     def subscribe_request(self) -> Request:
-        encoded = msgspec.json.encode(Subscribe(self.id, self.replica.position))
+        after = self.replica.position
+        encoded = msgspec.json.encode(Subscribe(self.id, after, self.audience if after else None))
         return Request(("subscribe", self.id), encoded, self)
 
     def confirm(self) -> None:

@@ -186,9 +186,11 @@ class Session:
 
     # The session as a whole
 
-    def update_context(self, updates: Object, *, expect: Expect | None = None) -> Pending[Ack]:
-        """Merge at every depth. `None` removes a key."""
-        return write(self._backend, ops.ContextUpdate(updates), expect)
+    def update_context(
+        self, updates: Object, *, audience: Audience = "user", expect: Expect | None = None
+    ) -> Pending[Ack]:
+        """Merge at every depth. `None` removes a key. For staff it goes in `staffContext`."""
+        return write(self._backend, ops.ContextUpdate(updates, audience), expect)
 
     def update_preferences(self, updates: Object, *, expect: Expect | None = None) -> Pending[Ack]:
         """Merge at every depth. `None` removes a key."""

@@ -9,7 +9,7 @@ from msgspec.json import encode
 
 from .ops import Id, Object
 from .queries import Prefix
-from .state import LastMessage
+from .state import Audience, LastMessage
 
 PROTOCOL_VERSION = 1
 MAX_FRAME_BYTES = 2**20
@@ -39,6 +39,8 @@ class Hello(ClientMessage, tag="hello"):
 class Subscribe(ClientMessage, tag="subscribe"):
     session: SessionId
     after: Position | None = None
+    audience: Audience | None = None
+    """That of the copy which `after` is the position of."""
 
 
 class Unsubscribe(ClientMessage, tag="unsubscribe"):

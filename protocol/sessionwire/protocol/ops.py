@@ -151,10 +151,11 @@ class MessageRemove(Op):
 
 
 class ContextUpdate(Op):
-    """Merge into the context."""
+    """Merge into the context, or for the audience `staff`, into `staffContext`."""
 
     name = "context.update"
     updates: Object
+    audience: Audience = "user"
 
 
 class PreferencesUpdate(Op):

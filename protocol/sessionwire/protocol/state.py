@@ -178,6 +178,14 @@ class Summary(TypedDict):
     currentAgent: NotRequired[str]
 
 
+STAFF_KEYS = frozenset(("staff", "staffContext"))
+"""The built-in keys of a state that users and viewers never get."""
+
+
+def audience_of(role: str) -> Audience:
+    return "staff" if role in ("operator", "service", "admin") else "user"
+
+
 RESERVED_NAMES = frozenset(
     """
     id status messages metadata context forms components preferences workflow

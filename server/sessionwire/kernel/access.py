@@ -7,7 +7,7 @@ from typing import get_args
 
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Role
-from sessionwire.protocol.state import Audience
+from sessionwire.protocol.state import audience_of
 
 MAX_SUBJECT_LENGTH = 256
 _RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
@@ -66,11 +66,7 @@ def is_trusted(who: Identity) -> bool:
 
 
 def is_staff(who: Identity) -> bool:
-    return who.role != "user" and who.role != "viewer"
-
-
-def audience_of(who: Identity) -> Audience:
-    return "staff" if is_staff(who) else "user"
+    return audience_of(who.role) == "staff"
 
 
 def is_granted(who: Identity, session: str) -> bool:

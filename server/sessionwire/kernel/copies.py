@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from msgspec.json import encode
 
 from sessionwire.protocol.errors import SessionwireError, quote
@@ -18,7 +18,7 @@ from sessionwire.protocol.state import Metadata, empty_state, is_app_key
 from sessionwire.protocol.values import check_value
 from sessionwire.records import Row
 
-from . import sensitive
+from . import sensitive, staff
 from .feature import Features
 from .transaction import Environment, Transaction
 
@@ -45,6 +45,7 @@ class _Document(Struct):
     version: Annotated[int, Meta(ge=1)]
     seq: Annotated[int, Meta(ge=0, le=MAX_COUNT)]
     state: _State
+    staff_keys: list[str] = field(default_factory=list, name="staffKeys")
 
 
 def export(tx: Transaction, at: int) -> Object:
@@ -54,6 +55,8 @@ def export(tx: Transaction, at: int) -> Object:
         raise SessionwireError("not_found", f"The session {quote(id)} has no events.")
     document = {"format": FORMAT, "version": VERSION, "session": id, "seq": seq, "at": at}
     document["state"] = tx.state
+    if tx.internal["staffKeys"]:
+        document["staffKeys"] = tx.internal["staffKeys"]
     for feature in tx.features.all:
         document |= feature.export(tx)
     return document
@@ -75,8 +78,12 @@ def build(document: Any, session: str, env: Environment, now: int, steady: int) 
     seq = _read_export(tx, document) if is_export else _read_foreign(tx, document)
     sensitive.detect(tx)
     tx.set_internal(("activeAt",), steady)
-    state = encode(apply(tx.state, tx.patch))
-    check_limit("bytes in its state", len(state), env.settings.max_state_bytes)
+    state, limit = encode(apply(tx.state, tx.patch)), env.settings.max_state_bytes
+    staffs = staff.divide(tx.state, staff.keys(internal))[1]
+    staff_bytes = len(encode(staffs)) - 1 if staffs else 0
+    tx.set_internal(("hadStaff",), bool(staffs))
+    check_limit("bytes in its state", len(state) - staff_bytes, limit)
+    check_limit("bytes of staff content", staff_bytes, limit)
     archive = [Row(kind, key, rank, encode(value)) for kind, key, rank, value in tx.row_changes]
     return Copy(seq, now, state, encode(apply(internal, tx.internal_patch)), archive)
 
@@ -89,12 +96,15 @@ def _read_export(tx: Transaction, document: Object) -> int:
             f"This export has version {version}, and this release reads up to {VERSION}. "
             "Upgrade sessionwire.",
         )
-    convert(document, _Document, "import")
+    for_staff = {*convert(document, _Document, "import").staff_keys, *tx.features.staff_keys}
     for key, value in document["state"].items():
         # An app's state is kept even if this server lacks its feature.
-        if key == "metadata" or (is_app_key(key) and type(value) is dict):
+        is_object = type(value) is dict and (key == "staffContext" or is_app_key(key))
+        if key == "metadata" or is_object:
             check_nesting(tx, f"state.{key}", value)
             tx.set((key,), value)
+            if key in for_staff and is_app_key(key):
+                tx.internal["staffKeys"].append(key)
     ranks = [feature.restore(tx, document) for feature in tx.features.all]
     return max(int(document["seq"]), *ranks, 1)
 

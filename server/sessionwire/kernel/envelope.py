@@ -4,7 +4,9 @@ from zlib import crc32
 
 from sessionwire.records import StoreDamaged
 
-FORMAT = b"\x02"
+FORMAT = b"\x03"
+FORMAT_2 = b"\x02"
+"""It has no staff content, and so reads as version 3 with the internal state's defaults."""
 FORMAT_1 = b"\x01"
 
 
@@ -13,7 +15,7 @@ def encode_record(content: bytes) -> bytes:
 
 
 def decode_record(record: bytes) -> bytes:
-    if record[:1] not in (FORMAT, FORMAT_1):
+    if record[:1] not in (FORMAT, FORMAT_2, FORMAT_1):
         raise StoreDamaged(f"a record has the unknown format {record[:1].hex()}")
     content = record[5:]
     if crc32(content).to_bytes(4) != record[1:5]:

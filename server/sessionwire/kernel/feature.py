@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 from sessionwire.protocol.ops import Object, Op
 from sessionwire.protocol.patch import Path
 from sessionwire.protocol.queries import Query, SessionsQuery
-from sessionwire.protocol.state import State
+from sessionwire.protocol.state import STAFF_KEYS, Audience, State
 from sessionwire.records import RowKey
 
 from .internal_state import InternalState, Job, empty_internal_state
@@ -98,6 +98,8 @@ class Feature(Generic[Tx]):
     """What the app has registered with the feature, by name."""
 
     # State
+    audience: Audience = "user"
+    """Who gets the state's key of the feature's name."""
     internal_state: Callable[[], Mapping[str, Any]] = dict
     """The feature's keys of the internal state, with their defaults."""
     summarize: Callable[[Object, State, Any], None] = _nothing
@@ -157,6 +159,7 @@ class Features:
         self.op_rules: dict[type[Op], Callable[[Any, Any], NewEvent | None]] = {}
         self.query_rules: dict[type[Query], Callable[[Any, Any], Any]] = {}
         self.aggregates: dict[type[Query], Callable[[], Aggregate]] = {}
+        self.staff_keys = set(STAFF_KEYS)
         for feature in features:
             self.register(feature)
 
@@ -171,6 +174,8 @@ class Features:
         # Most ops call these, so leave out the features that have none.
         self.on_interaction = _defined(each.on_interaction for each in self.all)
         self._summarizers = _defined(each.summarize for each in self.all)
+        if feature.audience == "staff":
+            self.staff_keys.add(feature.name)
         if feature.replies:
             self.replies = feature.replies
 

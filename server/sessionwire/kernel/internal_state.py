@@ -40,6 +40,12 @@ class InternalState(TypedDict):
     """The `seq` of the latest event that took content back."""
     sensitive: bool
     """Whether a sensitive value has been stored since the last scrub."""
+    scrubAt: int
+    """When to scrub a value that staff stored, if no idle timeout is on its way, or 0."""
+    hadStaff: bool
+    """Whether staff's and users' copies of the session may ever have differed."""
+    staffKeys: list[str]
+    """The keys of an app's features that were stored for staff."""
     allowances: dict[str, int]
     """How much each user has added to the state past `max_state_memory`."""
     jobs: list[Job]
@@ -58,6 +64,9 @@ def empty_internal_state() -> InternalState:
         "storedAt": 0,
         "retractedAt": 0,
         "sensitive": False,
+        "scrubAt": 0,
+        "hadStaff": False,
+        "staffKeys": [],
         "allowances": {},
         "jobs": [],
         "run": "",

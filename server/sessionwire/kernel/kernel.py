@@ -12,7 +12,7 @@ from sessionwire.protocol.queries import Query
 from sessionwire.protocol.values import same
 from sessionwire.records import Lookup, Row
 
-from . import jobs, leases, lifecycle, sensitive
+from . import jobs, leases, lifecycle, sensitive, staff
 from .access import Identity, is_staff, is_trusted
 from .feature import NewEvent, Timer
 from .receipts import Changes, Receipt
@@ -54,7 +54,7 @@ class Kernel:
         self.session = Session(id, env)
         self.rows: dict[Lookup, Sequence[Row]] = {}
         self.new_events: list[bytes] = []
-        """The encoded events that the caller has yet to take."""
+        """The log's lines for the events that the caller has yet to take."""
         self.memory_limit = memory_limit
         """Can lower the limit on the state's memory for a user's op, or refuse the op."""
         self._wall = self._steady = self._disturbed_at = 0
@@ -130,6 +130,8 @@ class Kernel:
         end = session.gone_until or lifecycle.expiry(self.begin(), session.at) + lead
         if end <= steady:
             return False
+        for key in staff.exposed_keys(self.begin()):
+            self._hide(key)
         while True:
             tx = self.begin()
             tx.disturbed_at = self._disturbed_at
@@ -140,6 +142,18 @@ class Kernel:
         session.wake = min(timer.deadline if timer else NEVER, end)
         return True
 
+    def _hide(self, key: str) -> None:
+        """Take a key out of every copy, and put it back for staff."""
+        value, event = lookup(self.session.state, (key,)), ("feature-hidden", {"name": key})
+        tx = self.begin()
+        tx.delete((key,))
+        tx.retract()
+        self.record(tx, event)
+        tx = self.begin()
+        tx.audience = "staff"
+        tx.set((key,), value)
+        self.record(tx, event)
+
 
 def _run_rule(tx: Transaction, op: Op, expect: Expect | None) -> NewEvent | None:
     if tx.run:
@@ -148,16 +162,19 @@ def _run_rule(tx: Transaction, op: Op, expect: Expect | None) -> NewEvent | None
         _check_expect(tx, expect)
     tx.ignores_limits = False
     if event := tx.features.op_rules[type(op)](tx, op):
+        if tx.audience == "staff":
+            lifecycle.record_staff_write(tx)
+            return event
         if not tx.internal["sensitive"]:
             sensitive.detect(tx)
-        if tx.audience != "staff":
-            lifecycle.record_activity(tx)
+        lifecycle.record_activity(tx)
     return event
 
 
 def _check_expect(tx: Transaction, expect: Expect) -> None:
+    state = staff.state_for("staff" if tx.is_staff else "user", tx.state, tx.internal)
     for path, expected in expect:
-        value = lookup(tx.state, path)
+        value = lookup(state, path)
         for feature in tx.features.all:
             value = feature.read_archived(tx, path) if value is None else value
         if not same(value, expected):

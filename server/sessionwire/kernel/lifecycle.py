@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from sessionwire.protocol.state import empty_state
+from sessionwire.protocol.state import STAFF_KEYS, empty_state
 
-from . import jobs, sensitive
+from . import jobs, sensitive, staff
 from .access import is_profile
 from .feature import NewEvent, Timer
 from .transaction import NEVER, Transaction
@@ -13,6 +13,9 @@ TIMEOUT_EVENT = "session-timeout"
 
 # After a clear the log still needs its scrub, and earlier events still need their handlers.
 _KEPT_ON_CLEAR = ("activeAt", "sensitive", "jobs", "run", "runStartedAt", "leasedAt", "leaseUntil")
+
+# Staff content starts retention and a scrub too, and a client may still hold a copy that has it.
+_KEPT_OF_STAFF = ("storedAt", "scrubAt", "hadStaff")
 
 
 def record_activity(tx: Transaction) -> None:
@@ -33,6 +36,13 @@ def record_activity(tx: Transaction) -> None:
         tx.wake_by(tx.steady + min(tx.settings.idle_timeout, tx.settings.retention or NEVER))
 
 
+def record_staff_write(tx: Transaction) -> None:
+    """It is no activity, so no idle timeout may follow to remove a sensitive value."""
+    if sensitive.detect(tx) and not (tx.internal["scrubAt"] or is_profile(tx.state["id"])):
+        tx.set_internal(("scrubAt",), tx.steady + tx.settings.idle_timeout)
+        tx.wake_by(tx.steady + tx.settings.idle_timeout)
+
+
 def timers(tx: Transaction) -> Iterator[Timer]:
     active_at = tx.internal["activeAt"]
     if is_profile(tx.state["id"]):
@@ -42,6 +52,14 @@ def timers(tx: Transaction) -> Iterator[Timer]:
     if can_time_out:
         deadline = active_at + tx.settings.idle_timeout
         yield Timer(max(deadline, jobs.values_needed_until(tx)), _time_out)
+    elif deadline := tx.internal["scrubAt"]:
+        yield Timer(max(deadline, jobs.values_needed_until(tx)), _scrub_staff_values)
+
+
+def _scrub_staff_values(tx: Transaction) -> NewEvent:
+    tx.audience = "staff"
+    sensitive.scrub_paths(tx, [p for p in tx.settings.sensitive_paths if p[0] in STAFF_KEYS])
+    return "session-scrubbed", {}
 
 
 def _time_out(tx: Transaction) -> NewEvent:
@@ -60,7 +78,9 @@ def clear(tx: Transaction, keep: Collection[str]) -> bool:
     """Empty the session, except for these keys of the state. Returns False if it was empty."""
     for feature in tx.features.all:
         feature.on_clear(tx)
-    if "startedAt" not in tx.state["metadata"] and tx.state["status"] == "active":
+    staff_keys = staff.keys(tx.internal)
+    is_new = "startedAt" not in tx.state["metadata"] and tx.state["status"] == "active"
+    if is_new and not any(key in tx.state for key in staff_keys):
         return False
     empty = empty_state(tx.state["id"])
     for key, value in tx.state.items():
@@ -71,8 +91,10 @@ def clear(tx: Transaction, keep: Collection[str]) -> bool:
         elif value != empty.get(key):
             tx.set((key,), empty.get(key))
     for key, value in tx.features.empty_internal_state().items():
-        if key not in _KEPT_ON_CLEAR:
+        if key not in _KEPT_ON_CLEAR and key not in _KEPT_OF_STAFF:
             tx.set_internal((key,), value)
+    if is_new and all(step[1][0] in staff_keys for step in tx.patch):
+        tx.audience = "staff"
     tx.clears = True
     tx.retract()
     tx.delete_all_rows()
@@ -82,7 +104,7 @@ def clear(tx: Transaction, keep: Collection[str]) -> bool:
 
 
 def start_retention(tx: Transaction) -> None:
-    """An op that makes no event still stores a receipt, which has to expire too."""
+    """An op that is no activity still stores a receipt or staff content, which has to expire."""
     if not (tx.internal["activeAt"] or tx.internal["storedAt"]):
         tx.set_internal(("storedAt",), tx.now)
         tx.wake_by(tx.steady + (tx.settings.retention or NEVER))

@@ -5,6 +5,7 @@ A receipt's key is a hash of the subject and the op's id, so it can outlive an e
 - `true`, for an op that applied;
 - `[highest, *gaps]`, for a writer of counted ids, with each gap below as `[first, last]`;
 - `{digest: [code, message]}`, for the refused ops with that id. The digest `""` stands for any.
+  A third item, `"staff"`, keeps the message from the same subject as a user.
 
 The newest receipts are in memory and in the checkpoint. Older ones are in the archive.
 """
@@ -63,12 +64,12 @@ class Receipts:
 class Receipt:
     """Looks up one op. If an earlier copy of the op was refused, this raises the same error."""
 
-    __slots__ = ("_by", "_id", "_known", "_writer", "applied", "is_duplicate")
+    __slots__ = ("_id", "_known", "_tx", "_writer", "applied", "is_duplicate")
 
     def __init__(
         self, receipts: Receipts, tx: Transaction, op_id: str, digest: Callable[[], str]
     ) -> None:
-        self._by, self._id = tx.by, op_id
+        self._tx, self._id = tx, op_id
         self._writer, n = writer_and_number(op_id)
         key = writer_key(tx.by, self._writer) if n else op_key(tx.by, op_id)
         self._known = known = receipts.find(tx, key)
@@ -77,19 +78,21 @@ class Receipt:
         if not n:
             self.is_duplicate = known is True
             if type(known) is dict:
-                _raise_if_refused(known, digest())
+                _raise_if_refused(tx, known, digest())
             return
         self.is_duplicate = known is not None and n <= known[0]
         if self.is_duplicate:
-            _raise_if_refused(receipts.find(tx, op_key(tx.by, op_id)) or {}, "")
+            _raise_if_refused(tx, receipts.find(tx, op_key(tx.by, op_id)) or {}, "")
             if any(first <= n <= last for first, last in known[1:]):
                 problem = "Later ops of this writer have overtaken this one."
                 raise SessionwireError("conflict", f"{problem} {_SEND_ANEW}")
 
     def refused(self, refusal: SessionwireError, digest: Callable[[], str]) -> Changes:
         """What to store for a refusal. A plain id stays free for a correction; a number doesn't."""
-        key = op_key(self._by, self._id)
+        key = op_key(self._tx.by, self._id)
         answer = [refusal.code, refusal.message[:MAX_MESSAGE_CHARACTERS]]
+        if self._tx.is_staff:
+            answer.append("staff")
         if self._writer:
             return {key: {"": answer}, **self.applied}
         if isinstance(refusal, TransientRefusal):
@@ -128,13 +131,14 @@ def counted(known: list[Any] | None, n: int) -> list[Any]:
     return [n, *gaps]
 
 
-def _raise_if_refused(refusals: dict[str, Any], digest: str) -> None:
+def _raise_if_refused(tx: Transaction, refusals: dict[str, Any], digest: str) -> None:
     if answer := refusals.get(digest) or refusals.get(""):
-        raise SessionwireError(answer[0], answer[1] or f"This op was refused before. {_SEND_ANEW}")
+        message = answer[1] if tx.is_staff or len(answer) == 2 else ""
+        raise SessionwireError(answer[0], message or f"This op was refused before. {_SEND_ANEW}")
 
 
 def _bare(value: Any) -> Any:
     """The receipt without the messages of refusals, which can quote what was sent."""
     if type(value) is dict:
-        return {digest: [code, ""] for digest, (code, _) in value.items()}
+        return {digest: [code, ""] for digest, (code, *_) in value.items()}
     return value

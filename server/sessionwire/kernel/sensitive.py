@@ -8,7 +8,7 @@ from . import jobs
 from .transaction import Transaction
 
 
-def detect(tx: Transaction) -> None:
+def detect(tx: Transaction) -> bool:
     """Note whether the patch stores a value at a sensitive path, since the log then holds it."""
     for sensitive in tx.settings.sensitive_paths:
         for step in tx.patch:
@@ -16,17 +16,24 @@ def detect(tx: Transaction) -> None:
             may_store = path[0] == sensitive[0] and (len(path) == 1 or path[1] == sensitive[1])
             if may_store and _stores_at(sensitive, step):
                 tx.set_internal(("sensitive",), True)
-                return
+                return True
+    return False
 
 
 def scrub(tx: Transaction, paths: Iterable[tuple[str, ...]]) -> None:
     """Take the values out of the state, and have the commit drop every copy that is stored."""
-    # The state is searched too, since a path may have become sensitive after it was written.
-    held = {path for path in paths if lookup(tx.state, path) is not None}
-    for path in sorted(held, reverse=True):  # A value goes before the one that contains it.
-        tx.delete(path)
     for feature in tx.features.all:
         feature.scrub(tx)
+    scrub_paths(tx, paths)
+
+
+def scrub_paths(tx: Transaction, paths: Iterable[tuple[str, ...]]) -> None:
+    # The state is searched too, since a path may have become sensitive after it was written.
+    held = {path for path in paths if lookup(tx.state, path) is not None}
+    # A value goes before the one that contains it.
+    tx.patch[:0] = [("del", path) for path in sorted(held, reverse=True)]
+    if tx.internal["scrubAt"]:
+        tx.set_internal(("scrubAt",), 0)
     if held or tx.internal["sensitive"]:
         jobs.rewrite_events(tx, scrubbed=True)
         tx.scrubs = True

@@ -1,31 +1,33 @@
 """A session's data, and how it turns into stored records and back.
 
-A log entry is lines of JSON. A line is either an event, exactly as subscribers get it, or the
-internal changes `[receipts, internal patch, row changes]`. Replay only applies these, so an old log
-needs no old rules.
+A log entry is lines of JSON. A line is an event, exactly as subscribers get it, a staff line
+(see `staff.py`), or the internal changes `[receipts, internal patch, row changes]`. Replay only
+applies these, so an old log needs no old rules.
 """
 
+from copy import copy as shallow_copy
 from time import perf_counter
 from typing import Any
 
 import orjson
+from msgspec import DecodeError
 from msgspec.json import Encoder
 
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Event, Position
 from sessionwire.protocol.patch import Patch, apply
-from sessionwire.protocol.state import empty_state
+from sessionwire.protocol.state import Audience, empty_state
 from sessionwire.records import Row, Stored, StoreDamaged, Write
 from sessionwire.settings import KIB
 
-from . import version_1
+from . import staff, version_1
 from .archive import ArchiveChanges
 from .copies import Copy
 from .envelope import decode_record, encode_record
 from .feature import NewEvent
 from .log import Log
 from .receipts import Changes, Receipts
-from .size import StateSize
+from .size import StaffSize, StateSize
 from .snapshots import snapshot
 from .transaction import Environment, Transaction
 
@@ -44,6 +46,14 @@ def erased_checkpoint(id: str, until: int, receipts: Changes | None = None) -> b
     return encode_record(encode({**mark, "ledger": {}, "receipts": (receipts, 0)}))
 
 
+def _event_too_large(tx: Transaction, size: int) -> SessionwireError:
+    return SessionwireError(
+        "too_large",
+        f"This op's event would be {size} bytes, and the limit is "
+        f"{tx.settings.max_event_bytes}. Make the change in smaller steps.",
+    )
+
+
 class Session:
     def __init__(self, id: str, env: Environment) -> None:
         self.id = id
@@ -59,7 +69,8 @@ class Session:
         self.gone_until = 0  # If set, the session was erased.
         self.derived: dict[str, Any] = {}
         self._size = StateSize(EMPTY_STATE_BYTES)
-        self._snapshot: list[bytes] | None = None
+        self._staff_size: StaffSize | None = None  # Once it has had staff content.
+        self._snapshots: dict[Audience, list[bytes]] | None = None
         self._snapshot_bytes = 0
         self._stored_summary = b""  # Empty if it is unknown.
         self._is_summary_stale = True
@@ -72,20 +83,36 @@ class Session:
     def memory(self) -> int:
         """An estimate. The stored bytes stand in for all that is not the state."""
         state, stored = self._size.memory, self.log.checkpoint_bytes
-        extra = self.log.tail_bytes + (self._snapshot_bytes if self._snapshot else 0)
+        if self._staff_size:
+            state += self._staff_size.memory
+        extra = self.log.tail_bytes + (self._snapshot_bytes if self._snapshots else 0)
         return EMPTY_MEMORY + (state if state > stored else stored) + extra
+
+    @property
+    def users_memory(self) -> int:
+        """What a refusal may depend on: nothing that grows with staff content."""
+        return EMPTY_MEMORY + self._size.memory if self._staff_size else self.memory
 
     def measure(self) -> bool:
         """Make `memory` exact, and return whether it was only an upper bound."""
         was_exact = self._size.is_exact
-        self._size.measure(self.state)
+        users, staffs = staff.divide(self.state, staff.keys(self.internal))
+        self._size.measure(users)
+        if self._staff_size:
+            was_exact = was_exact and self._staff_size.is_exact
+            self._staff_size.measure(staffs)
         return not was_exact
 
-    def snapshot(self) -> list[bytes]:
+    def state_for(self, audience: Audience) -> Any:
+        return staff.state_for(audience, self.state, self.internal)
+
+    def snapshot(self, audience: Audience) -> list[bytes]:
         """A large one is shared until the next event, so stalled readers don't each hold a copy."""
-        messages = self._snapshot or snapshot(self.state)
+        audience, shared = audience if self.internal["hadStaff"] else "user", self._snapshots or {}
+        messages = shared.get(audience) or snapshot(self.state_for(audience))
         if len(messages[0]) > SHARED_SNAPSHOT_BYTES or len(messages) > 1:
-            self._snapshot, self._snapshot_bytes = messages, sum(map(len, messages))
+            self._snapshots = shared = shared | {audience: messages}
+            self._snapshot_bytes = sum(len(each) for kept in shared.values() for each in kept)
         return messages
 
     # Changing it
@@ -98,11 +125,21 @@ class Session:
         receipts: Changes,
         memory_limit: int,
     ) -> bytes | None:
-        """Log and apply a transaction, and return its encoded event. It may refuse an op's size."""
+        """Log and apply a transaction, and return its event's line. It may refuse an op's size."""
         log, encoded = self.log, None
         if event:
-            encoded = self._encode_event(tx, event, op_id)
-            self._size.admit(tx, encoded, memory_limit)
+            is_plain = tx.audience == "user" and tx.staff_data is None and not self._staff_size
+            staff_keys = tx.features.staff_keys
+            for step in tx.patch:
+                if step[1][0] in staff_keys:
+                    is_plain = False
+            if is_plain:
+                encoded = self._encode_event(tx, event, op_id)
+                if op_id and len(encoded) > tx.settings.max_event_bytes:
+                    raise _event_too_large(tx, len(encoded))
+                self._size.admit(tx, tx.state, tx.patch, encoded, memory_limit)
+            else:
+                encoded = self._admit_by_audience(tx, event, op_id, memory_limit)
             if tx.scrubs:
                 self.receipts.drop_messages()
                 log.purge()
@@ -125,7 +162,7 @@ class Session:
         """A copy has no events, so it is committed as a checkpoint with no log."""
         self.seq, self.at = copy.seq, copy.at
         self.state, self.internal = orjson.loads(copy.state), orjson.loads(copy.internal)
-        self._size, self._snapshot = StateSize(len(copy.state)), None
+        self._start_sizes(len(copy.state))
         self._stored_summary = b""
         self.archive_changes[-1].put(copy.archive)
         self.log.purge()
@@ -136,8 +173,40 @@ class Session:
         self._keep(receipts)
         self.log.must_checkpoint = bool(receipts)
 
+    def _start_sizes(self, at_most: int) -> None:
+        self._size, self._snapshots = StateSize(at_most), None
+        self._staff_size = StaffSize(at_most) if self.internal["hadStaff"] else None
+
+    def _admit_by_audience(
+        self, tx: Transaction, event: NewEvent, op_id: str | None, memory_limit: int
+    ) -> bytes:
+        """The event's line. Each audience's content is measured apart from the other's."""
+        (name, data), changed, staff_data = event, staff.claim_keys(tx), tx.staff_data
+        line = self._encode_event(tx, (name, data if staff_data is None else staff_data), op_id)
+        if tx.audience == "staff":
+            line = staff.line(None, line)
+        elif changed or staff_data is not None:
+            line = staff.line(staff.UsersShare(changed, None if staff_data is None else data), line)
+        limit = tx.settings.max_event_bytes
+        if op_id and len(line) > limit and len(own := staff.event_for(tx.audience, line)) > limit:
+            raise _event_too_large(tx, len(own))
+        users, staffs = staff.divide(tx.state, staff.keys(tx.internal))
+        users_steps, staff_steps = staff.divide_steps(tx.patch, changed)
+        staff_size = self._staff_size or StaffSize(len("{}"))
+        if staff_steps:
+            if users_steps:  # They may yet be refused.
+                staff_size = shallow_copy(staff_size)
+            staff_size.admit(tx, staffs, staff_steps, line, memory_limit)
+        if users_steps:
+            self._size.admit(tx, users, users_steps, line, memory_limit)
+        if line.startswith(staff.LINE_START):
+            self._staff_size = staff_size
+            if not tx.internal["hadStaff"]:
+                tx.set_internal(("hadStaff",), True)
+        return line
+
     def _encode_event(self, tx: Transaction, event: NewEvent, op_id: str | None) -> bytes:
-        encoded = encode(
+        return encode(
             Event(
                 session=self.id,
                 seq=tx.seq,
@@ -150,20 +219,13 @@ class Session:
                 nonce=tx.nonce,
             )
         )
-        if op_id and len(encoded) > tx.settings.max_event_bytes:
-            raise SessionwireError(
-                "too_large",
-                f"This op's event would be {len(encoded)} bytes, and the limit is "
-                f"{tx.settings.max_event_bytes}. Make the change in smaller steps.",
-            )
-        return encoded
 
     def _apply(self, patch: Patch, seq: int, at: int) -> None:
         began = len(patch) > TIMED_STEPS and perf_counter()
         self.state = apply(self.state, patch)
         if began:
             self.log.tail_seconds += perf_counter() - began
-        self.seq, self.at, self._snapshot = seq, at, None
+        self.seq, self.at, self._snapshots = seq, at, None
 
     def _keep(self, receipts: Changes) -> None:
         if evicted := self.receipts.update(receipts):
@@ -227,7 +289,7 @@ class Session:
     # Loading it
 
     def restore(self, stored: Stored) -> list[bytes]:
-        """Move on to the store's revision, and return the events that were replayed."""
+        """Move on to the store's revision, and return the lines of the replayed events."""
         log, events = self.log, []
         try:
             if stored.checkpoint:
@@ -237,11 +299,14 @@ class Session:
                 if rev != log.rev + 1:
                     break
                 for line in (lines := decode_record(body).split(b"\n")):
-                    self._replay(orjson.loads(line), len(line))
-                    if line.startswith(b"{"):
+                    if line.startswith(staff.LINE_START):
+                        self._replay_staff_line(line)
+                    else:
+                        self._replay(orjson.loads(line), len(line))
+                    if not line.startswith(b"["):
                         events.append(line)
                 log.count_entry(len(lines), len(body), self.at)
-        except (LookupError, TypeError, ValueError) as error:
+        except (LookupError, TypeError, ValueError, DecodeError) as error:
             raise StoreDamaged(f"its log can't be replayed ({type(error).__name__})") from error
         if log.rev != stored.rev:
             raise StoreDamaged(f"its log lacks revision {log.rev + 1}")
@@ -258,9 +323,22 @@ class Session:
         else:
             self.receipts = Receipts(*checkpoint["receipts"])
         self.archive_changes = [ArchiveChanges()]
-        self._size, self._snapshot = StateSize(len(record)), None
+        self._start_sizes(len(record))
         self.log.set_oldest(checkpoint["oldest"], self.at)
         self.log.start_tail(len(record))
+
+    def _replay_staff_line(self, line: bytes) -> None:
+        share, encoded = staff.read_line(line)
+        event = orjson.loads(encoded)
+        patch = event["patch"]
+        users_steps, staff_steps = (
+            staff.divide_steps(patch, share.without) if share else ([], patch)
+        )
+        self._staff_size = self._staff_size or StaffSize(len("{}"))
+        self._staff_size.follow(self.state, staff_steps, len(line))
+        if users_steps:
+            self._size.follow(self.state, users_steps, len(line))
+        self._apply(patch, event["seq"], event["at"])
 
     def _replay(self, line: Any, size: int) -> None:
         if type(line) is dict:

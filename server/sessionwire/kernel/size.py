@@ -55,11 +55,13 @@ class StateSize:
         self.size += size
         self.memory += memory
 
-    def admit(self, tx: Transaction, event: bytes, memory_limit: int) -> None:
-        """Count a transaction's patch, or refuse it."""
-        limit, always = tx.settings.max_state_bytes, tx.ignores_limits
+    def admit(
+        self, tx: Transaction, state: Any, patch: Patch, event: bytes, memory_limit: int
+    ) -> None:
+        """Count a patch, or refuse it. The event is any that holds all its steps."""
+        limit = tx.settings.max_state_bytes
         # Counting keystrokes and tokens as they are puts off the next measuring.
-        if self._is_slow_to_measure and (grown := _scalar_growth(tx.state, tx.patch)):
+        if self._is_slow_to_measure and (grown := _scalar_growth(state, patch)):
             size, memory = self.size + grown[0], self.memory + grown[1]
             fits = size <= limit and max(memory, self.memory) <= memory_limit
             if fits and tx.by not in tx.internal["allowances"]:
@@ -76,8 +78,14 @@ class StateSize:
             self.size += len(event)
             self.memory, self.is_exact = at_most, False
             return
-        self.measure(tx.state)
-        size, memory = _growth(tx.state, tx.patch)
+        self.measure(state)
+        size, memory = _growth(state, patch)
+        self._check(tx, size, memory, memory_limit)
+        self.size += size
+        self.memory += memory
+
+    def _check(self, tx: Transaction, size: int, memory: int, memory_limit: int) -> None:
+        limit, always = tx.settings.max_state_bytes, tx.ignores_limits
         if size > 0 and self.size + size > limit and not always:
             raise SessionwireError(
                 "too_large",
@@ -88,8 +96,6 @@ class StateSize:
             self._use_allowance(tx, memory, memory_limit)
         elif tx.by in tx.internal["allowances"] and self.memory <= memory_limit:
             tx.delete_internal(("allowances", tx.by))
-        self.size += size
-        self.memory += memory
 
     def _use_allowance(self, tx: Transaction, memory: int, limit: int) -> None:
         before = tx.internal["allowances"].get(tx.by, 0)
@@ -101,6 +107,26 @@ class StateSize:
             )
         if used != before:
             tx.set_internal(("allowances", tx.by), used)
+
+
+class StaffSize(StateSize):
+    """Staff content has the same limits once more. They refuse no user, who would learn of it."""
+
+    __slots__ = ()
+
+    def _check(self, tx: Transaction, size: int, memory: int, memory_limit: int) -> None:
+        if tx.ignores_limits or not tx.is_staff:
+            return
+        if size > 0 and self.size + size > (limit := tx.settings.max_state_bytes):
+            problem = f"{self.size + size} bytes, past the limit of {limit}"
+        elif tx.is_limited and memory > 0 and self.memory + memory > memory_limit:
+            problem = f"{self.memory + memory} bytes of memory, past the limit of {memory_limit}"
+        else:
+            return
+        raise SessionwireError(
+            "too_large",
+            f"This would grow the session's staff content to {problem}. Remove something first.",
+        )
 
 
 def _scalar_growth(state: Any, patch: Patch) -> tuple[int, int] | None:

@@ -1,6 +1,6 @@
 """Bounds the memory and the time that one subject's sessions take.
 
-A loaded session counts toward the user or viewer who last used it. Past the budget, that subject's
+A loaded session counts toward the limited subject who last used it. Past the budget, that subject's
 least recently used sessions are unloaded. They keep their subscribers, and load again when needed.
 """
 
@@ -127,8 +127,8 @@ class Budget:
     def _measure(self, sessions: Iterable[Loadable]) -> None:
         for live in sessions:
             if live.kernel.session.measure():
-                self._total += _memory(live) - self._loaded[live]
-                self._loaded[live] = _memory(live)
+                self._total += live.kernel.session.memory - self._loaded[live]
+                self._loaded[live] = live.kernel.session.memory
 
     def _evict(self, sparing: Loadable) -> None:
         self._measure(self._loaded)
@@ -151,7 +151,7 @@ class Budgets:
 
 
 def _memory(live: Loadable) -> int:
-    return live.kernel.session.memory
+    return live.kernel.session.users_memory
 
 
 def _is_pinned(live: Loadable) -> bool:

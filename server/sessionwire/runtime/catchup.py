@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from sessionwire.kernel.envelope import FORMAT_1, decode_record
+from sessionwire.kernel.staff import event_for
 from sessionwire.kernel.version_1 import RETRACTIONS
 from sessionwire.protocol.frames import MAX_FRAME_BYTES, Position
+from sessionwire.protocol.state import Audience
 from sessionwire.records import StoreDamaged
 from sessionwire.storage import Sessions, StoreFailed
 
-from .outbox import LogGap
+from .outbox import MAX_PAYLOAD_BYTES, LogGap
 
 
 class _Stamp(msgspec.Struct):
@@ -43,7 +45,7 @@ class CatchUp:
         return self._next > self._upto
 
     async def page(self, store: Sessions) -> list[bytes]:
-        """The next events. It raises `LogGap` if the log doesn't have them."""
+        """The next events' lines. It raises `LogGap` if the log doesn't have them."""
         try:
             entries = await store.read_log(self._session, self._next, self._rev, MAX_FRAME_BYTES)
             lines = [
@@ -56,19 +58,23 @@ class CatchUp:
         if not entries:
             raise LogGap
         self._rev = entries[-1].rev
-        return [
-            line for line, is_v1 in lines if line.startswith(b"{") and self._is_next(line, is_v1)
-        ]
+        return [line for line, is_v1 in lines if line[:1] != b"[" and self._is_next(line, is_v1)]
 
-    async def pages(self, store: Sessions) -> AsyncIterator[list[bytes]]:
+    async def events(self, store: Sessions, audience: Audience) -> list[bytes]:
+        events = [event_for(audience, line) for line in await self.page(store)]
+        if any(len(event) > MAX_PAYLOAD_BYTES for event in events):
+            raise LogGap
+        return events
+
+    async def pages(self, store: Sessions, audience: Audience) -> AsyncIterator[list[bytes]]:
         try:
             while not self.done:
-                yield await self.page(store)
+                yield await self.events(store, audience)
         except StoreFailed as failure:
             raise LogGap from failure
 
-    def _is_next(self, event: bytes, is_version_1: bool) -> bool:
-        stamp = _read_stamp(event)
+    def _is_next(self, line: bytes, is_version_1: bool) -> bool:
+        stamp = _read_stamp(event_for("staff", line))
         if stamp.seq < self._next or self.done:
             return False
         if self._trusted and self._next == self._after.seq == stamp.seq - 1:

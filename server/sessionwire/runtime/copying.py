@@ -88,10 +88,15 @@ class _InstallRequest(Request):
             )
         session.install(self._copy)
         kernel.fire_timers()  # None is due, but the commit has to store the first deadline.
-        self._snapshot = session.snapshot()
+        self._had_staff = session.internal["hadStaff"]
+        self._snapshots = {"user": session.snapshot("user")}
+        self._snapshots["staff"] = (
+            session.snapshot("staff") if self._had_staff else self._snapshots["user"]
+        )
         return Result("", None)
 
     def finish(self, subscribers: Subscribers, node: Node) -> None:
         if type(self.answer) is Result:
-            subscribers.send_snapshot(self._snapshot, Position(self._copy.seq, self._copy.at))
+            position = Position(self._copy.seq, self._copy.at)
+            subscribers.send_snapshot(self._snapshots.__getitem__, position, self._had_staff)
         super().finish(subscribers, node)

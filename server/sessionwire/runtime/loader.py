@@ -87,4 +87,6 @@ class Loader:
                     self._subscribers.broadcast(await missed.page(store))
                 return
         session = self._kernel.session
-        self._subscribers.send_snapshot(session.snapshot(), session.position)
+        self._subscribers.send_snapshot(
+            session.snapshot, session.position, session.internal["hadStaff"]
+        )

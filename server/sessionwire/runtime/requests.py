@@ -31,6 +31,7 @@ from sessionwire.protocol.frames import (
 from sessionwire.protocol.ops import Op
 from sessionwire.protocol.parsing import parse_op
 from sessionwire.protocol.queries import Query
+from sessionwire.protocol.state import Audience
 from sessionwire.records import RowKey
 from sessionwire.storage import Sessions
 
@@ -75,7 +76,7 @@ class Request:
     def __init__(self, caller: Caller, session: str, id: str | None = None) -> None:
         self.caller, self.session, self.id = caller, session, id
         self.answer: Answer = None
-        self.sub = ""  # The user or viewer whose limits it counts toward, if any.
+        self.sub = ""  # The subject whose limits it counts toward, if any.
         self.cost = 0.0  # The seconds of the server's time that it has taken.
         self.weight = 0  # For the caller's flow control.
 
@@ -199,10 +200,14 @@ class QueryRequest(Request):
 class ReadRequest(Request):
     """The whole state. It is encoded at once, since later ops change it before the commit."""
 
+    def __init__(self, caller: Caller, session: str, audience: Audience) -> None:
+        super().__init__(caller, session)
+        self._audience = audience
+
     def decide(self, kernel: Kernel, node: Node) -> Answer:
         session = kernel.session
         position = {"session": session.id, "seq": session.seq, "at": session.at}
-        return Result("", Raw(encode(position | {"state": session.state})))
+        return Result("", Raw(encode(position | {"state": session.state_for(self._audience)})))
 
 
 class SubscribeRequest(Request):
@@ -210,22 +215,35 @@ class SubscribeRequest(Request):
 
     caller: SubscribingCaller
 
-    def __init__(self, caller: SubscribingCaller, session: str, after: Position | None) -> None:
+    def __init__(
+        self,
+        caller: SubscribingCaller,
+        session: str,
+        audience: Audience,
+        after: Position | None = None,
+        held: Audience | None = None,
+    ) -> None:
+        """`held` is the audience of the client's copy, which is at `after`."""
         super().__init__(caller, session)
-        self._after = after
+        self._audience, self._after, self._held = audience, after, held
+        self._had_staff = False
         self._prepared_at: Position | None = None
         self._catch_up: CatchUp | None = None
         self._messages: list[bytes] = []
 
     def decide(self, kernel: Kernel, node: Node) -> Answer | Wait:
         head, after = kernel.session.position, self._after
+        self._had_staff = kernel.session.internal["hadStaff"]
+        if self._had_staff and self._held != self._audience:
+            after = self._catch_up = None
         is_prepared, resumed = self._prepared_at == head, True
         if after == head:
             self._messages, self._catch_up = [], None
         elif after and not is_prepared and _may_resume(kernel.session, after):
             return PREPARATION
         elif not (is_prepared and self._catch_up):
-            self._messages, self._catch_up, resumed = kernel.session.snapshot(), None, False
+            self._messages = kernel.session.snapshot(self._audience)
+            self._catch_up, resumed = None, False
         return Ready(self.session, head.seq, head.at, resumed)
 
     async def prepare(self, kernel: Kernel, node: Node, store: Sessions) -> None:
@@ -233,16 +251,18 @@ class SubscribeRequest(Request):
         self._prepared_at = head = kernel.session.position
         self._catch_up = CatchUp(self.session, self._after, head.seq)
         try:
-            self._messages = await self._catch_up.page(store)
+            self._messages = await self._catch_up.events(store, self._audience)
         except LogGap:
             self._catch_up = None
 
     def finish(self, subscribers: Subscribers, node: Node) -> None:
         outbox, catch_up = self.caller.outbox, self._catch_up
         if isinstance(self.answer, Ready) and not outbox.closed:
-            rest = catch_up.pages(node.store) if catch_up and not catch_up.done else None
+            rest = None
+            if catch_up and not catch_up.done:
+                rest = catch_up.pages(node.store, self._audience)
             outbox.put_answer(self._messages, rest)
-            subscribers.add(self.caller)
+            subscribers.add(self.caller, self._audience, self._had_staff)
             node.metrics.subscriptions["resume" if self.answer.resumed else "snapshot"] += 1
         self._messages = []
         super().finish(subscribers, node)

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from sessionwire.kernel.transaction import Environment
 from sessionwire.protocol.errors import SessionwireError
+from sessionwire.protocol.state import Audience
 from sessionwire.storage import Store
 
 from . import erasure
@@ -53,6 +54,11 @@ class Runtime(Node):
         if live := self._live.get(session):
             live.subscribers.remove(subscriber)
             live.used_at = self.clock.steady()
+
+    def change_audience(self, session: str, subscriber: Subscriber, audience: Audience) -> bool:
+        """Returns False if the subscriber gets nothing more until it subscribes again."""
+        live = self._live.get(session)
+        return live is not None and live.subscribers.change_audience(subscriber, audience)
 
     async def erase(self, session: str) -> None:
         """This bypasses the session's queue, so that it works on one that can't be loaded.

@@ -34,6 +34,7 @@ from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Role
 from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.queries import CrossSessionQuery, SessionsQuery, WorkflowsQuery
+from sessionwire.protocol.state import Audience
 from sessionwire.runtime import Runtime, copying, query_across_sessions
 from sessionwire.runtime.clock import NodeClock
 from sessionwire.runtime.copying import Copied
@@ -152,9 +153,14 @@ class Sessionwire:
 
     # Registering
 
-    def feature(self, name: str, state_type: type[T]) -> AppFeature[T]:
-        """Add `state[name]` to every session. Its type is a dataclass or a Pydantic model."""
-        return AppFeature(self._features, name, state_type)
+    def feature(
+        self, name: str, state_type: type[T], *, audience: Audience = "user"
+    ) -> AppFeature[T]:
+        """Add `state[name]` to every session. Its type is a dataclass or a Pydantic model.
+
+        With the audience "staff", users and viewers get neither that key nor its events.
+        """
+        return AppFeature(self._features, name, state_type, audience)
 
     def reply(self, handler: HandlerT) -> HandlerT:
         """Call `handler(session, message)` whenever a user writes, retries or responds."""

@@ -66,7 +66,7 @@ class LocalBackend:
 
     def join(self) -> asyncio.Future[Any]:
         self._check_usable()
-        return self._send(None, lambda: SubscribeRequest(self, self._session, None))
+        return self._send(None, lambda: SubscribeRequest(self, self._session, "staff"))
 
     def is_idle(self) -> bool:
         return not self._waiting
@@ -205,7 +205,7 @@ class LocalBackend:
     def _retry(self) -> None:
         self._paused = False
         if not self.closed:
-            self._runtime.submit(SubscribeRequest(self, self._session, None))
+            self._runtime.submit(SubscribeRequest(self, self._session, "staff"))
             if self._on_held and self._waiting:
                 self._on_held()
             self._resend()

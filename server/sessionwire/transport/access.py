@@ -15,6 +15,7 @@ from sessionwire.protocol.frames import Position, SendOp, SendPresence, SendQuer
 from sessionwire.protocol.ops import Role
 from sessionwire.protocol.parsing import parse_op, parse_query
 from sessionwire.protocol.queries import CrossSessionQuery
+from sessionwire.protocol.state import Audience, audience_of
 from sessionwire.protocol.values import check_value
 from sessionwire.runtime import OpRequest, QueryRequest, Runtime, query_across_sessions
 from sessionwire.runtime.requests import Caller, ReadRequest, SubscribeRequest, SubscribingCaller
@@ -51,17 +52,21 @@ def op_request(
 
 
 def subscribe_request(
-    caller: SubscribingCaller, who: Identity, session: str, after: Position | None
+    caller: SubscribingCaller,
+    who: Identity,
+    session: str,
+    after: Position | None,
+    held: Audience | None,
 ) -> SubscribeRequest:
     check_granted(who, session)
-    request = SubscribeRequest(caller, session, after)
+    request = SubscribeRequest(caller, session, audience_of(who.role), after, held)
     request.weight = QUERY_WEIGHT if is_trusted(who) else STATE_WEIGHT
     return request
 
 
 def read_request(caller: Caller, who: Identity, session: str) -> ReadRequest:
     check_granted(who, session)
-    request = ReadRequest(caller, session)
+    request = ReadRequest(caller, session, audience_of(who.role))
     request.weight = STATE_WEIGHT
     return request
 

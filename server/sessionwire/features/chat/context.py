@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sessionwire.kernel.edits import merge
+from sessionwire.kernel.edits import merge, without_nulls
 from sessionwire.kernel.feature import NewEvent
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import ContextUpdate, Object, PreferencesUpdate
@@ -90,11 +90,22 @@ def _searches_without(tx: Transaction, messages: list[Message]) -> dict[int, Any
 
 
 def update_context(tx: Transaction, op: ContextUpdate) -> NewEvent | None:
+    if op.audience == "staff":
+        return _update_staff_context(tx, op.updates)
     _check_shape(op.updates)
     if not (keys := merge(tx, ("context",), op.updates)):
         return None
     tx.report_interaction()
     return "context-updated", {"keys": keys}
+
+
+def _update_staff_context(tx: Transaction, updates: Object) -> NewEvent | None:
+    tx.audience = "staff"
+    if "staffContext" in tx.state:
+        keys = merge(tx, ("staffContext",), updates)
+    elif keys := list(first := without_nulls(updates)):
+        tx.set(("staffContext",), first)
+    return ("context-updated", {"keys": keys, "audience": "staff"}) if keys else None
 
 
 def update_preferences(tx: Transaction, op: PreferencesUpdate) -> NewEvent | None:

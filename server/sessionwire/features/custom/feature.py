@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Generic, Literal, TypeVar, overload
+from typing import Any, Generic, Literal, TypeVar, get_args, overload
 
 import orjson
 
@@ -16,7 +16,7 @@ from sessionwire.logs import Misuse
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import AppOp, Object, Op
 from sessionwire.protocol.patch import Step, lookup
-from sessionwire.protocol.state import RESERVED_NAMES, is_app_key
+from sessionwire.protocol.state import RESERVED_NAMES, Audience, is_app_key
 from sessionwire.protocol.values import check_value
 from sessionwire.settings import ConfigurationError
 
@@ -26,30 +26,41 @@ from .diff import diff
 
 S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., None])
-OpRole = Literal["user", "service", "admin"]
+OpRole = Literal["user", "operator", "service", "admin"]
 
 
 class AppFeature(Generic[S]):
     """One key of every session's state, with the ops that change it."""
 
-    def __init__(self, features: Features, name: str, state_type: type[S]) -> None:
+    def __init__(
+        self, features: Features, name: str, state_type: type[S], audience: Audience
+    ) -> None:
         _check_name(features, name)
+        if audience not in get_args(Audience):
+            raise ConfigurationError(f"audience is {audience!r}, but must be user or staff.")
         self.name = name
+        self._audience = audience
         self._features, self._type = features, state_type
         self._codec = state_codec(name, state_type)
         self._ops: dict[type[Op], Callable[[Transaction, Any], NewEvent | None]] = {}
         self._register()
 
     @overload
-    def op(self, function: F, /, *, role: OpRole = "user") -> F: ...
+    def op(self, function: F, /, *, role: OpRole | None = None) -> F: ...
 
     @overload
-    def op(self, /, *, role: OpRole = "user") -> Callable[[F], F]: ...
+    def op(self, /, *, role: OpRole | None = None) -> Callable[[F], F]: ...
 
-    def op(self, function: Any = None, /, *, role: OpRole = "user") -> Any:
-        """Make `function(state, ...)` the op `FEATURE.FUNCTION`, for this role and those above."""
-        if role not in ("user", "service", "admin"):
-            raise ConfigurationError(f"role is {role!r}, but must be user, service or admin.")
+    def op(self, function: Any = None, /, *, role: OpRole | None = None) -> Any:
+        """Make `function(state, ...)` the op `FEATURE.FUNCTION`, for this role and those above.
+
+        The default is `user`, or in a feature for staff, `operator`.
+        """
+        roles = get_args(OpRole)[self._audience == "staff" :]
+        if (role := roles[0] if role is None else role) not in roles:
+            raise ConfigurationError(
+                f"role is {role!r}, but must be {', '.join(roles[:-1])} or {roles[-1]}."
+            )
         if function is None:
             return partial(self.op, role=role)
         name = f"{self.name}.{_name_of(function)}"
@@ -76,11 +87,18 @@ class AppFeature(Generic[S]):
 
     def _register(self) -> None:
         events = [op.name for op in self._ops]
-        self._features.register(Feature(self.name, self._ops, events, restore=self._restore))
+        self._features.register(
+            Feature(self.name, self._ops, events, audience=self._audience, restore=self._restore)
+        )
 
     def _call(
         self, function: Callable[..., object], arguments: Arguments, tx: Transaction, op: AppOp
     ) -> NewEvent | None:
+        if self._audience == "staff" or self.name in tx.internal["staffKeys"]:
+            tx.audience = "staff"
+            if not tx.is_staff:
+                problem = f"This session has {quote(self.name)} from when it was for staff."
+                raise SessionwireError("forbidden", f"{problem} It stays theirs until a clear.")
         with calling_app(f"The op {op.name} failed in session {tx.state['id']}"):
             draft = self.read(tx.state)
             before = self._codec.encode(draft)

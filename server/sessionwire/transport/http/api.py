@@ -146,8 +146,11 @@ async def get_events(exchange: Exchange) -> EventStream:
     follow = exchange.request.query_params.get("follow") or "true"
     if follow not in ("true", "false"):
         raise SessionwireError("invalid", '"follow" must be true or false.')
+    held: Any = exchange.request.query_params.get("audience") or None
+    if held not in (None, "user", "staff"):
+        raise SessionwireError("invalid", '"audience" must be user or staff.')
     after = _last_position(exchange.request)
-    return EventStream(exchange, _session(exchange), after, follows=follow == "true")
+    return EventStream(exchange, _session(exchange), after, held, follows=follow == "true")
 
 
 @_endpoint("GET", _SESSION + "/queries/{query}", Any)

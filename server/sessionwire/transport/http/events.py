@@ -11,6 +11,7 @@ from sessionwire.kernel.access import Identity
 from sessionwire.protocol.clock import Cancellable
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Position
+from sessionwire.protocol.state import Audience
 from sessionwire.runtime import Answer, Outbox, Request
 
 from ..access import subscribe_request
@@ -57,7 +58,13 @@ class EventStream(Client):
     outbox: Outbox
 
     def __init__(
-        self, exchange: Exchange, session: str, after: Position | None, *, follows: bool = True
+        self,
+        exchange: Exchange,
+        session: str,
+        after: Position | None,
+        held: Audience | None = None,
+        *,
+        follows: bool = True,
     ) -> None:
         self._connections = exchange.connections
         self._runtime = runtime = exchange.runtime
@@ -71,7 +78,7 @@ class EventStream(Client):
         self.writable = False
         limit = runtime.settings.max_backlog_bytes
         self.outbox = Outbox(self, runtime.flusher, limit, self._fell_behind, lambda: None)
-        self._request = subscribe_request(self, self.who, session, after)
+        self._request = subscribe_request(self, self.who, session, after, held)
         self._has_progressed = True
         self._outgoing: list[bytes] = []
         self._has_work = asyncio.Event()

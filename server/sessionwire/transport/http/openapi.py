@@ -11,6 +11,7 @@ from sessionwire.protocol.frames import PROTOCOL_VERSION, Error, SessionId
 from sessionwire.protocol.ops import Op
 from sessionwire.protocol.queries import CrossSessionQuery, Query
 from sessionwire.protocol.schema import type_args_by_name, type_keys_by_part
+from sessionwire.protocol.state import Audience
 
 from .api import ENDPOINTS, Endpoint, get_events, get_query
 from .responses import STATUSES
@@ -89,6 +90,7 @@ def _operations(
     if endpoint.handle is get_events:
         parameters.append({"name": "Last-Event-ID", "in": "header", "schema": schemas.of(str)})
         parameters.append({"name": "follow", "in": "query", "schema": schemas.of(bool)})
+        parameters.append({"name": "audience", "in": "query", "schema": schemas.of(Audience)})
     return {endpoint.path: operation}
 
 

@@ -1,5 +1,6 @@
 """One client's connection: what each of its messages does. It has no I/O of its own."""
 
+import asyncio
 from functools import partial
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ from sessionwire.protocol import frames
 from sessionwire.protocol.clock import Cancellable
 from sessionwire.protocol.errors import CLOSING, Close, ErrorCode, SessionwireError, quote
 from sessionwire.protocol.queries import CrossSessionQuery
+from sessionwire.protocol.state import audience_of
 from sessionwire.runtime import Answer, Outbox, Request, Socket, UnsubscribeRequest
 
 from ..access import op_request, query_request, run_cross_session
@@ -45,6 +47,7 @@ class Connection(Client):
         self._socket = socket
         self._id = connections.new_id()
         self._closed = False
+        self._all_answered: asyncio.Event | None = None
         limit = runtime.settings.max_backlog_bytes
         self.outbox = Outbox(socket, runtime.flusher, limit, self._fell_behind, self._drained)
         self.inbox = Inbox(runtime, self, socket, self.outbox, self._dispatch, self._refuse)
@@ -123,9 +126,18 @@ class Connection(Client):
         if not self.who:
             self._cancel_deadline()  # The authenticator has a time limit of its own.
         try:
-            self._welcome(await self._connections.authenticator.identify(self._handshake, token))
+            who = await self._connections.authenticator.identify(self._handshake, token)
+            if self._changes_audience(who) and self.inbox.in_flight:
+                # All that follows a welcome is for its audience, so the old one's answers go first.
+                self._all_answered = asyncio.Event()
+                await self._all_answered.wait()
+                self._all_answered = None
+            self._welcome(who)
         except SessionwireError as error:
             self.end(error)
+
+    def _changes_audience(self, who: Identity) -> bool:
+        return self.who is not None and audience_of(self.who.role) != audience_of(who.role)
 
     def _cancel_deadline(self) -> None:
         if self._deadline:
@@ -137,6 +149,7 @@ class Connection(Client):
                 "unauthorized",
                 f"This connection is {quote(self.who.sub)}'s. Open another for the new token.",
             )
+        changes_audience = self._changes_audience(who)
         self.move_to(self._connections.accounts.of(who))
         self.who = who
         self._cancel_deadline()
@@ -144,8 +157,12 @@ class Connection(Client):
         self.outbox.put(encode(self._connections.welcome(who, self._id)))
         self._subscriptions.restart_watches(who)
         for session in self._subscriptions.not_granted(who):
+            self._runtime.unsubscribe(session, self)  # No event may follow the welcome.
             self._unsubscribe(session)
             self._refuse(SessionwireError("forbidden", "The new token lacks it."), session)
+        if changes_audience:
+            for session in self._subscriptions.change_audience(audience_of(who.role)):
+                self.inbox.put_first(frames.Subscribe(session))
 
     # From the runtime to the outbox
 
@@ -161,6 +178,8 @@ class Connection(Client):
         else:
             self.outbox.put_answer([encode(answer)])
         self.inbox.in_flight -= request.weight
+        if self._all_answered and not self.inbox.in_flight:
+            self._all_answered.set()
         self.inbox.wake()
 
     def evict(self, session: str, error: SessionwireError) -> None:

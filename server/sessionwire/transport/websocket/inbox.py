@@ -147,6 +147,11 @@ class Inbox:
 
         self._pause = asyncio.create_task(run())
 
+    def put_first(self, message: FromClient) -> None:
+        """During a pause, queue a message on the client's behalf, under the client's limits."""
+        self._messages.appendleft((message, encoded := encode(message)))
+        self._bytes += len(encoded)
+
     def close(self) -> None:
         self._closed = True
         self._messages.clear()

@@ -7,6 +7,7 @@ from msgspec.json import encode
 from sessionwire.kernel.access import Identity, is_granted
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import SendPresence, Subscribe, Watch
+from sessionwire.protocol.state import Audience
 from sessionwire.runtime import Runtime, SubscribeRequest
 from sessionwire.runtime.requests import SubscribingCaller
 
@@ -36,7 +37,7 @@ class Subscriptions:
         session, account = message.session, self._client.account
         # Catching up a second time would repeat events that this connection has had live.
         after = None if session in self.sessions else message.after
-        request = subscribe_request(self._subscriber, who, session, after)
+        request = subscribe_request(self._subscriber, who, session, after, message.audience)
         self._check_room(session, self.sessions)
         if account:
             account.check_subscription(session)
@@ -64,6 +65,11 @@ class Subscriptions:
 
     def not_granted(self, who: Identity) -> list[str]:
         return [each for each in {*self.sessions, *self._presences} if not is_granted(who, each)]
+
+    def change_audience(self, audience: Audience) -> list[str]:
+        """Returns the sessions that have to be subscribed to again, for a snapshot."""
+        change = self._runtime.change_audience
+        return [each for each in self.sessions if not change(each, self._subscriber, audience)]
 
     def watch(self, who: Identity, message: Watch) -> None:
         account = self._client.account
