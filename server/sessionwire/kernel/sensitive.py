@@ -30,8 +30,8 @@ def scrub(tx: Transaction, paths: Iterable[tuple[str, ...]]) -> None:
 def scrub_paths(tx: Transaction, paths: Iterable[tuple[str, ...]]) -> None:
     # The state is searched too, since a path may have become sensitive after it was written.
     held = {path for path in paths if lookup(tx.state, path) is not None}
-    # A value goes before the one that contains it.
-    tx.patch[:0] = [("del", path) for path in sorted(held, reverse=True)]
+    for path in sorted(held, reverse=True):  # A value goes before the one that contains it.
+        tx.delete(path)
     if tx.internal["scrubAt"]:
         tx.set_internal(("scrubAt",), 0)
     if held or tx.internal["sensitive"]:
