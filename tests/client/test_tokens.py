@@ -125,3 +125,22 @@ async def test_a_renewal_that_grants_less_ends_only_those_sessions(server, remot
     await pass_time(server, client, kept, 600)
     with pytest.raises(SessionwireError, match="forbidden"):
         await anext(lost.events())
+
+
+async def test_a_copy_follows_its_tokens_audience_and_resumes_within_it(server, remote, tab):
+    roles = iter(["operator", "user"])
+
+    def token():
+        return make_token("olga", next(roles), exp=server.clock.now() // 1000 + 600)
+
+    client = await remote(server, token)
+    session = await client.wire.session("s1")
+    for name, visible in [("context-updated", True), ("hidden", False)]:
+        events = session.events()
+        await client.go_offline()
+        await tab.op("context.update", updates={name: 1}, audience="staff")
+        await client.come_back()
+        assert (await anext(events)).name == name
+        assert ("staffContext" in session.state) == visible
+        if visible:
+            await pass_time(server, client, session, 600)

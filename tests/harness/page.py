@@ -11,7 +11,7 @@ import { connect } from "/v1/client/index.js";
 import * as adapters from "/v1/client/storage.js";
 
 const { tokens, ...options } = %s;
-Object.assign(window, { sent: [], refusals: [], errors: [], readies: [], adapters });
+Object.assign(window, { sent: [], refusals: [], errors: [], readies: [], adapters, tokens });
 class Recorded extends WebSocket {
   send(frame) {
     sent.push(...JSON.parse(frame));

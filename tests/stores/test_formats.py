@@ -8,7 +8,7 @@ import asyncpg
 import pytest
 
 from harness import ManualClock, Tab
-from harness.frames import op, prefer
+from harness.frames import op, prefer, subscribe
 from sessionwire.storage.postgres import schema
 from sessionwire.storage.sqlite.schema import FORMAT_VERSION
 
@@ -31,6 +31,22 @@ async def test_a_postgres_dump_opens_whole(serve, postgres_url, version):
     )
     await db.close()
     await assert_whole(serve, postgres_url, version)
+
+
+async def test_staff_content_of_record_version_3_stays_staffs(serve, tmp_path):
+    """It is in a checkpoint and in the tail, and this server lacks its feature `risk`."""
+    path = tmp_path / "old.db"
+    path.write_bytes(gzip.decompress((FIXTURES / "records-3.db.gz").read_bytes()))
+    expected = json.loads((FIXTURES / "records-3.json").read_text(encoding="utf-8"))
+    clock = ManualClock()
+    clock.wall = expected["staff"]["events"][-1]["at"]
+    server = await serve(path, clock=clock)
+    for audience, role in [("user", "user"), ("staff", "operator")]:
+        tab = await server.tab(role=role)
+        assert tab.state == expected[audience]["state"]
+        peer = await server.peer(role=role)
+        await peer.send(subscribe(after={"seq": 0, "at": 0}) | {"audience": audience})
+        assert (await peer.until("ready"))[:-1] == expected[audience]["events"]
 
 
 async def assert_whole(serve, store, version):
