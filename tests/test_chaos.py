@@ -29,7 +29,13 @@ async def survives_every_fault(store, folder, postgres=None):
     assert verdict.violations == []
     assert set(faults) == kinds
     assert verdict.counts["ops acknowledged"] >= 1200
-    for what in "replies failed", "forms reopened", "sensitive forms", "profiles erased":
+    for what in (
+        "replies failed",
+        "forms reopened",
+        "sensitive forms",
+        "profiles erased",
+        "timers fired",
+    ):
         assert verdict.counts[what], what
 
 
@@ -108,6 +114,8 @@ RUN_TAMPERINGS = [
     ("exit", lambda run: run["faults"].append({"kind": "SIGTERM", **SLOW})),
     ("copy", lambda run: run["erases"][0]["late"]["answers"].update(no="applied")),
     ("copy", lambda run: run["erases"][0]["late"].update(run["erases"][0]["erased"])),
+    ("timer", lambda run: run["timers"][0]["events"].append({"name": "timer-once"})),
+    ("retry", lambda run: run["effects"]["timers-0"].clear()),
     ("stuck", lambda run: run["erases"][0].update(finished=False)),
 ]
 SLOW = {"node": "node1", "began": 0, "ended": 31}

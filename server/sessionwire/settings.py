@@ -140,6 +140,7 @@ class Settings:
     heartbeat: Millis = _setting(25 * SECOND, duration)
     hello_timeout: Millis = _setting(10 * SECOND, duration)
     job_lease: Millis = _setting(6 * SECOND, duration)
+    retry_delay: Millis = _setting(SECOND, duration)
     shutdown_grace: Millis = _setting(20 * SECOND, duration_or_zero)
     hook_timeout: Millis = _setting(30 * SECOND, duration)
     cache_ttl: Millis = _setting(5 * MINUTE, duration)

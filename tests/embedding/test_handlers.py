@@ -428,7 +428,7 @@ async def test_event_handlers_get_their_event_and_one_failure_spares_the_rest(se
     await settled(server, tab)
 
     assert seen[0] == ("message-added", 1, "backend", added["patch"])
-    assert seen[1][:3] == ("message-ended", 3, None)
+    assert seen[1][:3] == ("message-ended", 4, None)  # After a job-failed.
     assert tab.state["preferences"] == {"last": 3}
 
 

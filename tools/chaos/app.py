@@ -1,4 +1,4 @@
-"""The README's app, with a handler for forms, a clock that can be stepped, and failures on cue."""
+"""The README's app, with more handlers, a clock that can be stepped, and failures on cue."""
 
 import asyncio
 import json
@@ -76,6 +76,17 @@ async def accept(session: Session, event: Event) -> None:
         await form.complete()
 
 
+async def remind(session: Session, event: Event) -> None:
+    has_failed = "failed" in session.state["preferences"]
+    raises = event.name == "timer-doomed" or (event.name == "timer-flaky" and not has_failed)
+    effect(session, event.seq, key=event.key, name=event.name, raises=raises)
+    if raises:
+        await session.update_preferences({"failed": True})
+        raise RuntimeError("As asked")
+
+
 if os.environ["CHAOS_HANDLERS"]:
     wire.reply(answer)
     wire.on("form-submitted")(accept)
+    wire.on("timer-flaky", "timer-doomed", queue="crm", retries=2)(remind)
+    wire.on("timer-once", "timer-never")(remind)

@@ -46,6 +46,7 @@ def check(folder: Path) -> Verdict:
         verdict.counts.update(_count(history, stored))
     verdict.counts["sensitive forms"] = len(run["signups"])
     verdict.counts["profiles erased"] = len(run["erases"])
+    verdict.counts["timers fired"] = 4 * sum(each["finished"] for each in run["timers"])
     return verdict
 
 
@@ -78,6 +79,8 @@ def judge(history: Json, stored: Json, effects: dict[Any, list[Json]]) -> list[V
 def judge_run(run: Json) -> list[Violation]:
     findings = [("the nodes", _exits(run["faults"])), ("the handlers", _keys(run["effects"]))]
     findings += [(id, _reruns(effects, run["faults"])) for id, effects in run["effects"].items()]
+    for scenario in run["timers"]:
+        findings.append((id := scenario["session"], _timers(scenario, run["effects"][id])))
     for scenario in [*run["signups"], *run["erases"]]:
         id = scenario["session"]
         if not scenario["finished"]:
@@ -252,6 +255,7 @@ def _reruns(effects: dict[Any, list[Json]], faults: list[Json]) -> Findings:
             # Any frozen node can hold the session's lock for longer than a lease. To one that
             # starts with its clock ahead, the others' leases look like those of a crash.
             is_excused = not {"SIGSTOP", "start ahead"}.isdisjoint(kind for kind, _ in met)
+            is_excused = is_excused or first.get("raises", False)
             if not (is_excused or ("SIGKILL", first["node"]) in met or len(met) > 1):
                 yield "rerun", f"{first['node']}'s job for {cause} ran again, after only {met}"
 
@@ -267,6 +271,24 @@ def _signup(signup: Json, effects: dict[Any, list[Json]]) -> Findings:
     read = {run["card"] for runs in effects.values() for run in runs if "card" in run}
     if read != {signup["card"]}:
         yield "sensitive", f"the handler read {read}"
+
+
+def _timers(scenario: Json, effects: dict[Any, list[Json]]) -> Findings:
+    """Each timer fires once. One's handler fails once, and another's on all of its three tries."""
+    events = scenario.get("events", [])
+    fired = Counter(event["name"] for event in events if event["name"].startswith("timer-"))
+    if fired != Counter(["timer-once", "timer-flaky", "timer-doomed", "timer-last"]):
+        yield "timer", f"these fired: {dict(fired)}"
+        return
+    seqs = {event["name"]: event["seq"] for event in events}
+    if unshown := effects.keys() - seqs.values():
+        yield "timer", f"handlers ran for the events {unshown}, which the client didn't see"
+    failed = [event["data"] for event in events if event["name"] == "job-failed"]
+    if failed != [{"name": "timer-doomed", "seq": seqs["timer-doomed"], "queue": "crm"}]:
+        yield "retry", f"these jobs failed: {failed}"
+    for name, tries in ("timer-once", 1), ("timer-flaky", 2), ("timer-doomed", 3):
+        if len(runs := effects.get(seqs[name], [])) < tries:
+            yield "retry", f"the handler of {name} ran {len(runs)} times"
 
 
 def _erase(erase: Json) -> Findings:

@@ -68,7 +68,7 @@ PLANTS: dict[str, Callable[[], object]] = {
     "event-dropped": event_dropped,
     "no-drain": patch.object(Runner, "drain", AsyncMock()).start,
     "no-tombstones": patch.object(erasure, "tombstone_writes", AsyncMock(return_value=[])).start,
-    "early-scrub": patch.object(jobs, "values_needed_until", lambda d: 0).start,
+    "early-scrub": patch.object(jobs, "values_needed_until", lambda tx, due: due).start,
     "unhandled-dropped": patch.object(leases, "UNHANDLED_WAITS_MS", 0).start,
     "wall-clock-timers": patch.object(NodeClock, "steady", lambda self, wall=0: self.now()).start,
 }

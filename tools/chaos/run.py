@@ -11,7 +11,7 @@ from itertools import count, islice
 from pathlib import Path
 from random import Random
 
-from sessionwire.client import Client, SessionwireError, connect
+from sessionwire.client import Client, EventsMissed, SessionwireError, connect
 from tools.postgres import Postgres
 
 from .bare_socket import Json, read_back
@@ -19,7 +19,7 @@ from .faults import Cluster, schedule
 from .node import Node, token
 from .plan import HOUR_MS, STREAM_TIMEOUT, TIMEOUT_SECONDS, Plan
 from .proxy import Proxy
-from .scenarios import erase_profile, sign_up
+from .scenarios import erase_profile, set_timers, sign_up
 from .workload import ROLES, Progress, write_session
 
 MAX_FAULTS_AT_ONCE = 3
@@ -62,13 +62,13 @@ async def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Cou
 
 async def _write(plan: Plan, cluster: Cluster, folder: Path) -> Counter[str]:
     progress, random = Progress(), Random(plan.seed)
-    scenarios: dict[str, list[Json]] = {"signups": [], "erases": []}
+    scenarios: dict[str, list[Json]] = {"signups": [], "erases": [], "timers": []}
 
     async def keep_running(kind: str, scenario: Callable[[Json], Awaitable[None]]) -> None:
         while not progress.finishing:
             record: Json = {"session": f"{kind}-{len(scenarios[kind])}", "finished": False}
             scenarios[kind].append(record)
-            with suppress(TimeoutError, SessionwireError):
+            with suppress(TimeoutError, SessionwireError, EventsMissed):
                 await asyncio.wait_for(scenario(record), plan.timeout)
                 record["finished"] = True
 
@@ -96,6 +96,8 @@ async def _write(plan: Plan, cluster: Cluster, folder: Path) -> Counter[str]:
                     erase = partial(erase_profile, cluster.proxy.url, random)
                     writing.create_task(keep_running("erases", erase))
                     writing.create_task(keep_running("signups", partial(sign_up, clients["ada"])))
+                    timers = partial(set_timers, clients["bot"], random)
+                    writing.create_task(keep_running("timers", timers))
             faults = await _inject_faults(plan, cluster, progress)
             await _wait_for_ops(progress, plan.ops)
             progress.finishing = True

@@ -12,7 +12,7 @@ from websockets.exceptions import WebSocketException
 from sessionwire.client import Client
 
 from .bare_socket import Json, Refused, ask, connected
-from .node import token
+from .node import DAYS, token
 from .workload import until
 
 T = TypeVar("T")
@@ -38,6 +38,29 @@ async def sign_up(client: Client, record: Json) -> None:
     while status() == "open":
         await op("form.set", field="card", value=record["card"])
         await op("form.submit")
+    client.leave(session.id)
+
+
+async def set_timers(client: Client, random: Random, record: Json) -> None:
+    """Set three timers, replace one and cancel one, and record the events until a last one's."""
+    session = await client.session(record["session"])
+    events, far_off = session.events(), f"{DAYS}d"
+    shown = record["events"] = []
+
+    async def read_until(name: str) -> None:
+        while not any(event["name"] == name for event in shown):
+            event = await anext(events)
+            shown.append({"seq": event.seq, "name": event.name, "data": event.data})
+
+    await session.schedule("timer-never", after=far_off, key="timer-once")
+    await session.schedule("timer-never", after=far_off)
+    await session.unschedule("timer-never")
+    await session.schedule("timer-once", after=random.uniform(0.1, 1))
+    await session.schedule("timer-flaky", after=0.2)
+    await session.schedule("timer-doomed", after=random.uniform(0.3, 1))
+    await read_until("job-failed")
+    await session.schedule("timer-last", after=1)
+    await read_until("timer-last")
     client.leave(session.id)
 
 

@@ -25,6 +25,8 @@ class StoredTimer(TypedDict):
     """Whether `due` is a time on the wall clock, and not a steady time."""
     every: NotRequired[int]
     setAt: int
+    queues: NotRequired[list[str]]
+    """Those of its handlers when it was set, since a node that lacks them may fire it."""
 
 
 class TimersInternalState(InternalState):
@@ -61,6 +63,8 @@ def _set(tx: Transaction, op: ops.TimerSet) -> None:
         timer["due"], timer["isWallTime"] = op.at, True
     if op.every is not None:
         timer["every"] = op.every
+    elif queues := tx.registry.handled_anywhere.get(op.name_):
+        timer["queues"] = sorted(queues)
     tx.set_internal(("timers", op.key), timer)
     tx.wake_by(_deadline(tx, timer))
 
@@ -102,7 +106,7 @@ def _cancel_all(tx: Transaction) -> None:
 def _timers(tx: Transaction) -> Iterator[Timer]:
     for key, timer in tx.internal["timers"].items():
         series = f"{timer['setAt']} {key}" if "every" in timer else ""
-        yield Timer(_deadline(tx, timer), partial(_fire, key), series)
+        yield Timer(_deadline(tx, timer), partial(_fire, key), series, timer.get("queues", ()))
 
 
 def _deadline(tx: Transaction, timer: StoredTimer) -> int:

@@ -13,7 +13,7 @@ from sessionwire.protocol.queries import Query, SessionsQuery
 from sessionwire.protocol.state import STAFF_KEYS, Audience, State
 from sessionwire.records import RowKey
 
-from .internal_state import InternalState, Job, empty_internal_state
+from .internal_state import InternalState, Job, QueueState, empty_internal_state
 
 Tx = TypeVar("Tx")
 
@@ -27,6 +27,8 @@ class Timer(NamedTuple):
     """Takes a transaction, and has to end the timer or move it into the future."""
     series: str = ""
     """Names a timer that repeats, so that its turns don't pile up in a queue of jobs."""
+    queues: Collection[str] = ()
+    """Where its event gets jobs if no running node has a handler for it."""
 
 
 class Aggregate(Protocol):
@@ -64,17 +66,15 @@ class Replies(Protocol):
 
     def is_waiting(self, state: State, id: str) -> bool: ...
 
-    def is_run_waiting(self, state: State, internal: Any) -> bool:
-        """Whether the running job has asked a person, and writes nothing else."""
-
-    def on_start(self, tx: Any, resumed_id: str | None) -> None: ...
+    def is_run_waiting(self, state: State, internal: Any, queue: QueueState) -> bool:
+        """Whether the queue's running job has asked a person, and writes nothing else."""
 
     def has_replied(self, tx: Any) -> bool:
         """Whether the running reply job has done its work, and so must not run again."""
 
-    def on_interrupt(self, tx: Any) -> NewEvent | None: ...
+    def on_interrupt(self, tx: Any, queue: QueueState) -> NewEvent | None: ...
 
-    def on_failure(self, tx: Any, job: Job, error: str) -> NewEvent | None: ...
+    def on_failure(self, tx: Any, queue: QueueState, error: str) -> NewEvent | None: ...
 
 
 def _nothing(*_: Any) -> Any:

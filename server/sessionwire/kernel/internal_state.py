@@ -6,6 +6,8 @@ their own. All times are steady times.
 
 from typing import NotRequired, TypedDict
 
+DEFAULT_QUEUE = "replies"
+
 
 class Job(TypedDict):
     """A call of the app's handlers that is queued or running."""
@@ -23,6 +25,45 @@ class Job(TypedDict):
     """When a node first found that it could not run the job."""
     resumes: NotRequired[str]
     """The id of the wait in which the event's handler was parked."""
+    queue: NotRequired[str]
+    """Absent for the default queue."""
+    eventQueues: NotRequired[list[str]]
+    """The queues that had handlers for its event, if there were several."""
+    since: NotRequired[int]
+    """When its event was due, if that was no activity."""
+    series: NotRequired[str]
+    """The repeating timer that caused it."""
+    failures: NotRequired[int]
+    retryAt: NotRequired[int]
+    done: NotRequired[list[str]]
+    """The handlers that succeeded in an earlier run."""
+    owesReport: NotRequired[bool]
+    """Its event's job in another queue has failed, and the person has yet to be told."""
+    followsFailure: NotRequired[bool]
+    """It is for `job-failed`, or a handler of that event has led to it."""
+    erased: NotRequired[str]
+    """Marks a job for the erase handlers, and is the id of the erased session."""
+
+
+class FailedJob(TypedDict):
+    name: str
+    seq: int
+    queue: str
+    since: int
+    callsHandlers: bool
+
+
+class QueueState(TypedDict):
+    jobs: list[Job]
+    run: str
+    """The id of the run that holds the first job's lease, or ""."""
+    runStartedAt: int
+    leasedAt: int
+    leaseUntil: int
+    replies: list[str]
+    """The running job's streaming messages, followed by its latest message."""
+    failingSince: int
+    """When the first retry since the latest success was called for, or 0."""
 
 
 class Parked(TypedDict):
@@ -31,7 +72,9 @@ class Parked(TypedDict):
     """For an event's handler, the job to queue again. A reply handler gets a new job."""
 
 
-class InternalState(TypedDict):
+class InternalState(QueueState):
+    """It is the default queue too."""
+
     activeAt: int
     """When an op last made an event, or 0."""
     storedAt: int
@@ -48,14 +91,24 @@ class InternalState(TypedDict):
     """The keys of an app's features that were stored for staff."""
     allowances: dict[str, int]
     """How much each user has added to the state past `max_state_memory`."""
-    jobs: list[Job]
-    run: str
-    """The id of the run that holds the first job's lease, or ""."""
-    runStartedAt: int
-    leasedAt: int
-    leaseUntil: int
+    queues: dict[str, QueueState]
+    """The other queues, by name."""
+    failedJobs: list[FailedJob]
+    """Those whose `job-failed` event is due."""
     parked: dict[str, Parked]
     """The parked handlers, by the id of what each waits for."""
+
+
+def empty_queue() -> QueueState:
+    return {
+        "jobs": [],
+        "run": "",
+        "runStartedAt": 0,
+        "leasedAt": 0,
+        "leaseUntil": 0,
+        "replies": [],
+        "failingSince": 0,
+    }
 
 
 def empty_internal_state() -> InternalState:
@@ -68,10 +121,8 @@ def empty_internal_state() -> InternalState:
         "hadStaff": False,
         "staffKeys": [],
         "allowances": {},
-        "jobs": [],
-        "run": "",
-        "runStartedAt": 0,
-        "leasedAt": 0,
-        "leaseUntil": 0,
+        **empty_queue(),
+        "queues": {},
+        "failedJobs": [],
         "parked": {},
     }

@@ -12,7 +12,7 @@ from sessionwire.protocol.queries import Query
 from sessionwire.protocol.values import same
 from sessionwire.records import Lookup, Row
 
-from . import jobs, leases, lifecycle, sensitive, staff
+from . import failed_jobs, jobs, leases, lifecycle, queues, sensitive, staff
 from .access import Identity, is_staff, is_trusted
 from .feature import NewEvent, Timer
 from .receipts import Changes, Receipt
@@ -112,7 +112,7 @@ class Kernel:
         """Apply a transaction, with the jobs that its event calls for."""
         if not event or tx.audience == "staff":
             lifecycle.start_retention(tx)
-        if event and tx.registry.handled_anywhere:
+        if event and (tx.registry.handled_anywhere or tx.timer):
             jobs.enqueue(tx, event if tx.staff_data is None else (event[0], tx.staff_data), op_id)
         limit = tx.settings.max_state_memory
         if tx.is_limited and self.memory_limit and not tx.ignores_limits:
@@ -128,6 +128,8 @@ class Kernel:
         session, steady = self.session, self._steady
         lead = max(0, steady - self._wall)
         end = session.gone_until or lifecycle.expiry(self.begin(), session.at) + lead
+        if session.gone_until and not queues.are_empty(session.internal):
+            end = NEVER  # It is a notice for the erase handlers, which have yet to run.
         if end <= steady:
             return False
         for key in staff.exposed_keys(self.begin()):
@@ -186,5 +188,5 @@ def _check_expect(tx: Transaction, expect: Expect) -> None:
 
 def _next_timer(tx: Transaction) -> Timer | None:
     of_features = [timer for feature in tx.features.all for timer in feature.timers(tx)]
-    timers = *leases.timers(tx), *of_features, *lifecycle.timers(tx)
+    timers = *failed_jobs.timers(tx), *leases.timers(tx), *of_features, *lifecycle.timers(tx)
     return min(timers, key=attrgetter("deadline"), default=None)

@@ -7,12 +7,19 @@ from sessionwire.protocol.state import STAFF_KEYS, empty_state
 from . import jobs, sensitive, staff
 from .access import is_profile
 from .feature import NewEvent, Timer
+from .internal_state import empty_queue
 from .transaction import NEVER, Transaction
 
 TIMEOUT_EVENT = "session-timeout"
 
 # After a clear the log still needs its scrub, and earlier events still need their handlers.
-_KEPT_ON_CLEAR = ("activeAt", "sensitive", "jobs", "run", "runStartedAt", "leasedAt", "leaseUntil")
+_KEPT_ON_CLEAR = (
+    "activeAt",
+    "sensitive",
+    *empty_queue().keys() - {"replies"},
+    "queues",
+    "failedJobs",
+)
 
 # Staff content starts retention and a scrub too, and a client may still hold a copy that has it.
 _KEPT_OF_STAFF = ("storedAt", "scrubAt", "hadStaff")
@@ -51,9 +58,9 @@ def timers(tx: Transaction) -> Iterator[Timer]:
         can_time_out = bool(active_at) and tx.state["status"] == "active"
     if can_time_out:
         deadline = active_at + tx.settings.idle_timeout
-        yield Timer(max(deadline, jobs.values_needed_until(tx)), _time_out)
+        yield Timer(jobs.values_needed_until(tx, deadline), _time_out)
     elif deadline := tx.internal["scrubAt"]:
-        yield Timer(max(deadline, jobs.values_needed_until(tx)), _scrub_staff_values)
+        yield Timer(jobs.values_needed_until(tx, deadline), _scrub_staff_values)
 
 
 def _scrub_staff_values(tx: Transaction) -> NewEvent:
@@ -115,4 +122,4 @@ def expiry(tx: Transaction, last_event_at: int) -> int:
     since = min(tx.internal["activeAt"], last_event_at) or tx.internal["storedAt"]
     if not (since and tx.settings.retention):
         return NEVER
-    return max(since + tx.settings.retention, jobs.values_needed_until(tx))
+    return jobs.values_needed_until(tx, since + tx.settings.retention)

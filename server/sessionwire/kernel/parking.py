@@ -5,13 +5,13 @@ response queues a job that gives it a new lease. If its node is gone, another ca
 `target` is the id of what the handler waits for.
 """
 
-from . import jobs, leases
-from .internal_state import InternalState, Job, Parked
+from . import jobs, leases, queues
+from .internal_state import InternalState, Job, Parked, QueueState
 from .transaction import Transaction
 
 
-def blocks_others(internal: InternalState, target: str) -> bool:
-    return any(jobs.target_of(job) != target for job in internal["jobs"][1:])
+def blocks_others(queue: QueueState, target: str) -> bool:
+    return any(jobs.target_of(job) != target for job in queue["jobs"][1:])
 
 
 def is_parked(run: str, target: str, internal: InternalState) -> bool:
@@ -19,17 +19,18 @@ def is_parked(run: str, target: str, internal: InternalState) -> bool:
 
 
 def park(target: str, tx: Transaction) -> None:
-    internal = tx.internal
-    is_waiting = leases.holds(tx) and tx.features.replies.is_waiting(tx.state, target)
-    if not (is_waiting and blocks_others(internal, target)):
+    queue, is_waiting = leases.held(tx), tx.features.replies.is_waiting(tx.state, target)
+    if not (queue and is_waiting and blocks_others(queue.state, target)):
         return
     _drop_abandoned(tx)
-    parked = Parked(run=tx.run)
-    if not jobs.is_replying(tx):
-        parked["job"] = {**internal["jobs"][0], "resumes": target}
+    parked, job = Parked(run=tx.run), queue.jobs[0]
+    if "replyTo" not in job:
+        parked["job"] = {**job, "resumes": target}
+    if "queue" in job:  # An earlier response's job would resume the handler in the wrong queue.
+        jobs.cancel_replies(tx, lambda reply: reply["replyTo"] == target)
     tx.set_internal(("parked", target), parked)
-    leases.give_back(tx)
-    tx.delete_internal(("jobs", 0))
+    leases.give_back(tx, queue)
+    queue.remove_first(tx)
 
 
 def ask_for_lease(target: str, tx: Transaction) -> None:
@@ -37,7 +38,7 @@ def ask_for_lease(target: str, tx: Transaction) -> None:
     if is_parked(tx.run, target, tx.internal) and not jobs.is_queued(tx.internal, target):
         name = tx.features.replies.response_event
         reply = Job(seq=tx.seq - 1, name=name, starts=0, crashes=0, replyTo=target)
-        jobs.add(tx, [tx.internal["parked"][target].get("job", reply).copy()])
+        queues.add(tx, [tx.internal["parked"][target].get("job", reply).copy()])
 
 
 def release(target: str, tx: Transaction) -> None:
@@ -47,9 +48,11 @@ def release(target: str, tx: Transaction) -> None:
 
 
 def _drop_abandoned(tx: Transaction) -> None:
+    ended = []
     for target, parked in tx.internal["parked"].items():
         if tx.features.replies.is_waiting(tx.state, target) or jobs.is_queued(tx.internal, target):
             continue
         if "job" in parked:
-            tx.delete_row("job", str(parked["job"]["seq"]))
+            ended.append(parked["job"])
         tx.delete_internal(("parked", target))
+    jobs.release_events(tx, ended)

@@ -25,6 +25,7 @@ from .archive import ArchiveChanges
 from .copies import Copy
 from .envelope import decode_record, encode_record
 from .feature import NewEvent
+from .internal_state import Job, empty_queue
 from .log import Log
 from .receipts import Changes, Receipts
 from .size import StaffSize, StateSize
@@ -40,10 +41,13 @@ CLOCK_SKEW_MS = 5000
 TIMED_STEPS = 8  # Timing a shorter patch would cost as much as applying it.
 
 
-def erased_checkpoint(id: str, until: int, receipts: Changes | None = None) -> bytes:
-    """The checkpoint that stands in for an erased session."""
+def erased_checkpoint(
+    id: str, until: int, receipts: Changes | None = None, job: Job | None = None
+) -> bytes:
+    """The checkpoint that stands in for an erased session. It lasts until its job is over too."""
     mark = {"goneUntil": until, "seq": 0, "at": 0, "oldest": None, "state": empty_state(id)}
-    return encode_record(encode({**mark, "ledger": {}, "receipts": (receipts, 0)}))
+    internal = {"queues": {job["queue"]: {**empty_queue(), "jobs": [job]}}} if job else {}
+    return encode_record(encode({**mark, "ledger": internal, "receipts": (receipts, 0)}))
 
 
 def _event_too_large(tx: Transaction, size: int) -> SessionwireError:
@@ -278,6 +282,8 @@ class Session:
             "ledger": self.internal,  # The format's name for it.
             "receipts": (self.receipts.recent, self.receipts.archived),
         }
+        if self.gone_until:
+            checkpoint["goneUntil"] = self.gone_until
         write.checkpoint = encode_record(encode(checkpoint))
         write.wipe_archive = changes.wiped
         rows = filter(None, changes.rows.values())

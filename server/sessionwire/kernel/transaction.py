@@ -16,22 +16,9 @@ from sessionwire.settings import Settings
 from .access import Identity, is_staff
 from .feature import Features, Timer
 from .internal_state import InternalState
+from .registry import HandlerRegistry
 
 NEVER = 2**62
-
-
-@dataclass(slots=True)
-class HandlerRegistry:
-    """Which handlers exist and which runs are alive. The runtime keeps this up to date."""
-
-    handled: set[str] = field(default_factory=set)
-    """The names of the events that have a handler on this node, and `REPLY` for that handler."""
-    handled_anywhere: set[str] = field(default_factory=set)
-    """The same for all running nodes, which differ during a rolling deploy."""
-    runs: set[str] = field(default_factory=set)
-    """The ids of the runs that are alive on this node."""
-    parked: set[str] = field(default_factory=set)
-    """The ids of the runs whose handlers are parked on this node."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,15 +2,22 @@
 
 Its receipts stay in a *tombstone*, under a hash of its id. A session that starts under the same id
 takes them over, so that a resent op can't bring data back.
+
+If the app has erase handlers, the same commit leaves a *notice*: an unlisted session with an id of
+its own, whose one job calls them. So nothing that later happens to the erased id can lose that job.
 """
 
-from contextlib import suppress
+import secrets
+from contextlib import nullcontext, suppress
 from hashlib import blake2b
 
 import orjson
 
 from sessionwire.kernel.access import is_profile
+from sessionwire.kernel.internal_state import Job
+from sessionwire.kernel.leases import SERVER
 from sessionwire.kernel.receipts import Changes
+from sessionwire.kernel.registry import ERASE, ERASE_QUEUE
 from sessionwire.kernel.session import Session, erased_checkpoint
 from sessionwire.records import ANY_REV, RowRange, StoreDamaged, Write
 from sessionwire.settings import HOUR
@@ -25,6 +32,7 @@ _PREFIX = "!"  # No session's id starts with it.
 
 
 def is_tombstone(id: str) -> bool:
+    """Or a notice."""
     return id.startswith(_PREFIX)
 
 
@@ -37,13 +45,24 @@ async def erase(node: Node, id: str) -> None:
             session = Session(id, node.env)
             session.restore(await locked.load(id))
             writes += await tombstone_writes(locked, session, node.clock.steady())
-        await locked.commit(writes, node.node_id)
+        await locked.commit([*writes, *_notice_writes(node, id)], node.node_id)
 
 
 async def expire(node: Node, store: Sessions, session: Session, incarnation: int) -> None:
     write = Write(session.id, session.log.rev, erase=True, incarnation=incarnation)
     tombstone = await tombstone_writes(store, session, node.clock.steady())
-    conflicts = await store.commit([write, *tombstone], node.node_id)
+    if session.gone_until or ERASE not in node.registry.handled_anywhere:
+        conflicts = await store.commit([write, *tombstone], node.node_id)
+    else:
+        # The notice would be stored even if the erase lost a race, so there must be none.
+        async with (
+            node.store.lock(session.id) if store is node.store else nullcontext(store) as locked
+        ):
+            stored = await locked.load(session.id, write.rev)
+            if (stored.rev, stored.incarnation) != (write.rev, incarnation):
+                return
+            writes = [write, *tombstone, *_notice_writes(node, session.id)]
+            conflicts = await locked.commit(writes, node.node_id)
     if not (conflicts or session.gone_until):
         node.watches.erased(session.id)
 
@@ -67,8 +86,17 @@ async def inherited_receipts(node: Node, store: Sessions, id: str) -> Changes:
     return {}
 
 
-def _marker(id: str, until: int, receipts: Changes | None = None) -> Write:
-    checkpoint = erased_checkpoint(id, until, receipts)
+def _notice_writes(node: Node, session: str) -> list[Write]:
+    if ERASE not in node.registry.handled_anywhere:
+        return []
+    id = node.erase_notices[session] = f"{_PREFIX}notice-{secrets.token_hex(16)}"
+    # With `by`, only so many run at once when retention erases many sessions.
+    job = Job(seq=0, name=ERASE, starts=0, crashes=0, queue=ERASE_QUEUE, by=SERVER, erased=session)
+    return [_marker(id, node.clock.steady(), job=job)]
+
+
+def _marker(id: str, until: int, receipts: Changes | None = None, job: Job | None = None) -> Write:
+    checkpoint = erased_checkpoint(id, until, receipts, job)
     return Write(id, ANY_REV, erase=True, wake=until, checkpoint=checkpoint)
 
 

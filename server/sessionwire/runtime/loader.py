@@ -6,6 +6,7 @@ from contextlib import suppress
 from enum import IntEnum
 from time import perf_counter
 
+from sessionwire.kernel import queues
 from sessionwire.kernel.kernel import Kernel
 from sessionwire.records import Stored
 from sessionwire.storage import Sessions
@@ -51,7 +52,8 @@ class Loader:
         size = sum(len(entry.body) for entry in (stored.checkpoint, *stored.tail) if entry)
         del stored  # It can be large, and there are more awaits below.
         self._kernel.rows, subscribers.position = {}, session.position
-        self._node.clock.follow(max(session.internal["activeAt"], session.internal["leasedAt"]))
+        leased = (queue.state["leasedAt"] for queue in queues.every(session.internal))
+        self._node.clock.follow(max(session.internal["activeAt"], *leased))
         on_loaded(cost := perf_counter() - began + size * READ_SECONDS_PER_BYTE)
         if session.gone_until or (shown.seq and not is_same_incarnation and not was_invalid):
             subscribers.evict(gone())

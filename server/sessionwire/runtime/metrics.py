@@ -37,6 +37,12 @@ class Metrics:
             "Handlers that raised, and jobs that were given up.",
             registry=registry,
         )
+        self.job_retries = Counter(
+            "sessionwire_job_retries", "Jobs that failed and will run again.", registry=registry
+        )
+        self.jobs_failed = Counter(
+            "sessionwire_jobs_failed", "Jobs that failed for good.", registry=registry
+        )
         ProcessCollector(registry=registry)
         registry.register(self)
 

@@ -37,6 +37,8 @@ class Node:
         """The node is shutting down: it starts no job, and reports that it is not ready."""
         self.on_update: Callable[[Session], None] | None = None
         """Is called after each commit or load. The session may be ahead of the store."""
+        self.erase_notices: TTLCache[str, str] = TTLCache(1000, ttl=600)
+        """By a session that this node has just erased, the id of its notice."""
         self._reported: TTLCache[str, bool] = TTLCache(10_000, ttl=3600)
 
     def report_damage(self, session: str, damage: StoreDamaged) -> None:

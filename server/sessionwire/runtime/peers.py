@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Raw, Struct, json
 
-from sessionwire.kernel.transaction import HandlerRegistry
+from sessionwire.kernel.registry import HandlerRegistry
 from sessionwire.protocol.clock import Clock
 from sessionwire.records import StoreDamaged
 from sessionwire.storage import Notifications, StoreFailed
@@ -101,7 +101,10 @@ class Peers:
             peer.number = update.number
         else:
             self.resync(node)
-        peer.missed_heartbeats, peer.handled = 0, update.handled
+        peer.missed_heartbeats = 0
+        if peer.handled != update.handled:
+            peer.handled = update.handled
+            self._learn_handlers()
         self._apply(peer, changes)
         if not update.wants_full_from.isdisjoint((self._node_id, _EVERYONE)):
             self._owes_full = True
@@ -113,8 +116,9 @@ class Peers:
                 self._on_member(*key, member)
             if member:
                 peer.members[key] = member
-        elsewhere = (other.handled for other in self._others.values())
-        self._registry.handled_anywhere = self._registry.handled.union(*elsewhere)
+
+    def _learn_handlers(self) -> None:
+        self._registry.learn(other.handled for other in self._others.values())
 
     def _heartbeat(self) -> None:
         self._next_heartbeat = self._clock.call_later(HEARTBEAT_SECONDS, self._heartbeat)
@@ -124,6 +128,7 @@ class Peers:
             peer.missed_heartbeats += 1
             if peer.missed_heartbeats >= MAX_MISSED_HEARTBEATS:
                 self._apply(self._others.pop(node), dict.fromkeys(peer.members))
+                self._learn_handlers()
 
     async def _keep_publishing(self) -> None:
         while await self._due.wait():
@@ -134,7 +139,8 @@ class Peers:
         own, is_full, wanted = self._own, self._owes_full, self._wants_full_from
         own.number += 1
         changes = own.members if is_full else self._changes
-        update = _Update(own.number, is_full, list(changes.items()), wanted, self._registry.handled)
+        handled = self._registry.announcement()
+        update = _Update(own.number, is_full, list(changes.items()), wanted, handled)
         self._changes, self._wants_full_from, self._owes_full = {}, set(), False
         try:
             await self._notifications.publish(json.encode(update), self._node_id)

@@ -4,7 +4,7 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from sessionwire.kernel.access import Identity
-from sessionwire.kernel.transaction import HandlerRegistry
+from sessionwire.kernel.registry import HandlerRegistry
 from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.storage import Notifications

@@ -18,7 +18,7 @@ from .live_session import LiveSession
 from .node import Node
 from .outbox import Flusher
 from .presence import Presences
-from .requests import Request
+from .requests import AwaitableCaller, CheckpointRequest, Request
 from .revocations import Revocations
 from .scheduler import Scheduler
 from .subscribers import Subscriber
@@ -71,6 +71,8 @@ class Runtime(Node):
             finally:
                 self.on_change([session])
             self.watches.erased(session)
+            if notice := self.erase_notices.get(session):  # Its job needn't wait for a tick.
+                self.submit(CheckpointRequest(AwaitableCaller(), notice))
             await self.store.scrub()
 
     @asynccontextmanager

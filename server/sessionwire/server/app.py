@@ -25,9 +25,12 @@ from sessionwire.features.custom import AppFeature
 from sessionwire.features.forms.registration import registered_form
 from sessionwire.features.timers import is_timer_name
 from sessionwire.features.workflows.greeting import register_agent
+from sessionwire.kernel import failed_jobs
 from sessionwire.kernel.access import check_subject
+from sessionwire.kernel.internal_state import DEFAULT_QUEUE
 from sessionwire.kernel.lifecycle import TIMEOUT_EVENT
-from sessionwire.kernel.transaction import Environment, HandlerRegistry
+from sessionwire.kernel.registry import HandlerRegistry
+from sessionwire.kernel.transaction import Environment
 from sessionwire.protocol.clock import Clock, SystemClock
 from sessionwire.protocol.encoding import check_session_id
 from sessionwire.protocol.errors import quote
@@ -55,8 +58,8 @@ from sessionwire.transport.uvicorn_internals import server_of_lifespan
 
 from .cache import Cache
 from .features import built_in_features
-from .handlers import Handlers, check_callable, is_async
-from .invocation import Invocation
+from .handlers import Handlers, check_callable, check_options, is_async
+from .invocation import invoke
 from .local import SERVER, LocalSessions, check_not_deciding
 from .shutdown import Shutdown
 
@@ -64,6 +67,7 @@ logs.logger.addFilter(logs.withhold_messages)
 
 T = TypeVar("T")
 HandlerT = TypeVar("HandlerT", bound=Callable[[Any, Any], object])
+EraseHandlerT = TypeVar("EraseHandlerT", bound=Callable[[str], object])
 HookT = TypeVar("HookT", bound=Callable[[Proposal], object])
 
 
@@ -120,7 +124,7 @@ class Sessionwire:
         runtime = Runtime(self._store, env, self._node_clock, self._hooks)
         connections = Connections(runtime, Authenticator(runtime, self._auth))
         sessions = LocalSessions(runtime)
-        runner = Runner(runtime, partial(Invocation, runtime, self._handlers))
+        runner = Runner(runtime, partial(invoke, runtime, self._handlers))
         async with runtime.running():
             routes = router(connections, self._routes, runner.waiters)
             shutdown = Shutdown(runner, connections, self._settings.shutdown_grace / 1000)
@@ -167,18 +171,34 @@ class Sessionwire:
         self._handlers.set_reply(handler)
         return handler
 
-    def on(self, *events: str) -> Callable[[HandlerT], HandlerT]:
-        """Call `handler(session, event)` after each event with one of these names."""
+    def on(
+        self, *events: str, retries: int = 0, queue: str = DEFAULT_QUEUE
+    ) -> Callable[[HandlerT], HandlerT]:
+        """Call `handler(session, event)` after each event with one of these names.
+
+        If it raises, it runs again up to `retries` times. A `queue` waits for no other.
+        """
+        check_options(retries, queue)
         known = [name for feature in self._features.all for name in feature.events]
         timers = [name for name in events if isinstance(name, str) and is_timer_name(name)]
-        _check_names("on", events, [*known, TIMEOUT_EVENT, *timers], ", or a timer's: timer-NAME")
+        _check_names(
+            "on",
+            events,
+            [*known, TIMEOUT_EVENT, failed_jobs.EVENT, *timers],
+            ", or a timer's: timer-NAME",
+        )
 
         def register(handler: HandlerT) -> HandlerT:
             for event in dict.fromkeys(events):
-                self._handlers.add(event, handler)
+                self._handlers.add(event, handler, queue, retries)
             return handler
 
         return register
+
+    def on_erase(self, handler: EraseHandlerT) -> EraseHandlerT:
+        """Call `handler(session_id)` after a session is erased or expires, until it succeeds."""
+        self._handlers.add_for_erase(handler)
+        return handler
 
     def before(self, *ops: str) -> Callable[[HookT], HookT]:
         """Call `hook(proposal)` before each client's op with one of these names, or any for "*"."""
@@ -281,7 +301,7 @@ class Sessionwire:
         await self._manage(Runtime.erase, session_id)
 
     async def idle(self, session_id: str) -> None:
-        """Wait until the session has no handler running or queued."""
+        """Wait until the session has no handler running, queued or due for a retry."""
         check_session_id(session_id)
         parts = self._parts()
         await parts.sessions.on_loop(parts.runner.idle(session_id))

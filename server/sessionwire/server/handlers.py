@@ -3,24 +3,32 @@
 import asyncio
 import inspect
 import math
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from anyio import CapacityLimiter, to_thread
 
+from sessionwire.kernel import queues
 from sessionwire.kernel.access import is_trusted
-from sessionwire.kernel.internal_state import Job
-from sessionwire.kernel.jobs import REPLY
-from sessionwire.kernel.transaction import HandlerRegistry
+from sessionwire.kernel.internal_state import DEFAULT_QUEUE, Job
+from sessionwire.kernel.registry import ERASE, ERASE_QUEUE, REPLY, HandlerRegistry
 from sessionwire.logs import logger
 from sessionwire.runtime.hooks import Proposal
 from sessionwire.session import blocking
 from sessionwire.session.session import Session
+from sessionwire.settings import ConfigurationError
 
-Handler = Callable[[Any, Any], object]
+
+class Handler(NamedTuple):
+    function: Callable[..., object]
+    id: str
+    """Tells it from its event's other handlers, on any node and after a deploy."""
+    queue: str
+    retries: float
 
 
 MAX_THREADS = 200
@@ -41,46 +49,63 @@ def check_callable(function: Callable[..., object], *parameters: str) -> None:
         raise TypeError(f"{function!r} is a generator. To stream, use session.stream().")
 
 
+def check_options(retries: object, queue: object) -> None:
+    if type(retries) is not int or retries < 0:
+        raise ConfigurationError(f"retries is {retries!r}, but must be a whole number from 0 up.")
+    if not (isinstance(queue, str) and re.fullmatch(r"[A-Za-z0-9._:-]{1,64}", queue)):
+        raise ConfigurationError(
+            f"queue is {queue!r}, but must be 1 to 64 of the characters A-Z a-z 0-9 . _ : -"
+        )
+
+
 class Handlers:
     def __init__(self, registry: HandlerRegistry, threads_per_user: int) -> None:
         self._registry = registry
-        self._reply: Handler | None = None
         self._by_event: dict[str, list[Handler]] = {}
-        self.threads = Threads(threads_per_user)
-        # Apart, so that long answers don't hold up a Stop's hook.
+        # Each queue and the hooks have their own, so that slow calls hold up no answer or Stop.
+        self._threads: defaultdict[str, Threads] = defaultdict(lambda: Threads(threads_per_user))
         self._hook_threads = Threads(threads_per_user)
 
-    def set_reply(self, handler: Handler) -> None:
-        check_callable(handler, "session", "message")
-        if self._reply:
+    def set_reply(self, function: Callable[..., object]) -> None:
+        check_callable(function, "session", "message")
+        if REPLY in self._by_event:
             raise TypeError("There is a reply handler already. Choose between them in one.")
-        self._reply = handler
-        self._register(REPLY)
+        self._register(REPLY, function, DEFAULT_QUEUE, 0)
 
-    def add(self, event: str, handler: Handler) -> None:
-        check_callable(handler, "session", "event")
-        self._by_event.setdefault(event, []).append(handler)
-        self._register(event)
+    def add(self, event: str, function: Callable[..., object], queue: str, retries: int) -> None:
+        check_callable(function, "session", "event")
+        self._register(event, function, queue, retries)
 
-    def _register(self, name: str) -> None:
-        self._registry.handled.add(name)
-        self._registry.handled_anywhere.add(name)
+    def add_for_erase(self, function: Callable[..., object]) -> None:
+        check_callable(function, "session_id")
+        self._register(ERASE, function, ERASE_QUEUE, math.inf)
+
+    def _register(
+        self, event: str, function: Callable[..., object], queue: str, retries: float
+    ) -> None:
+        handlers = self._by_event.setdefault(event, [])
+        name = getattr(function, "__qualname__", type(function).__qualname__)
+        namesakes = sum(other.id.startswith(f"{name} ") for other in handlers)
+        handlers.append(Handler(function, f"{name} {namesakes}", queue, retries))
+        self._registry.add(event, queue)
 
     def hook_in_thread(self, hook: Callable[..., object], op: Proposal) -> Awaitable[object]:
         return self._hook_threads.run(None if is_trusted(op.who) else op.who.sub, hook, op)
 
     def of(self, job: Job) -> list[Handler]:
-        if "replyTo" in job:
-            return [self._reply] if self._reply else []
-        return self._by_event.get(job["name"], [])
+        served = self._registry.queues_served_by(job)
+        handlers = self._by_event.get(REPLY if "replyTo" in job else job["name"], [])
+        return [handler for handler in handlers if handler.queue in served]
 
-    async def call(
-        self, handler: Handler, session: Session, subject: object, user: str | None
-    ) -> None:
-        if is_async(handler):
-            result = handler(session, subject)
+    def threads_for(self, job: Job) -> "Threads":
+        return self._threads[queues.name_of(job)]
+
+    async def call(self, handler: Handler, job: Job, *args: object) -> None:
+        if is_async(handler.function):
+            result = handler.function(*args)
         else:
-            result = await self.threads.run(user, handler, blocking.Session(session), subject)
+            args = tuple(blocking.Session(arg) if isinstance(arg, Session) else arg for arg in args)
+            result = await self.threads_for(job).run(job.get("by"), handler.function, *args)
         if inspect.isawaitable(result):
             await result
 

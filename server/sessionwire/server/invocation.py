@@ -1,14 +1,15 @@
 """Calling the handlers for one job, and the session that they get."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from copy import deepcopy
 from functools import partial
 from traceback import walk_tb
 from typing import Any
 
 from sessionwire.features.chat.replies import ANSWER_FAILED, fail_if_unanswered
-from sessionwire.kernel.leases import RUN_IS_OVER, Work
+from sessionwire.kernel.internal_state import Job
+from sessionwire.kernel.leases import RUN_IS_OVER, Outcome, Work
 from sessionwire.logs import logger
 from sessionwire.protocol import Event, Message, SessionwireError
 from sessionwire.protocol.ops import Object
@@ -31,8 +32,75 @@ _OUR_PACKAGES = tuple(
 )
 
 
+def invoke(
+    runtime: Runtime, handlers: Handlers, session: str, run: str, work: Work
+) -> "Invocation | EraseInvocation":
+    """What the job runner supervises."""
+    if "erased" in work.job:
+        return EraseInvocation(runtime, handlers, work.job)
+    return Invocation(runtime, handlers, session, run, work)
+
+
+async def _call_handlers(
+    runtime: Runtime,
+    handlers: Handlers,
+    job: Job,
+    where: str,
+    args: tuple[object, ...],
+    prepare: Callable[[], Awaitable[object]] | None = None,
+) -> Outcome:
+    """Call those of a job's handlers that have yet to succeed, and that have a try left."""
+    due, metrics, task = handlers.of(job), runtime.metrics, asyncio.current_task()
+    assert task
+    if job["crashes"] >= MAX_CRASHES or not due:
+        why = "it was cut off too often" if due else "no node has had a handler for a day"
+        logger.error("The job for %s is given up: %s", where, why)
+        metrics.handler_failures.inc()
+        metrics.jobs_failed.inc()
+        return Outcome(ANSWER_FAILED)
+    if prepare:
+        await prepare()
+    done, failures = list(job.get("done", ())), job.get("failures", 0)
+    failure, will_retry, has_lost_run = None, False, False
+    for handler in [each for each in due if each.id not in done]:
+        if handler.retries < failures:
+            failure = failure or ANSWER_FAILED
+            continue
+        try:
+            await handlers.call(handler, job, *args)
+            done.append(handler.id)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            # A handler also gets CancelledError from awaiting a task that was cancelled.
+            if isinstance(error, asyncio.CancelledError) and task.cancelling():
+                raise
+            failure, will_retry = failure_text(error), will_retry or handler.retries > failures
+            has_lost_run = isinstance(error, SessionwireError) and error.message == RUN_IS_OVER
+            if not has_lost_run:
+                logger.exception("A handler failed on %s", where)
+                metrics.handler_failures.inc()
+    if failure and not has_lost_run:
+        (metrics.job_retries if will_retry else metrics.jobs_failed).inc()
+    return Outcome(failure, done if will_retry else None)
+
+
+class EraseInvocation:
+    """The erase handlers get no session, and so never wait for a person."""
+
+    def __init__(self, runtime: Runtime, handlers: Handlers, job: Job) -> None:
+        where, args = f"the erase of session {job['erased']}", (job["erased"],)
+        self.task = asyncio.create_task(_call_handlers(runtime, handlers, job, where, args))
+
+    def waits_for(self) -> None: ...
+
+    def release_thread(self) -> None: ...
+
+    def hold_requests(self, on_request: Callable[[], None]) -> None: ...
+
+    def resume_as(self, run: str) -> None: ...
+
+
 class Invocation:
-    """The `Invocation` that the job runner supervises."""
+    """A call of the reply handler, or of an event's handlers."""
 
     def __init__(
         self, runtime: Runtime, handlers: Handlers, session: str, run: str, work: Work
@@ -51,7 +119,7 @@ class Invocation:
         return self._session._waits_in() if self.backend.is_idle() else None
 
     def release_thread(self) -> None:
-        self._handlers.threads.set_aside(self.task)
+        self._handlers.threads_for(self._job).set_aside(self.task)
 
     def hold_requests(self, on_request: Callable[[], None]) -> None:
         self.backend.hold(on_request)
@@ -59,33 +127,18 @@ class Invocation:
     def resume_as(self, run: str) -> None:
         self.backend.set_run(run)
 
-    async def _call_all(self, argument: object) -> str | None:
-        job, failure = self._job, None
+    async def _call_all(self, argument: object) -> Outcome:
         if argument is None:
-            return None
+            return Outcome()
+        job, args = self._job, (self._session, argument)
         where = f"{job['name']} {job['seq']} of session {self._id}"
-        handlers = self._handlers.of(job)
-        if job["crashes"] >= MAX_CRASHES or not handlers:
-            why = "it was cut off too often" if handlers else "no node has had a handler for a day"
-            logger.error("The job for %s is given up: %s", where, why)
-            self._runtime.metrics.handler_failures.inc()
-            return ANSWER_FAILED
-        await self.backend.join()
-        for handler in handlers:
-            try:
-                await self._handlers.call(handler, self._session, argument, job.get("by"))
-            except (Exception, SystemExit, asyncio.CancelledError) as error:
-                # A handler also gets CancelledError from awaiting a task that was cancelled.
-                if isinstance(error, asyncio.CancelledError) and self.task.cancelling():
-                    raise
-                failure = failure_text(error)
-                if not (isinstance(error, SessionwireError) and error.message == RUN_IS_OVER):
-                    logger.exception("A handler failed on %s", where)
-                    self._runtime.metrics.handler_failures.inc()
+        outcome = await _call_handlers(
+            self._runtime, self._handlers, job, where, args, self.backend.join
+        )
         if not self.task.cancelling():
             self.backend.on_late_use = self._report_late_use
         self._close()  # Before a task that the handler has started gets its turn.
-        return failure
+        return outcome
 
     def _close(self) -> None:
         self.backend.close(SessionwireError("conflict", RUN_IS_OVER))

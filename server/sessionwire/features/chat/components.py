@@ -126,7 +126,7 @@ def timers(tx: Transaction) -> Iterator[Timer]:
     }
     if hidden := [component_id for component_id in used if component_id not in shown]:
         oldest = min(hidden, key=used.__getitem__)
-        deadline = max(used[oldest] + tx.settings.component_ttl, jobs.values_needed_until(tx))
+        deadline = jobs.values_needed_until(tx, used[oldest] + tx.settings.component_ttl)
         yield Timer(deadline, partial(_clean_up, oldest))
 
 

@@ -7,7 +7,7 @@ import orjson
 from sessionwire.kernel import jobs, leases
 from sessionwire.kernel.access import is_profile
 from sessionwire.kernel.feature import NewEvent
-from sessionwire.kernel.internal_state import Job
+from sessionwire.kernel.internal_state import Job, QueueState
 from sessionwire.protocol.ops import MessageEnd
 from sessionwire.protocol.state import Message, State
 
@@ -36,7 +36,7 @@ class ChatReplies:
             is_handed_back = is_taken and ("del", ("metadata", "assignee")) in tx.patch
             question = takeover.unanswered(tx) if is_handed_back else None
             return question.message["id"] if question else None
-        if tx.run and jobs.is_replying(tx):
+        if jobs.is_from_reply(tx):
             return None
         id = self.id_in(event)
         if name == self.response_event:
@@ -58,14 +58,11 @@ class ChatReplies:
     def is_waiting(self, state: State, id: str) -> bool:
         return any(each["id"] == id and each["status"] == "waiting" for each in state["messages"])
 
-    def is_run_waiting(self, state: State, internal: ChatInternalState) -> bool:
-        replies = internal["replies"]
-        if not (internal["run"] and replies) or replies[-1] in internal["streams"]:
+    def is_run_waiting(self, state: State, internal: ChatInternalState, queue: QueueState) -> bool:
+        replies = queue["replies"]
+        if not (queue["run"] and replies) or replies[-1] in internal["streams"]:
             return False
         return self.is_waiting(state, replies[-1])
-
-    def on_start(self, tx: Transaction, resumed_id: str | None) -> None:
-        tx.set_internal(("replies",), [resumed_id] if resumed_id else [])
 
     def has_replied(self, tx: Transaction) -> bool:
         if not (replies := tx.internal["replies"]):
@@ -73,14 +70,15 @@ class ChatReplies:
         last = transcript.look_up(tx, replies[-1])
         return not last or last.message["status"] not in ("streaming", "interrupted")
 
-    def on_interrupt(self, tx: Transaction) -> NewEvent | None:
-        unended = streams.of_run(tx)
+    def on_interrupt(self, tx: Transaction, queue: QueueState) -> NewEvent | None:
+        unended = streams.of_run(tx, queue)
         return streams.end_all(tx, unended, "interrupted") if unended else None
 
-    def on_failure(self, tx: Transaction, job: Job, error: str) -> NewEvent | None:
-        if unended := streams.of_run(tx):
+    def on_failure(self, tx: Transaction, queue: QueueState, error: str) -> NewEvent | None:
+        job = queue["jobs"][0]
+        if unended := streams.of_run(tx, queue):
             return _end_as_failed(tx, unended[-1], error)  # The earlier ones time out.
-        if "replyTo" not in job or tx.internal["replies"]:
+        if "replyTo" not in job or queue["replies"]:
             return None
         return _add_failed_answer(tx, job["replyTo"], error)
 

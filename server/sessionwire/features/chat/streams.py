@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel import jobs
+from sessionwire.kernel import jobs, queues
 from sessionwire.kernel.feature import NewEvent, Timer
-from sessionwire.kernel.internal_state import Job
+from sessionwire.kernel.internal_state import Job, QueueState
 from sessionwire.protocol import ops
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
@@ -205,18 +205,20 @@ def resume(tx: Transaction, op: ops.MessageResume) -> NewEvent | None:
     return "message-updated", {"messageId": op.message_id}
 
 
-def of_run(tx: Transaction) -> list[str]:
-    """The messages that the running job is streaming."""
-    return [id for id in tx.internal["replies"] if id in tx.internal["streams"]]
+def of_run(tx: Transaction, queue: QueueState | None = None) -> list[str]:
+    """The messages that a queue's running job is streaming, by default the replies' queue's."""
+    return [id for id in (queue or tx.internal)["replies"] if id in tx.internal["streams"]]
 
 
 def add_to_run(tx: Transaction, message_id: str) -> None:
-    tx.set_internal(("replies",), [*of_run(tx), message_id])
+    if queue := queues.of_run(tx.internal, tx.run):
+        queue.set(tx, ("replies",), [*of_run(tx, queue.state), message_id])
 
 
 def timers(tx: Transaction) -> Iterator[Timer]:
     # A run's streams last as long as its lease.
-    leased = tx.internal["replies"] if tx.internal["run"] else ()
+    running = [queue.state for queue in queues.every(tx.internal) if queue.state["run"]]
+    leased = [id for queue in running for id in queue["replies"]]
     for message_id, written_at in tx.internal["streams"].items():
         if message_id not in leased:
             deadline = max(written_at, tx.disturbed_at) + tx.settings.stream_timeout

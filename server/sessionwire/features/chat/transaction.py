@@ -21,8 +21,6 @@ class ChatInternalState(InternalState):
     """The rank of the latest message that an assignee wrote."""
     streams: dict[str, int]
     """When each streaming message was last written to."""
-    replies: list[str]
-    """The running job's streaming messages, followed by its latest message."""
     stopped: int
     """Messages up to this rank may no longer be answered."""
     switched: list[list[int]]
@@ -76,7 +74,6 @@ def empty_internal_state() -> dict[str, Any]:
         "archivedRank": 0,
         "assigneeRank": 0,
         "streams": {},
-        "replies": [],
         "stopped": 0,
         "switched": [],
         "spared": [],

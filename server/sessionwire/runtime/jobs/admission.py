@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TypeVar
 
+from sessionwire.kernel import queues
 from sessionwire.kernel.internal_state import Job
 
 Key = TypeVar("Key")
@@ -11,7 +12,7 @@ SUSPECT_CRASHES = 2
 
 
 class Admission:
-    """One user's jobs get a share of the node.
+    """One user's jobs get a share of the node, in each queue.
 
     A job that was running during two crashes may be their cause. It never runs beside another job
     that has been through a crash, so that the next crash doesn't use up that job's tries.
@@ -19,11 +20,11 @@ class Admission:
 
     def __init__(self, per_user: int) -> None:
         self._per_user = per_user
-        self._by_user: Counter[str] = Counter()
+        self._by_user: Counter[tuple[str, str]] = Counter()
         self._crashes: Counter[int] = Counter()
 
     def admits(self, job: Job) -> bool:
-        if "by" in job and self._by_user[job["by"]] >= self._per_user:
+        if "by" in job and self._by_user[job["by"], queues.name_of(job)] >= self._per_user:
             return False
         if job["crashes"] and self._crashes:
             return max(job["crashes"], *self._crashes) < SUSPECT_CRASHES
@@ -31,13 +32,13 @@ class Admission:
 
     def enter(self, job: Job) -> None:
         if "by" in job:
-            self._by_user[job["by"]] += 1
+            self._by_user[job["by"], queues.name_of(job)] += 1
         if job["crashes"]:
             self._crashes[job["crashes"]] += 1
 
     def leave(self, job: Job) -> None:
         if "by" in job:
-            _count_down(self._by_user, job["by"])
+            _count_down(self._by_user, (job["by"], queues.name_of(job)))
         if job["crashes"]:
             _count_down(self._crashes, job["crashes"])
 

@@ -1,12 +1,13 @@
 """The handlers that are parked on this node. `kernel/parking.py` says what that means."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple, Protocol
 
 from sessionwire.kernel import jobs, parking
 from sessionwire.kernel.internal_state import Job
+from sessionwire.kernel.leases import Outcome
 from sessionwire.kernel.session import Session
 from sessionwire.kernel.transaction import Transaction
 
@@ -17,8 +18,7 @@ from .requests import apply_rule, submit_rule
 class Invocation(Protocol):
     """A call of the app's handlers for one job."""
 
-    task: asyncio.Task[str | None]
-    """Gives the error to show to the person, if there is one."""
+    task: asyncio.Task[Outcome]
 
     def waits_for(self) -> str | None:
         """The id of the response that the handler awaits, if it awaits nothing else."""
@@ -66,13 +66,14 @@ class ParkedHandlers:
             else None
         )
 
-    def update(self, session: Session, starting: Job | None) -> None:
+    def update(self, session: Session, running: Iterable[Job]) -> None:
         """End or wake the handlers whose wait was stopped, or taken over by another node."""
         id, internal = session.id, session.internal
         if id not in self._sessions:
             return
+        starting = {jobs.target_of(job) for job in running}
         for target, entry in list(self._sessions[id].items()):
-            if starting and jobs.target_of(starting) == target:
+            if target in starting:
                 continue
             is_parked = parking.is_parked(entry.run, target, internal)
             if is_parked and self._runtime.features.replies.is_waiting(session.state, target):

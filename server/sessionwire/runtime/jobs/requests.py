@@ -31,6 +31,8 @@ class _JobRequest(Request):
         event = self._rule(tx := kernel.begin(run=self._run))
         if tx.internal_patch:
             kernel.record(tx, event)
+        if kernel.session.internal["failedJobs"]:
+            kernel.fire_timers()
         return Result("", self._read(kernel.begin(run=self._run)))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from sessionwire.kernel import queues
 from sessionwire.kernel.internal_state import InternalState
 from sessionwire.protocol import SessionwireError
 
@@ -47,15 +48,15 @@ class Waiters:
     async def idle(self, session: str) -> None:
         while not self._stopped:
             became_idle = self._idle_waiters.setdefault(session, asyncio.Event())
-            if not await apply_rule(
-                self._runtime, session, read=lambda tx: bool(tx.internal["jobs"])
+            if await apply_rule(
+                self._runtime, session, read=lambda tx: queues.are_empty(tx.internal)
             ):
                 return
             await became_idle.wait()
         raise SessionwireError("unavailable", "The server has stopped.")
 
     def update(self, session: str, internal: InternalState) -> None:
-        if self._idle_waiters and not internal["jobs"] and session in self._idle_waiters:
+        if self._idle_waiters and session in self._idle_waiters and queues.are_empty(internal):
             self._idle_waiters.pop(session).set()
         if session not in self._reply_waiters:
             return

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel import jobs
+from sessionwire.kernel import jobs, queues
 from sessionwire.kernel.feature import NewEvent, Timer
 from sessionwire.kernel.internal_state import Job
 from sessionwire.protocol.errors import SessionwireError, quote
@@ -191,7 +191,7 @@ def fail(tx: Transaction, op: FormFail) -> NewEvent | None:
 
 
 def reopen_after_failed_job(tx: Transaction, job: Job) -> NewEvent | None:
-    seqs = {other["seq"] for other in tx.internal["jobs"] if other["name"] == job["name"]}
+    seqs = {other["seq"] for other in queues.all_jobs(tx.internal) if other["name"] == job["name"]}
     submits = {
         row.rank: row.value["data"]["formId"]
         for row in tx.get_rows(RowRange("job", after=job["seq"] - 1))
@@ -222,7 +222,7 @@ def _with_outcome(submission: Submission, success: bool, result: Any) -> Submiss
 def clean_up_timers(tx: Transaction) -> Iterator[Timer]:
     for form_id, meta in records.all_meta(tx).items():
         if "shownAt" in meta:
-            deadline = max(meta["shownAt"] + tx.settings.form_ttl, jobs.values_needed_until(tx))
+            deadline = jobs.values_needed_until(tx, meta["shownAt"] + tx.settings.form_ttl)
             yield Timer(deadline, partial(_clean_up, form_id))
 
 
