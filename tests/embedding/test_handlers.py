@@ -429,7 +429,7 @@ async def test_event_handlers_get_their_event_and_one_failure_spares_the_rest(se
 
     assert seen[0] == ("message-added", 1, "backend", added["patch"])
     assert seen[1][:3] == ("message-ended", 4, None)  # After a job-failed.
-    assert tab.state["preferences"] == {"last": 3}
+    assert tab.state["preferences"] == {"last": 4}
 
 
 async def test_queued_events_survive_clearing_and_a_hung_handler_keeps_values_for_a_day(serve):

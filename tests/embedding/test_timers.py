@@ -99,6 +99,18 @@ async def test_a_clear_deletes_timers_and_a_copy_takes_none(server, tab):
     assert await fired(server, tab, 2) == await fired(server, copy, 2) == []
 
 
+async def test_a_full_queue_fails_a_timers_job(serve):
+    async def hang(session, event):
+        await asyncio.Event().wait()
+
+    server = await serve(setup=lambda wire: wire.on("timer-a", "job-failed")(hang), max_jobs=1)
+    tab = await server.tab()
+    for key in "ab":
+        await tab.op("timer.set", key=key, name="timer-a", after=0)
+    await tab.sync()
+    assert [event["name"] for event in tab.events] == ["timer-a"] * 2 + ["job-failed"] * 2
+
+
 async def test_refusals(serve):
     server = await serve(max_timers=1, max_timer_bytes=20)
     tab, good = await server.tab(), {"key": "a", "name": "timer-a", "after": 1000}

@@ -71,13 +71,14 @@ def _for_handlers(
 
 
 def _admit(tx: Transaction, job: Job) -> bool:
-    """A full named queue fails the job and spares the op, unless a person waits for that job."""
+    """A full queue fails the job and spares the op, unless a person waits for that job."""
     queue = queues.named(tx.internal, queues.name_of(job)).state
     if "series" in job and any(
         other.get("series") == job["series"] and not other["starts"] for other in queue["jobs"]
     ):
         return False
-    if "queue" not in job or not _is_full(tx, queue):
+    # The default queue refuses an op instead, but can't refuse an app's timer or a failure.
+    if not _is_full(tx, queue) or not ("queue" in job or (tx.timer and "since" in job)):
         return True
     if any(job["name"] in feature.on_job_failure for feature in tx.features.all):
         raise _too_many(tx)
