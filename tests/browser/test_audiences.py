@@ -24,7 +24,6 @@ async def test_a_copy_is_for_its_audience_and_none_of_staffs_is_stored(site, net
 
     await miss_an_event(1)
     assert await page.evaluate("session.state") == tab.state
-    await page.evaluate("dispatchEvent(new Event('pagehide'))")
     while "Trip" not in (stored := await page.evaluate(STORED)):
         await page.wait_for_timeout(50)
     assert "rhubarb" not in stored
