@@ -1,4 +1,5 @@
 import { h } from "../elements/dom.js";
+import { folded } from "./parts.js";
 
 /** @import { Component, Session } from "../core/session.js" */
 /** @import { Data, Message } from "../core/types.js" */
@@ -42,12 +43,15 @@ export class ComponentView {
   #drawn;
   #message;
   #session;
+  #showsContent;
 
   /**
    * @param {Message} message
    * @param {Session} session
+   * @param {boolean} showsContent Of a type that has no renderer.
    */
-  constructor(message, session) {
+  constructor(message, session, showsContent) {
+    this.#showsContent = showsContent;
     this.#message = message;
     this.#session = session;
     views.add(this);
@@ -70,9 +74,9 @@ export class ComponentView {
     } catch (error) {
       reportError(error);
     }
-    this.element.replaceChildren(
-      node ?? h("p", { class: "card" }, content.summary ?? content.type),
-    );
+    const title = content.summary ?? content.type;
+    node ??= this.#showsContent ? folded(title, content) : h("p", { class: "card" }, title);
+    this.element.replaceChildren(node);
   }
 
   dispose() {

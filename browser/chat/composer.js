@@ -1,4 +1,4 @@
-import { h, isSendKey, show } from "../elements/dom.js";
+import { h, isSendKey, show, textButton } from "../elements/dom.js";
 import { Attachments } from "./attachments.js";
 import { autosize } from "./autosize.js";
 import { iconButton } from "./buttons.js";
@@ -26,16 +26,18 @@ export class Composer {
    */
   constructor(context, listener) {
     const { say, draft, upload, announce } = context;
+    const isNote = context.writesAs === "system";
+    const hint = context.writesAs === "assistant" ? "replyPlaceholder" : "placeholder";
     this.#context = context;
     this.#listener = listener;
     this.#attachments = new Attachments(context);
     this.#input = h("textarea", {
-      part: "input",
+      part: isNote ? "note-input" : "input",
       rows: "1",
       dir: "auto",
       enterkeyhint: "send",
-      "aria-label": say("input"),
-      placeholder: say("placeholder"),
+      "aria-label": say(isNote ? "noteInput" : "input"),
+      placeholder: say(isNote ? "notePlaceholder" : hint),
       input: () => {
         draft.set(this.#input.value);
         listener.typed(this.#input.value);
@@ -47,10 +49,14 @@ export class Composer {
       },
     });
     this.#fit = autosize(this.#input);
-    this.#send = iconButton("send", say("send"), () => this.#submit(), "send");
+    const submit = () => this.#submit();
+    this.#send = isNote
+      ? textButton(say("addNote"), submit, "add-note")
+      : iconButton("send", say("send"), submit, "send");
     this.#stop = iconButton("stop", say("stop"), () => this.#requestStop(), "stop");
     const box = h("div", { class: "box" }, this.#input, this.#stop, this.#send);
-    this.element = h("div", { part: "composer" }, this.#attachments.element, box);
+    const part = isNote ? "composer note-composer" : "composer";
+    this.element = h("div", { part }, this.#attachments.element, box);
     if (upload) box.prepend(...this.#acceptFiles(say("attach"), upload));
     this.#input.value = draft.text;
     this.#stops = [

@@ -1,3 +1,4 @@
+import { notesOf } from "../core/optimistic.js";
 import { h } from "../elements/dom.js";
 import { Composer } from "./composer.js";
 import { Log } from "./log.js";
@@ -5,6 +6,8 @@ import { plainText } from "./markdown.js";
 import { Notice } from "./notice.js";
 import { ReadMarker } from "./read-marker.js";
 import { messageRows, unsentRows } from "./rows.js";
+import { isForStaff, isStaff } from "./staff.js";
+import { StaffComposer } from "./staff-composer.js";
 import { authorOf, isOpen, Transcript, textOf } from "./transcript.js";
 import { TypingIndicator } from "./typing-indicator.js";
 import { writingOf } from "./writing.js";
@@ -49,22 +52,34 @@ export class Conversation {
       },
       showError: (error) => this.#notice.flash(say("refused", { reason: error.message })),
       focusInput: () => this.focus(),
+      focusDraft: () => this.#composer.focus(setup.writesAs),
       // For a button that is about to go. In the input, a repeated Enter would send the draft.
-      releaseFocus: () => (context.draft.text ? this.#log.focus() : this.focus()),
+      releaseFocus: () =>
+        context.draft.text || context.notes?.draft.text ? this.#log.focus() : this.focus(),
     };
+    if (setup.writesAs === "assistant") {
+      const writesAs = "system";
+      const focusDraft = () => this.#composer.focus(writesAs);
+      const writing = writingOf({ ...setup, writesAs }, session);
+      context.notes = { ...context, ...writing, writesAs, focusDraft };
+    }
     this.#context = context;
     this.#transcript = new Transcript(session);
     this.#typingIndicator = new TypingIndicator(context, draw);
     this.#notice = new Notice(context);
     const loadOlder = () => this.#transcript.loadOlder().then(draw);
     this.#log = new Log(context, { loadOlder, changed: draw }, this.#typingIndicator.element);
-    this.#composer = new Composer(context, {
+    /** @type {import("./composer.js").Listener} */
+    const listener = {
       sent: () => {
         this.#notice.dismiss();
         this.#log.followEnd();
       },
       typed: (text) => this.#typingIndicator.setTyping(text !== ""),
-    });
+    };
+    this.#composer = context.notes
+      ? new StaffComposer(context, context.notes, listener)
+      : new Composer(context, listener);
     const views = [this.#log, this.#notice, this.#composer];
     this.element = h("div", { class: "conversation" }, ...views.map((view) => view.element));
     this.#readMarker = new ReadMarker(session, this.#log.element, markedRead);
@@ -107,16 +122,15 @@ export class Conversation {
   }
 
   #restore() {
-    this.#context.draft.restore();
-    this.#context.edits.restore();
-    this.#context.unsent.restore();
+    for (const { draft, edits, unsent } of [this.#context, this.#context.notes ?? []].flat())
+      for (const each of [draft, edits, unsent]) each.restore();
     this.#draw();
   }
 
   /** @param {string} name */
   #onStored(name) {
     const [kind, session] = name.split("/");
-    if (kind === "draft" || session !== this.session.id) return;
+    if (session !== this.session.id || kind === "draft") return;
     const { storage, announce } = this.#context;
     const row = unsentRows(this.#context).find(
       ({ unsent }) => unsent && unsent === storage.get(name),
@@ -132,11 +146,13 @@ export class Conversation {
     this.#transcript.follow(event);
     this.#typingIndicator.follow(event);
     if (name !== "message-added" && name !== "message-ended") return;
+    const recent = [...session.state.messages, ...notesOf(session.state)];
     const ids = data.messageIds ?? [data.messageId];
-    for (const message of session.state.messages.filter(({ id }) => ids.includes(id))) {
+    for (const message of recent.filter(({ id }) => ids.includes(id))) {
       const { type, by, status } = message;
-      if (isOpen(message) || (type === writesAs && by === wire.sub)) continue;
-      const author = authorOf(message, say);
+      const isNote = isForStaff(message);
+      if (isOpen(message) || ((type === writesAs || isNote) && by === wire.sub)) continue;
+      const author = isNote ? say("noteBy", { name: by }) : authorOf(message, say);
       const text = type === "assistant" ? plainText(textOf(message)) : textOf(message);
       const broke = status === "cancelled" || status === "failed" || status === "interrupted";
       announce(broke ? say(status) : author ? `${author}: ${text}` : text);
@@ -148,6 +164,8 @@ export class Conversation {
     const { session, storage, say } = this.#context;
     const { isStoppable, isStopped } = this.#typingIndicator.update();
     const messages = storage.isClosed ? [] : this.#transcript.messages();
+    if (isStaff(this.#context) && this.#transcript.mayLackNotes)
+      this.#transcript.loadNotes().then(() => this.#draw(), this.#context.showError);
     const rows = messageRows(this.#context, messages, isStopped);
     if (!session.error) this.#pending = rows.filter(({ message }) => message.pending);
     // A refused token closes the connection, whose ops stay stored for the next page.

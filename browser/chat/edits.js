@@ -1,3 +1,4 @@
+import { recentOf } from "./staff.js";
 import { retriable } from "./transcript.js";
 import { waitingOps } from "./waiting.js";
 
@@ -87,7 +88,7 @@ export class Edits {
 
   /** Send the edits that wait for a connection, so that a later message doesn't overtake them. */
   sendWaiting() {
-    for (const message of this.#session.state.messages) {
+    for (const message of recentOf(this.#session.state, this.#setup.writesAs)) {
       const edit = this.open.get(message.id);
       if (edit?.seen !== undefined) this.#send(message, edit);
     }
@@ -103,7 +104,7 @@ export class Edits {
   update() {
     const { status, state } = this.#session;
     for (const [id, edit] of this.open) {
-      const message = state.messages.find((message) => message.id === id);
+      const message = recentOf(state, this.#setup.writesAs).find((message) => message.id === id);
       if (edit.wasSent && message?.content === edit.text) this.#set(id);
       else if (status !== "live" || this.isSaving(id)) continue;
       else if (!message) {

@@ -27,6 +27,7 @@ export class SessionwireChat extends BaseElement {
   /** What the panel was built from. Frameworks set equal values again on every render. */
   #built = /** @type {unknown[]} */ ([]);
   #buildScheduled = false;
+  #stopFollowingRole = () => {};
   #releaseKeys = () => {};
   #root = styledShadowRoot(this, STYLES);
 
@@ -127,19 +128,28 @@ export class SessionwireChat extends BaseElement {
     inputs.push(...names.map((name) => this.getAttribute(name) ?? undefined));
     if (inputs.every((input, index) => input === this.#built[index])) return;
     this.#built = inputs;
+    this.#stopFollowingRole();
     this.#panel?.dispose();
     this.#shared?.release();
     this.#panel = this.#shared = undefined;
     if (!this.isConnected) return;
     if (!given) this.#shared = acquireWire(this, this.token);
     const wire = /** @type {Wire} */ (this.wire);
+    // That role can't write a user's messages, so it needs no attribute.
+    const isOperator =
+      wire.role === "operator" || this.getAttribute("as")?.toLowerCase() === "operator";
+    this.#stopFollowingRole = wire.on("status", () => {
+      if (isOperator || wire.role !== "operator") return;
+      this.#built = [];
+      this.#update({});
+    });
     this.#panel = new Panel(
       {
         wire,
         storage: storageOf(wire),
         say: translator(texts),
         upload: upload && ((file) => (this.upload ?? upload)(file)),
-        writesAs: this.getAttribute("as")?.toLowerCase() === "operator" ? "assistant" : "user",
+        writesAs: isOperator ? "assistant" : "user",
         remoteImages: this.getAttribute("remote-images"),
       },
       {

@@ -19,11 +19,11 @@ export function link(address, ...children) {
  * An image, if its origin is allowed. Loading any other could leak the conversation in its URL.
  * @param {string} address
  * @param {string} alt
- * @param {string | null} allowed Origins, or empty for all of them.
+ * @param {string | null} allowed Origins, empty for all of them, or `none`.
  */
 export function image(address, alt, allowed) {
   const url = parse(address);
-  if (!url) return undefined;
+  if (!url || allowed === "none") return undefined;
   const origins = allowed?.split(/[\s,]+/).filter(Boolean);
   const permitted = /^https?:$/.test(url.protocol)
     ? url.origin === location.origin ||

@@ -41,7 +41,8 @@ export class Log {
     this.#context = context;
     this.#listener = listener;
     this.#older = textButton(say("older"), () => this.#showOlder(), "older");
-    this.#empty = h("div", { part: "empty" }, h("slot", { name: "empty" }, say("empty")));
+    const greeting = context.notes ? "noMessages" : "empty";
+    this.#empty = h("div", { part: "empty" }, h("slot", { name: "empty" }, say(greeting)));
     this.#latest = iconButton("down", say("latest"), () => this.#jump(), "latest");
     this.#latest.hidden = true;
     const content = h("div", { class: "content" }, this.#older, this.#empty, this.#list, last);
@@ -71,7 +72,8 @@ export class Log {
       const key = `${type} ${id}`;
       let view = this.#views.get(key);
       if (!view) {
-        view = new MessageView(row.message, this.#context);
+        const notes = type === "system" ? this.#context.notes : undefined;
+        view = new MessageView(row.message, notes ?? this.#context);
         this.#views.set(key, view);
       }
       view.update(row, view.element === this.#focused || index >= rows.length - CURRENT_MESSAGES);

@@ -2,7 +2,8 @@ import { arrange, h, setText, show } from "../elements/dom.js";
 import { copyButton, decisionButton, iconButton } from "./buttons.js";
 import { ComponentView } from "./components.js";
 import { Editor } from "./editor.js";
-import { PART_VIEWS } from "./parts.js";
+import { partView } from "./parts.js";
+import { isForStaff, isStaff } from "./staff.js";
 import { setTabbable } from "./tab-stops.js";
 import { TEXTS } from "./texts.js";
 import { authorOf, isFromOperator, isOpen, textOf } from "./transcript.js";
@@ -18,6 +19,7 @@ export class MessageView {
   #author = h("span", { class: "unseen" });
   #body = h("div", { part: "bubble" });
   #status = h("span", { part: "status" });
+  #reactions = h("span", { part: "reactions", dir: "auto" });
   #footer = h("div", { part: "actions" });
   /** @type {Map<string, PartView>} */
   #parts = new Map();
@@ -40,9 +42,9 @@ export class MessageView {
    * @param {Message} message
    * @param {Context} context
    */
-  constructor({ type }, context) {
+  constructor(message, context) {
     this.#context = context;
-    const part = `message ${type}${type === context.writesAs ? " own" : ""}`;
+    const part = `message ${isForStaff(message) ? "note" : message.type}`;
     this.element = h("div", { part, tabindex: "-1" });
   }
 
@@ -59,6 +61,7 @@ export class MessageView {
     if (old?.message !== message || old.waiting !== waiting || old.isWritable !== row.isWritable) {
       this.#drawAuthor(message);
       this.#drawBody(message);
+      this.#drawReactions(message);
     }
     if (old?.message.earlierTools !== message.earlierTools)
       this.#earlierTools = message.earlierTools && earlierTools(message, this.#context);
@@ -73,7 +76,8 @@ export class MessageView {
     show(this.#body, !edit || edit.original !== message.content);
     show(this.#footer, !edit);
     const actions = unsent ? this.#unsentActions(row, isUploading) : this.#actions(row);
-    arrange(this.#footer, [this.#status, ...actions]);
+    const reactions = this.#reactions.textContent ? [this.#reactions] : [];
+    arrange(this.#footer, [this.#status, ...reactions, ...actions]);
     const below = [this.#editor?.element, this.#versions?.preview, this.#earlierTools];
     const shown = below.filter((node) => node !== undefined);
     arrange(this.element, [this.#author, this.#body, this.#footer, ...shown]);
@@ -87,17 +91,36 @@ export class MessageView {
     this.#versions?.dispose();
   }
 
-  /** @param {Message} message Only an operator's name is visible. Others are for screen readers. */
+  /** @param {Message} message A customer sees only operators' names. The rest are read out. */
   #drawAuthor(message) {
     const { say, wire, writesAs } = this.#context;
     const { type, by } = message;
-    const own = type === writesAs && (!by || by === wire.sub);
-    const name = own ? say("you") : authorOf(message, say);
-    const seen = isFromOperator(message);
-    this.element.part.toggle("operator", seen);
+    const isOperator = isFromOperator(message);
+    const isOurSide = writesAs === "user" ? type === "user" : isOperator;
+    const isNote = isForStaff(message);
+    const own = (isOurSide || isNote) && (!by || by === wire.sub);
+    let name = own ? say("you") : authorOf(message, say);
+    if (isNote) name = say("noteBy", { name: own ? name : by });
+    else if (writesAs !== "user" && !own && by && (isOperator || type === "user"))
+      name += ` (${by})`;
+    const seen = isOperator || isNote || (writesAs !== "user" && name !== "");
+    if (seen && writesAs !== "user" && message.timestamp) name += ` · ${timeOf(message.timestamp)}`;
+    this.element.part.toggle("own", isOurSide);
+    this.element.part.toggle("operator", isOperator);
     this.#author.part.toggle("author", seen);
     this.#author.classList.toggle("unseen", !seen);
     setText(this.#author, seen || !name ? name : `${name}: `);
+  }
+
+  /** @param {Message} message A customer sees their own on the thumbs. */
+  #drawReactions({ reactions = {} }) {
+    const { say, writesAs } = this.#context;
+    const all = Object.entries(writesAs === "user" ? {} : reactions).map(([name, value]) => {
+      const text = typeof value === "string" ? value : JSON.stringify(value);
+      const reaction = value === "up" ? say("good") : value === "down" ? say("bad") : text;
+      return say("reaction", { name, reaction });
+    });
+    setText(this.#reactions, all.join(", "));
   }
 
   /** @param {Message} message */
@@ -106,15 +129,14 @@ export class MessageView {
     const { type, content, parts = [] } = message;
     const nodes = [];
     if (type === "component") {
-      this.#component ??= new ComponentView(message, session);
+      this.#component ??= new ComponentView(message, session, isStaff(this.#context));
       this.#component.refresh(message);
       nodes.push(this.#component.element);
     }
     const lead = type !== "component" && content ? [{ id: "", type: "text", text: content }] : [];
     for (const part of [...lead, ...parts]) {
-      const key = `${part.type} ${part.id}`;
-      const view =
-        this.#parts.get(key) ?? PART_VIEWS.get(part.type)?.(this.#context, part, message);
+      const key = `${part.type} ${isForStaff(part)} ${part.id}`;
+      const view = this.#parts.get(key) ?? partView(this.#context, part, message);
       if (!view) continue;
       this.#parts.set(key, view);
       view.update(part, message);
@@ -147,7 +169,7 @@ export class MessageView {
 
   /** @type {(row: Row, isUploading: boolean) => HTMLElement[]} */
   #unsentActions({ isWritable, message, unsent: entry }, isUploading) {
-    const { say, unsent, focusInput, releaseFocus } = this.#context;
+    const { say, unsent, focusDraft, releaseFocus } = this.#context;
     const lacksFiles = entry && unsent.lacksFiles(entry);
     const mayRetry = Boolean(message.content || message.parts) || !lacksFiles;
     /** @type {("retry" | "edit" | "discard")[]} */
@@ -156,7 +178,7 @@ export class MessageView {
     return verbs.map((verb) => {
       const click = () => {
         if (this.#row?.unsent) unsent[verb](this.#row.unsent);
-        (verb === "edit" ? focusInput : releaseFocus)();
+        (verb === "edit" ? focusDraft : releaseFocus)();
       };
       const label = verb === "retry" && lacksFiles ? "sendWithoutFiles" : verb;
       return this.#button(`unsent ${label}`, () => decisionButton(say(label), click));
@@ -170,7 +192,7 @@ export class MessageView {
     const current = () => this.#row?.message ?? message;
     /** @type {HTMLElement[]} */
     const actions = [];
-    const spoken = message.type === "user" || message.type === "assistant";
+    const spoken = message.type === "user" || message.type === "assistant" || isForStaff(message);
     if (!spoken || message.pending || isOpen(message)) return actions;
     if (message.versions) {
       this.#versions ??= new VersionPicker(message, this.#context, (each) => this.#readOnly(each));
@@ -221,6 +243,13 @@ export class MessageView {
     return view;
   }
 }
+
+const TIME = new Intl.DateTimeFormat([], { timeStyle: "short" });
+const DATE = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
+
+/** @param {number} ms */
+const timeOf = (ms) =>
+  (new Date(ms).toDateString() === new Date().toDateString() ? TIME : DATE).format(ms);
 
 /** @type {(a: Record<string, unknown>, b: Record<string, unknown>) => boolean} */
 const isSame = (a, b) => Object.keys({ ...a, ...b }).every((key) => a[key] === b[key]);

@@ -51,23 +51,24 @@ export class Notice {
   }
 
   update() {
-    const { wire, session, say, storage } = this.#context;
+    const { wire, session, say, storage, writesAs } = this.#context;
     const offline = wire.status === "offline";
     const idle = session.state.status === "idle";
     if (offline !== this.#wasOffline) this.flash(offline ? "" : say("online"));
-    if (idle !== this.#wasIdle) this.flash(idle ? "" : say("restored"));
+    if (idle !== this.#wasIdle && writesAs === "user") this.flash(idle ? "" : say("restored"));
     this.#wasOffline = offline;
     this.#wasIdle = idle;
     for (const [name, failure] of this.#failures())
-      if (isDoneAnyway(failure, session.state.messages)) storage.set(name);
+      if (isDoneAnyway(failure, session.state)) storage.set(name);
     this.#draw();
   }
 
   /** An open editor shows its own. */
   #failures() {
-    const { storage, session, edits } = this.#context;
+    const { storage, session, edits, notes } = this.#context;
+    const isEdited = (/** @type {string} */ id) => edits.open.has(id) || notes?.edits.open.has(id);
     const failures = storage.under(`failed/${session.id}/`);
-    return failures.filter(([, { args }]) => !edits.open.has(args.messageId));
+    return failures.filter(([, { args }]) => !isEdited(args.messageId));
   }
 
   #draw() {
@@ -79,7 +80,7 @@ export class Notice {
       (session.error && say("unavailable", { reason: session.error.message })) ||
       this.#flashed ||
       (wire.status === "offline" && say("offline")) ||
-      (status === "idle" && say("timedOut")) ||
+      (status === "idle" && writesAs === "user" && say("timedOut")) ||
       (metadata.assignee && writesAs === "user" && say("assigned"));
     const warns = isAtRisk && text !== say("noStorage");
     const isStopping = waitingOps(session).some(({ op }) => op === "message.cancel");

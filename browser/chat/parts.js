@@ -4,6 +4,7 @@ import { h, setText, show } from "../elements/dom.js";
 import { decisionButton } from "./buttons.js";
 import { image, link } from "./links.js";
 import { Markdown } from "./markdown.js";
+import { isForStaff, isStaff } from "./staff.js";
 import { isOpen } from "./transcript.js";
 import { waitingOps } from "./waiting.js";
 
@@ -58,7 +59,8 @@ function reasoning(context, first, message) {
 }
 
 /** @type {MakeView} */
-function tool({ say, session, wire, act, announce, releaseFocus }, { id }, { id: messageId }) {
+function tool(context, { id }, { id: messageId }) {
+  const { say, session, wire, act, announce, releaseFocus } = context;
   const [name, status, values] = [h("code"), h("span", { class: "state" }), h("dl")];
   const details = h("details", {}, h("summary", {}, name, status), values);
   const waitingResponse = () =>
@@ -75,6 +77,7 @@ function tool({ say, session, wire, act, announce, releaseFocus }, { id }, { id:
     decisionButton(say("deny"), () => respond(false)),
   );
   const warning = h("p", { part: "warning" }, say("approvedBefore"));
+  const responder = h("p", { part: "responder" });
   const element = h("div", { part: "tool" }, details, choices);
   /** @type {Part | undefined} */
   let shown;
@@ -83,7 +86,13 @@ function tool({ say, session, wire, act, announce, releaseFocus }, { id }, { id:
     update(part, message) {
       const waiting = part.state === "awaiting" && waitingResponse();
       const choice = waiting && (waiting.args.value ? "toolApproving" : "toolDenying");
-      const state = choice || toolState(part, message);
+      let state = choice || toolState(part, message);
+      if (state === "toolAwaiting" && part.approval === "staff" && !isStaff(context))
+        state = "toolAwaitingStaff";
+      if (part.respondedBy && isStaff(context)) {
+        setText(responder, say(responseOf(part), { name: part.respondedBy }));
+        if (!responder.parentNode) details.after(responder);
+      } else responder.remove();
       const asks = state === "toolAwaiting";
       setText(status, state ? say(state) : part.state);
       show(choices, asks && wire.role !== "viewer" && !session.error);
@@ -93,7 +102,7 @@ function tool({ say, session, wire, act, announce, releaseFocus }, { id }, { id:
       if (part === shown) return;
       if (asks && shown?.state !== part.state) {
         details.open = true; // Nobody should approve what they can't see.
-        announce(`${part.name}: ${say(state)}`);
+        announce(`${part.name}: ${say("toolAwaiting")}`);
       }
       shown = part;
       setText(name, part.name);
@@ -110,6 +119,12 @@ function tool({ say, session, wire, act, announce, releaseFocus }, { id }, { id:
 /** @type {(part: Part, messages: Message[]) => boolean} In another version. */
 const wasApprovedEarlier = ({ name }, messages) =>
   messages.some(({ earlierTools }) => earlierTools?.some(({ part }) => part.name === name));
+
+/** @type {(part: Part) => keyof Texts} */
+function responseOf({ response }) {
+  const approved = response?.approved ?? response;
+  return approved === true ? "approvedBy" : approved === false ? "deniedBy" : "answeredBy";
+}
 
 /** @type {(part: Part, message: Message) => keyof Texts | undefined} */
 function toolState({ state, response }, message) {
@@ -152,5 +167,37 @@ function sizeOf(bytes) {
   return format.format(Math.max(0.1, bytes / size));
 }
 
-/** Other types of part are the app's own, and are not shown. */
-export const PART_VIEWS = new Map(Object.entries({ text, reasoning, tool, file }));
+/** @type {(title: string, value: unknown) => HTMLElement} */
+export function folded(title, value) {
+  const json = h("pre", { tabindex: "0" }, JSON.stringify(value, null, 2));
+  return h("details", { part: "data" }, h("summary", {}, title), json);
+}
+
+/** @type {MakeView} */
+function data() {
+  const element = h("div");
+  let shown = "";
+  return {
+    element,
+    update(part) {
+      if (JSON.stringify(part) === shown) return;
+      shown = JSON.stringify(part);
+      element.replaceChildren(folded(part.type, part));
+    },
+  };
+}
+
+const VIEWS = new Map(Object.entries({ text, reasoning, tool, file }));
+
+/**
+ * Other types of part are the app's own, and only staff are shown them.
+ * @type {(...given: Parameters<MakeView>) => PartView | undefined}
+ */
+export function partView(context, part, message) {
+  const make = VIEWS.get(part.type) ?? (isStaff(context) ? data : undefined);
+  const view = make?.(context, part, message);
+  if (!view || !isForStaff(part)) return view;
+  // The customer may see that a tool waits, though not its input and output.
+  const label = h("small", {}, context.say(part.type === "tool" ? "staffDetails" : "staffOnly"));
+  return { ...view, element: h("div", { part: "staff-only" }, label, view.element) };
+}

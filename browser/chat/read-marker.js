@@ -44,7 +44,7 @@ export class ReadMarker {
     const { seq, state } = this.#session;
     this.#isUncovered = isUncovered;
     const isReading = isUncovered && this.#isInViewport && !document.hidden;
-    if (isReading && this.#hasNews && state.messages.length) {
+    if (isReading && this.#hasNews && (state.messages.length || state.staff?.notes)) {
       this.#hasNews = false;
       this.#seen = seq;
     }

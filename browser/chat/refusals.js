@@ -1,8 +1,9 @@
 // What the server refused: kept until the person has seen it, and said in plain words.
 
+import { notesOf } from "../core/optimistic.js";
 import { isEqual } from "../core/patch.js";
 
-/** @import { Data, Message } from "../core/types.js" */
+/** @import { Data, State } from "../core/types.js" */
 /** @import { Say } from "./texts.js" */
 
 /** @typedef {{op: string, args: Data, at: number, code?: string, reason: string}} Failure */
@@ -20,7 +21,8 @@ export function entryOf({ session, ...failure }) {
     const hasArrived = code === "conflict" && reason.startsWith('"messageId"');
     return [`unsent/${session}/${args.type}/${args.messageId}`, hasArrived ? undefined : failure];
   }
-  const isAction = ACTIONS.some((verb) => op === `message.${verb}`);
+  const isTakeover = op === "session.update" && "assignee" in args;
+  const isAction = isTakeover || ACTIONS.some((verb) => op === `message.${verb}`);
   return isAction ? [`failed/${session}/${args.messageId ?? ""}`, failure] : undefined;
 }
 
@@ -29,12 +31,14 @@ export function reasonOf({ op, code, reason = "" }, say) {
   if (code === "expired") return say("expired");
   if (code === "too_large" && /\d bytes/.test(reason)) return say("tooLong");
   if (op === "message.add" || (code !== "conflict" && code !== "not_found")) return reason;
+  if (op === "session.update") return say("assigneeChanged");
   return say(op === "message.respond" ? "noLongerAsked" : "movedOn");
 }
 
-/** @type {(failure: Failure, messages: Message[]) => boolean} Another tab or press may have done it. */
-export function isDoneAnyway({ op, args }, messages) {
-  const message = messages.find(({ id }) => id === args.messageId);
+/** @type {(failure: Failure, state: State) => boolean} Another tab or press may have done it. */
+export function isDoneAnyway({ op, args }, state) {
+  if (op === "session.update") return (state.metadata.assignee ?? null) === args.assignee;
+  const message = [...state.messages, ...notesOf(state)].find(({ id }) => id === args.messageId);
   if (op === "message.switch") return message?.version === args.version;
   if (op !== "message.respond") return !!args.content && message?.content === args.content;
   const response = message?.parts?.find(({ id }) => id === args.partId)?.response;

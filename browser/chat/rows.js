@@ -1,7 +1,9 @@
 // What a conversation's list shows: each message, with what may be done with it now.
 
+import { notesOf } from "../core/optimistic.js";
 import { describeFile } from "./draft.js";
 import { reasonOf } from "./refusals.js";
+import { recentOf } from "./staff.js";
 import { retriable } from "./transcript.js";
 import { withParts } from "./unsent.js";
 import { waitingOps } from "./waiting.js";
@@ -27,7 +29,9 @@ import { waitingOps } from "./waiting.js";
 export function messageRows({ session, wire, writesAs, say }, messages, isStopped) {
   if (session.error || wire.role === "viewer") return messages.map((message) => ({ message }));
   const recent = session.state.messages; // Archived messages can't be retried.
-  const own = new Set(recent.filter(({ type, by }) => type === writesAs && by === wire.sub));
+  const written = recent.filter(({ type }) => type === writesAs);
+  if (writesAs !== "user") written.push(...notesOf(session.state));
+  const own = new Set(written.filter(({ by }) => by === wire.sub).map(({ id }) => id));
   const switchable = new Set(writesAs === "user" ? retriable(session.state, wire.sub) : []);
   const asked = recent.findLast(({ type }) => type === "user");
   const answer = isStopped ? asked : asked && lastAnswerTo(asked, recent);
@@ -36,9 +40,9 @@ export function messageRows({ session, wire, writesAs, say }, messages, isStoppe
   return messages.map((message) => ({
     message,
     isWritable: true,
-    isEditable: own.has(message),
+    isEditable: own.has(message.id),
     maySwitch: switchable.has(message),
-    question: message === regenerated ? asked?.id : undefined,
+    question: regenerated && message.id === regenerated.id ? asked?.id : undefined,
     waiting: waiting.get(message.id),
     note: isStopped && message === asked && !waiting.has(asked.id) ? say("cancelled") : undefined,
   }));
@@ -54,20 +58,23 @@ const lastAnswerTo = (question, messages) =>
 const unsentMessages = new WeakMap();
 
 /** @type {(context: Context) => Row[]} */
-export function unsentRows({ session, wire, say, unsent }) {
-  const shown = new Set(session.state.messages.map(({ id }) => id));
+export const unsentRows = (context) => [context, context.notes ?? []].flat().flatMap(unsentOfType);
+
+/** @type {(context: Context) => Row[]} */
+function unsentOfType({ session, wire, say, unsent, writesAs }) {
+  const shown = new Set(recentOf(session.state, writesAs).map(({ id }) => id));
   const entries = unsent.all().filter(({ args }) => !shown.has(args.messageId));
   return entries.map((entry) => {
-    const { messageId: id, type, content, parts } = withParts(entry.args, entry.files ?? []);
+    const { messageId: id, ...written } = withParts(entry.args, entry.files ?? []);
     const uploads = unsent.waitingForUploads.has(id);
     const missing = (entry.files ?? []).filter(({ part }) => !part);
     const files = missing.map((file) => describeFile(file, say)).join(" ");
     const reason = files || reasonOf({ ...entry, op: "message.add" }, say) || say("pageClosed");
     const message = unsentMessages.get(entry) ?? {
+      ...written,
       id,
-      type,
-      content,
-      parts,
+      type: written.type,
+      content: written.content,
       status: "done",
       timestamp: 0,
     };

@@ -9,7 +9,7 @@
  * @typedef {object} Setup
  * @property {import("../core/wire.js").Wire} wire
  * @property {import("./texts.js").Say} say
- * @property {"user" | "assistant"} writesAs
+ * @property {"user" | "assistant" | "system"} writesAs The last is for notes.
  * @property {string | null} remoteImages The attribute.
  * @property {import("./chat-storage.js").ChatStorage} storage
  * @property {Upload} [upload]

@@ -10,6 +10,8 @@ export const STYLES = `
   --muted: var(--sw-muted, light-dark(#5b6270, #a3aab8));
   --border: var(--sw-border, light-dark(#dfe2e8, #363b46));
   --danger: var(--sw-danger, light-dark(#b42318, #fda29b));
+  --note: var(--sw-note, light-dark(#fdf4d7, #38300f));
+  --note-border: var(--sw-note-border, light-dark(#a16207, #d9b44a));
   --radius: var(--sw-radius, 12px);
   display: block; height: 34rem; max-height: 100dvh; color-scheme: light dark;
 }
@@ -77,23 +79,23 @@ button[part~=latest] { position: absolute; bottom: 10px; left: calc(50% - 18px);
 [part=failure] { display: flex; align-items: center; justify-content: space-between; gap: 8px; margin: 4px 12px 8px; padding: 6px 6px 6px 12px; border: 1px solid var(--danger); border-radius: calc(var(--radius) * .8); color: var(--danger); font-size: 13px; }
 [part~=message] { outline-offset: -2px; }
 [part=editor] { display: grid; gap: 8px; justify-items: end; width: 100%; margin-bottom: 10px; }
-[part=editor] textarea, [part=input] { width: 100%; max-height: 10lh; background: none; color: inherit; font: inherit; resize: none; field-sizing: content; }
+[part=editor] textarea, [part$=input] { width: 100%; max-height: 10lh; background: none; color: inherit; font: inherit; resize: none; field-sizing: content; }
 [part=editor] textarea { min-height: 3lh; padding: 8px 12px; border: 1px solid var(--border); border-radius: var(--radius); }
 
 ${MARKDOWN_STYLES}
 [part=file] img { max-width: 100%; max-height: 20rem; border-radius: calc(var(--radius) * .6); vertical-align: middle; }
-[part=tool] pre { margin: 0; overflow: auto; outline-offset: -2px; font: 13px/1.55 ui-monospace, Menlo, Consolas, monospace; }
+:is([part=tool], [part=data]) pre { margin: 0; overflow: auto; outline-offset: -2px; font: 13px/1.55 ui-monospace, Menlo, Consolas, monospace; }
 [part=file] a { color: inherit; }
-:is([part=reasoning], [part=tool]) summary { cursor: pointer; font-size: 13.5px; }
+:is([part=reasoning], [part=tool], [part=data]) summary { cursor: pointer; font-size: 13.5px; }
 [part=reasoning] { color: var(--muted); font-size: 14px; }
 [part=reasoning] > div { margin: 4px 3px 0; padding-inline-start: 12px; border-inline-start: 2px solid var(--border); }
-[part=tool], .card { margin: 0; padding: 8px 12px; border: 1px solid var(--border); border-radius: calc(var(--radius) * .8); }
+[part=tool], [part=data], .card { margin: 0; padding: 8px 12px; border: 1px solid var(--border); border-radius: calc(var(--radius) * .8); }
 [part=tool]:has(.choices:not([hidden])) { border-color: var(--accent); }
 [part=tool] .state { float: inline-end; margin-inline-start: 8px; }
 [part=tool]:not([data-state=failed]) .state, [part=tool] dt { color: var(--muted); }
 [part=tool] :is(dl, dd) { margin: 0; }
 [part=tool] dt { margin-top: 6px; font-size: 12px; }
-[part=tool] pre { max-height: 14rem; white-space: pre-wrap; }
+:is([part=tool], [part=data]) pre { max-height: 14rem; white-space: pre-wrap; }
 [part=tool] .choices { margin: 10px 0 4px; }
 
 [part=typing] { position: relative; display: flex; gap: 4px; width: fit-content; margin-bottom: 10px; padding: 13px 14px; border-radius: calc(var(--radius) * 1.4); background: var(--surface); }
@@ -106,17 +108,35 @@ ${MARKDOWN_STYLES}
 @keyframes pulse { to { opacity: .25; } }
 [part=notice]:not(:empty) { margin: 4px 12px 8px; padding: 7px 12px; border-radius: calc(var(--radius) * .8); background: var(--surface); font-size: 13px; text-align: center; }
 
-[part=composer] { width: 100%; max-width: 48rem; margin: auto; padding: 2px 12px 12px; }
+[part~=composer] { width: 100%; max-width: 48rem; margin: auto; padding: 2px 12px 12px; }
 .box { display: flex; align-items: flex-end; gap: 4px; padding: 5px; border: 1px solid var(--border); border-radius: calc(var(--radius) * 2); }
 .box:has(textarea:focus) { border-color: var(--accent); outline: 1px solid var(--accent); }
-[part=input] { flex: 1; min-width: 0; padding: 6px 4px; border: 0; outline: 0; font-size: 16px; }
-[part=input]:first-child { padding-inline-start: 12px; }
-[part=input]::placeholder { color: var(--muted); }
+[part$=input] { flex: 1; min-width: 0; padding: 6px 4px; border: 0; outline: 0; font-size: 16px; }
+[part$=input]:first-child { padding-inline-start: 12px; }
+[part$=input]::placeholder { color: var(--muted); }
 button[part~=stop] { background: var(--surface); color: var(--text); }
 [part=attachments] { display: flex; flex-wrap: wrap; gap: 6px; max-height: 7rem; overflow: auto; }
 [part=attachment] { display: flex; align-items: center; margin-bottom: 6px; padding-inline-start: 12px; border-radius: var(--radius); background: var(--surface); font-size: 13px; overflow-wrap: anywhere; }
 [part=attachment] [part~=icon-button] { width: 30px; height: 30px; padding: 7px; }
 [part=attachment] svg { width: 16px; height: 16px; }
+
+[part~=operator] > [part=bubble] { border: 1px solid var(--accent); }
+[part~=note] > [part=bubble], [part=staff-only] { padding: 8px 12px; border: 1px dashed var(--note-border); border-radius: calc(var(--radius) * .8); background: var(--note); }
+[part=staff-only] { display: grid; grid-template-columns: minmax(0, 1fr); gap: 4px; }
+[part=staff-only] > small { color: var(--muted); font-size: 12px; font-weight: 600; }
+[part=staff-only] > [part=tool] { background: var(--background); }
+:is([part=responder], [part=reactions]) { margin: 0; margin-inline-end: 6px; color: var(--muted); font-size: 12.5px; }
+[part=staff-bar], [part=takeover] { display: flex; align-items: center; justify-content: space-between; gap: 8px; min-width: 0; }
+[part=staff-bar] { max-width: 48rem; margin: auto; padding: 6px 12px; }
+[part=staff-bar] .choices { flex: none; gap: 4px; }
+[part=staff-bar] [part~=button] { padding-inline: 10px; }
+[part=takeover] { margin-inline-start: auto; color: var(--muted); font-size: 13px; line-height: 1.2; text-align: end; overflow-wrap: anywhere; }
+[part~=mode]:not([aria-pressed=true]) { border-color: transparent; color: var(--muted); }
+[part~=mode][aria-pressed=true] { border-color: var(--accent); background: var(--surface); }
+[part~=mode].drafted::after { content: ""; display: inline-block; width: 6px; height: 6px; margin-inline-start: 4px; border-radius: 50%; background: var(--accent); vertical-align: middle; }
+[part~=mode][aria-pressed=true]:last-child, [part~=note-composer] .box { border: 1px dashed var(--note-border); background: var(--note); }
+[part~=note-composer] .box:has(textarea:focus) { border-color: var(--note-border); outline-color: var(--note-border); }
+[part~=add-note] { flex: none; height: 36px; border-radius: calc(var(--radius) * 1.6); }
 
 [part=conversations] { position: absolute; inset: 0; padding: 8px; overflow: auto; text-align: center; }
 [part=conversations] ul { margin: 0; padding: 0; list-style: none; }

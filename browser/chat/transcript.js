@@ -1,18 +1,23 @@
+import { notesOf } from "../core/optimistic.js";
 import { apply, isContainer, lookup } from "../core/patch.js";
+import { isForStaff, withNotes, withStaffParts } from "./staff.js";
 
 /** @import { Session } from "../core/session.js" */
-/** @import { Message, SessionEvent, State } from "../core/types.js" */
+/** @import { Data, Message, SessionEvent, State } from "../core/types.js" */
 /** @import { Say } from "./texts.js" */
 
 const PAGE = 20;
+const NOTES_PAGE = 100;
 
 /** @param {Message} message */
 export const isOpen = ({ status }) => status === "streaming" || status === "waiting";
 
-/** @param {Message} message */
+/** @param {Message} message Without staff's parts, which must not be pasted to a customer. */
 export function textOf({ type, content, parts = [] }) {
   if (type === "component") return content.summary ?? "";
-  const texts = parts.filter((part) => part.type === "text").map((part) => part.text);
+  const texts = parts
+    .filter((part) => part.type === "text" && !isForStaff(part))
+    .map((part) => part.text);
   return [content, ...texts].filter(Boolean).join("\n\n");
 }
 
@@ -49,10 +54,19 @@ function edit(messages, { data }) {
   messages.set(data.messageId, data.message ?? message);
 }
 
-/** A session's messages, with those that were scrolled back to or have since left the state. */
+/** @type {() => {before?: string, passed: Set<string>, isBusy?: boolean, isDone?: boolean}} */
+const newSearch = () => ({ passed: new Set() });
+
+/** A session's messages and notes, with those that were scrolled back to or have since left the state. */
 export class Transcript {
   /** @type {Map<string, Message>} Oldest first. */
   #known = new Map();
+  /** @type {Set<string>} Open messages stay in the state while later ones leave, so a gap may follow. */
+  #beforeGap = new Set();
+  /** @type {Map<string, Message>} */
+  #notes = new Map();
+  /** How far back the history has been searched for notes, and the messages that it had. */
+  #search = newSearch();
   /** @type {Set<SessionEvent[]>} For each page being fetched, the events since it was asked for. */
   #eventsDuringLoads = new Set();
   #session;
@@ -65,7 +79,13 @@ export class Transcript {
   /** Pending messages come last. */
   messages() {
     this.#takeState();
-    return [...this.#known.values(), ...this.#session.state.messages.filter((m) => m.pending)];
+    const { state } = this.#session;
+    const pending = [...state.messages, ...notesOf(state)].filter((m) => m.pending);
+    pending.sort((a, b) => a.timestamp - b.timestamp);
+    return [
+      ...withNotes([...this.#known.values()], [...this.#notes.values()], !this.hasOlder),
+      ...pending,
+    ];
   }
 
   /** @param {string} id */
@@ -80,6 +100,8 @@ export class Transcript {
   /** For a snapshot, which doesn't say what became of archived messages. */
   reset() {
     this.#known = new Map();
+    this.#notes = new Map();
+    this.#search = newSearch();
   }
 
   /** @param {SessionEvent} event */
@@ -87,7 +109,12 @@ export class Transcript {
     const { name, data } = event;
     for (const events of this.#eventsDuringLoads) events.push(event);
     const known = this.#known;
-    if (name === "message-removed") known.delete(data.messageId);
+    if (name === "session-cleared") this.reset();
+    if (name === "message-removed") {
+      known.delete(data.messageId);
+      this.#notes.delete(data.messageId);
+    }
+    if (/^message-(removed|retried|switched)$/.test(name)) this.#search = newSearch();
     if (name === "message-retried" || name === "message-switched") {
       const ids = [...known.keys()];
       for (const id of ids.slice(ids.indexOf(data.messageId) + 1)) known.delete(id);
@@ -100,28 +127,72 @@ export class Transcript {
       if (message) known.set(id, { ...message, status: data.status });
     }
     edit(known, event);
+    edit(this.#notes, event);
     this.#takeState();
   }
 
   async loadOlder() {
     const known = this.#known;
-    // An open message stays in the state while later ones leave, so it can't be the cursor.
-    const before = [...known.values()].find((message) => !isOpen(message))?.id;
+    const { page } = await this.#read({ before: this.#oldest, limit: PAGE });
+    if (known !== this.#known) return;
+    for (const id of page.keys()) this.#beforeGap.delete(id);
+    const first = [...known].filter(([id]) => this.#beforeGap.has(id));
+    this.#known = new Map([...first, ...page, ...known]);
+  }
+
+  /** Notes that have left the state may lie among the messages on show. */
+  get mayLackNotes() {
+    const { passed, isBusy, isDone } = this.#search;
+    if (this.#session.status !== "live" || isBusy || isDone) return false;
+    return !this.hasOlder || !passed.has(this.#oldest ?? "");
+  }
+
+  /** After a failure it stays busy, so that it isn't tried in a loop. A snapshot starts it anew. */
+  async loadNotes() {
+    const search = this.#search;
+    search.isBusy = true;
+    const query = { before: search.before, limit: NOTES_PAGE, notes: true };
+    const { page, more } = await this.#read(query).catch((error) => {
+      if (search === this.#search) throw error;
+      return { page: new Map(), more: false };
+    });
+    if (search !== this.#search) return;
+    for (const id of page.keys()) search.passed.add(id);
+    Object.assign(search, { before: [...page.keys()][0], isBusy: false, isDone: !more });
+    const notes = [...page].filter(([, message]) => isForStaff(message));
+    const all = [...new Map([...notes, ...this.#notes])];
+    this.#notes = new Map(all.sort(([, a], [, b]) => a.timestamp - b.timestamp));
+  }
+
+  /** The id of the message from which there is no gap. */
+  get #oldest() {
+    for (const id of this.#known.keys()) if (!this.#beforeGap.has(id)) return id;
+    return undefined;
+  }
+
+  /** @type {(query: Data) => Promise<{page: Map<string, Message>, more: boolean}>} */
+  async #read(query) {
     /** @type {SessionEvent[]} */
     const events = [];
     this.#eventsDuringLoads.add(events);
-    const { messages } = await this.#session
-      .query("history", { before, limit: PAGE })
+    const { messages, more } = await this.#session
+      .query("history", query)
       .finally(() => this.#eventsDuringLoads.delete(events));
-    if (known !== this.#known) return;
     const page = new Map(messages.map((/** @type {Message} */ m) => [m.id, m]));
     for (const event of events) edit(page, event);
-    this.#known = new Map([...page, ...known]);
+    return { page, more };
   }
 
   #takeState() {
-    const { messages, metadata } = this.#session.state;
-    if (!metadata.messageCount) this.reset();
-    for (const message of messages) if (!message.pending) this.#known.set(message.id, message);
+    const { state } = this.#session;
+    const { messageCount } = state.metadata;
+    const messages = state.messages.filter(({ pending }) => !pending);
+    if (!messageCount) this.#known = new Map();
+    if (!this.#known.size) {
+      const open = messageCount > messages.length ? messages.findIndex((m) => !isOpen(m)) : 0;
+      this.#beforeGap = new Set(messages.slice(0, open).map(({ id }) => id));
+    }
+    for (const message of messages) this.#known.set(message.id, withStaffParts(message, state));
+    for (const note of notesOf(state)) if (!note.pending) this.#notes.set(note.id, note);
   }
 }

@@ -1,5 +1,6 @@
 import { randomId } from "../core/encode.js";
 import { storableFile } from "./draft.js";
+import { recentOf } from "./staff.js";
 import { tabId } from "./tab-value.js";
 import { waitingOps } from "./waiting.js";
 
@@ -105,11 +106,12 @@ export class Unsent {
 
   /** Forget what has arrived after all, and send what an earlier page couldn't store as an op. */
   update() {
-    const { storage, wire } = this.#setup;
+    const { storage, wire, writesAs } = this.#setup;
+    const recent = recentOf(this.#session.state, writesAs);
     const entries = storage.under(this.#prefix).map(([, entry]) => entry);
     for (const entry of entries.sort((a, b) => a.at - b.at)) {
       const id = entry.args.messageId;
-      const hasArrived = this.#session.state.messages.some((m) => m.id === id && !m.pending);
+      const hasArrived = recent.some((m) => m.id === id && !m.pending);
       const isWaiting = waitingOps(this.#session).some(({ args }) => args.messageId === id);
       const isOurs = entry.tab === tabId();
       if (hasArrived || (isWaiting && isOurs && wire.sub)) this.discard(entry);
@@ -121,7 +123,8 @@ export class Unsent {
   #newMessage(text) {
     const type = this.#setup.writesAs;
     const metadata = type === "assistant" ? { operator: true } : undefined;
-    return { type, content: text.trim().toWellFormed(), messageId: randomId(), metadata };
+    const audience = type === "system" ? "staff" : undefined;
+    return { type, content: text.trim().toWellFormed(), messageId: randomId(), metadata, audience };
   }
 
   /** @param {Data} args */

@@ -1,7 +1,7 @@
 // A question's other versions: going between them, and what was approved in them.
 
 import { h, setText, show } from "../elements/dom.js";
-import { PART_VIEWS } from "./parts.js";
+import { partView } from "./parts.js";
 import { isChangingVersion } from "./waiting.js";
 
 /** @import { Message } from "../core/types.js" */
@@ -112,7 +112,7 @@ export class VersionPicker {
 export function earlierTools(message, context) {
   const tools = (message.earlierTools ?? []).flatMap(({ part }) => {
     const ended = part.state === "running" ? { ...part, state: "responded" } : part;
-    const view = PART_VIEWS.get("tool")?.(context, ended, message);
+    const view = partView(context, ended, message);
     view?.update(ended, message);
     return view?.element ?? [];
   });

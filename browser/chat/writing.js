@@ -37,13 +37,18 @@ function begin(setup, session) {
   };
   const update = () => {
     if (session.error?.code === "gone") clear();
+    const wasLeft = session.error?.code === "closed" && setup.wire.status !== "closed";
+    if (wasLeft) for (const stop of stops) stop();
     if (session.error) return;
     unsent.update();
     edits.update();
   };
-  storage.events.on("clear", clear);
-  session.subscribe(update);
-  storage.events.on("load", update);
+  const stops = [
+    storage.events.on("clear", clear),
+    storage.events.on("load", update),
+    () => removeEventListener("online", update),
+  ];
   addEventListener("online", update);
+  session.subscribe(update);
   return { draft, unsent, edits };
 }

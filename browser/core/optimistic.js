@@ -6,6 +6,9 @@ import { locate, rowIds } from "./rows.js";
 /** @import { Request } from "./outbox.js" */
 /** @import { Data, FormState, Message, Path, State, Step } from "./types.js" */
 
+/** @type {(state: State) => Message[]} The newest, which only staff have. */
+export const notesOf = (state) => state.staff?.notes ?? [];
+
 /**
  * @param {State} confirmed
  * @param {Iterable<Request>} requests
@@ -13,7 +16,7 @@ import { locate, rowIds } from "./rows.js";
  * @returns {State}
  */
 export function withPending(confirmed, requests, sub) {
-  const known = new Set(confirmed.messages.map((message) => message.id));
+  const known = new Set([...confirmed.messages, ...notesOf(confirmed)].map(({ id }) => id));
   const copies = new Set();
   let state = confirmed;
   for (const request of requests) {
@@ -21,7 +24,10 @@ export function withPending(confirmed, requests, sub) {
     try {
       if (op === "message.add" && args.messageId && !known.has(args.messageId)) {
         request.preview ??= pendingMessage(request, sub);
-        state = apply(state, [["add", ["messages"], request.preview]], copies);
+        if (args.audience === "staff") {
+          const notes = [...notesOf(state), /** @type {Message} */ (request.preview)];
+          state = { ...state, staff: { ...state.staff, notes } };
+        } else state = apply(state, [["add", ["messages"], request.preview]], copies);
       } else if (op.startsWith("form.") && lookup(state.forms, [args.formId])) {
         const form = withFormOp(state.forms[args.formId], request.message, request.storable);
         state = apply(state, [["set", ["forms", args.formId], form]], copies);

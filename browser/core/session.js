@@ -157,7 +157,7 @@ export class Session {
   /**
    * @param {Message["type"]} type
    * @param {any} [content]
-   * @param {{messageId?: string, parts?: Part[], replyTo?: string, metadata?: Data, streaming?: boolean} & Guard} [options]
+   * @param {{messageId?: string, parts?: Part[], replyTo?: string, metadata?: Data, streaming?: boolean, audience?: "staff"} & Guard} [options]
    * @returns {Promise<string>} Its id.
    */
   addMessage(type, content, options = {}) {
@@ -166,6 +166,11 @@ export class Session {
     const added = written.then(() => messageId);
     added.catch(() => {});
     return added;
+  }
+
+  /** @type {(text: string, options?: {messageId?: string, parts?: Part[], metadata?: Data} & Guard) => Promise<string>} For staff alone. */
+  addNote(text, options) {
+    return this.addMessage("system", text, { ...options, audience: "staff" });
   }
 
   /** @type {(messageId: string, text: string, options?: {partId?: string} & Guard) => Promise<Ack>} */
@@ -243,6 +248,12 @@ export class Session {
     return this.op("session.update", changes, options);
   }
 
+  /** @type {(assignee: string | null) => Promise<Ack>} A `conflict` if someone else was quicker. */
+  assign(assignee) {
+    const seen = this.state.metadata.assignee ?? null;
+    return this.update({ assignee }, { expect: [[["metadata", "assignee"], seen]] });
+  }
+
   /** @type {(options?: Guard) => Promise<Ack>} */
   clear(options) {
     return this.op("session.clear", {}, options);
@@ -289,19 +300,19 @@ export class Session {
 
   /**
    * The last `limit` messages, or those before the one with this id, oldest first.
-   * @param {{before?: string, limit?: number}} [options]
+   * @param {{before?: string, limit?: number, notes?: boolean}} [options]
    * @returns {Promise<Message[]>}
    */
-  async history({ before, limit = 50 } = {}) {
-    const { messages, more } = await this.query("history", { before, limit });
+  async history({ before, limit = 50, notes } = {}) {
+    const { messages, more } = await this.query("history", { before, limit, notes });
     if (!more || !messages.length || messages.length >= limit) return messages;
-    const older = await this.history({ before: messages[0].id, limit: limit - messages.length });
-    return [...older, ...messages];
+    const rest = { before: messages[0].id, limit: limit - messages.length, notes };
+    return [...(await this.history(rest)), ...messages];
   }
 
-  /** @type {(count?: number) => Promise<Data>} */
-  recentContext(count) {
-    return this.query("recentContext", { count });
+  /** @type {(count?: number, options?: {notes?: boolean}) => Promise<Data>} */
+  recentContext(count, options) {
+    return this.query("recentContext", { count, ...options });
   }
 }
 

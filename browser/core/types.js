@@ -31,6 +31,8 @@
  * @property {"streaming" | "waiting" | "done" | "cancelled" | "failed" | "interrupted"} status
  * @property {string} [by]
  * @property {string} [replyTo]
+ * @property {"staff"} [audience] It is a note.
+ * @property {string} [after] The id of the message that a note follows.
  * @property {Part[]} [parts]
  * @property {Data} [metadata]
  * @property {Data} [reactions]
@@ -85,11 +87,12 @@
  * @property {Data} preferences
  * @property {Data} workflow
  * @property {Data} [staffContext] Only staff get it.
+ * @property {{notes?: Message[], parts?: Record<string, Part[]>} & Data} [staff] Only staff have it.
  */
 
 /**
  * @typedef {{session: string, seq: number, at: number, name: string, id?: string, by?: string, data: Data, patch: Step[]}} SessionEvent
- * @typedef {{session: string, seq: number, at: number, status: string, title: string, labels: string[], assignee?: string, messageCount: number, lastMessage?: {type: Message["type"], by?: string, text: string}, unread: number, streaming: boolean, forms: Record<string, number>, sessionType: string, currentAgent?: string}} Summary
+ * @typedef {{session: string, seq: number, at: number, status: string, title: string, labels: string[], assignee?: string, messageCount: number, lastMessage?: {type: Message["type"], by?: string, text: string}, unread: number, waiting?: boolean, streaming: boolean, forms: Record<string, number>, sessionType: string, currentAgent?: string}} Summary
  * @typedef {{session: string, op: string, args: Data, error: import("./errors.js").SessionwireError}} Refusal
  */
 

@@ -1,14 +1,14 @@
 // One session, live, a tab at a time.
 
 import { h } from "../elements/dom.js";
-import { chatPanel } from "./chat.js";
 import { counted, reason, status, tag } from "./components.js";
+import { chatPanel } from "./conversation.js";
 import { eventsPanel } from "./events.js";
 import { formsPanel } from "./forms.js";
 import { Masks } from "./masks.js";
 import { components, context, workflow } from "./panels.js";
 import { throttled, update } from "./repaint.js";
-import { linkTo } from "./route.js";
+import { linkInInbox } from "./route.js";
 
 /** @import { Session, State } from "../index.js" */
 
@@ -19,7 +19,7 @@ const PAINT_MS = 100;
  * @param {string} id
  */
 export function sessionDetail({ wire, sensitivePaths }, id) {
-  const back = h("a", { class: "back", href: linkTo({ view: "sessions" }) }, "← All sessions");
+  const back = h("a", { class: "back", href: linkInInbox({}) }, "← Inbox");
   const heading = h("h2", { tabindex: -1, dir: "auto" }, id);
   const facts = h("div", { class: "line" });
   const problem = h("p", { class: "problem", role: "alert" });
@@ -30,7 +30,8 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
     id,
     elements: [head, body],
     focus: () => heading.focus(),
-    close: () => wire.leave(id),
+    // After the widget, which goes in a microtask, has marked what was read.
+    close: () => queueMicrotask(() => wire.leave(id)),
   };
 
   /** @type {Session} */
@@ -49,7 +50,8 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
     const element = h("div", { class: "stack" });
     return { element, paint: () => update(element, ...draw(session.state, masks)) };
   }
-  const chat = { title: "Chat", ...chatPanel(session, body, changed) };
+  const chat = { title: "Chat", ...chatPanel(wire, id) };
+  /** @type {{title: string, element: HTMLElement, paint(): void}[]} */
   const panels = [
     chat,
     { title: "Forms", ...formsPanel(session, masks, changed) },
@@ -58,7 +60,7 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
     { title: "Context", ...plain(context) },
     { title: "Events", ...eventsPanel(session, masks, changed) },
   ];
-  let current = chat;
+  let current = panels[0];
 
   function paint() {
     const { state, error, seq } = session;
@@ -67,6 +69,8 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
     update(heading, title || id);
     if (error) {
       update(problem, error.code === "gone" ? "This session was erased." : error.message);
+      update(heading, id);
+      if (body.matches(":focus-within")) heading.focus();
       for (const part of [facts, nav, body]) part.remove();
       return;
     }
@@ -92,15 +96,18 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
     show(name) {
       current = panels.find(({ title }) => title.toLowerCase() === name) ?? chat;
       const links = panels.map(({ title }) => {
-        const href = linkTo({ session: id, tab: title.toLowerCase() });
+        const href = linkInInbox({ session: id, tab: title.toLowerCase() });
         return h("a", { href, "aria-current": title === current.title && "page" }, title);
       });
       update(nav, ...links);
       body.ariaLabel = current.title;
-      body.replaceChildren(current.element);
-      body.scrollTop = 0;
+      body.tabIndex = current === chat ? -1 : 0;
+      back.href = linkInInbox({});
+      if (body.firstChild !== current.element) {
+        body.replaceChildren(current.element);
+        body.scrollTop = 0;
+      }
       paint();
-      if (current === chat) body.scrollTop = body.scrollHeight;
     },
   };
 }

@@ -1,18 +1,32 @@
-// The searchable list of sessions.
+// The inbox: a list of sessions to filter and search.
 
+import { plainText } from "../chat/markdown.js";
 import { h } from "../elements/dom.js";
 import { button, counted, enable, status, tag, time } from "./components.js";
 import { Listing } from "./listing.js";
 import { throttled, update } from "./repaint.js";
-import { linkTo } from "./route.js";
+import { linkInInbox, linkTo } from "./route.js";
 
 /** @import { Summary } from "../index.js" */
 
 const PAINT_MS = 200;
 const MAX_LABELS = 3;
 
-/** @param {import("./sign-in.js").Admin} admin */
-export function sessionList({ wire }) {
+/**
+ * @param {import("./sign-in.js").Admin} admin
+ * @param {() => void} pressedAgain The open session's row.
+ */
+export function sessionList({ wire }, pressedAgain) {
+  const filters = [
+    { name: "all", title: "All", filter: {} },
+    { name: "mine", title: "Mine", filter: { assignee: wire.sub } },
+    { name: "unassigned", title: "Unassigned", filter: { unassigned: true } },
+    { name: "unread", title: "Unread", filter: { unread: true } },
+    { name: "waiting", title: "Waiting", filter: { waiting: true } },
+  ];
+  /** @type {typeof filters[0] | undefined} */
+  let current;
+  let searched = { by: "id", text: "" };
   const changed = throttled(PAINT_MS, paint);
   const listing = new Listing(wire, changed, paint);
   /** @type {string | undefined} */
@@ -29,10 +43,26 @@ export function sessionList({ wire }) {
   const older = button("Older", () => turn(() => listing.older()));
   const pageNumber = h("span", { class: "note" });
   const pager = h("div", { class: "pager" }, newer, pageNumber, older);
-  const heading = h("h1", { tabindex: -1 }, "Sessions");
-  const element = h("div", { class: "list" }, heading, form, caption, rows, pager);
+  const heading = h("h1", { tabindex: -1 }, "Inbox");
+  const nav = h("nav", { class: "tabs", "aria-label": "Filters" });
+  const element = h("div", { class: "list" }, heading, nav, form, caption, rows, pager);
 
-  const search = () => turn(() => listing.search({ by: by.value, text: text.value.trim() }));
+  const list = () => turn(() => listing.search({ ...searched, filter: current?.filter ?? {} }));
+  function search() {
+    searched = { by: by.value, text: text.value.trim() };
+    list();
+  }
+  rows.onclick = ({ target }) =>
+    void (target instanceof Element && target.closest("[aria-current]") && pressedAgain());
+  rows.onkeydown = (event) => {
+    const row = rows.querySelector("li:focus-within");
+    const next = { ArrowUp: row?.previousElementSibling, ArrowDown: row?.nextElementSibling }[
+      event.key
+    ];
+    if (!next) return;
+    event.preventDefault();
+    next.querySelector("a")?.focus();
+  };
   form.onsubmit = (event) => {
     event.preventDefault();
     search();
@@ -57,19 +87,29 @@ export function sessionList({ wire }) {
     const said = page.rows.length ? page.caption : `${page.caption} None found.`;
     caption.className = problem ? "problem" : "note";
     update(caption, loading ? "Searching…" : problem || said);
-    update(rows, ...page.rows.map((summary) => row(summary, summary.session === selected)));
-    update(pageNumber, `Page ${number}`, held && number === 1 && " · order held");
+    update(
+      rows,
+      ...page.rows.map((summary) => row(summary, summary.session === selected, wire.sub)),
+    );
+    update(pageNumber, `Page ${number}`, held && " · order held");
     enable(newer, !loading && number > 1);
-    enable(older, !loading && listing.hasOlder);
+    enable(older, !loading && !!page.next);
   }
 
-  search();
   return {
     element,
-    /** @param {string | undefined} id */
-    select(id) {
-      selected = id;
-      changed();
+    /** @param {import("./route.js").Route} route */
+    show({ inbox, session }) {
+      const before = current;
+      current = filters.find(({ name }) => name === inbox) ?? filters[0];
+      selected = session;
+      const links = filters.map(({ name, title }) => {
+        const href = linkTo(session ? { inbox: name, session } : { inbox: name });
+        return h("a", { href, "aria-current": name === current?.name && "page" }, title);
+      });
+      update(nav, ...links);
+      if (current === before) changed();
+      else list();
     },
     /** @param {string | undefined} id */
     focus(id) {
@@ -81,34 +121,39 @@ export function sessionList({ wire }) {
 
 /**
  * A damaged session's summary has only its id, position and status.
- * @type {(summary: Summary & {currentAgent?: string}, selected: boolean) => HTMLElement}
+ * @type {(summary: Summary, selected: boolean, sub?: string) => HTMLElement}
  */
-function row(summary, selected) {
-  const { session, title, labels = [], messageCount, currentAgent, assignee } = summary;
+function row(summary, selected, sub) {
+  const { session, title, labels = [], currentAgent, assignee, unread, lastMessage } = summary;
   const forms = Object.keys(summary.forms ?? {}).length;
-  const facts = [
-    messageCount && counted(messageCount, "message"),
-    forms && counted(forms, "form"),
-    currentAgent && `@${currentAgent}`,
-    assignee && `with ${assignee}`,
-  ];
+  const state = summary.streaming ? "streaming" : summary.status;
   const link = h(
     "a",
-    { href: linkTo({ session }), "aria-current": selected && "true" },
+    { href: linkInInbox({ session }), "aria-current": selected && "true" },
     h("span", { class: "line" }, h("b", { dir: "auto" }, title || session), time(summary.at)),
     h(
       "span",
-      { class: "line note" },
-      h("code", {}, session),
-      h("bdi", {}, facts.filter(Boolean).join(" · ")),
+      { class: "line" },
+      h("bdi", { class: "note last" }, lastMessage && preview(lastMessage, sub)),
+      !!unread && h("span", { class: "tag unread" }, `${unread} unread`),
     ),
     h(
       "span",
       { class: "line" },
-      status(summary.streaming ? "streaming" : summary.status),
+      h("code", { class: "note" }, session),
+      summary.waiting && h("span", { class: "tag busy" }, "needs approval"),
+      state !== "active" && status(state),
+      !!assignee && tag(assignee === sub ? "with you" : `with ${assignee}`),
+      !!currentAgent && tag(`@${currentAgent}`),
+      forms > 0 && tag(counted(forms, "form")),
       ...labels.slice(0, MAX_LABELS).map(tag),
       labels.length > MAX_LABELS && tag(`+${labels.length - MAX_LABELS}`),
     ),
   );
   return h("li", { "data-key": session }, link);
+}
+
+/** @type {(last: NonNullable<Summary["lastMessage"]>, sub?: string) => string} */
+function preview({ type, by, text }, sub) {
+  return type === "assistant" ? `${by === sub ? "You" : "Answer"}: ${plainText(text)}` : text;
 }

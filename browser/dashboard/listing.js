@@ -1,25 +1,31 @@
 // One page of summaries, kept up to date. It holds a page's worth, however many sessions change.
 
+import { storageOf } from "../chat/chat-storage.js";
 import { reason } from "./components.js";
-import { find, matches, PAGE_ROWS } from "./search.js";
+import { find, matches } from "./search.js";
 
 /** @import { Summary, Wire } from "../index.js" */
 /** @import { Page, Search, Start } from "./search.js" */
 
+const [MIN_REST_MS, MAX_REST_MS] = [300, 3000];
+/** A page that is slow to read, as in a search of titles, is read that much less often. */
+const REST_PER_READ = 5;
+
+/** A watch changes rows in place. Which rows belong on the page, and their order, is asked again. */
 export class Listing {
   /** @type {Page} */
   page = { rows: [], next: undefined, caption: "" };
   problem = "";
+  loading = false;
   /** @type {Search} */
-  #search = { by: "id", text: "" };
+  #search = { by: "id", text: "", filter: {} };
   /** @type {Start[]} Where this page and each earlier one starts. */
   #starts = [{}];
-  /** @type {Map<string, Summary> | undefined} Summaries that came while a page was loading. */
-  #duringLoad;
-  /** @type {Map<string, Summary>} Changed sessions that are to go on top, the newest last. */
-  #movedUp = new Map();
-  /** Rows were pushed off the first page, so its cursor would skip them. */
-  #overflowed = false;
+  /** @type {Page | undefined} Read since, and waiting for `reorder`. */
+  #fresh;
+  #reads = 0;
+  #isStale = false;
+  #isResting = false;
   #unwatch = () => {};
   #wire;
   #changed;
@@ -28,25 +34,17 @@ export class Listing {
   /**
    * @param {Wire} wire
    * @param {() => void} changed
-   * @param {() => void} loaded A page has come.
+   * @param {() => void} loaded A page that was asked for has come.
    */
   constructor(wire, changed, loaded) {
     this.#loaded = loaded;
     this.#wire = wire;
     this.#changed = changed;
-    wire.on("status", (status) => status === "online" && this.#load());
+    wire.on("status", (status) => status === "online" && this.#refresh());
   }
 
   get number() {
     return this.#starts.length;
-  }
-
-  get loading() {
-    return !!this.#duringLoad;
-  }
-
-  get hasOlder() {
-    return !!this.page.next || this.#overflowed;
   }
 
   /** @param {Search} search */
@@ -56,77 +54,77 @@ export class Listing {
     this.#unwatch();
     const prefix = search.by === "id" ? search.text : "";
     this.#unwatch = this.#wire.watch(prefix, (summary) => this.#receive(summary));
-    this.#load();
+    this.#turn();
   }
 
-  async older() {
-    if (this.#overflowed && !(await this.#load())) return;
+  older() {
     if (!this.page.next) return;
     this.#starts.push(this.page.next);
-    this.#load();
+    this.#turn();
   }
 
   newer() {
     this.#starts.pop();
-    this.#load();
+    this.#turn();
   }
 
-  /** Move the changed sessions to the top. */
+  /** Let rows come, go and move. */
   reorder() {
-    const movedUp = [...this.#movedUp.values()].reverse().sort((a, b) => b.at - a.at);
-    const rows = [...movedUp, ...this.page.rows.filter((row) => !this.#movedUp.has(row.session))];
-    this.#overflowed ||= rows.length > PAGE_ROWS;
-    this.page.rows = rows.slice(0, PAGE_ROWS);
-    this.#movedUp.clear();
+    this.page = this.#fresh ?? this.page;
+    this.#fresh = undefined;
   }
 
-  /** @returns {Promise<boolean>} Whether no later load has taken over. */
-  async #load() {
-    const duringLoad = new Map();
-    this.#duringLoad = duringLoad;
+  #turn() {
+    this.loading = true;
     this.#changed();
+    this.#read();
+  }
+
+  async #read() {
+    const mine = ++this.#reads;
     let problem = "";
     const page = await find(this.#wire, this.#search, this.#starts.at(-1) ?? {}).catch((error) => {
       problem = reason(error);
       return { rows: [], next: undefined, caption: "" };
     });
-    if (this.#duringLoad !== duringLoad) return false;
-    this.page = page;
+    if (mine !== this.#reads) return;
+    this.#fresh = page;
     this.problem = problem;
-    this.#duringLoad = undefined;
-    this.#overflowed = false;
-    this.#movedUp.clear();
-    for (const summary of duringLoad.values()) this.#receive(summary);
+    if (!this.loading) return this.#changed();
+    this.loading = false;
+    this.reorder();
     this.#loaded();
-    return true;
+  }
+
+  async #refresh() {
+    this.#isStale = true;
+    if (this.#isResting) return;
+    this.#isResting = true;
+    while (this.#isStale && this.#wire.status === "online") {
+      this.#isStale = false;
+      const start = performance.now();
+      await this.#read();
+      const rest = Math.min(
+        Math.max(MIN_REST_MS, REST_PER_READ * (performance.now() - start)),
+        MAX_REST_MS,
+      );
+      await new Promise((resolve) => setTimeout(resolve, rest));
+    }
+    this.#isResting = false;
   }
 
   /** @param {Summary} summary */
   #receive(summary) {
-    const { session, status } = summary;
-    if (this.#duringLoad) {
-      this.#duringLoad.set(session, summary);
-      return;
+    if (summary.status === "gone") storageOf(this.#wire).dropSession(summary.session);
+    let matters = matches(this.#search, summary);
+    for (const { rows } of [this.page, this.#fresh ?? []].flat()) {
+      const index = rows.findIndex(({ session }) => session === summary.session);
+      if (index < 0) continue;
+      matters = true;
+      if (summary.status === "gone") rows.splice(index, 1);
+      else if (summary.seq >= rows[index].seq) rows[index] = summary;
+      this.#changed();
     }
-    const { rows } = this.page;
-    const index = rows.findIndex((row) => row.session === session);
-    if (status === "gone" || !matches(this.#search, summary)) {
-      this.#movedUp.delete(session);
-      if (index < 0) return;
-      rows.splice(index, 1);
-      if (!rows.length && this.hasOlder) this.#load();
-    } else if (index < 0 && this.hasOlder && summary.at < (rows.at(-1)?.at ?? 0)) {
-      return; // Reading a session of a later page sends its summary, but is no activity.
-    } else if (summary.seq > (rows[index]?.seq ?? -1)) {
-      if (index >= 0) rows[index] = summary;
-      // A timeout changes a session, but is no activity.
-      const movesUp = this.#movedUp.delete(session) || (this.number === 1 && status !== "idle");
-      if (movesUp) this.#movedUp.set(session, summary);
-      if (this.#movedUp.size > PAGE_ROWS) {
-        this.#movedUp.delete(this.#movedUp.keys().next().value ?? "");
-        this.#overflowed = true;
-      }
-    }
-    this.#changed();
+    if (matters) this.#refresh();
   }
 }

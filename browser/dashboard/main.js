@@ -1,4 +1,4 @@
-// The page: signing in, and then the frame around the three views.
+// The page: signing in, and then the frame around the views that the role may read.
 
 import { h } from "../elements/dom.js";
 import { button, status } from "./components.js";
@@ -36,17 +36,23 @@ function start(token) {
 function askForToken(why) {
   // With no name, the token can't end up in a URL.
   const input = h("input", { type: "password", required: true, autocomplete: "off" });
-  const form = h("form", {}, h("label", {}, "Admin token", input), h("button", {}, "Sign in"));
+  const form = h("form", {}, h("label", {}, "Token", input), h("button", {}, "Sign in"));
   form.onsubmit = (event) => {
     event.preventDefault();
     start(input.value.trim());
   };
-  const command = h("code", {}, "sessionwire token --sub NAME --role admin");
+  const command = h("code", {}, "sessionwire token --sub NAME --role operator");
   showCard(
     "Sign in",
     h("p", { class: "problem", role: "alert" }, why),
     form,
-    h("p", { class: "note" }, "Make one with ", command, ". Only this tab keeps it."),
+    h(
+      "p",
+      { class: "note" },
+      "Make one with ",
+      command,
+      ", or for the role admin. Only this tab keeps it.",
+    ),
   );
   input.focus();
 }
@@ -55,9 +61,9 @@ function askForToken(why) {
 function showFrame(admin) {
   const { wire, signal, signOut } = admin;
   const views = [
-    { name: "sessions", title: "Sessions", ...sessionsView(admin) },
+    { name: "sessions", title: "Inbox", ...sessionsView(admin) },
     { name: "workflows", title: "Workflows", ...workflowsView(admin) },
-    { name: "load", title: "Load", ...loadView(admin) },
+    ...(wire.role === "admin" ? [{ name: "load", title: "Load", ...loadView(admin) }] : []),
   ];
   const nav = h("nav", { class: "tabs", "aria-label": "Views" });
   const connection = h("span", { role: "status" }, status(wire.status));

@@ -3,7 +3,8 @@
 import { counted, number } from "./components.js";
 
 /** @import { Summary, Wire } from "../index.js" */
-/** @typedef {{by: string, text: string}} Search `by` is `id`, `label` or `title`. */
+/** @typedef {{by: string, text: string, filter: Filter}} Search `by` is `id`, `label` or `title`. */
+/** @typedef {{assignee?: string, unassigned?: boolean, unread?: boolean, waiting?: boolean}} Filter */
 /** @typedef {{cursor?: string, after?: string, read?: number}} Start Where a page begins. */
 /** @typedef {{rows: Summary[], next: Start | undefined, caption: string}} Page */
 
@@ -12,7 +13,11 @@ const TITLES_PER_READ = 1000;
 const READS_PER_PAGE = 5;
 
 /** @type {(search: Search, summary: Summary) => boolean} */
-export function matches({ by, text }, { session, labels, title }) {
+export function matches({ by, text, filter }, summary) {
+  const { session, labels, title, assignee, unread, waiting, status } = summary;
+  if (status === "gone" || (filter.assignee && filter.assignee !== assignee)) return false;
+  if ((filter.unassigned && assignee) || (filter.unread && !unread) || (filter.waiting && !waiting))
+    return false;
   if (!text) return true;
   if (by === "id") return session.startsWith(text);
   if (by === "label") return !!labels?.includes(text);
@@ -23,14 +28,15 @@ export function matches({ by, text }, { session, labels, title }) {
 export async function find(wire, search, start) {
   const { by, text } = search;
   if (text && by === "title") return findTitles(wire, search, start);
-  const filter = text ? { [by === "id" ? "prefix" : "label"]: text } : {};
-  const query = { ...filter, cursor: start.cursor, limit: PAGE_ROWS };
+  const wanted = text ? { [by === "id" ? "prefix" : "label"]: text } : {};
+  const query = { ...search.filter, ...wanted, cursor: start.cursor, limit: PAGE_ROWS };
   const { sessions, cursor } = await wire.sessions(query);
-  let caption = "All sessions, most recently active first.";
-  if (text && by === "id") caption = `Searched all sessions for ids that start with “${text}”.`;
+  const all = Object.keys(search.filter).length ? "these" : "all";
+  let caption = "Most recently active first.";
+  if (text && by === "id") caption = `Searched ${all} sessions for ids that start with “${text}”.`;
   else if (text && cursor && sessions.length < PAGE_ROWS) {
     caption = `Searched some of the sessions for the label “${text}”. Older goes on from there.`;
-  } else if (text) caption = `Searched all sessions for the label “${text}”.`;
+  } else if (text) caption = `Searched ${all} sessions for the label “${text}”.`;
   return { rows: sessions, next: cursor ? { cursor } : undefined, caption };
 }
 
@@ -50,7 +56,7 @@ async function findTitles(wire, search, { cursor, after, read = 0 }) {
       : `Searched all ${counted(read, "title")} for “${search.text}”.`,
   });
   for (let reads = 0; reads < READS_PER_PAGE; reads++) {
-    const batch = await wire.sessions({ cursor, limit: TITLES_PER_READ });
+    const batch = await wire.sessions({ ...search.filter, cursor, limit: TITLES_PER_READ });
     const done = batch.sessions.findIndex(({ session }) => session === after) + 1;
     for (const summary of batch.sessions.slice(done)) {
       if (matches(search, summary)) {

@@ -1,8 +1,9 @@
-// Signing in as an admin: without a token, or with one that only this tab remembers.
+// Signing in as an operator or an admin: without a token, or with one that only this tab remembers.
 
+import { storageOf } from "../chat/chat-storage.js";
 import { attempt } from "../core/errors.js";
-import { connect } from "../index.js";
-import { memoryAdapter } from "../storage.js";
+import { connect, connectionOfWire } from "../core/wire.js";
+import { hybridAdapter } from "../storage.js";
 
 /**
  * @typedef {object} Admin
@@ -16,6 +17,17 @@ import { memoryAdapter } from "../storage.js";
 const SERVER = new URL(".", location.href);
 const KEY = `sessionwire-admin ${SERVER.pathname}`;
 const TIMEOUT_MS = 30_000;
+const EXPIRY_CHECK_MS = 1000;
+
+const everything = hybridAdapter();
+/** @param {[key: string, value: unknown]} entry */
+const isOwnWriting = ([key]) => key.split("/")[4] !== "state";
+
+/** @type {import("../index.js").Storage} Drafts and unsent writes, but no copy of a session. */
+const storage = {
+  read: async (prefix) => (await everything.read(prefix)).filter(isOwnWriting),
+  write: (changes) => everything.write(changes.filter((each) => isOwnWriting(each) || !each[1])),
+};
 
 export const rememberedToken = () => attempt(() => sessionStorage.getItem(KEY)) ?? undefined;
 
@@ -31,18 +43,38 @@ const remember = (token) =>
  * @param {(why: string) => void} on.waiting
  */
 export function signIn(token, { signedIn, refused, waiting }) {
-  const wire = connect({ url: SERVER, token, storage: memoryAdapter() });
+  const wire = connect({ url: SERVER, token, storage });
+  const connection = connectionOfWire(wire);
+  const written = storageOf(wire);
   const lifetime = new AbortController();
   let isSignedIn = false;
 
-  /** @param {string} why */
-  function leave(why) {
+  /** @type {(why: string, forget?: boolean) => void} What is unsent waits for the next sign-in. */
+  function leave(why, forget = false) {
     if (lifetime.signal.aborted) return;
     lifetime.abort();
     remember(undefined);
-    queueMicrotask(() => wire.close()); // Not from inside the client's own event.
+    queueMicrotask(() => wire.close({ forget })); // Not from inside the client's own event.
     refused(why);
   }
+
+  function signOut() {
+    const isUnsent = connection.outbox
+      .waiting()
+      .some(({ message }) => message.op === "message.add");
+    const question = "Signing out deletes your drafts and unsent messages. Sign out?";
+    if (!(isUnsent || written.under("").length) || confirm(question)) leave("", true);
+  }
+
+  /** A server that can't be reached can't say so. One long timer would stop while a laptop sleeps. */
+  function checkExpiry() {
+    const { welcome, welcomedAt, status } = connection;
+    if (status !== "offline" || !welcome?.expiresAt) return;
+    if (welcome.now + Date.now() - welcomedAt >= welcome.expiresAt) leave("The token has expired.");
+  }
+  const checks = setInterval(checkExpiry, EXPIRY_CHECK_MS);
+  lifetime.signal.addEventListener("abort", () => clearInterval(checks));
+  connection.events.on("signedOut", () => leave("You have signed out, or someone else signed in."));
 
   /** @param {string} path */
   async function get(path) {
@@ -64,14 +96,21 @@ export function signIn(token, { signedIn, refused, waiting }) {
     if (lifetime.signal.aborted) return;
     if (status === "offline" && !isSignedIn) waiting("The server can't be reached. Still trying…");
     if (status !== "online") return;
-    if (wire.role !== "admin") {
-      leave(`The dashboard is for admins. You are ${wire.sub}, with the role ${wire.role}.`);
+    if (wire.role !== "admin" && wire.role !== "operator") {
+      leave(
+        `The dashboard is for operators and admins. You are ${wire.sub}, with the role ${wire.role}.`,
+      );
     } else if (!isSignedIn) {
       isSignedIn = true;
       remember(token);
-      const signOut = token ? () => leave("") : undefined;
       const sensitivePaths = () => wire.limits?.sensitivePaths ?? [];
-      signedIn({ wire, get, signOut, signal: lifetime.signal, sensitivePaths });
+      signedIn({
+        wire,
+        get,
+        signOut: token ? signOut : undefined,
+        signal: lifetime.signal,
+        sensitivePaths,
+      });
     }
   });
 }

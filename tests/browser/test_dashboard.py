@@ -1,4 +1,4 @@
-"""The dashboard at /admin, as an admin uses it."""
+"""The dashboard at /admin, as operators and admins use it."""
 
 import os
 import re
@@ -13,6 +13,7 @@ from starlette.routing import Mount, Router
 
 from harness import SECRET, Tab, make_token
 from harness.docs import blocks, page
+from harness.widget import part, stored_text
 from sessionwire.server import Identity
 
 MARKUP = '<img src="x" alt="bold"><b>bold</b>'
@@ -79,7 +80,7 @@ async def warns(tab, words):
 
 
 async def sign_in(tab, token):
-    await tab.get_by_label("Admin token").fill(token)
+    await tab.get_by_label("Token").fill(token)
     await tab.keyboard.press("Enter")
 
 
@@ -101,30 +102,35 @@ async def test_the_page_has_a_strict_policy_and_no_other_address(server, http):
     assert (await client.get("/v1/client/dashboard/")).json()["code"] == "not_found"
 
 
-async def test_only_an_admins_token_gets_in_and_only_its_tab_keeps_it(serve, visit, browser):
+async def test_only_staffs_token_gets_in_and_only_its_tab_keeps_it(serve, visit, browser):
     server = await serve(wrap=lambda wire: Router([Mount("/a/b", wire)]), path="asgi")
     await (await server.wire.session("s1")).add_message("user", "Private words")
     token, urls = documented_token(), []
     browser.on("request", lambda request: urls.append(request.url))
     tab = await visit(f"{server.url}/a/b", "/#session=s1")
     await sign_in(tab, "nonsense")
-    await warns(tab, "token")
+    await warns(tab, "it is not a whole, well-formed token")
     await sign_in(tab, make_token())
-    await warns(tab, "The dashboard is for admins. You are backend, with the role service.")
+    await warns(tab, "is for operators and admins. You are backend, with the role service.")
     await sign_in(tab, token)
-    await expect(tab.locator(".message")).to_contain_text("Private words")
+    await expect(part(tab, "message")).to_contain_text("Private words")
     await tab.reload()
-    await expect(tab.locator(".message")).to_contain_text("Private words")
-    stored = """async () => [
-      Object.values(sessionStorage), localStorage.length, await indexedDB.databases()]"""
-    assert await tab.evaluate(stored) == [[token], 0, []]
+    await expect(part(tab, "message")).to_contain_text("Private words")
+    await expect(tab.get_by_role("link", name="Load")).to_have_count(0)
+    await part(tab, "input").fill("Half a thought")
+    assert token in await tab.evaluate("Object.values(sessionStorage)")
+    stored = await stored_text(tab, "/a/b")
+    assert stored.count(token) == 1
+    assert "Private words" not in stored
     assert all(url.startswith(f"{server.url}/a/b/") and token not in url for url in urls)
 
+    tab.once("dialog", lambda dialog: dialog.accept())
     await press(tab, "Sign out")
-    await expect(tab.get_by_label("Admin token")).to_be_focused()
-    assert await tab.evaluate(stored) == [[], 0, []]
+    await expect(tab.get_by_label("Token")).to_be_focused()
+    assert token not in await stored_text(tab, "/a/b")
     await sign_in(tab, make_token("root", "admin", exp=server.clock.now() // 1000 + 5))
-    await expect(tab.locator(".message")).to_be_visible()
+    await expect(part(tab, "message")).to_be_visible()
+    await expect(part(tab, "input")).to_have_value("")
     await server.clock.advance(6)
     await warns(tab, "The token has expired.")
     assert "Private words" not in await tab.content()
@@ -141,16 +147,19 @@ async def test_the_apps_cookie_is_enough(serve, visit, browser):
 
 
 async def test_the_list_follows_changes_but_holds_still_under_the_keyboard(server, write, visit):
-    await write("a", "message.add", type="user", content=MARKUP)
+    picture = {"id": "p", "type": "file", "mediaType": "image/png", "url": f"{server.url}/x.png"}
+    await write("a", "message.add", type="user", content=MARKUP, parts=[picture])
     await write("b", "session.update", labels=[MARKUP])
     tab = await visit(server.url, "#session=a")
     await expect(ids(tab)).to_have_text(["b", "a"])
     await expect(tab.locator(".rows b")).to_have_text(["b", MARKUP])
-    await expect(tab.locator(".message .text")).to_have_text(MARKUP)
+    await expect(part(tab, "text")).to_have_text(MARKUP)
     assert await tab.locator("main img").count() == 0
 
     await tab.get_by_role("button", name="Search").press("Tab")
+    await server.clock.advance(0.25)
     await write("a", "session.update", title="Renamed")
+    await server.clock.advance(0.25)
     await expect(tab.locator(".rows b")).to_have_text(["b", "Renamed"])
     await tab.keyboard.press("Enter")
     await expect(tab.get_by_role("heading", name="b", exact=True)).to_be_focused()
@@ -206,29 +215,24 @@ async def test_history_has_no_gap_behind_an_open_message(server, write, visit):
     said = [{"type": "user", "content": f"m{n}", "messageId": str(n)} for n in range(1, 110)]
     await send_all(server, [("s1", "message.add", args) for args in said])
     tab = await visit(server.url, "#session=s1")
-    texts = tab.locator(".message .text")
+    texts = part(tab, "text")
     await expect(texts).to_have_text([f"m{n}" for n in (0, *range(61, 110))])
     await expect(texts.last).to_be_in_viewport()
-    await press(tab, "Earlier messages")
-    await expect(texts).to_have_text([f"m{n}" for n in range(11, 61)])
+    # What comes and goes while the reader is further back leaves no hole.
+    await write("s1", "message.end", messageId="0")
+    await press(tab, "Show older messages")
+    await expect(texts.nth(1)).not_to_have_text("m61")
     await write("s1", "message.update", messageId="60", content="Edited")
-    await expect(texts.last).to_have_text("Edited")
-    await press(tab, "Earlier messages")
-    await expect(texts).to_have_text([f"m{n}" for n in range(11)])
-    await write("s1", "message.append", messageId="0", text=" and more")
-    await expect(texts.first).to_have_text("m0 and more")
+    later = [{"type": "user", "content": f"m{n}"} for n in range(110, 170)]
+    await send_all(server, [("s1", "message.add", args) for args in later])
+    while await part(tab, "older").is_visible():
+        await part(tab, "older").dispatch_event("click")
+    await expect(texts).to_have_text(["Edited" if n == 60 else f"m{n}" for n in range(170)])
 
     await press(tab, "Events", "link")
-    await send_all(server, [("s1", "message.append", {"messageId": "0", "text": "."})] * 150)
-    await expect(tab.locator(".events code").first).to_have_text("#262")
+    await send_all(server, [("s1", "context.update", {"updates": {"n": n}}) for n in range(50)])
+    await expect(tab.locator(".events code").first).to_have_text("#222")
     assert await tab.locator(".events details").count() == 100
-
-    await tab.go_back()
-    await expect(texts.last).to_have_text("m10")
-    await write("s1", "message.retry", messageId="0")
-    await expect(texts).to_have_count(1)
-    await write("s1", "message.switch", messageId="0", version=1)
-    await expect(texts.last).to_have_text("m109")
 
 
 async def test_sensitive_values_are_masked_in_every_tab(server, write, visit):

@@ -87,7 +87,8 @@ async def reconnect(network, *tabs):
         await tab.wait_for_function(f"{CHAT}.wire && ({wake}, {done})", polling=20)
 
 
-async def stored_text(tab):
+async def stored_text(tab, prefix=""):
     """All that the site has in the browser."""
-    return await tab.evaluate("""async () => JSON.stringify([localStorage, sessionStorage,
-      await (await import("/v1/client/storage.js")).indexedDbAdapter().read("")])""")
+    script = """async (module) => JSON.stringify([localStorage, sessionStorage,
+      await (await import(module)).indexedDbAdapter().read("")])"""
+    return await tab.evaluate(script, f"{prefix}/v1/client/storage.js")

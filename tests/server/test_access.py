@@ -23,8 +23,9 @@ def hello(token):
     ("token", "naming"),
     [
         (None, "needs a token"),
-        ("not.a.token", "refused"),
-        (make_token(secret="another secret, of 32 bytes or more"), "Signature"),
+        ("not.a.token", "well-formed token"),
+        ("nonsense", "well-formed token"),
+        (make_token(secret="another secret, of 32 bytes or more"), "signature is wrong"),
         (jwt.encode({"sub": "eve", "exp": 2**33, "role": "admin"}, None, "none"), "alg"),
         (jwt.encode({}, SECRET, headers={"crit": ["\ud800"]}), "refused"),
         (make_token(exp=None), "exp"),

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import jwt
+from jwt.exceptions import InvalidJTIError, InvalidSubjectError
 from jwt.types import Options
 
 from sessionwire.kernel.access import Identity, check_subject
@@ -29,6 +30,16 @@ _OPTIONS: Options = {
     "verify_iat": False,
 }
 
+# In place of PyJWT's own texts, which mean little to a person who is signing in.
+_REASONS = {
+    jwt.InvalidSignatureError: "its signature is wrong, so another secret or key made it",
+    jwt.InvalidAlgorithmError: "its alg is not one that this server accepts",
+    jwt.InvalidKeyError: "its alg does not fit its key",
+    jwt.InvalidAudienceError: "its aud is not this server's audience",
+    jwt.InvalidIssuerError: "its iss is not the issuer that this server trusts",
+    InvalidSubjectError: "its sub must be text",
+    InvalidJTIError: "its jti must be text",
+}
 
 ALGORITHMS = frozenset(
     {"EdDSA", *(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512))}
@@ -128,7 +139,12 @@ def refusal(reason: str) -> SessionwireError:
 def _errors_as_refusals() -> Iterator[None]:
     try:
         yield
-    except (jwt.PyJWTError, ValueError) as error:
+    except jwt.MissingRequiredClaimError as error:
+        raise refusal(f"it has no {error.claim} claim") from None
+    except (jwt.PyJWTError, UnicodeError) as error:
+        reasons = (reason for kind, reason in _REASONS.items() if isinstance(error, kind))
+        raise refusal(next(reasons, "it is not a whole, well-formed token (JWT)")) from None
+    except ValueError as error:
         # The error can quote the token, whose text may not be valid Unicode.
         raise refusal(ascii(str(error)[:200].rstrip("."))[1:-1]) from None
 

@@ -1,0 +1,57 @@
+// What only staff see of a conversation: their notes, and their parts of a message.
+
+import { audienceOf } from "../core/audience.js";
+import { notesOf } from "../core/optimistic.js";
+
+/** @import { Message, Part, State } from "../core/types.js" */
+/** @import { Setup } from "./setup.js" */
+
+/** @type {(setup: Pick<Setup, "wire" | "writesAs">) => boolean} The role is unknown until online. */
+export const isStaff = ({ wire, writesAs }) =>
+  wire.role ? audienceOf(wire.role) === "staff" : writesAs !== "user";
+
+/** @param {{audience?: string, id: string}} content A message or a part. */
+export const isForStaff = ({ audience }) => audience === "staff";
+
+/** @type {(state: State, type: Setup["writesAs"]) => Message[]} Where what is written as `type` goes. */
+export const recentOf = (state, type) => (type === "system" ? notesOf(state) : state.messages);
+
+/** @type {WeakMap<Message, {parts: Part[], merged: Message}>} An unchanged message isn't redrawn. */
+const merges = new WeakMap();
+
+/** @type {(message: Message, state: State) => Message} */
+export function withStaffParts(message, { staff }) {
+  const parts = staff?.parts && Object.hasOwn(staff.parts, message.id) && staff.parts[message.id];
+  if (!parts) return message;
+  const last = merges.get(message);
+  if (last?.parts === parts) return last.merged;
+  const shared = message.parts ?? [];
+  const ids = new Set(shared.map(({ id }) => id));
+  const own = parts.filter(({ id }) => !ids.has(id));
+  const all = shared.flatMap((part) => [
+    { ...part, ...parts.find(({ id }) => id === part.id) },
+    ...own.filter(({ after }) => after === part.id),
+  ]);
+  const merged = { ...message, parts: [...own.filter(({ after }) => !ids.has(after)), ...all] };
+  merges.set(message, { parts, merged });
+  return merged;
+}
+
+/**
+ * Put each note after the message that it follows. One from before the first message waits until
+ * that part of the conversation is loaded.
+ * @type {(messages: Message[], notes: Message[], isWhole: boolean) => Message[]}
+ */
+export function withNotes(messages, notes, isWhole) {
+  if (!notes.length) return messages;
+  const places = new Map(messages.map(({ id }, index) => [id, index]));
+  /** @type {Map<number, Message[]>} */
+  const following = new Map();
+  for (const note of notes) {
+    const byTime = () => messages.findLastIndex(({ timestamp }) => timestamp < note.timestamp);
+    const place = note.after === undefined ? -1 : (places.get(note.after) ?? byTime());
+    following.set(place, [...(following.get(place) ?? []), note]);
+  }
+  const rest = messages.flatMap((message, index) => [message, ...(following.get(index) ?? [])]);
+  return [...((isWhole && following.get(-1)) || []), ...rest];
+}

@@ -1,0 +1,23 @@
+// A session's conversation: the chat widget, in an operator's hands.
+
+import { h } from "../elements/dom.js";
+import { registerComponent, SessionwireChat } from "../widget.js";
+import { linkInInbox } from "./route.js";
+
+// The form itself would show its sensitive answers, which that tab masks.
+registerComponent("form", ({ content, session }) => {
+  const href = linkInInbox({ session: session.id, tab: "forms" });
+  return h("a", { part: "form-link", href }, `Form: ${content.summary ?? content.formId}`);
+});
+
+/**
+ * @param {import("../index.js").Wire} wire
+ * @param {string} session
+ */
+export function chatPanel(wire, session) {
+  const element = Object.assign(new SessionwireChat(), { wire, session });
+  element.setAttribute("as", "operator");
+  // An image's address is its sender's to choose, and a request for it would carry staff's cookies.
+  element.setAttribute("remote-images", "none");
+  return { element, paint() {} };
+}
