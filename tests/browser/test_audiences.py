@@ -15,7 +15,7 @@ async def test_a_copy_is_for_its_audience_and_none_of_staffs_is_stored(site, net
     await tab.op("session.update", title="Trip")
     await tab.op("context.update", updates={"prompt": "rhubarb"}, audience="staff")
     page = await live(await client(site, url=network.url, tokens=[make_token("olga", "operator")]))
-    await page.evaluate("window.names = [], session.on('*', ({ name }) => names.push(name))")
+    await page.evaluate("window.names = [], void session.on('*', ({ name }) => names.push(name))")
 
     async def miss_an_event(score):
         await go_offline(network, page)
