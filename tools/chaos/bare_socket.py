@@ -55,7 +55,8 @@ async def _read(socket: ClientConnection, id: str) -> Json:
     await ask(socket, "unsubscribed", type="unsubscribe", session=id)
     args = {"limit": 1000}
     page = await ask(socket, "result", type="query", id="q", session=id, query="history", args=args)
-    log = await ask(socket, "ready", type="subscribe", session=id, after={"seq": 0, "at": 0})
+    start = {"seq": 0, "at": 0}
+    log = await ask(socket, "ready", type="subscribe", session=id, after=start, audience="staff")
     await ask(socket, "unsubscribed", type="unsubscribe", session=id)
     return {
         "log": [message for message in log if message["type"] == "event"],

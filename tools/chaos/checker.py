@@ -18,6 +18,8 @@ Json = dict[str, Any]
 Findings = Iterator[tuple[str, str]]
 
 EVENT_FIELDS = ("seq", "at", "name", "id", "by", "data", "patch")
+STAFF = "bot"
+"""The one client that gets staff events."""
 EXIT_SECONDS = 30
 RECOVERY_SECONDS = 2
 """How long nodes may take to find their store again."""
@@ -133,7 +135,10 @@ def _shown(client: Json, log: list[Json]) -> Findings:
         if event["seq"] != seq + 1:
             yield "gap", f"{name} was shown event {event['seq']} after {seq}"
         seq = event["seq"]
-        if seq > len(log) or any(event.get(k) != log[seq - 1].get(k) for k in EVENT_FIELDS):
+        due = log[seq - 1] if seq <= len(log) else {}
+        if due.get("name") == "job-failed" and name != STAFF:
+            due = {"seq": seq, "at": due["at"], "name": "hidden", "data": {}, "patch": []}
+        if any(event.get(key) != due.get(key) for key in EVENT_FIELDS):
             yield "vanished", f"{name} was shown an event {seq} that is not the log's"
     if seq != client["states"][-1]["seq"]:
         yield "gap", f"{name} was shown no event after {seq}"
