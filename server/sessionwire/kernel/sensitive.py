@@ -11,10 +11,11 @@ from .transaction import Transaction
 def detect(tx: Transaction) -> bool:
     """Note whether the patch stores a value at a sensitive path, since the log then holds it."""
     for sensitive in tx.settings.sensitive_paths:
+        root = sensitive[0]
         for step in tx.patch:
-            path = step[1]
-            may_store = path[0] == sensitive[0] and (len(path) == 1 or path[1] == sensitive[1])
-            if may_store and _stores_at(sensitive, step):
+            if step[1][0] != root:
+                continue
+            if (len(step[1]) == 1 or step[1][1] == sensitive[1]) and _stores_at(sensitive, step):
                 tx.set_internal(("sensitive",), True)
                 return True
     return False

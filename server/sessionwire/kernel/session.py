@@ -15,8 +15,9 @@ from msgspec.json import Encoder
 
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Event, Position
+from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Patch, apply
-from sessionwire.protocol.state import Audience, empty_state
+from sessionwire.protocol.state import STAFF_KEYS, Audience, empty_state
 from sessionwire.records import Row, Stored, StoreDamaged, Write
 from sessionwire.settings import KIB
 
@@ -132,18 +133,29 @@ class Session:
         """Log and apply a transaction, and return its event's line. It may refuse an op's size."""
         log, encoded = self.log, None
         if event:
-            is_plain = tx.audience == "user" and tx.staff_data is None and not self._staff_size
-            staff_keys = tx.features.staff_keys
-            for step in tx.patch:
-                if step[1][0] in staff_keys:
-                    is_plain = False
-            if is_plain:
-                encoded = self._encode_event(tx, event, op_id)
-                if op_id and len(encoded) > tx.settings.max_event_bytes:
-                    raise _event_too_large(tx, len(encoded))
-                self._size.admit(tx, tx.state, tx.patch, encoded, memory_limit)
+            encoded = encode(
+                Event(
+                    session=self.id,
+                    seq=tx.seq,
+                    at=tx.now,
+                    name=event[0],
+                    id=op_id,
+                    by=tx.by or None,
+                    data=event[1] if tx.staff_data is None else tx.staff_data,
+                    patch=tx.patch,
+                    nonce=tx.nonce,
+                )
+            )
+            audience = tx.audience
+            for step in tx.patch:  # An app's staff feature sets the audience itself.
+                if step[1][0] in STAFF_KEYS:
+                    audience = "staff"
+            if audience == "staff" or tx.staff_data is not None or self._staff_size:
+                encoded = self._admit_by_audience(tx, encoded, event[1], op_id, memory_limit)
+            elif len(encoded) > tx.settings.max_event_bytes and op_id:
+                raise _event_too_large(tx, len(encoded))
             else:
-                encoded = self._admit_by_audience(tx, event, op_id, memory_limit)
+                self._size.admit(tx, tx.state, tx.patch, encoded, memory_limit)
             if tx.scrubs:
                 self.receipts.drop_messages()
                 log.purge()
@@ -182,11 +194,10 @@ class Session:
         self._staff_size = StaffSize(at_most) if self.internal["hadStaff"] else None
 
     def _admit_by_audience(
-        self, tx: Transaction, event: NewEvent, op_id: str | None, memory_limit: int
+        self, tx: Transaction, line: bytes, data: Object, op_id: str | None, memory_limit: int
     ) -> bytes:
         """The event's line. Each audience's content is measured apart from the other's."""
-        (name, data), changed, staff_data = event, staff.claim_keys(tx), tx.staff_data
-        line = self._encode_event(tx, (name, data if staff_data is None else staff_data), op_id)
+        changed, staff_data = staff.claim_keys(tx), tx.staff_data
         if tx.audience == "staff":
             line = staff.line(None, line)
         elif changed or staff_data is not None:
@@ -208,21 +219,6 @@ class Session:
             if not tx.internal["hadStaff"]:
                 tx.set_internal(("hadStaff",), True)
         return line
-
-    def _encode_event(self, tx: Transaction, event: NewEvent, op_id: str | None) -> bytes:
-        return encode(
-            Event(
-                session=self.id,
-                seq=tx.seq,
-                at=tx.now,
-                name=event[0],
-                id=op_id,
-                by=tx.by or None,
-                data=event[1],
-                patch=tx.patch,
-                nonce=tx.nonce,
-            )
-        )
 
     def _apply(self, patch: Patch, seq: int, at: int) -> None:
         began = len(patch) > TIMED_STEPS and perf_counter()

@@ -86,10 +86,11 @@ class Transaction:
         self.wall = now  # The wall clock as it is, also after a step back.
         self.timer: Timer | None = None  # The timer that is firing, if one is.
         self.who = who
+        role = who.role if who else ""
         self.by = who.sub if who else ""  # The subject that the event names.
-        self.is_user = is_user = who is not None and who.role == "user"
+        self.is_user = role == "user"
         # The limits on time and memory, and a form's rules, hold for users and operators alike.
-        self.is_limited = is_user or (who is not None and who.role == "operator")
+        self.is_limited = role in ("user", "operator")
         self.run = run  # The id of the job's run that this transaction belongs to, if any.
         self.disturbed_at = 0  # When this node last had a clock jump or a store outage.
 
