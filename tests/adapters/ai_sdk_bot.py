@@ -69,6 +69,11 @@ class Bot:
             for order in message["content"].split()[1:]:
                 await reply.tool("refund", {"order": order}, approval=True)
 
+    async def on_private(self, session, message):
+        async with session.stream() as reply:
+            await reply.reason("SECRET", audience="staff")
+            await reply.tool("refund", "SECRET", id="t", approval="staff", audience="staff")
+
     async def on_hold(self, session, message):
         async with session.stream() as reply:
             await reply.append("May I?")

@@ -2,6 +2,7 @@
 
 import asyncio
 import runpy
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -434,3 +435,24 @@ async def test_a_stream_that_breaks_off_fails_and_keeps_its_text(scripted, caplo
     answer = await scripted.ask()
     assert (answer["status"], answer["content"]) == ("failed", "So far")
     assert cause in caplog.text
+
+
+async def test_calls_and_approvals_for_staff(chat_with, names, shop):
+    handler = partial(agui.run, names["events"], audience="staff", approval="staff")
+    chat = await chat_with(lambda wire: wire.reply(handler))
+    thinking = {0: DeltaThinkingPart(content="Hm")}
+    shop.scripts = [[thinking, "Look.", call("find", index=1)], ["Found.", refund(5)], ["Done."]]
+    waiting = await chat.ask()
+    (part,) = waiting["parts"]
+    assert waiting["content"] == "Look.\n\nFound."
+    assert part.keys() == {"id", "type", "name", "state", "approval"}
+    staff = await chat.server.wire.session("s1")
+    await staff.respond(waiting["id"], part["id"], True)
+    assert shown(await chat.answer(), "state", "output", "text") == [("done",), ("Done.",)]
+    assert shown((await staff.history())[-1], "text", "output") == [
+        ("Hm",),
+        ("One teapot",),
+        ("Refunded",),
+        ("Done.",),
+    ]
+    assert ("tool-return", "One teapot") in shop.requests[-1]

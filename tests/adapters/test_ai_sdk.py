@@ -424,3 +424,15 @@ async def test_a_body_with_too_many_messages_or_parts_is_refused(ada, messages, 
     message = {"id": "m", "role": "user", "parts": [{"type": "text"}] * parts}
     response = await ada.post("/v1/ai/chat", json={"id": "ada:1", "messages": [message] * messages})
     assert (response.status_code, "at most" in response.json()["message"]) == (413, True)
+
+
+async def test_a_user_gets_no_staff_part_and_gives_no_staff_approval(server, http, ada):
+    chunks = await post(ada, user("private"))
+    assert chunks[-2]["messageMetadata"]["staffApprovals"] == ["t"]
+    refusal = await ada.post(CHAT, json=body(await approving(ada)))
+    assert failure(refusal) == (403, "forbidden")
+    sam = http(server.url, make_token("sam", "operator"))
+    assert text_of(await post(sam, await approving(sam))) == "Settled"
+    assert json.dumps(await history(sam)).count("SECRET") == 2
+    seen = json.dumps([chunks, await history(ada)])
+    assert "SECRET" not in seen and "paid" not in seen

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
@@ -293,3 +294,17 @@ def test_the_model_is_told_why_a_call_was_denied():
     call = {"id": "t", "type": "tool", "name": "pay", "state": "responded", "response": response}
     message = {"id": "a", "type": "assistant", "status": "done", "content": "", "parts": [call]}
     assert to_messages([message])[-1]["content"] == "The user denied this call: Too much"
+
+
+async def test_the_model_reads_what_is_for_staff_in_its_place(tool_chat, names, model):
+    names["pipe"] = partial(pipe, audience="staff")
+    asking = [call(0, "c1", name="weather", arguments='{"city": "Oslo"}'), chunk("tool_calls")]
+    model.scripts = [[chunk(reasoning="Hm"), chunk(content="Wait."), *asking], says("Cold.")]
+    answer = await tool_chat.ask()
+    assert (answer["content"], shown(answer)) == ("Wait.\n\nCold.", [])
+    model.scripts = [says("Bye")]
+    await tool_chat.ask()
+    _, calling, result, last, _ = model.requests[2]["messages"]
+    assert model.requests[1]["messages"][1:] == [calling, result]
+    assert (calling["content"], last["content"]) == ("Wait.", "\n\nCold.")
+    assert "Oslo" in result["content"]

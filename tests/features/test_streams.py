@@ -185,7 +185,7 @@ async def test_an_approval_waits_a_day_across_a_restart(server, tab):
     assert await tab.op("message.resume", messageId="a") is None
     await tab.op("message.append", messageId="a", text="No refund, then.")
     assert tab.state["messages"][0]["parts"] == [
-        APPROVAL | {"state": "responded", "response": False}
+        APPROVAL | {"state": "responded", "response": False, "respondedBy": "ada"}
     ]
     await server.clock.advance(minutes=2)
     await tab.next_event()

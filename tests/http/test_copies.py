@@ -173,7 +173,7 @@ async def test_roles_and_grants(server, http, role, grants, method, path):
     assert failure(await client.request(method, f"/v1/sessions/{path}")) == (403, "forbidden")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 async def test_every_version_is_still_read(server, version):
     """Never rewrite a fixture. A new version gets one of its own."""
     fixture = FIXTURE.with_name(f"export-{version}.json")
@@ -183,13 +183,13 @@ async def test_every_version_is_still_read(server, version):
     again = await server.wire.export_session("s1")
     for message in (stored["messages"][-1], stored["state"]["messages"][-1]):
         message["status"] = "interrupted"
-    assert again.items() >= (stored | {"at": server.clock.now(), "version": 3}).items()
+    assert again.items() >= (stored | {"at": server.clock.now(), "version": 4}).items()
 
 
 async def test_a_bad_file_names_the_place_and_imports_nothing(server, admin):
     draft = ("state", "forms", "draft")
     for path, value, naming in [
-        (("version",), 4, "Upgrade"),
+        (("version",), 5, "Upgrade"),
         (("version",), 0, "version"),
         (("components",), [{"id": "c"}], "components[0]"),
         (("state", "context", "session", "interactionCount"), 2**53, "interactionCount"),

@@ -6,16 +6,17 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Concatenate, ParamSpec, Self
 
-from sessionwire.protocol import Component, Form, State
+from sessionwire.protocol import Component, Form, Message, State
 from sessionwire.protocol.frames import Member
 from sessionwire.protocol.ops import Object
+from sessionwire.protocol.state import Audience
 
 from .handles import ComponentHandle as AsyncComponent
 from .handles import FormHandle as AsyncForm
 from .proxy import Proxy, awaited, called, forwarded, iterated
 from .session import Session as AsyncSession
+from .stream import REASONING, StreamStatus
 from .stream import Stream as AsyncStream
-from .stream import StreamStatus
 from .threads import call
 
 P = ParamSpec("P")
@@ -56,15 +57,20 @@ class Stream(Proxy[AsyncStream]):
     def metadata(self, metadata: Object) -> None:
         self._target.metadata = metadata
 
+    @property
+    def message(self) -> Message | None:
+        """A copy of the message so far, with its staff parts, if the state has it."""
+        return call(self._loop, lambda: deepcopy(self._target.message))
+
     def append(self, text: str) -> None:
         """Add to the answer. This waits for room to queue the text, not for its commit."""
         if not self._target._try_buffer("text", text):
             self._call(lambda: self._target.append(text))
 
-    def reason(self, text: str) -> None:
-        """Like `append`, for the model's reasoning."""
-        if not self._target._try_buffer("reasoning", text):
-            self._call(lambda: self._target.reason(text))
+    def reason(self, text: str, *, audience: Audience = "user") -> None:
+        """Like `append`, for the model's reasoning. Users never get what is for `"staff"`."""
+        if not self._target._try_buffer(REASONING.get(audience, ""), text):
+            self._call(lambda: self._target.reason(text, audience=audience))
 
     def __enter__(self) -> Self:
         call(self._loop, self._enter)

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from sessionwire.protocol import Ack, Message, Part, SessionwireError, ops
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
+from sessionwire.protocol.staff import is_asked, staff_parts_of, with_staff_parts
 from sessionwire.protocol.state import Audience, MessageStatus
 
 from .backend import Backend, Pending, new_id, write
@@ -22,6 +23,9 @@ Ending = Literal["done", "failed", "waiting"]
 
 CANCEL_TIMEOUT = 1.0
 """How long a cancelled task stays to see its message end. The server may be away."""
+
+REASONING = {"user": "reasoning", "staff": "staff reasoning"}
+"""By audience, the kind of text that reasoning is buffered as."""
 
 
 class Stream:
@@ -63,13 +67,18 @@ class Stream:
         # Where the next text can be appended: that content's type, and its id if it is a part.
         self._tail_type: str | None = "text"
         self._tail_id: str | None = None
+        self._staff_tail_id: str | None = None  # Users' text goes on past it, in the same place.
         self._high_surrogates: dict[str, str] = {}
         self._approvals: set[str] = set()
         self._inherited = list(inherited_parts)
         self._describe_failure = describe_failure
         self._part_ids: set[str] = set()
+        """Those that users see, in whole or in part."""
+        self._staff_ids: set[str] = set()
         # Text waits here for the backend's next tick. Any thread may add to it.
-        self._buffers: dict[str, deque[str]] = {"reasoning": deque(), "text": deque()}
+        self._buffers: dict[str, deque[str]] = {
+            kind: deque() for kind in (*REASONING.values(), "text")
+        }
         self._buffered_type: str | None = None
         self._buffer_room = 0
         self._is_flushing = False
@@ -82,6 +91,12 @@ class Stream:
         """The message's status, or `removed`. After the block it says how the stream ended."""
         return self._status
 
+    @property
+    def message(self) -> Message | None:
+        """The message so far, with its staff parts, if the state has it. Don't write to it."""
+        message = self._message()
+        return message and with_staff_parts(message, staff_parts_of(self._replica.state, self.id))
+
     # Writing
 
     async def append(self, text: str) -> None:
@@ -89,10 +104,12 @@ class Stream:
         if not self._try_buffer("text", text):
             await self._write_now("text", text)
 
-    async def reason(self, text: str) -> None:
-        """Like `append`, for the model's reasoning."""
-        if not self._try_buffer("reasoning", text):
-            await self._write_now("reasoning", text)
+    async def reason(self, text: str, *, audience: Audience = "user") -> None:
+        """Like `append`, for the model's reasoning. Users never get what is for `"staff"`."""
+        if not (kind := REASONING.get(audience)):
+            raise ValueError(f'audience must be "user" or "staff", not {audience!r}')
+        if not self._try_buffer(kind, text):
+            await self._write_now(kind, text)
 
     async def tool(
         self,
@@ -101,15 +118,17 @@ class Stream:
         *,
         id: str | None = None,
         approval: bool | Audience = False,
+        audience: Audience | None = None,
     ) -> str:
         """Show a tool call, and give back its part's id.
 
         With `approval` it asks a person, and with `approval="staff"` only staff may respond.
+        Of a call for `"staff"`, users see nothing, or if it asks, its name and how it stands.
         """
         state = "awaiting" if approval else "running"
         call = {"id": id, "type": "tool", "name": name, "input": input, "state": state}
         call["approval"] = approval if isinstance(approval, str) else None
-        return await self.part(_without_nones(call))
+        return await self.part(_without_nones(call), audience=audience)
 
     async def tool_result(self, id: str, output: Any = None, *, error: str | None = None) -> None:
         """Finish a tool call: as `done`, or with an `error` as `failed`."""
@@ -117,19 +136,29 @@ class Stream:
         result = {"state": "done" if error is None else "failed", "output": output, "error": error}
         await self.part(_without_nones({**self._part(id), **result}))
 
-    async def part(self, part: Object) -> str:
+    async def part(self, part: Object, *, audience: Audience | None = None) -> str:
         """Add any part, or replace the one with its id. Gives back the id, made up if need be."""
         self._check_open()
-        pending = PartWrite({"id": new_id(), **part}, awaited=True)
+        marks = {} if audience is None else {"audience": audience}
+        pending = PartWrite({"id": new_id(), **part, **marks}, awaited=True)
         part_id: str = pending.part["id"]
         self._flush()
-        if not isinstance(part_id, str) or part_id not in self._part_ids:
-            self._tail_type = self._buffered_type = None
+        key = part_id if isinstance(part_id, str) else ""  # The server refuses any other.
+        is_for_staff = pending.part.get("audience") == "staff" or key in self._staff_ids
+        is_shown = not is_for_staff or is_asked(part)
+        if key not in self._part_ids:
+            if is_shown:
+                self._tail_type = self._buffered_type = None
+            if is_shown or key not in self._staff_ids:
+                self._staff_tail_id = None
         self._writer.add_part(pending)
         await self._until(lambda: pending.answered)
         if pending.refusal:
             raise pending.refusal
-        self._part_ids.add(part_id)
+        if is_shown:
+            self._part_ids.add(part_id)
+        if is_for_staff:
+            self._staff_ids.add(part_id)
         if part.get("state") == "awaiting":
             self._approvals.add(part_id)
         else:
@@ -196,13 +225,24 @@ class Stream:
     def _queue(self, type: str, text: str) -> None:
         if self._high_surrogates or not text.isascii():
             text = self._join_surrogates(type, text)
-        if text:
-            if type != self._tail_type:
-                self._tail_type, self._tail_id = type, new_id()
-                part = {"id": self._tail_id, "type": type, "text": ""}
-                self._part_ids.add(self._tail_id)
-                self._writer.add_part(PartWrite(part, awaited=False))
-            self._writer.add_text(self._tail_id, text)
+        if not text:
+            return
+        if type == "staff reasoning":
+            if not self._staff_tail_id:
+                self._staff_tail_id = self._start_text(type="reasoning", audience="staff")
+                self._staff_ids.add(self._staff_tail_id)
+            self._writer.add_text(self._staff_tail_id, text)
+            return
+        if type != self._tail_type:
+            self._tail_type, self._tail_id = type, self._start_text(type=type)
+            self._part_ids.add(self._tail_id)
+        self._staff_tail_id = None
+        self._writer.add_text(self._tail_id, text)
+
+    def _start_text(self, **keys: str) -> str:
+        part = {"id": new_id(), **keys, "text": ""}
+        self._writer.add_part(PartWrite(part, awaited=False))
+        return part["id"]
 
     def _join_surrogates(self, type: str, text: str) -> str:
         """A model's tokens may split an emoji into its UTF-16 halves, which JSON can't carry."""
@@ -236,10 +276,12 @@ class Stream:
         return message.get("parts", []) if message else []
 
     def _part(self, part_id: str) -> Part:
-        newest_first: Iterator[Part] = reversed(self._parts())
-        for part in newest_first:
-            if part["id"] == part_id:
-                return part
+        """What users see of it, with what staff see laid over that."""
+        is_shown, is_for_staff = part_id in self._part_ids, part_id in self._staff_ids
+        shown = self._parts() if is_shown or not is_for_staff else ()
+        own = staff_parts_of(self._replica.state, self.id) if is_for_staff or not is_shown else ()
+        if part := {**_newest(shown, part_id), **_newest(own, part_id)}:
+            return cast(Part, part)
         raise SessionwireError("not_found", f"This stream has no part {quote(part_id)}.")
 
     def _replica_status(self) -> StreamStatus:
@@ -308,6 +350,7 @@ class Stream:
             if was_stopped and self._resume is self._message_id is None:
                 return False
             raise
+        self._staff_ids = {part["id"] for part in staff_parts_of(self._replica.state, self.id)}
         if shown := self._parts():
             self._part_ids = {part["id"] for part in shown}
             self._tail_type, self._tail_id = shown[-1]["type"], shown[-1]["id"]
@@ -403,6 +446,10 @@ class Stream:
 def paused_message(stream: Stream) -> str | None:
     """The id of the stream's message, while the stream's block waits for a person's response."""
     return stream.id if stream._phase == "open" and stream._writer.paused else None
+
+
+def _newest(parts: Sequence[Part], part_id: str) -> Mapping[str, Any]:
+    return next((part for part in reversed(parts) if part["id"] == part_id), {})
 
 
 def _without_nones(values: Object) -> Object:

@@ -22,6 +22,10 @@ class Part(TypedDict, total=False):
     respondedBy: str
     approval: Audience
     audience: Audience
+    after: str
+    """In `state.staff.parts`, the id of the users' part that this one follows."""
+    textOffset: int
+    """For a staff part, how many code points of the text that it follows were written by then."""
     url: str
     mediaType: str
     filename: str

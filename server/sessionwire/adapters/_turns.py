@@ -8,6 +8,9 @@ import orjson
 
 from sessionwire.protocol import Message, Part
 
+CONTENT = ""
+"""Stands for a message's content among the ids of its parts, which are never empty."""
+
 
 @dataclass
 class Turn:
@@ -32,10 +35,27 @@ def latest(history: Iterable[Message]) -> list[Message]:
     return messages
 
 
-def turns(message: Message) -> Iterator[Turn]:
+def as_written(message: Message) -> Iterator[Part]:
+    """The content as a text part, then the parts. Text that a staff part lies in is cut there."""
     content = message["content"]
-    turn = Turn(content if isinstance(content, str) else content.get("summary") or "")
+    text = content if isinstance(content, str) else content.get("summary") or ""
+    last: Part = {"id": CONTENT, "type": "text", "text": text}
+    start = 0
     for part in message.get("parts", ()):
+        if part.get("audience") == "staff" and "textOffset" in part and "text" in last:
+            if piece := last["text"][start : part["textOffset"]]:
+                yield {**last, "text": piece}
+            start = max(start, part["textOffset"])
+            yield part
+        else:
+            yield {**last, "text": last["text"][start:]} if start else last
+            last, start = part, 0
+    yield {**last, "text": last["text"][start:]} if start else last
+
+
+def turns(message: Message) -> Iterator[Turn]:
+    turn = Turn()
+    for part in as_written(message):
         if part["type"] == "tool" and not part.get("interruptOnly"):
             if call_id(part) in map(call_id, turn.calls):  # Only a later request reuses an id.
                 yield turn
@@ -81,7 +101,8 @@ def result(call: Part) -> str:
         return as_text(call.get("output"))
     approved, reason = approval_of(call)
     if approved is False:
-        return f"The user denied this call: {reason}" if reason else "The user denied this call."
+        who = "Staff" if call.get("approval") == "staff" else "The user"
+        return f"{who} denied this call: {reason}" if reason else f"{who} denied this call."
     return "The call did not finish, so it has no result."
 
 

@@ -10,6 +10,8 @@ import orjson
 
 from sessionwire.protocol import SessionwireError
 from sessionwire.protocol.errors import quote
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.state import Audience
 
 log = logging.getLogger("sessionwire.adapters")
 
@@ -37,6 +39,13 @@ async def closing(stream: object) -> AsyncIterator[None]:
         close = getattr(stream, "aclose", None) or getattr(stream, "close", None)
         if close and isawaitable(closed := close()):
             await closed
+
+
+def marks_for(audience: Audience) -> Object:
+    """The keys that give a part this audience."""
+    if audience not in ("user", "staff"):
+        raise ValueError(f'audience must be "user" or "staff", not {audience!r}')
+    return {"audience": "staff"} if audience == "staff" else {}
 
 
 def upstream_error(why: str) -> SessionwireError:

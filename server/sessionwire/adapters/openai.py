@@ -7,11 +7,12 @@ from typing import Any
 from sessionwire.protocol import Message, Part
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
-from sessionwire.protocol.state import message_text
+from sessionwire.protocol.staff import is_asked
+from sessionwire.protocol.state import Audience, message_text
 from sessionwire.session.stream import Stream
 
 from . import _turns
-from ._upstream import SkippedKinds, closing, parse_arguments, upstream_error
+from ._upstream import SkippedKinds, closing, marks_for, parse_arguments, upstream_error
 
 __all__ = ["ToolCall", "pipe", "to_messages"]
 
@@ -29,13 +30,16 @@ class ToolCall:
     input: dict[str, Any]
 
 
-async def pipe(chunks: AsyncIterable[Any], reply: Stream) -> list[ToolCall]:
+async def pipe(
+    chunks: AsyncIterable[Any], reply: Stream, *, audience: Audience = "user"
+) -> list[ToolCall]:
     """Write a completion's chunks, as objects or dicts, and give back its tool calls.
 
+    `audience` is that of the reasoning and the calls.
     Raises if the stream breaks off, which fails the message. The stream is closed in any case.
     """
-    completion = _Completion(reply)
     async with closing(chunks):
+        completion = _Completion(reply, audience)
         async for chunk in chunks:
             await completion.take(_fields(chunk))
     return await completion.finish()
@@ -56,8 +60,9 @@ class _PartialCall:
 
 
 class _Completion:
-    def __init__(self, reply: Stream) -> None:
-        self._reply = reply
+    def __init__(self, reply: Stream, audience: Audience) -> None:
+        self._reply, self._audience, self._marks = reply, audience, marks_for(audience)
+        self._separator = _separator(reply.message) if self._marks else ""
         self._skipped = SkippedKinds("a chunk")
         self._tokens_before = reply.metadata.get("tokenCount", 0)
         self._finish_reason: str | None = None
@@ -82,30 +87,34 @@ class _Completion:
     async def _take_delta(self, delta: Object) -> None:
         for name in _REASONING:
             if thought := delta.get(name):
-                await self._reply.reason(thought)
+                await self._reply.reason(thought, audience=self._audience)
                 break  # Some servers send the same text under two names.
         if content := delta.get("content"):
             if isinstance(content, str):
-                await self._reply.append(content)
+                await self._say(content)
             else:
                 await self._take_blocks(content)
         if refusal := delta.get("refusal"):
             self._reply.metadata["refusal"] = True
-            await self._reply.append(refusal)
+            await self._say(refusal)
         for fragment in delta.get("tool_calls") or ():
             self._take_fragment(_fields(fragment))
         for name in delta.keys() - _KNOWN:
             if delta[name]:
                 self._skipped.note(name)
 
+    async def _say(self, text: str) -> None:
+        separator, self._separator = self._separator, ""
+        await self._reply.append(separator + text)
+
     async def _take_blocks(self, blocks: Iterable[Any]) -> None:
         """Mistral's reasoning models send their content as a list."""
         for block in map(_fields, blocks):
             if block.get("type") == "text":
-                await self._reply.append(block["text"])
+                await self._say(block["text"])
             elif block.get("type") == "thinking":
                 for thought in map(_fields, block["thinking"]):
-                    await self._reply.reason(thought.get("text", ""))
+                    await self._reply.reason(thought.get("text", ""), audience=self._audience)
             else:
                 self._skipped.note(block.get("type"))
 
@@ -136,7 +145,7 @@ class _Completion:
         calls = []
         for draft in self._drafts:
             text = "".join(draft.arguments)
-            part: Object = {"type": "tool", "name": draft.name}
+            part: Object = {"type": "tool", "name": draft.name, **self._marks}
             if draft.id:
                 part["callId"] = draft.id
             cut_short = not text and self._finish_reason == "length"
@@ -147,6 +156,15 @@ class _Completion:
                 id = await self._reply.part({**part, "input": input, "state": "running"})
                 calls.append(ToolCall(id, draft.name, input))
         return calls
+
+
+def _separator(message: Message | None) -> str:
+    """Users don't see a call for staff, so the text after it needs a paragraph of its own."""
+    parts = list(_turns.as_written(message)) if message else []
+    shown = [part for part in parts if part.get("audience") != "staff" or is_asked(part)]
+    if not shown or shown[-1] is parts[-1] or shown[-1]["type"] != "text":
+        return ""
+    return "\n\n" if shown[-1]["text"][-1:].strip() else ""
 
 
 def _fields(value: Any) -> Object:

@@ -22,7 +22,7 @@ from . import sensitive, staff
 from .feature import Features
 from .transaction import Environment, Transaction
 
-FORMAT, VERSION = "sessionwire", 3
+FORMAT, VERSION = "sessionwire", 4
 MAX_COUNT = 10**14  # An imported count needs room to go on.
 
 

@@ -12,11 +12,12 @@ from sessionwire.protocol import SessionwireError
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Path, Step
+from sessionwire.protocol.state import Audience
 from sessionwire.protocol.values import same
 from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 
-from .._upstream import SkippedKinds, closing, parse_arguments, upstream_error
+from .._upstream import SkippedKinds, closing, marks_for, parse_arguments, upstream_error
 from ._interrupts import finished_part, interrupt_part, is_answered
 
 _EVENT: TypeAdapter[core.Event] = TypeAdapter(core.Event)
@@ -41,13 +42,16 @@ async def pipe(
     session: Session,
     *,
     component: str = COMPONENT,
+    audience: Audience = "user",
+    approval: Audience = "user",
 ) -> None:
     """Write a run's events, as objects or dicts, into `reply`, and its state into a component.
 
+    `audience` is that of the reasoning and the calls, and `approval` who may answer interrupts.
     Raises if the run fails or breaks off, which fails the message. The stream is always closed.
     """
     async with closing(events):
-        writer = _Writer(reply, session, component)
+        writer = _Writer(reply, session, component, audience, approval)
         async for event in events:
             await writer.take(event)
     if not writer.finished:
@@ -55,9 +59,17 @@ async def pipe(
 
 
 class _Writer:
-    def __init__(self, reply: Stream, session: Session, component: str) -> None:
+    def __init__(
+        self,
+        reply: Stream,
+        session: Session,
+        component: str,
+        audience: Audience,
+        approval: Audience,
+    ) -> None:
         self.finished = False
-        self._reply = reply
+        self._reply, self._audience, self._marks = reply, audience, marks_for(audience)
+        self._approval = approval
         self._component = session.component(component)
         self._skipped = SkippedKinds("an AG-UI event")
         self._parts: dict[str, Object] = {}
@@ -70,7 +82,8 @@ class _Writer:
         """The part that each of the agent's tool messages is the result of."""
         self._chunked_call: str | None = None
         self._text_id: str | None = None
-        self._last_written: tuple[str, str | None] | None = None
+        self._last_written: dict[Audience, tuple[str, str | None]] = {}
+        """The type and the id of what each audience's text would be joined to."""
         self._other_roles_ids: set[str | None] = set()
         self._handlers: dict[str, Callable[[Any], Awaitable[None]]] = {
             "RUN_STARTED": self._run_started,
@@ -91,14 +104,13 @@ class _Writer:
             "STATE_SNAPSHOT": self._state,
             "STATE_DELTA": self._state,
         }
-        for message in session.state["messages"]:
-            if message["id"] == reply.id:
-                if tokens := message.get("metadata", {}).get("tokenCount"):
-                    reply.metadata.setdefault("tokenCount", tokens)
-                for part in message.get("parts", ()):
-                    self._last_written = (part["type"], part["id"])
-                    if part["type"] == "tool":
-                        self._remember(dict(part))
+        if message := reply.message:
+            if tokens := message.get("metadata", {}).get("tokenCount"):
+                reply.metadata.setdefault("tokenCount", tokens)
+            for part in message.get("parts", ()):
+                self._last_written["user"] = (part["type"], part["id"])
+                if part["type"] == "tool":
+                    self._remember(dict(part))
 
     async def take(self, event: Any) -> None:
         kind = event.get("type") if isinstance(event, dict) else getattr(event, "type", None)
@@ -145,7 +157,10 @@ class _Writer:
             for interrupt in event.outcome.interrupts:
                 call = self._call(interrupt.tool_call_id)
                 is_free = call and call["state"] != "awaiting"
-                await self._put(interrupt_part(interrupt, call if is_free else None))
+                part = interrupt_part(interrupt, call if is_free else None)
+                if self._approval != "user":  # Else a part of its own is a question for the user.
+                    part |= {"approval": self._approval, **self._marks}
+                await self._put(part)
         self.finished = True
 
     def _count_tokens(self, usage: list[core.TokenUsage] | None) -> None:
@@ -181,20 +196,23 @@ class _Writer:
     async def _text(self, event: core.TextMessageContentEvent | core.TextMessageChunkEvent) -> None:
         id = event.message_id or self._text_id
         if event.delta and id not in self._other_roles_ids:
-            await self._reply.append(self._separator("text", id) + event.delta)
+            await self._reply.append(self._separator("user", "text", id) + event.delta)
 
     async def _reasoning(
         self, event: core.ReasoningMessageContentEvent | core.ReasoningMessageChunkEvent
     ) -> None:
         if event.delta:
-            await self._reply.reason(self._separator("reasoning", event.message_id) + event.delta)
+            separator = self._separator(self._audience, "reasoning", event.message_id)
+            await self._reply.reason(separator + event.delta, audience=self._audience)
 
-    def _separator(self, type: str, id: str | None) -> str:
+    def _separator(self, audience: Audience, type: str, id: str | None) -> str:
         """Two of the agent's messages in a row share a part, as two paragraphs."""
-        last = self._last_written
+        if audience == "user":
+            self._last_written.pop("staff", None)
+        last = self._last_written.get(audience)
         if last and last[0] == type and id in (None, last[1]):
             return ""
-        self._last_written = (type, id)
+        self._last_written[audience] = (type, id)
         return "\n\n" if last and last[0] == type else ""
 
     # Tool calls
@@ -253,7 +271,8 @@ class _Writer:
         self._arguments[call_id] = []
         call = self._call(call_id)
         if not (call and is_answered(call)):  # A resumed run may announce its call again.
-            await self._put({"type": "tool", "name": name, "callId": call_id, "state": "running"})
+            part = {"type": "tool", "name": name, "callId": call_id, "state": "running"}
+            await self._put(part | self._marks)
 
     async def _close_call(self, call_id: str) -> None:
         if call_id in self._arguments and (call := self._call(call_id)):
@@ -267,7 +286,8 @@ class _Writer:
 
     async def _put(self, part: Object) -> None:
         if "id" not in part:
-            self._last_written = None
+            self._last_written.pop("staff", None)
+            self._last_written.pop(part.get("audience", "user"), None)
         self._remember({**part, "id": await self._reply.part(part)})
 
     def _remember(self, part: Object) -> None:

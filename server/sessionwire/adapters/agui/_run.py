@@ -9,7 +9,7 @@ from uuid import uuid4
 from ag_ui import core
 
 from sessionwire.protocol import Message, Part
-from sessionwire.protocol.state import message_text
+from sessionwire.protocol.state import Audience, message_text
 from sessionwire.session.session import Session
 
 from .. import _turns
@@ -23,6 +23,8 @@ async def run(
     message: Message,
     *,
     component: str = COMPONENT,
+    audience: Audience = "user",
+    approval: Audience = "user",
 ) -> None:
     """Do all that a reply handler must: call `agent` with the history, and pipe its events."""
     if message["type"] == "user":
@@ -49,7 +51,9 @@ async def run(
             forwarded_props={},
             resume=[resume_entry(part) for part in parts if is_answered(part)] or None,
         )
-        await pipe(agent(input), reply, session, component=component)
+        await pipe(
+            agent(input), reply, session, component=component, audience=audience, approval=approval
+        )
 
 
 def to_messages(history: Iterable[Message]) -> list[core.Message]:

@@ -9,8 +9,9 @@ from sessionwire.protocol import Message, State, apply
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import empty_state
 
+from .._turns import CONTENT
 from ._posted import PostedPart
-from ._ui_messages import CONTENT, answer_key, awaits_response, tool_part, ui_metadata, ui_parts
+from ._ui_messages import answer_key, awaits_response, tool_part, ui_metadata, ui_parts
 
 DONE = b"data: [DONE]\n\n"
 
@@ -37,6 +38,8 @@ class AnswerStream:
             self._state = apply(self._state, message["patch"])
         if kind == "event":
             name = message["name"]
+            if name == "hidden" or message["data"].get("audience") == "staff":
+                return b""
             if name == "message-appended" and (chunk := self._token(message)) is not None:
                 return chunk
             self._stopped |= message["data"].get("status") == "cancelled"

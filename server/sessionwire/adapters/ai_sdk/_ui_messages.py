@@ -8,11 +8,9 @@ from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import VERSION_KEYS
 
-from .._turns import approval_of
+from .._turns import approval_of, as_written
 
 OPEN = ("streaming", "waiting")
-CONTENT = ""
-"""Stands for a message's content among the ids of its parts, which are never empty."""
 
 
 def answer_key(message: Message) -> str:
@@ -33,7 +31,13 @@ def awaits_response(message: Message) -> bool:
 
 def ui_metadata(message: Message, question: Message | None) -> Object:
     """An answer has its question's versions, since a stream can't change any other message."""
-    return {**message.get("metadata", {}), **_versions_of(question), "status": message["status"]}
+    metadata = {
+        **message.get("metadata", {}),
+        **_versions_of(question),
+        "status": message["status"],
+    }
+    calls = [part["id"] for part in message.get("parts", ()) if part.get("approval") == "staff"]
+    return metadata | {"staffApprovals": calls} if calls else metadata
 
 
 def _versions_of(message: Message | None) -> Object:
@@ -71,9 +75,7 @@ def ui_messages(messages: list[Message]) -> list[Object]:
 
 def ui_parts(message: Message, skipped: set[str]) -> Iterator[tuple[str, Object]]:
     """Each part with its id. A kind that isn't known is logged, unless it is in `skipped`."""
-    if message["content"]:
-        yield CONTENT, {"type": "text", "text": message["content"]}
-    for part in message.get("parts", []):
+    for part in as_written(message):
         kind, id = part["type"], part["id"]
         if kind in ("text", "reasoning"):
             if part["text"]:

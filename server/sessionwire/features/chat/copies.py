@@ -14,7 +14,7 @@ from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.state import Component, Message, MessageStatus
 from sessionwire.records import RowRange
 
-from . import components, notes, transcript, unread, version_copies
+from . import components, notes, staff_parts, stored_parts, transcript, unread, version_copies
 from .content import check_content, check_part, check_parts
 from .transaction import Transaction
 
@@ -57,6 +57,15 @@ class _Line(Struct):
     messages: list[Message]
 
 
+class _Place(Struct, rename="camel"):
+    after: Id = ""
+    text_offset: Annotated[int, Meta(ge=0)] = 0
+
+
+class _StaffParts(Struct, rename="camel"):
+    staff_parts: dict[str, list[Object]] = field(default_factory=dict)
+
+
 _Seq = Annotated[int, Meta(ge=0)]
 _Marks = dict[Annotated[str, Meta(min_length=8, max_length=8)], _Seq]
 
@@ -88,6 +97,7 @@ def export(tx: Transaction) -> Object:
         "keptComponents": [id for id in tx.state["components"] if id not in expiring],
         "beforeAssignee": sum(entry.rank < tx.internal["assigneeRank"] for entry in entries),
         **({"notes": [entry.message for entry in reversed(noted)]} if noted else {}),
+        **version_copies.staff_parts(stored_parts.load(tx, entries)),
         **version_copies.export(tx, entries, noted),
         "readMarks": tx.internal["marks"],
         "arrivals": {
@@ -104,6 +114,8 @@ def truncate(document: Object, up_to: str) -> None:
         raise SessionwireError("not_found", f'"upTo": there is no message {quote(up_to)}.')
     del document["messages"][ids.index(up_to) + 1 :]
     document["beforeAssignee"] = min(document["beforeAssignee"], ids.index(up_to))
+    for id in ids[ids.index(up_to) + 1 :]:
+        document.get("staffParts", {}).pop(id, None)
     if all_notes := document.pop("notes", None):
         earlier = set(takewhile(lambda id: id != up_to, document["order"]))
         document["notes"] = [note for note in all_notes if note["id"] in earlier]
@@ -164,13 +176,18 @@ def _restore_messages(tx: Transaction, document: Object) -> int:
         if (id := version["messages"][0]["id"]) not in ids:
             with at_place(f"versions[{n}]"):
                 raise SessionwireError("invalid", f"there is no message {quote(id)}.")
+    _prepare_staff_parts(tx, document, "")
+    for n, version in enumerate(document.get("versions", ())):
+        _prepare_staff_parts(tx, version, f"versions[{n}].")
     for number, note in enumerate(document.get("notes", ())):
         with at_place(f"notes[{number}]"):
             _prepare_note(tx, note)
             _add_unused(ids, note["id"])
     ranks = version_copies.ranks_of(document, ids)
     notes.fill(tx, document.get("notes", []), ranks)
-    transcript.fill(tx, document["messages"], ranks)
+    in_state = transcript.fill(tx, document["messages"], ranks)
+    line = version_copies.entries_of(document, ranks)
+    stored_parts.place(tx, line, in_state, room=tx.settings.max_state_bytes // 4)
     tx.set_internal(("assigneeRank",), version_copies.assignee_rank(document, ranks))
     version_copies.restore(tx, document, ranks)
     _restore_unread(tx, document, ranks)
@@ -183,6 +200,30 @@ def _prepare_message(tx: Transaction, message: Message, if_open: MessageStatus) 
     _check_message(tx, message)
     if message["status"] in transcript.OPEN:
         message["status"] = if_open
+
+
+def _prepare_staff_parts(tx: Transaction, line: Object, prefix: str) -> None:
+    with at_place(f"{prefix}staffParts"):
+        by_id = convert({"staffParts": line.get("staffParts", {})}, _StaffParts, "it").staff_parts
+        if unknown := by_id.keys() - {message["id"] for message in line["messages"]}:
+            raise SessionwireError("invalid", f"there is no message {quote(min(unknown))}.")
+        for parts in by_id.values():
+            check_nesting(tx, "parts", parts)
+            check_parts(parts)
+            check_limit("bytes in one list", len(encode(parts)), tx.settings.max_event_bytes)
+            for part in parts:
+                convert(part, _Place, "part")
+                part["audience"] = "staff"
+    # A document that was made from `history` has them among the other parts.
+    for number, message in enumerate(line["messages"]):
+        with at_place(f"{prefix}messages[{number}]"):
+            shown, for_staff = staff_parts.split(message.get("parts", []))
+        if for_staff and message["id"] not in by_id:
+            by_id[message["id"]] = cast(list[Object], for_staff)
+            message["parts"] = shown
+            if not shown:
+                del message["parts"]
+    line["staffParts"] = by_id
 
 
 def _prepare_note(tx: Transaction, note: Message) -> None:

@@ -1,6 +1,6 @@
 """A message's `earlierTools`: the tool calls that a person approved in its other versions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec.json import encode
@@ -25,6 +25,12 @@ def of_line(tx: Transaction, version: int, line: Iterable[Message]) -> list[Earl
         parts += [tool["part"] for tool in message.get("earlierTools", ())]
         parts += filter(_is_approved, message.get("parts", ()))
     return fit(tx, [{"version": version, "part": part} for part in parts])
+
+
+def for_staff(tx: Transaction, message: Message, versions: Iterable[Mapping[str, Any]]) -> Message:
+    """The message with the calls as staff see them, from the records of its other versions."""
+    tools = [tool for version in versions for tool in version.get("staffTools", version["tools"])]
+    return {**message, "earlierTools": fit(tx, tools)} if tools else message
 
 
 def fit(tx: Transaction, tools: list[EarlierTool]) -> list[EarlierTool]:

@@ -3,17 +3,16 @@
 from operator import attrgetter
 
 from sessionwire.features.text import shorten
-from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.queries import HistoryQuery, RecentContextQuery
 from sessionwire.protocol.state import Message, message_text
 from sessionwire.records import RowRange
-from sessionwire.settings import KIB, MIB
+from sessionwire.settings import MIB
 
-from . import notes, transcript
+from . import notes, staff_view, transcript
+from .staff_view import PAGE_BYTES
 from .transaction import Transaction
 
-PAGE_BYTES = MAX_FRAME_BYTES - 2 * KIB
 PROMPT_CHARACTERS = 200
 PROMPT_SOURCE_BYTES = 16 * MIB
 """The most that is read for one prompt. A user or viewer gets only a page from the archive."""
@@ -66,8 +65,9 @@ def _page(
         entries += [entry for entry in notes.in_state(tx) if entry.rank < before]
         entries += notes.in_archive(tx, span._replace(limit=limit))
     entries.sort(key=attrgetter("rank"), reverse=True)
+    entries = staff_view.of(tx, entries[:limit], span.max_bytes) if tx.is_staff else entries[:limit]
     page: list[Message] = []
-    for entry in entries[:limit]:
+    for entry in entries:
         max_bytes -= entry.size + len(",")
         if max_bytes < 0 and page:
             return page[::-1], True

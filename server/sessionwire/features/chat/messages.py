@@ -12,10 +12,23 @@ from sessionwire.protocol.state import Message, Part, message_text
 from sessionwire.protocol.values import same
 from sessionwire.records import RowKey
 
-from . import authors, components, context, notes, seen, stops, stored_versions, streams, transcript
+from . import (
+    authors,
+    components,
+    context,
+    notes,
+    seen,
+    staff_parts,
+    staff_view,
+    stops,
+    stored_parts,
+    stored_versions,
+    streams,
+    transcript,
+)
 from .content import check_audiences, check_content, check_parts
+from .entry import Entry
 from .transaction import Transaction
-from .transcript import Entry
 
 
 def add(tx: Transaction, op: ops.MessageAdd) -> NewEvent:
@@ -33,9 +46,11 @@ def add(tx: Transaction, op: ops.MessageAdd) -> NewEvent:
         "status": "streaming" if op.streaming else "done",
         "by": tx.by,
     }
+    for_staff: list[Part] = []
     if op.parts:
-        _check_parts(tx, op.parts)
-        message["parts"] = cast(list[Part], op.parts)
+        shown, for_staff = split_parts(tx, op.parts)
+        if parts := op.parts if op.audience == "staff" else shown:
+            message["parts"] = cast(list[Part], parts)
     if op.reply_to is not None:
         message["replyTo"] = op.reply_to
     if metadata and (metadata := without_nulls(metadata)):
@@ -57,6 +72,8 @@ def add(tx: Transaction, op: ops.MessageAdd) -> NewEvent:
         streams.begin(tx, message["id"])
 
     transcript.insert(tx, message)
+    if for_staff:
+        stored_parts.hold(tx, message["id"], for_staff)
     if tx.run and (op.streaming or op.type == "assistant"):
         streams.add_to_run(tx, message["id"])
     if op.type == "user":
@@ -113,8 +130,15 @@ def react(tx: Transaction, op: ops.MessageReact) -> NewEvent | None:
 
 def _edit(tx: Transaction, entry: Entry, steps: list[Step]) -> Object:
     retract_deletions(tx, steps)
-    edit = notes.edit if notes.is_note(entry.message) else transcript.edit
-    return edit(tx, entry, steps)
+    if notes.is_note(entry.message):
+        return notes.edit(tx, entry, steps)
+    data = transcript.edit(tx, entry, steps)
+    if "message" in data:
+        (whole,) = staff_view.of(tx, [entry._replace(message=data["message"])])
+        if whole.message is not data["message"]:
+            change = transcript.archived_change(whole.message, whole.size, steps)
+            tx.staff_data = {"messageId": data["messageId"], **change}
+    return data
 
 
 def remove(tx: Transaction, op: ops.MessageRemove) -> NewEvent:
@@ -173,12 +197,14 @@ def find_own(tx: Transaction, message_id: str) -> Entry:
     return entry
 
 
-def _check_parts(tx: Transaction, parts: list[Object]) -> None:
+def split_parts(tx: Transaction, parts: list[Object]) -> tuple[list[Object], list[Part]]:
+    """Check an op's parts, and return those for users and those for staff."""
     check_parts(parts)
     if tx.is_limited:
         authors.check_parts(tx, parts)
     for index, part in enumerate(parts):
         check_audiences(part, f"parts[{index}]")
+    return staff_parts.split(parts)
 
 
 def edit_steps(
@@ -193,7 +219,6 @@ def edit_steps(
             components.no_longer_shown(tx, message["content"])
             components.show(tx, content)
     if parts is not None and not same(parts, message.get("parts", [])):
-        _check_parts(tx, parts)
         steps.append(("set", ("parts",), parts) if parts else ("del", ("parts",)))
     if steps:
         steps.append(("set", ("editedAt",), tx.now))

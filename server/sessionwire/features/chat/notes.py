@@ -15,8 +15,8 @@ from sessionwire.protocol.state import Message
 from sessionwire.records import RowRange
 
 from . import staff_state, transcript, unread
+from .entry import Entry
 from .transaction import Transaction
-from .transcript import Entry
 
 _PATH = ("staff", "notes")
 

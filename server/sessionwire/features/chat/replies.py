@@ -11,7 +11,7 @@ from sessionwire.kernel.internal_state import Job, QueueState
 from sessionwire.protocol.ops import MessageEnd
 from sessionwire.protocol.state import Message, State
 
-from . import stops, streams, takeover, transcript
+from . import staff_view, stops, streams, takeover, transcript
 from .transaction import ChatInternalState, Transaction
 
 ANSWER_FAILED = "Something went wrong with this answer."
@@ -53,7 +53,7 @@ class ChatReplies:
         is_unused = status == "waiting" or (status == "interrupted" and job["starts"] > 1)
         if job["name"] == self.response_event and not is_unused:
             return None  # An earlier job, or a producer that waited in place, took the response.
-        return orjson.loads(orjson.dumps(entry.message))
+        return orjson.loads(orjson.dumps(staff_view.of(tx, [entry])[0].message))
 
     def is_waiting(self, state: State, id: str) -> bool:
         return any(each["id"] == id and each["status"] == "waiting" for each in state["messages"])

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import Object
 
+from .entry import Entry
 from .transaction import Transaction
-from .transcript import Entry
 
 
 def note_change(tx: Transaction, displaced: str = "") -> None:
@@ -31,8 +31,14 @@ def note_parts(tx: Transaction, message_id: str, parts: Iterable[Object]) -> Non
             tx.set_internal(("askedAt", message_id, part_id), seq)
 
 
+def note_staff_change(tx: Transaction, message_id: str) -> None:
+    """An awaiting part has changed in a way that only staff can see."""
+    note_parts(tx, message_id, [{"id": "", "state": "awaiting"}])
+
+
 def check_part(tx: Transaction, entry: Entry, part_id: str, seen: int | None) -> None:
-    asked_at = tx.internal["askedAt"].get(entry.message["id"], {}).get(part_id, entry.rank)
+    asked = tx.internal["askedAt"].get(entry.message["id"], {})
+    asked_at = max(asked.get(part_id, entry.rank), asked.get("", 0) if tx.is_staff else 0)
     if seen is not None and asked_at > seen:
         raise SessionwireError(
             "conflict", '"seen": this request has changed since. Read it, and answer again.'

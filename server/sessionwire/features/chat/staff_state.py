@@ -8,20 +8,20 @@ from .transaction import Transaction
 
 
 def put(tx: Transaction, path: Path, value: Any) -> None:
-    state, path = _as_recorded(tx), ("staff", *path)
+    state, path = as_recorded(tx), ("staff", *path)
     while len(path) > 1 and lookup(state, path[:-1]) is None:
         path, value = path[:-1], {path[-1]: value}
     tx.set(path, value)
 
 
 def delete(tx: Transaction, path: Path) -> None:
-    state, path = _as_recorded(tx), ("staff", *path)
+    state, path = as_recorded(tx), ("staff", *path)
     while len(path) > 1 and len(lookup(state, path[:-1])) == 1:
         path = path[:-1]
     tx.delete(path)
 
 
-def _as_recorded(tx: Transaction) -> Any:
+def as_recorded(tx: Transaction) -> Any:
     """With this transaction's steps, since one op can move the content of several messages."""
     draft = Draft(tx.state)
     for step in tx.patch:

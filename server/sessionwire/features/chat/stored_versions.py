@@ -3,20 +3,22 @@
 A version's *line* is its message and what followed. Each message of it is a `line` row, and the
 rows of a line have adjacent ranks, so that one read gets them. A `versions` row, with the key and
 the rank of the versioned message, says where its lines are. A later message in a line keeps its own
-rows, which is all that nesting takes.
+rows, which is all that nesting takes. Staff parts are in a `lineParts` row with the key and the
+rank of their message's.
 """
 
-from collections.abc import Iterator
-from typing import TypedDict
+from collections.abc import Iterator, Mapping
+from typing import NotRequired, TypedDict
 
 import orjson
 
-from sessionwire.protocol.state import EarlierTool, Message
+from sessionwire.protocol.staff import with_staff_parts
+from sessionwire.protocol.state import EarlierTool, Message, Part
 from sessionwire.records import RowRange
 
-from . import earlier_tools
+from . import earlier_tools, stored_parts
+from .entry import Entry
 from .transaction import Transaction
-from .transcript import Entry
 
 
 class Version(TypedDict):
@@ -30,11 +32,22 @@ class Version(TypedDict):
     assigneeRank: int
     """The session's, when this version was last current."""
     tools: list[EarlierTool]
+    staffTools: NotRequired[list[EarlierTool]]
+    """The same with their staff parts, if that makes a difference."""
 
 
 def of(tx: Transaction, message_id: str) -> list[Version]:
     row = tx.internal["lineRank"] and tx.get_row("versions", message_id)
     return row.value if row else []
+
+
+def with_staff_tools(tx: Transaction, entries: list[Entry]) -> dict[str, list[Version]]:
+    """By id, the other versions of those messages whose `earlierTools` say more for staff."""
+    ranks = [entry.rank for entry in entries if "versions" in entry.message]
+    if not (ranks and tx.internal["hasPartRows"]):
+        return {}
+    rows = tx.get_rows(RowRange("versions", min(ranks) - 1, max(ranks) + 1))
+    return {row.key: row.value for row in rows if any("staffTools" in each for each in row.value)}
 
 
 def has_id(tx: Transaction, message_id: str) -> bool:
@@ -44,10 +57,11 @@ def has_id(tx: Transaction, message_id: str) -> bool:
 def read(
     tx: Transaction, version: Version, skip: int = 0, max_bytes: int = RowRange("").max_bytes
 ) -> list[Entry]:
-    """The line, oldest first."""
+    """The line, oldest first. `max_bytes` holds for its messages, and for their staff parts."""
     top, length = version["top"], len(version["ids"])
     span = RowRange("line", after=top - length, before=top - skip + 1, max_bytes=max_bytes)
-    return [_entry(*row.value) for row in tx.get_rows(span)]
+    parts = _staff_parts(tx, span)
+    return [_entry(row.value, parts.get(row.key)) for row in tx.get_rows(span)]
 
 
 def read_all(tx: Transaction) -> Iterator[tuple[Version, list[Entry]]]:
@@ -55,15 +69,25 @@ def read_all(tx: Transaction) -> Iterator[tuple[Version, list[Entry]]]:
         return
     indexes = tx.get_rows(RowRange("versions"))
     rows = {row.key: row.value for row in tx.get_rows(RowRange("line"))}
+    parts = _staff_parts(tx, RowRange("line"))
     for index in reversed(indexes):
         for version in index.value:
-            yield version, [_entry(*rows[key]) for key in _keys(version)]
+            yield version, [_entry(rows[key], parts.get(key)) for key in _keys(version)]
 
 
 def put_line(
-    tx: Transaction, line: list[Entry], *, above: int, reach: int, assignee_rank: int
+    tx: Transaction,
+    line: list[Entry],
+    nested: Mapping[str, list[Version]],
+    *,
+    above: int,
+    reach: int,
+    assignee_rank: int,
 ) -> Version:
-    """Store a line in rows that rank higher than `above`. Its first message names the version."""
+    """Store a line in rows that rank higher than `above`. Its first message names the version.
+
+    `nested` has the other versions of its later messages, at least where those have `staffTools`.
+    """
     messages = [entry.message for entry in line]
     first = messages[0] = messages[0].copy()
     first.pop("earlierTools", None)
@@ -76,8 +100,15 @@ def put_line(
         assigneeRank=assignee_rank,
         tools=earlier_tools.of_line(tx, number, messages),
     )
+    for_staff = []
     for n, key in enumerate(_keys(version)):
         tx.put_row("line", key, version["top"] - n, (line[n].rank, messages[n]))
+        if parts := line[n].staff_parts:
+            stored_parts.put_row(tx, "lineParts", key, version["top"] - n, parts)
+        others = nested.get(messages[n]["id"], ()) if n else ()
+        for_staff.append(earlier_tools.for_staff(tx, with_staff_parts(messages[n], parts), others))
+    if (staff_tools := earlier_tools.of_line(tx, number, for_staff)) != version["tools"]:
+        version["staffTools"] = staff_tools
     tx.set_internal(("lineRank",), version["top"])
     return version
 
@@ -89,6 +120,8 @@ def put_index(tx: Transaction, entry: Entry, versions: list[Version]) -> None:
 def delete_line(tx: Transaction, version: Version) -> None:
     for key in _keys(version):
         tx.delete_row("line", key)
+        if tx.internal["hasPartRows"]:
+            tx.delete_row("lineParts", key)
 
 
 def delete_all(tx: Transaction, entry: Entry) -> None:
@@ -105,8 +138,14 @@ def delete_all(tx: Transaction, entry: Entry) -> None:
                 delete_line(tx, version)
 
 
-def _entry(rank: int, message: Message) -> Entry:
-    return Entry(message, rank, len(orjson.dumps(message)), None)
+def _staff_parts(tx: Transaction, span: RowRange) -> dict[str, list[Part]]:
+    rows = tx.get_rows(span._replace(kind="lineParts")) if tx.internal["hasPartRows"] else ()
+    return {row.key: row.value for row in rows}
+
+
+def _entry(row: tuple[int, Message], staff_parts: list[Part] | None) -> Entry:
+    rank, message = row
+    return Entry(message, rank, len(orjson.dumps(message)), None, staff_parts or ())
 
 
 def _keys(version: Version) -> list[str]:

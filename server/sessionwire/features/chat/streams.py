@@ -16,11 +16,12 @@ from sessionwire.protocol.patch import Path, Step
 from sessionwire.protocol.state import Message
 from sessionwire.protocol.values import same
 
-from . import seen, stops, transcript, unread
+from . import seen, staff_parts, stops, stored_parts, transcript, unread
 from .content import check_audiences, check_part
-from .parts import part_index
+from .entry import Entry
+from .parts import part_index, staff_part_index
 from .transaction import Transaction
-from .transcript import OPEN, Entry
+from .transcript import OPEN
 
 ENDING_BYTES = 1024
 """Room past the size limit for an ending's metadata, so that a full message can still end."""
@@ -43,10 +44,12 @@ def append(tx: Transaction, op: ops.MessageAppend) -> NewEvent | None:
     written_at = internal["streams"].get(message_id)
     if written_at is None:
         raise _wrong_status(transcript.find(tx, message_id).message, "streaming")
-    position = transcript.position_of(tx, message_id)
-    path = _text_path(tx, position, op.part_id)
     if written_at != tx.steady:
         tx.set_internal(("streams", message_id), tx.steady)
+    if op.part_id and (path := staff_parts.text_path(tx, message_id, op.part_id)):
+        return _append_for_staff(tx, message_id, path, op.text) if op.text else None
+    position = transcript.position_of(tx, message_id)
+    path = _text_path(tx, position, op.part_id)
     if not op.text:
         return None
     # Counting only the new text keeps a token's cost the same however long the message is.
@@ -61,6 +64,14 @@ def append(tx: Transaction, op: ops.MessageAppend) -> NewEvent | None:
     return "message-appended", {"messageId": message_id}
 
 
+def _append_for_staff(tx: Transaction, message_id: str, path: Path, text: str) -> NewEvent:
+    size = tx.internal["staffSizes"][message_id] + len(orjson.dumps(text)) - len('""')
+    stored_parts.resize(tx, message_id, size)
+    tx.add(path, text)
+    tx.audience, tx.keeps_summary = "staff", True
+    return "message-appended", {"messageId": message_id, "audience": "staff"}
+
+
 def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
     check_part(op.part, "part")
     check_audiences(op.part, "part")
@@ -70,6 +81,25 @@ def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
     index = part_index(tx, entry.message, op.part["id"])
     old: Mapping[str, Any] = {} if index is None else entry.message["parts"][index]
     part = _with_approval_of(old, op.part)
+    if staff_parts.is_meant(tx, op.message_id, part):
+        stub = staff_parts.stub_of(part, is_shown=bool(old))
+        is_changed = staff_parts.put(tx, entry.message, part, stub)
+        if not stub or same(old, stub):
+            if is_changed and part.get("state") == "awaiting":
+                seen.note_staff_change(tx, op.message_id)
+            tx.audience, tx.keeps_summary = "staff", True
+            data = {"messageId": op.message_id, "audience": "staff"}
+            return ("message-updated", data) if is_changed else None
+        if not old:
+            staff_parts.follow_new_stub(tx, entry.message, part["id"])
+        part = stub
+    return _put_for_users(tx, entry, index, part)
+
+
+def _put_for_users(
+    tx: Transaction, entry: Entry, index: int | None, part: Object
+) -> NewEvent | None:
+    old: Mapping[str, Any] = {} if index is None else entry.message["parts"][index]
     step: Step
     if "parts" not in entry.message:
         step = ("set", ("parts",), [part])
@@ -80,7 +110,7 @@ def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
     else:
         step = ("set", ("parts", index), part)
     if part.get("state") == "awaiting":
-        seen.note_parts(tx, op.message_id, [part])
+        seen.note_parts(tx, entry.message["id"], [part])
     changes_counts = unread.arrive(tx, entry.message, entry.rank)
     # A waiting message may never end, so its preview can't wait for that.
     is_previewed = entry.rank == tx.internal["openingRank"] or entry.message["status"] == "waiting"
@@ -190,6 +220,7 @@ def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
             f'The part {quote(op.part_id)} takes an answer only while its "state" is "awaiting".',
         )
     seen.check_part(tx, entry, op.part_id, op.seen)
+    staff_parts.note_response(tx, op.message_id, op.part_id)
     answer = {"response": op.value, "state": "responded", "respondedBy": tx.by}
     steps = [("set", ("parts", index, k), v) for k, v in answer.items() if v is not None]
     return "message-responded", {**transcript.edit(tx, entry, steps), "partId": op.part_id}
@@ -281,8 +312,9 @@ def _text_path(tx: Transaction, position: int, part_id: str | None) -> Path:
                 "invalid", 'The content of a component message is not text. Give a "partId".'
             )
         return ("messages", position, "content")
-    index = _find_part(tx, message, part_id)
-    if type(message["parts"][index].get("text")) is not str:
+    is_for_staff = staff_part_index(tx, message["id"], part_id) is not None
+    index = None if is_for_staff else _find_part(tx, message, part_id)
+    if index is None or type(message["parts"][index].get("text")) is not str:
         raise SessionwireError(
             "invalid",
             f'"partId": the part {quote(part_id)} has no text. Replace it with message.part.',

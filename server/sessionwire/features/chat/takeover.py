@@ -9,9 +9,10 @@ from sessionwire.records import RowRange
 from sessionwire.settings import MIB
 
 from . import stops, streams, transcript
+from .entry import Entry
 from .parts import awaits_answer
 from .transaction import Transaction
-from .transcript import OPEN, Entry
+from .transcript import OPEN
 
 SEARCHED_MESSAGES, SEARCHED_BYTES = 50, MIB
 """How much of the archive a hand-back searches for a question."""

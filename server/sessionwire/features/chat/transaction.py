@@ -34,7 +34,10 @@ class ChatInternalState(InternalState):
     changedAt: int
     """The `seq` at which a person last wrote, or a message was retried, switched or edited."""
     askedAt: dict[str, dict[str, int]]
-    """By message and part, the `seq` at which an `awaiting` part was last written."""
+    """By message and part, the `seq` at which an `awaiting` part was last written.
+
+    The part "" has the latest change to one that only staff could see.
+    """
     displaced: str
     """The id of a message that its own switch archived, until the next such change."""
     lineRank: int
@@ -50,6 +53,10 @@ class ChatInternalState(InternalState):
     notes: list[list[int]]
     """The rank and the size of each note in the state."""
     archivedNotes: int
+    staffSizes: dict[str, int]
+    """The encoded size of each message's staff parts in the state."""
+    hasPartRows: bool
+    """Whether any staff parts have been archived, of any version."""
     noted: Arrivals
     questions: Arrivals
     answers: Arrivals
@@ -89,6 +96,8 @@ def empty_internal_state() -> dict[str, Any]:
         "closingRank": 0,
         "notes": [],
         "archivedNotes": 0,
+        "staffSizes": {},
+        "hasPartRows": False,
         "noted": {},
         "questions": {},
         "answers": {},

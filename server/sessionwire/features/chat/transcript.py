@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator
 from operator import attrgetter
 from random import Random
-from typing import NamedTuple
 
 import orjson
 
@@ -22,7 +21,8 @@ from sessionwire.protocol.state import VERSION_KEYS, Message, message_text
 from sessionwire.records import RowRange
 from sessionwire.settings import KIB, MIB
 
-from . import archived_edits, components, previews, unread
+from . import archived_edits, components, previews, stored_parts, unread
+from .entry import Entry
 from .transaction import Transaction
 
 OPEN = ("streaming", "waiting")
@@ -38,14 +38,6 @@ ENVELOPE_BYTES = 640
 _random = Random()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_random.seed)
-
-
-class Entry(NamedTuple):
-    message: Message
-    rank: int
-    size: int
-    position: int | None
-    """Its index in the state's messages, or None if it is archived."""
 
 
 def new_id() -> str:
@@ -141,8 +133,8 @@ def insert(tx: Transaction, message: Message) -> None:
         _note_opening(tx, tx.seq, message)
 
 
-def fill(tx: Transaction, messages: list[Message], ranks: dict[str, int]) -> None:
-    """Fill an empty session with a whole transcript, oldest first."""
+def fill(tx: Transaction, messages: list[Message], ranks: dict[str, int]) -> set[str]:
+    """Fill an empty session with a transcript, oldest first. Returns the ids in the state."""
     held: list[Message] = []
     room = tx.settings.state_message_bytes
     for message in reversed(messages):
@@ -162,6 +154,7 @@ def fill(tx: Transaction, messages: list[Message], ranks: dict[str, int]) -> Non
         if message["type"] == "user":
             _note_opening(tx, ranks[message["id"]], message)
             break
+    return {message["id"] for message in held}
 
 
 def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) -> int:
@@ -239,6 +232,7 @@ def discard(tx: Transaction, entries: list[Entry]) -> None:
             _leave_archive(tx, entry)
         else:
             _leave_state(tx, entry.position, entry.message)
+        stored_parts.drop(tx, entry.message["id"])
     tx.set(("metadata", "messageCount"), tx.state["metadata"]["messageCount"] - len(entries))
     unread.forget(tx, [(entry.message, entry.rank) for entry in entries])
     gone = {entry.rank for entry in entries}
@@ -264,14 +258,14 @@ def replace(tx: Transaction, old: list[Entry], new: list[Entry]) -> set[str]:
     for entry in old:
         if entry.position is None:
             _leave_archive(tx, entry)
-    for message, rank, _, position in held:
+    for message, rank, _, position, _ in held:
         if rank in gone or rank not in kept:
             _forget(tx, message)
         if rank >= appended_from or rank not in kept:
             tx.delete(("messages", position or 0))
         elif rank in gone:
             tx.set(("messages", position or 0), kept[rank].message)
-    for message, rank, size, position in reversed(line):
+    for message, rank, size, position, _ in reversed(line):
         if rank not in kept:
             tx.put_row("message", message["id"], rank, message)
             if rank > tx.internal["archivedRank"]:
@@ -354,6 +348,7 @@ def _make_room(tx: Transaction, new_messages: int, new_bytes: int, sparing: str 
         if message is messages[-1] and not new_messages and rank > internal["closingRank"]:
             previews.note_archived(tx, rank, message)
         _leave_state(tx, position, message)
+        stored_parts.archive(tx, message_id)
         excess -= 1
         excess_bytes -= internal["sizes"][message_id]
 

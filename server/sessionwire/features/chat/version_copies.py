@@ -4,8 +4,10 @@
 and notes in the order in which they were added, since lines and notes are woven in among the rest.
 """
 
+from bisect import insort
 from collections import defaultdict
 from itertools import pairwise
+from operator import itemgetter
 
 from sessionwire.kernel.copies import at_place
 from sessionwire.protocol.errors import SessionwireError, quote
@@ -13,9 +15,9 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import VERSION_KEYS, Message
 
 from . import stored_versions
+from .entry import Entry
 from .stored_versions import Version
 from .transaction import Transaction
-from .transcript import Entry
 
 
 def export(tx: Transaction, current: list[Entry], notes: list[Entry]) -> Object:
@@ -23,9 +25,25 @@ def export(tx: Transaction, current: list[Entry], notes: list[Entry]) -> Object:
     for version, line in stored_versions.read_all(tx):
         ranks |= {entry.message["id"]: entry.rank for entry in line}
         before = sum(entry.rank < version["assigneeRank"] for entry in line)
-        versions.append({"messages": [entry.message for entry in line], "beforeAssignee": before})
+        messages = [entry.message for entry in line]
+        versions.append({"messages": messages, "beforeAssignee": before, **staff_parts(line)})
     order = {"order": sorted(ranks, key=ranks.__getitem__)} if versions or notes else {}
     return {"versions": versions, **order} if versions else order
+
+
+def staff_parts(line: list[Entry]) -> Object:
+    """That key of the document, or of one of its versions."""
+    parts = {entry.message["id"]: entry.staff_parts for entry in line if entry.staff_parts}
+    return {"staffParts": parts} if parts else {}
+
+
+def entries_of(line: Object, ranks: dict[str, int]) -> list[Entry]:
+    """For the document, or one of its versions."""
+    parts = line.get("staffParts", {})
+    return [
+        Entry(message, ranks[message["id"]], 0, None, parts.get(message["id"], ()))
+        for message in line["messages"]
+    ]
 
 
 def drop_orphans(document: Object) -> None:
@@ -68,17 +86,17 @@ def restore(tx: Transaction, document: Object, ranks: dict[str, int]) -> None:
     versions = document.get("versions", ())
     # The nested ones come first, since a version reaches as far as they do.
     for each in sorted(versions, key=lambda each: -ranks[each["messages"][0]["id"]]):
-        line = [Entry(message, ranks[message["id"]], 0, None) for message in each["messages"]]
+        line = entries_of(each, ranks)
         id = line[0].message["id"]
         reaches[id] = max(reaches[message["id"]] for message in each["messages"])
         version = stored_versions.put_line(
-            tx, line, above=top, reach=reaches[id], assignee_rank=assignee_rank(each, ranks)
+            tx, line, stored, above=top, reach=reaches[id], assignee_rank=assignee_rank(each, ranks)
         )
-        stored[id].append(version)
+        insort(stored[id], version, key=itemgetter("version"))
         owners += each["messages"][1:]
         top = version["top"]
     for message in owners:
-        others = sorted(stored[message["id"]], key=lambda version: version["version"])
+        others = stored[message["id"]]
         if not (others or message.keys() & VERSION_KEYS):
             continue
         numbers = sorted([message.get("version", 0), *(other["version"] for other in others)])

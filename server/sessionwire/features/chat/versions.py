@@ -5,6 +5,7 @@ from itertools import chain
 from operator import attrgetter, itemgetter
 
 import orjson
+from msgspec.json import encode
 
 from sessionwire.kernel import jobs
 from sessionwire.kernel.feature import NewEvent
@@ -23,15 +24,18 @@ from . import (
     messages,
     notes,
     seen,
+    staff_view,
     stops,
+    stored_parts,
     stored_versions,
     streams,
     transcript,
 )
-from .history import PAGE_BYTES
+from .entry import Entry
+from .staff_view import PAGE_BYTES
 from .stored_versions import Version
 from .transaction import Transaction
-from .transcript import OPEN, Entry
+from .transcript import OPEN
 
 
 def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
@@ -45,7 +49,8 @@ def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
         raise SessionwireError(
             "too_large", f"A message has at most {limit} versions. Send a new one."
         )
-    edit = messages.edit_steps(tx, message, op.content, op.parts, {})
+    shown, for_staff = (None, []) if op.parts is None else messages.split_parts(tx, op.parts)
+    edit = messages.edit_steps(tx, message, op.content, shown, {})
     transcript.check_growth(tx, entry, edit)
     others = stored_versions.of(tx, op.message_id) if "versions" in message else []
     others = _put_aside(tx, [entry, *followers], others)
@@ -60,6 +65,10 @@ def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
     streams.end_all(tx, _cancel_replies(tx, [entry, *followers]), "cancelled")
     if followers:
         transcript.discard(tx, followers[::-1])
+    if op.parts is not None:
+        stored_parts.drop(tx, op.message_id)
+    if for_staff:
+        stored_parts.hold(tx, op.message_id, for_staff)
     stops.note_retry(tx, entry.rank)
     seen.note_change(tx)
     tx.set_internal(("assigneeRank",), min(tx.internal["assigneeRank"], entry.rank))
@@ -87,6 +96,7 @@ def switch(tx: Transaction, op: ops.MessageSwitch) -> NewEvent | None:
     # What is archived among the new line has to come back with it, or the state would have a gap.
     moved = cut_off + [other for other in staying if other.position is None]
     in_state = transcript.replace(tx, old + moved, new + [_ended(other) for other in moved])
+    _switch_staff_parts(tx, old, new, in_state)
     stops.note_switch(tx, entry.rank)
     seen.note_change(tx, displaced="" if op.message_id in in_state else op.message_id)
     assignee_rank = wanted["assigneeRank"]
@@ -94,6 +104,20 @@ def switch(tx: Transaction, op: ops.MessageSwitch) -> NewEvent | None:
         assignee_rank = min(tx.internal["assigneeRank"], entry.rank)
     tx.set_internal(("assigneeRank",), assignee_rank)
     return "message-switched", {"messageId": op.message_id, "version": op.version}
+
+
+def _switch_staff_parts(
+    tx: Transaction, old: list[Entry], new: list[Entry], in_state: set[str]
+) -> None:
+    if not stored_parts.any_stored(tx):
+        return
+    for entry in old:
+        stored_parts.drop(tx, entry.message["id"])
+    for id in tx.internal["staffSizes"]:
+        if id not in in_state:
+            stored_parts.archive(tx, id)
+    used = len(encode(tx.patch)) + 2 * transcript.ENVELOPE_BYTES
+    stored_parts.place(tx, new, in_state, room=tx.settings.max_event_bytes - used)
 
 
 def _find_own(tx: Transaction, op: ops.MessageRetry | ops.MessageSwitch) -> Entry:
@@ -107,7 +131,11 @@ def _find_own(tx: Transaction, op: ops.MessageRetry | ops.MessageSwitch) -> Entr
 def read(tx: Transaction, query: VersionQuery) -> Object:
     others = stored_versions.of(tx, query.message_id)
     if not (version := _numbered(others, query.version)):
-        return _page(_current_line(tx, query))
+        page, more = _page(_current_line(tx, query))
+        if tx.is_staff:
+            page, is_cut = _for_staff(tx, page)
+            more = more or is_cut
+        return {"messages": [entry.message for entry in page], "more": more}
     ids = version["ids"]
     if query.after is not None and query.after not in ids:
         raise SessionwireError(
@@ -117,8 +145,21 @@ def read(tx: Transaction, query: VersionQuery) -> Object:
     line = stored_versions.read(tx, version, skip, PAGE_BYTES)
     if not skip:
         line[0].message["versions"] = len(others) + 1
-    page = _page(line)["messages"]
-    return {"messages": page, "more": skip + len(page) < len(ids)}
+    if tx.is_staff:  # A version's first message has no `earlierTools`.
+        first = [] if skip else staff_view.of_loaded(tx, line[:1], with_tools=False)
+        line = first + staff_view.of_loaded(tx, line[len(first) :])
+    page, _ = _page(line)
+    return {"messages": [entry.message for entry in page], "more": skip + len(page) < len(ids)}
+
+
+def _for_staff(tx: Transaction, page: list[Entry]) -> tuple[list[Entry], bool]:
+    """As much of the page as fits with its staff parts, and whether that leaves some out."""
+    kept = page
+    # A range is read newest first, so it has to fit as a whole.
+    while kept[1:] and (span := stored_parts.rows_of(tx, kept, PAGE_BYTES)) and tx.overflows(span):
+        kept = kept[: len(kept) // 2]
+    kept, _ = _page(staff_view.of(tx, kept))
+    return kept, len(kept) < len(page)
 
 
 def _current_line(tx: Transaction, query: VersionQuery) -> Iterator[Entry]:
@@ -136,14 +177,15 @@ def _current_line(tx: Transaction, query: VersionQuery) -> Iterator[Entry]:
             yield later
 
 
-def _page(line: Iterable[Entry]) -> Object:
-    page: list[Message] = []
+def _page(line: Iterable[Entry]) -> tuple[list[Entry], bool]:
+    """The entries that fit in a page, and whether there are more."""
+    page: list[Entry] = []
     room = PAGE_BYTES
     for entry in line:
         if (room := room - entry.size - len(",")) < 0 and page:
-            return {"messages": page, "more": True}
-        page.append(entry.message)
-    return {"messages": page, "more": False}
+            return page, True
+        page.append(entry)
+    return page, False
 
 
 def _what_follows(
@@ -194,7 +236,8 @@ def _put_aside(tx: Transaction, line: list[Entry], others: list[Version]) -> lis
     """Store the current version, and return it with the others."""
     version = stored_versions.put_line(
         tx,
-        list(map(_ended, line)),
+        stored_parts.load(tx, list(map(_ended, line))),
+        stored_versions.with_staff_tools(tx, line[1:]),
         above=tx.internal["lineRank"],
         reach=tx.seq,
         assignee_rank=tx.internal["assigneeRank"],

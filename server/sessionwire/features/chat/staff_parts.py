@@ -1,0 +1,126 @@
+"""Writing the parts that only staff see.
+
+One that asks a person also has a *stub* among the message's own parts. The stub shows that it
+waits, and holds the answer.
+"""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import orjson
+
+from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.patch import Path
+from sessionwire.protocol.staff import is_asked, staff_parts_of
+from sessionwire.protocol.state import Message, Part
+from sessionwire.protocol.values import same
+
+from . import stored_parts
+from .parts import staff_part_index
+from .transaction import Transaction
+
+_STUB_KEYS = ("id", "type", "name", "state", "approval")
+_ANSWER_KEYS = ("response", "respondedBy")
+_PLACE_KEYS = ("after", "textOffset")
+
+
+def split(parts: list[Object]) -> tuple[list[Object], list[Part]]:
+    """A whole list of parts, as those for users and those for staff."""
+    shown: list[Object] = []
+    hidden: list[Part] = []
+    for part in parts:
+        if part.get("audience") != "staff":
+            shown.append(part)
+            continue
+        stub = stub_of(part, is_shown=False)
+        hidden.append(_for_staff(part, stub, {"after": shown[-1]["id"]} if shown else {}))
+        if stub:
+            shown.append(stub)
+    return shown, hidden
+
+
+def is_meant(tx: Transaction, message_id: str, part: Object) -> bool:
+    """Whether the part is for staff. A replacement that forgets to say so is, too."""
+    if staff_part_index(tx, message_id, part["id"]) is None:
+        return part.get("audience") == "staff"
+    if part.get("audience") == "user":
+        raise SessionwireError(
+            "conflict", f"The part {quote(part['id'])} is for staff. Give this one another id."
+        )
+    return True
+
+
+def stub_of(part: Object, *, is_shown: bool) -> Object | None:
+    if not (is_shown or is_asked(part)):
+        return None
+    if part["type"] in ("text", "reasoning", "file"):
+        raise SessionwireError(
+            "invalid",
+            f"The part {quote(part['id'])} has the type {quote(part['type'])}. For staff, such a"
+            " part can't await an answer, or replace one that users see.",
+        )
+    is_answered = is_asked(part) and part.get("state") != "awaiting"
+    keys = _STUB_KEYS + _ANSWER_KEYS if is_answered else _STUB_KEYS
+    return {key: part[key] for key in keys if key in part}
+
+
+def put(tx: Transaction, message: Message, part: Object, stub: Object | None) -> bool:
+    """Add or replace a staff part of an open message. Returns whether that changes it."""
+    id, parts = message["id"], staff_parts_of(tx.state, message["id"])
+    index = staff_part_index(tx, id, part["id"])
+    new = _for_staff(part, stub, _end_of(message) if index is None else parts[index])
+    if not parts:
+        stored_parts.hold(tx, id, [new])
+        return True
+    size = tx.internal["staffSizes"][id] + len(orjson.dumps(new))
+    if index is None:
+        tx.add(("staff", "parts", id), new)
+        size += len(",")
+    elif same(parts[index], new):
+        return False
+    else:
+        tx.set(("staff", "parts", id, index), new)
+        size -= len(orjson.dumps(parts[index]))
+    stored_parts.resize(tx, id, size)
+    stored_parts.make_room(tx, id, size)
+    return True
+
+
+def follow_new_stub(tx: Transaction, message: Message, part_id: str) -> None:
+    """A stub joins the end of the users' parts, so the staff parts after its own now follow it."""
+    if (index := staff_part_index(tx, message["id"], part_id)) is None:
+        return
+    parts, last = staff_parts_of(tx.state, message["id"]), _end_of(message).get("after")
+    for later in range(index + 1, len(parts)):
+        if parts[later].get("after") == last:
+            tx.set(("staff", "parts", message["id"], later, "after"), part_id)
+
+
+def note_response(tx: Transaction, message_id: str, part_id: str) -> None:
+    if (index := staff_part_index(tx, message_id, part_id)) is not None:
+        tx.set(("staff", "parts", message_id, index, "state"), "responded")
+
+
+def text_path(tx: Transaction, message_id: str, part_id: str) -> Path | None:
+    index = staff_part_index(tx, message_id, part_id)
+    if index is None or type(staff_parts_of(tx.state, message_id)[index].get("text")) is not str:
+        return None
+    return ("staff", "parts", message_id, index, "text")
+
+
+def _end_of(message: Message) -> Object:
+    """Text may go on past a staff part, as if it weren't there, so its place is in that text."""
+    last = message["parts"][-1] if message.get("parts") else None
+    text = last.get("text") if last else message["content"]
+    place: Object = {"after": last["id"]} if last else {}
+    return place | {"textOffset": len(text)} if type(text) is str else place
+
+
+def _for_staff(part: Object, stub: Object | None, place: Mapping[str, Any]) -> Part:
+    has_answer = stub and (part.get("state") == "awaiting" or stub.keys() & _ANSWER_KEYS)
+    left_out = _PLACE_KEYS + _ANSWER_KEYS if has_answer else _PLACE_KEYS
+    kept = {key: value for key, value in part.items() if key not in left_out}
+    return cast(
+        Part, kept | {"audience": "staff"} | {k: place[k] for k in _PLACE_KEYS if k in place}
+    )
