@@ -31,7 +31,7 @@ def begin(tx: Transaction) -> None:
 
     if "assignee" not in tx.state["metadata"]:
         # A handler that hands its question to a person doesn't want it back.
-        queued = [job for job in internal["jobs"] if not (job is running and tx.run)]
+        queued = internal["jobs"][1:] if jobs.is_from_reply(tx) else internal["jobs"]
         cut_off = [job["replyTo"] for job in queued if "replyTo" in job and is_dropped(job)]
         tx.set_internal(("dueAfter",), min([tx.seq, *(rank - 1 for rank in _ranks(tx, cut_off))]))
     questions = [each.get("replyTo", each["id"]) for each in opened if each["id"] in asking]
