@@ -3,7 +3,7 @@ import { copyButton, decisionButton, iconButton } from "./buttons.js";
 import { ComponentView } from "./components.js";
 import { Editor } from "./editor.js";
 import { partView } from "./parts.js";
-import { isForStaff, isStaff } from "./staff.js";
+import { asWritten, isForStaff, isStaff } from "./staff.js";
 import { setTabbable } from "./tab-stops.js";
 import { TEXTS } from "./texts.js";
 import { authorOf, isFromOperator, isOpen, textOf } from "./transcript.js";
@@ -134,12 +134,13 @@ export class MessageView {
       nodes.push(this.#component.element);
     }
     const lead = type !== "component" && content ? [{ id: "", type: "text", text: content }] : [];
-    for (const part of [...lead, ...parts]) {
+    const written = { ...message, parts: asWritten([...lead, ...parts]) };
+    for (const part of written.parts) {
       const key = `${part.type} ${isForStaff(part)} ${part.id}`;
       const view = this.#parts.get(key) ?? partView(this.#context, part, message);
       if (!view) continue;
       this.#parts.set(key, view);
-      view.update(part, message);
+      view.update(part, written);
       nodes.push(view.element);
     }
     arrange(this.#body, nodes);

@@ -38,6 +38,34 @@ export function withStaffParts(message, { staff }) {
 }
 
 /**
+ * Text goes on past a staff part for the user, so staff see it cut where that part came.
+ * @type {(parts: Part[]) => Part[]}
+ */
+export function asWritten(parts) {
+  /** @type {Part[]} */
+  const written = [];
+  let cut = 0;
+  for (const part of parts) {
+    const text = written.at(-1);
+    const isInside = isForStaff(part) && part.textOffset !== undefined;
+    if (!isInside || typeof text?.text !== "string" || isForStaff(text)) {
+      written.push(part);
+      cut = 0;
+      continue;
+    }
+    const characters = [...text.text];
+    const head = characters.splice(0, part.textOffset - cut).join("");
+    const rest = characters.join("");
+    written.pop();
+    if (head) written.push({ ...text, text: head });
+    written.push(part);
+    if (rest) written.push({ ...text, id: head ? `${part.id} rest` : text.id, text: rest });
+    cut = part.textOffset;
+  }
+  return written;
+}
+
+/**
  * Put each note after the message that it follows. One from before the first message waits until
  * that part of the conversation is loaded.
  * @type {(messages: Message[], notes: Message[], isWhole: boolean) => Message[]}

@@ -1,5 +1,6 @@
 """The chat widget, as a visitor uses it."""
 
+import re
 import subprocess
 
 from playwright.async_api import expect
@@ -443,3 +444,16 @@ async def test_a_long_conversation_is_few_tab_stops_and_the_page_gets_no_typed_k
     for key in *["ArrowUp"] * 5, "Tab":
         await tab.keyboard.press(key)
     await expect(tab.get_by_role("link", name="link 7")).to_be_focused()
+
+
+async def test_staff_see_their_parts_where_they_came_in_the_text(site, server):
+    bot = await server.tab()
+    await begin(bot)
+    for n, text in enumerate(["One 🍵", "Two", "Three"]):
+        aside = {"id": f"p{n}", "type": "text", "text": f"Aside {n}", "audience": "staff"}
+        await bot.op("message.part", messageId="a", part=aside)
+        await bot.op("message.append", messageId="a", text=text)
+    tab = await chat(site, 'session="s1" as="operator"', make_token("sam", "operator"))
+    await expect(part(tab, "message")).to_contain_text(
+        re.compile(r"Aside 0.*One 🍵.*Aside 1.*Two.*Aside 2.*Three", re.DOTALL)
+    )

@@ -206,6 +206,9 @@ class Session:
         if op_id and len(line) > limit and len(own := staff.event_for(tx.audience, line)) > limit:
             raise _event_too_large(tx, len(own))
         users, staffs = staff.divide(tx.state, staff.keys(tx.internal))
+        if tx.audience == "staff" and self._staff_size:  # As for each token of private reasoning.
+            self._staff_size.admit(tx, staffs, tx.patch, line, memory_limit)
+            return line
         users_steps, staff_steps = staff.divide_steps(tx.patch, changed)
         staff_size = self._staff_size or StaffSize(len("{}"))
         if staff_steps:
