@@ -446,8 +446,8 @@ async def test_a_long_conversation_is_few_tab_stops_and_the_page_gets_no_typed_k
     await expect(tab.get_by_role("link", name="link 7")).to_be_focused()
 
 
-async def test_staff_see_their_parts_where_they_came_in_the_text(site, server):
-    bot = await server.tab()
+async def test_staff_see_their_parts_where_they_came_in_the_text(site):
+    bot = await (await site.start()).tab()
     await begin(bot)
     for n, text in enumerate(["One 🍵", "Two", "Three"]):
         aside = {"id": f"p{n}", "type": "text", "text": f"Aside {n}", "audience": "staff"}

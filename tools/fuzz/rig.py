@@ -19,6 +19,7 @@ from sessionwire.kernel.kernel import Kernel
 from sessionwire.kernel.session import Session
 from sessionwire.kernel.transaction import Environment
 from sessionwire.protocol.frames import FromServer, Result
+from sessionwire.protocol.state import STAFF_KEYS
 from sessionwire.runtime import Answer, AwaitableCaller, Request, Runtime
 from sessionwire.runtime.clock import NodeClock
 from sessionwire.runtime.hooks import Hooks
@@ -191,9 +192,10 @@ class Rig:
         fresh = await self.subscriber()
         fresh.connection.disconnected()
         self.watcher.read()
+        users = held | {"state": {k: v for k, v in held["state"].items() if k not in STAFF_KEYS}}
         for peer in (self.watcher, fresh):
             replica = {"seq": peer.seq, "state": peer.state}
-            require_equal("a replica is exact", held, held | replica)
+            require_equal("a replica is exact", users, users | replica)
 
 
 @asynccontextmanager
