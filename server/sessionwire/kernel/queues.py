@@ -17,21 +17,20 @@ class Queue(NamedTuple):
     def jobs(self) -> list[Job]:
         return self.state["jobs"]
 
-    @property
-    def path(self) -> Path:
-        return () if self.name == DEFAULT_QUEUE else ("queues", self.name)
+    def _within(self, path: Path) -> Path:
+        return path if self.name == DEFAULT_QUEUE else ("queues", self.name, *path)
 
     def set(self, tx: Transaction, path: Path, value: Any) -> None:
-        tx.set_internal((*self.path, *path), value)
+        tx.set_internal(self._within(path), value)
 
     def add(self, tx: Transaction, job: Job) -> None:
         if not self.jobs:
             self.extend_lease(tx)  # If this node dies before it starts the job, the timer finds it.
             self.note_recovery(tx)
-        tx.internal_patch.append(("add", (*self.path, "jobs"), job))
+        tx.internal_patch.append(("add", self._within(("jobs",)), job))
 
     def remove_first(self, tx: Transaction) -> None:
-        tx.delete_internal((*self.path, "jobs", 0))
+        tx.delete_internal(self._within(("jobs", 0)))
 
     def extend_lease(self, tx: Transaction, until: int = 0) -> None:
         until = until or tx.steady + tx.settings.job_lease
@@ -61,9 +60,11 @@ def name_of(job: Job) -> str:
 
 def of_run(internal: InternalState, run: str) -> Queue | None:
     """The queue whose lease this run holds."""
-    for queue in every(internal) if run else ():
-        if queue.state["run"] == run:
-            return queue
+    if run and internal["run"] == run:
+        return Queue(DEFAULT_QUEUE, internal)
+    for name, state in internal["queues"].items() if run else ():
+        if state["run"] == run:
+            return Queue(name, state)
     return None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Protocol
 from weakref import WeakValueDictionary
 
-from sessionwire.kernel import jobs, queues
+from sessionwire.kernel import jobs
 from sessionwire.kernel.kernel import Kernel
 from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.errors import SessionwireError
@@ -157,8 +157,8 @@ def _memory(live: Loadable) -> int:
 def _is_pinned(live: Loadable) -> bool:
     """A session can't be unloaded while a handler runs in it, or is due in it if it is large."""
     internal = live.kernel.session.internal
-    if queues.are_empty(internal):
-        return False
     runs, due = live.kernel.env.registry.runs, internal["jobs"] and not internal["failingSince"]
-    is_running = any(queue.state["run"] in runs for queue in queues.every(internal))
+    is_running = internal["run"] in runs
+    for queue in internal["queues"].values():
+        is_running = is_running or queue["run"] in runs
     return is_running or (bool(due) and _memory(live) > SMALL_MEMORY)
