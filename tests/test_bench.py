@@ -57,13 +57,15 @@ def test_two_nodes_are_measured(quick):
 
 
 def test_every_part_of_the_scale_benchmark_runs(quick, tmp_path):
-    parts = "sockets", "stored", "flat", "soak"
-    sockets, stored, flat, soak = quick("tools.bench.scale", *parts, "--store-dir", tmp_path)
+    parts = "sockets", "stored", "flat", "soak", "inbox"
+    tables = quick("tools.bench.scale", *parts, "--store-dir", tmp_path)
+    sockets, stored, flat, soak, inbox = tables
 
     assert [row[:3] for row in sockets] == [["mounted", "20", "10"]]
     assert [row[0] for row in stored] == ["0", "30"]
     assert [row[5] for row in flat] == ["3,000", "20,000", "5,000", "200", "100", "2,000", "2,000"]
     assert [row[1] for row in soak] == ["5", "10"]
+    assert [row[0] for row in inbox[:2]] == ["no filter", "a rare label"]
     assert list(tmp_path.iterdir()) == []
 
 

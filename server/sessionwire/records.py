@@ -6,7 +6,7 @@ Revisions start over after an erase, so a session's first write also names its `
 random number.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -78,6 +78,26 @@ class SummaryRow(NamedTuple):
     summary: bytes
 
 
+MAIN_SHELF = b""
+
+
+class IndexKeys(NamedTuple):
+    """Where a session is in the index: in one group on the main shelf, and on any other shelves."""
+
+    group: bytes
+    """A group starts with a byte below 128, and doesn't end in a zero byte."""
+    shelves: tuple[tuple[bytes, bytes], ...] = ()
+    """Each other shelf, with the group there."""
+
+
+class Selection(NamedTuple):
+    """The sessions in some groups of one shelf."""
+
+    shelf: bytes
+    accepts: Callable[[bytes], bool]
+    """It is asked about each group, on any thread."""
+
+
 class Write(Struct, gc=False):
     """One session's share of a commit. With only `session` and `rev`, it just checks the head."""
 
@@ -110,3 +130,5 @@ class Write(Struct, gc=False):
     """
     incarnation: int = 0
     """Past revision 0, it has to match as `rev` does."""
+    index: IndexKeys | None = None
+    """With an entry, if they may have changed."""

@@ -9,6 +9,7 @@ import pytest
 
 from harness import ManualClock, Tab
 from harness.frames import op, prefer, subscribe
+from harness.storage import OLD_KEY, sql
 from sessionwire.storage.postgres import schema
 from sessionwire.storage.sqlite.schema import FORMAT_VERSION
 
@@ -33,6 +34,25 @@ async def test_a_postgres_dump_opens_whole(serve, postgres_url, version):
     await assert_whole(serve, postgres_url, version)
 
 
+@pytest.mark.parametrize("key", [None, OLD_KEY])
+async def test_the_upgrade_indexes_what_the_last_release_stored(serve, tmp_path, key):
+    """Its summaries don't say whether a part is waiting."""
+    path = tmp_path / "old.db"
+    name = "inbox-encrypted-2.db.gz" if key else "inbox-2.db.gz"
+    path.write_bytes(gzip.decompress((FIXTURES / name).read_bytes()))
+    clock = ManualClock()
+    clock.wall = sql(path, "SELECT max(at) FROM log")[0][0]
+    wire = (await serve(path, clock=clock, encryption_key=key)).wire
+    for filters, expected in [
+        ({"waiting": True, "unassigned": True}, ["asking"]),
+        ({"label": "refund"}, ["taken", "asking"]),
+        ({"assignee": "sam"}, ["taken"]),
+        ({"unread": True}, []),
+    ]:
+        assert [s["session"] for s in (await wire.sessions(**filters))["sessions"]] == expected
+    assert not sql(path, "SELECT id FROM sessions WHERE grp = x''")
+
+
 async def test_staff_content_of_record_version_3_stays_staffs(serve, tmp_path):
     """It is in a checkpoint and in the tail, and this server lacks its feature `risk`."""
     path = tmp_path / "old.db"
@@ -51,7 +71,7 @@ async def test_staff_content_of_record_version_3_stays_staffs(serve, tmp_path):
 
 async def assert_whole(serve, store, version):
     """It has a checkpoint, a tail, archived rows, a gap in a writer's ids and running timers."""
-    contents = f"sqlite-{min(version, 2)}.json"  # Version 3 only has one more session.
+    contents = f"sqlite-{min(version, 2)}.json"  # Later versions only have more sessions.
     expected = json.loads((FIXTURES / contents).read_text(encoding="utf-8"))
     clock = ManualClock()
     clock.wall = expected["events"][-1]["at"]
@@ -76,6 +96,13 @@ async def assert_whole(serve, store, version):
     if version >= 3:  # Its last entries have no summary, and SQLite's row is behind its log.
         [listed] = (await server.wire.sessions(prefix="s3"))["sessions"]
         assert (listed["title"], listed["seq"]) == ("Second", 4)
+    everyone = (await server.wire.sessions())["sessions"]
+    assert (await server.wire.sessions(unassigned=True))["sessions"] == [
+        summary for summary in everyone if "assignee" not in summary
+    ]
+    if version >= 4:  # It is in the index already.
+        found = await server.wire.sessions(label="refund", assignee="sam", unread=True)
+        assert [summary["session"] for summary in found["sessions"]] == ["s4"]
 
     await clock.advance(hours=2)
     names = {event["name"] for event in await tab.sync()}

@@ -4,12 +4,13 @@ from base64 import urlsafe_b64encode
 from functools import lru_cache
 from hashlib import blake2b
 
-from .access import ANONYMOUS, Identity, is_trusted
+from .access import ANONYMOUS, Identity, is_staff
 
 Counts = dict[str, tuple[int, int]]
 """By reader's key: the count as a user or viewer, and as staff. A token's role picks one."""
 
 ANYONE_ELSE = ""
+KEY_LENGTH = 8
 
 
 @lru_cache(4096)
@@ -20,5 +21,9 @@ def reader_key(sub: str) -> str:
 
 def unread_of(counts: Counts, who: Identity) -> int:
     as_user, as_staff = counts.get(reader_key(who.sub)) or counts.get(ANYONE_ELSE) or (0, 0)
-    # On an open server every visitor is an admin, and still waits for answers.
-    return as_staff if is_trusted(who) and who != ANONYMOUS else as_user
+    return as_staff if counts_as_staff(who) else as_user
+
+
+def counts_as_staff(who: Identity) -> bool:
+    """On an open server every visitor is an admin, and still waits for answers."""
+    return is_staff(who) and who != ANONYMOUS

@@ -18,7 +18,7 @@ from sessionwire.protocol.frames import Event, Position
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Patch, apply
 from sessionwire.protocol.state import STAFF_KEYS, Audience, empty_state
-from sessionwire.records import Row, Stored, StoreDamaged, Write
+from sessionwire.records import IndexKeys, Row, Stored, StoreDamaged, Write
 from sessionwire.settings import KIB
 
 from . import staff, version_1
@@ -26,6 +26,7 @@ from .archive import ArchiveChanges
 from .copies import Copy
 from .envelope import decode_record, encode_record
 from .feature import NewEvent
+from .index import index_keys
 from .internal_state import Job, empty_queue
 from .log import Log
 from .receipts import Changes, Receipts
@@ -78,6 +79,7 @@ class Session:
         self._snapshots: dict[Audience, list[bytes]] | None = None
         self._snapshot_bytes = 0
         self._stored_summary = b""  # Empty if it is unknown.
+        self._stored_index: IndexKeys | None = None
         self._is_summary_stale = True
 
     @property
@@ -182,6 +184,10 @@ class Session:
         self._stored_summary = b""
         self.archive_changes[-1].put(copy.archive)
         self.log.purge()
+        self.add_empty_entry()
+
+    def add_empty_entry(self) -> None:
+        """Have the next write make a revision, which a new summary needs."""
         self.log.pending.append(encode(({}, (), ())))
 
     def inherit(self, receipts: Changes) -> None:
@@ -244,7 +250,7 @@ class Session:
             entry = b"\n".join(log.pending)
             write.entry, write.seq, write.at = encode_record(entry), self.seq, self.at
             if self._is_summary_stale or not self._stored_summary:
-                write.summary = self._changed_summary()
+                self._add_summary(write)
             write.active = internal["activeAt"]
             log.count_entry(len(log.pending), len(entry), self.at)
             log.pending.clear()
@@ -264,11 +270,14 @@ class Session:
     def checkpoint_committed(self) -> None:
         del self.archive_changes[:-1]
 
-    def _changed_summary(self) -> bytes:
+    def _add_summary(self, write: Write) -> None:
         """A session whose write fails is dropped, so what it has written is what is stored."""
-        summary = encode(self._env.features.summarize(self.state, self.internal))
-        before, self._stored_summary, self._is_summary_stale = self._stored_summary, summary, False
-        return b"" if summary == before else encode_record(summary)
+        summary = self._env.features.summarize(self.state, self.internal)
+        before, self._is_summary_stale = self._stored_summary, False
+        if (encoded := encode(summary)) != before:
+            write.summary, self._stored_summary = encode_record(encoded), encoded
+            if (keys := index_keys(summary)) != self._stored_index or not before:
+                write.index = self._stored_index = keys
 
     def _add_checkpoint(self, write: Write, now: int) -> None:
         log, changes = self.log, self.archive_changes[-1]

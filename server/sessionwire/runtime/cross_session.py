@@ -18,7 +18,7 @@ PAGE_SESSIONS = 1000
 
 async def query_across_sessions(node: Node, who: Identity, query: CrossSessionQuery) -> Object:
     if isinstance(query, SessionsQuery):
-        return await list_sessions(node.store, who, query)
+        return await list_sessions(node.store, who, query, use_index=node.is_indexed)
     aggregate, count = node.features.aggregates[type(query)](), 0
     ids, more = await _find(node, who, query.prefix, aggregate)
     for id in ids:  # One at a time, so that commits and other work can run in between.

@@ -2,17 +2,19 @@
 
 import re
 from contextlib import suppress
+from itertools import product
 from typing import Any, NamedTuple
 
 import orjson
 
-from sessionwire.kernel.access import Identity, granted_within, is_listed
+from sessionwire.kernel.access import Identity, granted_within, is_listed, is_staff
 from sessionwire.kernel.envelope import decode_record
+from sessionwire.kernel.index import selections
 from sessionwire.kernel.readers import Counts, unread_of
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.protocol.queries import SessionsQuery
-from sessionwire.records import StoreDamaged, SummaryRow
+from sessionwire.records import Selection, StoreDamaged, SummaryRow
 from sessionwire.storage import Store
 
 from .failures import store_errors
@@ -20,35 +22,43 @@ from .failures import store_errors
 PAGE_BYTES = MAX_FRAME_BYTES - 4096
 ROWS_PER_READ = 1000
 MAX_ROWS_READ = 100_000
-"""The filters look inside the opaque summaries. A long search stops here, with a cursor."""
+"""A search that the index doesn't narrow stops here, with a cursor."""
 
 
 class SharedSummary(NamedTuple):
-    """What everyone is shown of a session, and apart from it, each reader's count."""
+    """What everyone is shown of a session, and apart from it, what depends on who asks."""
 
     common: dict[str, Any]
     counts: Counts | None = None
+    staff: dict[str, Any] | None = None
 
     def shown_to(self, who: Identity) -> dict[str, Any]:
         if self.counts is None:
             return self.common
-        return self.common | {"unread": unread_of(self.counts, who)}
+        shown = self.common | {"unread": unread_of(self.counts, who)}
+        return shown | self.staff if self.staff and is_staff(who) else shown
 
 
 def summary_of(row: SummaryRow) -> SharedSummary:
     head = {"session": row.session, "seq": row.seq, "at": row.at}
     with suppress(StoreDamaged):
         stored = orjson.loads(decode_record(row.summary))
-        counts = stored.pop("unread", {})
-        return SharedSummary(head | stored, counts)
+        counts, staff = stored.pop("unread", {}), stored.pop("staff", None)
+        stored.pop("staffReaders", None)
+        return SharedSummary(head | stored, counts, staff)
     return SharedSummary(head | {"status": "damaged"})
 
 
-async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> dict[str, Any]:
+async def list_sessions(
+    store: Store, who: Identity, query: SessionsQuery, *, use_index: bool = True
+) -> dict[str, Any]:
+    if query.unassigned and query.assignee is not None:
+        raise SessionwireError("invalid", 'Give "assignee" or "unassigned", but not both.')
     ids, prefixes = granted_within(who, query.prefix)
-    position = shown = _read_cursor(
-        query.cursor
-    )  # A cursor names a session, so it must be granted.
+    narrowed: list[Selection | None] = [*selections(query, who)] if use_index else []
+    sources = list(product(prefixes, narrowed or [None]))
+    # A cursor names a session, so it is that of one which was shown.
+    position = shown = _read_cursor(query.cursor)
     count = query.limit + 1
     page: list[dict[str, Any]] = []
     bytes_left, rows_read = PAGE_BYTES, 0
@@ -56,20 +66,19 @@ async def list_sessions(store: Store, who: Identity, query: SessionsQuery) -> di
         named = await store.find_sessions(ids)
         while rows_read < MAX_ROWS_READ:
             rows = {row.session: row for row in named if not position or _sort_key(row) < position}
-            for prefix in prefixes:
-                rows |= {
-                    row.session: row for row in await store.list_sessions(prefix, position, count)
-                }
+            for prefix, only in sources:
+                found = await store.list_sessions(prefix, position, count, only)
+                rows |= {row.session: row for row in found}
             for row in sorted(rows.values(), key=_sort_key, reverse=True)[:count]:
+                position = _sort_key(row)
                 if not is_listed(who, query.prefix, row.session):
-                    position = _sort_key(row)
                     continue
                 if _matches(summary := summary_of(row).shown_to(who), query):
-                    bytes_left -= len(row.summary) + 256
+                    bytes_left -= len(orjson.dumps(summary)) + 1
                     if len(page) == query.limit or (page and bytes_left < 0):
                         return _page(page, shown)
                     page.append(summary)
-                position = shown = _sort_key(row)
+                    shown = position
             if len(rows) < count:
                 return _page(page, None)
             rows_read, count = rows_read + count, ROWS_PER_READ

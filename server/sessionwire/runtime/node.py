@@ -33,6 +33,8 @@ class Node:
         self.committer = Committer(store, self.node_id, clock, self.metrics)
         self.budgets = Budgets(env.settings.subject_memory)
         self.watches = Watches(store, clock)
+        self.is_indexed = False
+        """Until every session is in the store's index, a filtered list reads the summaries."""
         self.draining = False
         """The node is shutting down: it starts no job, and reports that it is not ready."""
         self.on_update: Callable[[Session], None] | None = None

@@ -14,6 +14,7 @@ from . import erasure
 from .clock import NodeClock, SharedTime
 from .failures import store_errors
 from .hooks import Hooks
+from .indexing import Indexer
 from .live_session import LiveSession
 from .node import Node
 from .outbox import Flusher
@@ -80,9 +81,11 @@ class Runtime(Node):
         await self.store.open()
         self.store.notifications.subscribe(self.node_id, self)
         await self._time.resume()
+        await (indexer := Indexer(self, self.on_change)).start()
         self._is_running = True
         peers = self.presences.peers
-        loops = asyncio.create_task(_run_forever(*self._scheduler.start(), *peers.start()))
+        work = (*self._scheduler.start(), *peers.start(), indexer.finish)
+        loops = asyncio.create_task(_run_forever(*work))
         try:
             yield
         finally:

@@ -1,12 +1,24 @@
 """Encryption at rest, as a wrapper around any store and its notifications."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from sessionwire.records import Entry, Lookup, Row, RowKey, Stored, StoreDamaged, SummaryRow, Write
+from sessionwire.records import (
+    Entry,
+    IndexKeys,
+    Lookup,
+    Row,
+    RowKey,
+    Selection,
+    Stored,
+    StoreDamaged,
+    SummaryRow,
+    Write,
+)
 
 from .interface import SessionReader, Sessions, Store
 from .keys import KEY_IDS, OVERHEAD_BYTES, Encrypt, Keys, add_first_key
@@ -82,7 +94,8 @@ class _EncryptedSessions(DecryptingReader):
 
     async def commit(self, writes: Sequence[Write], node: str) -> Collection[str]:
         encrypt = self._keys.encryptor()
-        return await self._sessions.commit([_encrypted(w, encrypt) for w in writes], node)
+        encrypted = [_encrypted(write, self._keys, encrypt) for write in writes]
+        return await self._sessions.commit(encrypted, node)
 
 
 class _EncryptedStore(_EncryptedSessions):
@@ -105,9 +118,27 @@ class _EncryptedStore(_EncryptedSessions):
             yield _EncryptedSessions(locked, self._keys)
 
     async def list_sessions(
-        self, prefix: str, before: tuple[int, str] | None, limit: int
+        self, prefix: str, before: tuple[int, str] | None, limit: int, only: Selection | None = None
     ) -> list[SummaryRow]:
-        return list(map(self._summary, await self._store.list_sessions(prefix, before, limit)))
+        rows: list[SummaryRow] = []
+        for each in self._as_stored(only) if only else [None]:
+            rows += await self._store.list_sessions(prefix, before, limit, each)
+        rows.sort(key=attrgetter("active", "session"), reverse=True)
+        return list(map(self._summary, rows[:limit]))
+
+    def _as_stored(self, selection: Selection) -> list[Selection]:
+        def accepts(stored: bytes) -> bool:
+            group = self._keys.decrypt_group(selection.shelf, stored)
+            return not group or selection.accepts(group)  # The summaries will tell.
+
+        return [Selection(name, accepts) for name in self._keys.shelf_names(selection.shelf)]
+
+    async def list_unindexed(self, limit: int) -> list[SummaryRow]:
+        return list(map(self._summary, await self._store.list_unindexed(limit)))
+
+    async def write_index(self, sessions: Mapping[str, IndexKeys]) -> None:
+        encrypted = {id: self._keys.encrypt_index(keys) for id, keys in sessions.items()}
+        await self._store.write_index(encrypted)
 
     async def find_sessions(self, sessions: Collection[str]) -> list[SummaryRow]:
         return list(map(self._summary, await self._store.find_sessions(sessions)))
@@ -146,13 +177,14 @@ class _DecryptingListener:
         return getattr(self._listener, name)
 
 
-def _encrypted(write: Write, encrypt: Encrypt) -> Write:
+def _encrypted(write: Write, keys: Keys, encrypt: Encrypt) -> Write:
     id = write.session
     return replace(
         write,
         entry=write.entry and encrypt((id, "log", ""), write.entry),
         summary=write.summary and encrypt((id, "summary", ""), write.summary),
         checkpoint=write.checkpoint and encrypt((id, "checkpoint", ""), write.checkpoint),
+        index=write.index and keys.encrypt_index(write.index),
         put_rows=[
             replace(row, body=encrypt((id, row.kind, row.key), row.body)) for row in write.put_rows
         ],

@@ -1,10 +1,10 @@
 """What the runtime asks of a store. `tests/stores/test_conformance.py` checks each store."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from sessionwire.records import Entry, Lookup, Row, Stored, SummaryRow, Write
+from sessionwire.records import Entry, IndexKeys, Lookup, Row, Selection, Stored, SummaryRow, Write
 
 from .notifications import Notifications
 
@@ -54,12 +54,18 @@ class Store(Sessions, Protocol):
         """The sessions whose wake time has come. They wake again at `until`, in case of a crash."""
 
     async def list_sessions(
-        self, prefix: str, before: tuple[int, str] | None, limit: int
+        self, prefix: str, before: tuple[int, str] | None, limit: int, only: Selection | None = None
     ) -> list[SummaryRow]:
         """Sessions that were ever active, in descending `(active, session)` below `before`."""
 
     async def find_sessions(self, sessions: Collection[str]) -> list[SummaryRow]:
         """The given sessions that were ever active, in any order."""
+
+    async def list_unindexed(self, limit: int) -> list[SummaryRow]:
+        """Sessions that were ever active and are not in the index, the most recent first."""
+
+    async def write_index(self, sessions: Mapping[str, IndexKeys]) -> None:
+        """It passes over the sessions that a commit has indexed or erased meanwhile."""
 
     async def revoke(self, sub: str, at: int, node: str) -> None: ...
 

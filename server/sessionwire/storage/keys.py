@@ -14,12 +14,12 @@ from functools import lru_cache
 from itertools import count
 
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from msgspec import DecodeError, Struct, json
 
-from sessionwire.records import StoreDamaged
+from sessionwire.records import MAIN_SHELF, IndexKeys, StoreDamaged
 from sessionwire.settings import ConfigurationError
 
 SETTING = "SESSIONWIRE_ENCRYPTION_KEY"
@@ -32,6 +32,8 @@ OVERHEAD_BYTES = _HEADER_BYTES + _TAG_BYTES
 
 Place = tuple[str, str, str]
 """A record's session, its kind, and its archive key or "". It decrypts only in that place."""
+
+GROUP_BLOCK_BYTES = 48  # The padding hides how many readers a group names, up to four.
 
 Encrypt = Callable[[Place, bytes], bytes]
 
@@ -46,6 +48,12 @@ class Keys:
         self._by_id = dict(map(_derive, _split(setting)))
         self._first = next(iter(self._by_id))
         self._cached_cipher = lru_cache(256)(self._cipher)
+        self._group_ciphers = {
+            id: AESSIV(hmac.digest(secret, b"index groups", "sha512"))
+            for id, secret in self._by_id.items()
+        }
+        self.encrypt_index = lru_cache(1024)(self._encrypt_index)
+        self.decrypt_group = lru_cache(16_384)(self._decrypt_group)
         self.ids = [id.hex() for id in self._by_id]
 
     def encryptor(self) -> Encrypt:
@@ -75,6 +83,34 @@ class Keys:
 
     def is_current(self, record: bytes) -> bool:
         return record.startswith(FORMAT + self._first)
+
+    def shelf_names(self, shelf: bytes) -> list[bytes]:
+        """Its name under each key, and from before encryption was turned on."""
+        return [shelf, *(self._shelf_name(id, shelf) for id in self._by_id if shelf != MAIN_SHELF)]
+
+    def _shelf_name(self, id: bytes, shelf: bytes) -> bytes:
+        return hmac.digest(self._by_id[id], b"index shelves\0" + shelf, "sha256")[:12]
+
+    def _encrypt_index(self, keys: IndexKeys) -> IndexKeys:
+        """Equal groups of one shelf have to stay equal, so this encryption is deterministic."""
+        id = self._first
+
+        def encrypt(shelf: bytes, group: bytes) -> bytes:
+            padded = group + bytes(-len(group) % GROUP_BLOCK_BYTES)
+            return FORMAT + id + self._group_ciphers[id].encrypt(padded, [b"/" + shelf])
+
+        shelves = [(self._shelf_name(id, shelf), encrypt(shelf, g)) for shelf, g in keys.shelves]
+        return IndexKeys(encrypt(MAIN_SHELF, keys.group), tuple(shelves))
+
+    def _decrypt_group(self, shelf: bytes, group: bytes) -> bytes | None:
+        """None if it is damaged, or from a node that is a key ahead."""
+        if group[:1] != FORMAT:
+            return group
+        try:
+            cipher = self._group_ciphers[group[_ID]]
+            return cipher.decrypt(group[_ID.stop :], [b"/" + shelf]).rstrip(b"\0")
+        except (KeyError, InvalidTag):
+            return None
 
     def _cipher(self, id: bytes, salt: bytes) -> AESGCM:
         return AESGCM(hmac.digest(self._by_id[id], salt, "sha256"))

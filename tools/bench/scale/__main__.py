@@ -4,9 +4,9 @@ import os
 
 from tools.bench.cli import new_parser, positive, run
 
-from . import flat, soak, sockets, stored
+from . import flat, inbox, soak, sockets, stored
 
-_PARTS = {"sockets": sockets, "stored": stored, "flat": flat, "soak": soak}
+_PARTS = {"sockets": sockets, "stored": stored, "inbox": inbox, "flat": flat, "soak": soak}
 
 
 def main() -> None:

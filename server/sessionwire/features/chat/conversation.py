@@ -46,6 +46,8 @@ def summarize(summary: Object, state: State, internal: ChatInternalState) -> Non
         summary["lastMessage"] = last_message
     if counts := unread.counts(internal):
         summary["unread"] = counts
+        if internal["staffReaders"]:
+            summary["staffReaders"] = internal["staffReaders"]
     if "assignee" in metadata:
         summary["assignee"] = metadata["assignee"]
 

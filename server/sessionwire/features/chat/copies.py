@@ -80,6 +80,7 @@ class _Document(Struct, rename="camel"):
     versions: list[_Version] = field(default_factory=list)
     order: list[str] = field(default_factory=list)
     read_marks: Annotated[_Marks, Meta(max_length=unread.MAX_READERS)] = field(default_factory=dict)
+    staff_readers: list[str] = field(default_factory=list)
     arrivals: dict[str, _Seq] = field(default_factory=dict)
 
 
@@ -100,6 +101,7 @@ def export(tx: Transaction) -> Object:
         **version_copies.staff_parts(stored_parts.load(tx, entries)),
         **version_copies.export(tx, entries, noted),
         "readMarks": tx.internal["marks"],
+        "staffReaders": tx.internal["staffReaders"],
         "arrivals": {
             entry.message["id"]: seq
             for entry in (*entries, *noted)
@@ -254,6 +256,8 @@ def _restore_unread(tx: Transaction, document: Object, ranks: dict[str, int]) ->
     messages = (*document["messages"], *document.get("notes", ()))
     arrived = [each for each in messages if each["id"] in arrivals]
     unread.fill(tx, [(each, ranks[each["id"]], arrivals[each["id"]]) for each in arrived], marks)
+    staff = marks.keys() & document.get("staffReaders", ())
+    tx.set_internal(("staffReaders",), sorted(filter(str.isascii, staff)))
 
 
 def _restore_components(tx: Transaction, live: Object, kept: set[str]) -> None:

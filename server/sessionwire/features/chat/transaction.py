@@ -63,6 +63,8 @@ class ChatInternalState(InternalState):
     marks: dict[str, int]
     """By reader's key, the `seq` up to which they have read."""
     highestMark: int
+    staffReaders: list[str]
+    """The keys in `marks` that have read as staff, sorted. The index names only those."""
     components: dict[str, int]
     """When each component was last used, except those that are kept for good."""
     hasArchivedComponents: bool
@@ -103,6 +105,7 @@ def empty_internal_state() -> dict[str, Any]:
         "answers": {},
         "marks": {},
         "highestMark": 0,
+        "staffReaders": [],
         "components": {},
         "hasArchivedComponents": False,
     }

@@ -77,14 +77,20 @@ def _count_after(own: dict[str, int], mark: int) -> int:
 
 def read(tx: Transaction, op: SessionRead) -> None:
     internal, key, seq = tx.internal, reader_key(tx.by), min(op.seq, tx.seq - 1)
-    marks = internal["marks"]
+    marks, staff = internal["marks"], internal["staffReaders"]
     if seq <= marks.get(key, 0):
         tx.keeps_summary = True
         return
     if key not in marks and len(marks) >= MAX_READERS:
         # A crowd of onlookers must not push out the people who take part.
         authors = internal["questions"].keys() | internal["answers"].keys()
-        tx.delete_internal(("marks", min(marks, key=lambda k: (k in authors, marks[k]))))
+        oldest = min(marks, key=lambda k: (k in authors, marks[k]))
+        tx.delete_internal(("marks", oldest))
+        staff = [each for each in staff if each != oldest]
+    if tx.is_staff and key not in staff:
+        staff = sorted([*staff, key])
+    if staff != internal["staffReaders"]:
+        tx.set_internal(("staffReaders",), staff)
     tx.set_internal(("marks", key), seq)
     if seq > internal["highestMark"]:
         tx.set_internal(("highestMark",), seq)

@@ -4,9 +4,11 @@ from typing import Any
 
 from ..bulk import TABLES, Reencryptor, Report
 from ..keys import KEY_IDS, Keys, Place, add_first_key, encode_key_ids
+from . import index
 from .bulk import snapshot
 from .locking import exclusive, fence
 from .pool import connected
+from .schema import prepare
 from .sessions import WRITE_METADATA
 
 _PRIMARY_KEYS = {"sessions": 1, "log": 2, "checkpoints": 1, "archive": 3}
@@ -34,6 +36,8 @@ async def rekey(url: str, keys: Keys, report: Report) -> int:
                     await db.executemany(_update(table), changes)
                     reencryptor.advance(len(rows))
         rewritten = reencryptor.finish()
+        await prepare(db)
+        await db.execute(index.CLEAR)  # The next start builds it under the first key.
         for table in _PRIMARY_KEYS:  # The old records are still on the disk, as dead rows.
             await db.execute(f"VACUUM FULL sessionwire_{table}")
         # On this connection, so that the old keys are retired only if the lock was never lost.

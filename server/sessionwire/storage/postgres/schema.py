@@ -166,7 +166,40 @@ _KEEP_SUMMARY = _SPARE_RECEIPTS.replace(
     "summary = w.summary", "summary = coalesce(nullif(w.summary, ''), s.summary)"
 )
 
-MIGRATIONS = [_TABLES + _COMMIT, _SPARE_RECEIPTS, _KEEP_SUMMARY]
+# `sessionwire_sessions.grp` is the group on the main shelf, and empty until the session is indexed.
+_INDEX_TABLES = """
+ALTER TABLE sessionwire_sessions ADD grp bytea NOT NULL DEFAULT '';
+CREATE INDEX ON sessionwire_sessions (grp, active, id);
+CREATE TABLE sessionwire_shelves (
+    id text COLLATE "C" NOT NULL,
+    shelf bytea NOT NULL,
+    grp bytea NOT NULL,
+    active bigint NOT NULL,
+    PRIMARY KEY (id, shelf)
+);
+CREATE INDEX ON sessionwire_shelves (shelf, grp, active, id);
+ALTER TYPE sessionwire_write
+    ADD ATTRIBUTE grp bytea, ADD ATTRIBUTE shelves bytea[], ADD ATTRIBUTE groups bytea[];
+"""
+_SHELVE = """
+    UPDATE sessionwire_shelves e SET active = w.active
+    FROM unnest(writes) w WHERE e.id = w.id AND w.entry IS NOT NULL AND e.active < w.active;
+    shelved := ARRAY(SELECT w FROM unnest(writes) w WHERE w.grp IS NOT NULL OR w.erase);
+    IF cardinality(shelved) > 0 THEN
+        DELETE FROM sessionwire_shelves WHERE id = ANY(ARRAY(SELECT id FROM unnest(shelved)));
+        INSERT INTO sessionwire_shelves SELECT s.id, e.shelf, e.grp, s.active
+        FROM unnest(shelved) w JOIN sessionwire_sessions s ON s.id = w.id,
+            unnest(w.shelves, w.groups) e (shelf, grp);
+    END IF;
+"""
+_INDEX = _INDEX_TABLES + (
+    _KEEP_SUMMARY.replace("    erased text[];", "    shelved sessionwire_write[]; erased text[];")
+    .replace("s.summary)", "s.summary), grp = coalesce(w.grp, s.grp)")
+    .replace("summary = NULL", "summary = NULL, grp = ''")
+    .replace("\n    erased :=", _SHELVE + "\n    erased :=")
+)
+
+MIGRATIONS = [_TABLES + _COMMIT, _SPARE_RECEIPTS, _KEEP_SUMMARY, _INDEX]
 """`MIGRATIONS[n]` leads from version n to n + 1. A migration never changes once released."""
 FORMAT_VERSION = len(MIGRATIONS)
 

@@ -107,4 +107,8 @@ def _fields(w: Write) -> tuple[Any, ...]:
     changes = bool(w.entry or w.checkpoint or w.erase or w.wake is not None)
     entry = (w.entry, w.seq, w.at, w.summary, w.active, w.wake)
     checkpoint = (w.checkpoint, *(w.trim or (None, None, None)), w.wipe_archive)
-    return (w.session, w.rev, w.incarnation, changes, w.erase, *entry, *checkpoint)
+    index: tuple[Any, ...] = (None, None, None)
+    if w.index:
+        shelves = dict(w.index.shelves)
+        index = (w.index.group, list(shelves), list(shelves.values()))
+    return (w.session, w.rev, w.incarnation, changes, w.erase, *entry, *checkpoint, *index)

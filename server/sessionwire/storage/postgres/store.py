@@ -1,15 +1,15 @@
 """One node's handle on a PostgreSQL database."""
 
 import secrets
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 
-from sessionwire.records import Row, SummaryRow, Write
+from sessionwire.records import IndexKeys, Row, Selection, SummaryRow, Write
 from sessionwire.settings import ConfigurationError
 
-from ..interface import MAX_ROWS_TO_SORT, Sessions, StoreFailed
+from ..interface import Sessions, StoreFailed
 from ..readiness import ReadinessCheck
-from . import locking
+from . import index, locking
 from .notifications import NOTIFY, PostgresNotifications, payloads
 from .pool import Connection, Pool, store_errors
 from .schema import prepare
@@ -18,7 +18,6 @@ from .sessions import WRITE_METADATA, PostgresSessions
 FROZEN_AFTER_MS = 3000
 TEST_WRITE_BYTES = 7000  # Most of a page, so that a table with no room left has to grow.
 
-_LISTED = "SELECT id, seq, at, active, summary FROM sessionwire_sessions"
 _REVOKE = f"""
 WITH noted AS (
     INSERT INTO sessionwire_revocations AS r (sub, at) SELECT $3, $4 WHERE {{}}
@@ -106,31 +105,23 @@ class PostgresStore(PostgresSessions):
         return [id for id, _ in rows]
 
     async def list_sessions(
-        self, prefix: str, before: tuple[int, str] | None, limit: int
+        self, prefix: str, before: tuple[int, str] | None, limit: int, only: Selection | None = None
     ) -> list[SummaryRow]:
-        if not (prefix.isascii() and prefix.isprintable()):
-            return []
-        ids, within = (prefix, prefix + "\x7f"), "id >= $1 AND id < $2"
-        [(count,)] = await self._fetch(
-            f"SELECT count(*) FROM (SELECT FROM sessionwire_sessions WHERE {within} LIMIT $3) few",
-            *(*ids, MAX_ROWS_TO_SORT),
-        )
-        # `OFFSET 0` makes the planner go by the ids, and `id || ''` keeps it from doing so.
-        if count < MAX_ROWS_TO_SORT:
-            source = f"SELECT * FROM ({_LISTED} WHERE {within} OFFSET 0) few WHERE"
-        else:
-            source = f"{_LISTED} WHERE id || '' BETWEEN $1 AND $2 AND"
-        rows = await self._fetch(
-            f"{source} active > 0 AND (active, id) < ($3, $4)"
-            " ORDER BY active DESC, id DESC LIMIT $5",
-            *(*ids, *(before or (2**62, "")), limit),
-        )
-        return [SummaryRow(*row) for row in rows]
+        async with self._reading() as db:
+            return await index.list_sessions(db, prefix, before, limit, only)
+
+    async def list_unindexed(self, limit: int) -> list[SummaryRow]:
+        async with self._reading() as db:
+            return await index.list_unindexed(db, limit)
+
+    async def write_index(self, sessions: Mapping[str, IndexKeys]) -> None:
+        async with self._reading() as db:  # It may wait for a lock, which no commit should.
+            await index.put_if_missing(db, sessions)
 
     async def find_sessions(self, sessions: Collection[str]) -> list[SummaryRow]:
         # These ids come from grants, which can hold any text.
         ids = [id for id in sessions if id.isascii() and id.isprintable()]
-        rows = await self._fetch(f"{_LISTED} WHERE id = ANY($1) AND active > 0", ids)
+        rows = await self._fetch(f"{index.LISTED} WHERE id = ANY($1) AND active > 0", ids)
         return [SummaryRow(*row) for row in rows]
 
     async def revoke(self, sub: str, at: int, node: str) -> None:

@@ -1,15 +1,15 @@
 """The statements that only a server runs. They block, and share one thread and one connection."""
 
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 
 from msgspec import json
 
-from sessionwire.records import ANY_REV, SummaryRow, Trim, Write
+from sessionwire.records import ANY_REV, IndexKeys, Selection, SummaryRow, Trim, Write
 
-from ..interface import MAX_ROWS_TO_SORT
+from . import index
 from .connection import Connection, execute_values
 from .reader import CHAIN, Reader
 from .schema import MARK_EVERY
@@ -19,7 +19,6 @@ from .session_cache import FLUSH_BATCH_ROWS, SessionRow
 TEST_WRITE_BYTES = 64 * 1024  # More than the pages that a small commit writes.
 
 _TRIMMED = "(rev <= :rev OR seq <= :seq OR at <= :at)"
-_LISTED = "SELECT id, seq, at, active, CAST(summary AS BLOB) FROM sessions"
 _MOVE_WAKES = "UPDATE sessions SET wake = column2 FROM (VALUES {}) WHERE key = column1"
 
 
@@ -71,29 +70,26 @@ class Database(Reader):
         return True
 
     def list_sessions(
-        self, prefix: str, before: tuple[int, str] | None, limit: int
+        self, prefix: str, before: tuple[int, str] | None, limit: int, only: Selection | None
     ) -> list[SummaryRow]:
         self._flush_all()
-        ids = (prefix, prefix + "\x7f")
-        (count,) = self.db.execute(
-            "SELECT count(*) FROM (SELECT 1 FROM sessions WHERE id >= ? AND id < ? LIMIT ?)",
-            (*ids, MAX_ROWS_TO_SORT),
-        ).fetchone()
-        is_few = count < MAX_ROWS_TO_SORT
-        index = "sqlite_autoindex_sessions_1" if is_few else "sessions_by_activity"
-        rows = self.db.execute(
-            f"{_LISTED} INDEXED BY {index} WHERE id >= ? AND id < ? AND active > 0"
-            " AND (active, id) < (?, ?) ORDER BY active DESC, id DESC LIMIT ?",
-            (*ids, *(before or (2**62, "")), limit),
-        )
-        return [SummaryRow(*row) for row in rows]
+        return index.list_sessions(self.db, prefix, before, limit, only)
+
+    def list_unindexed(self, limit: int) -> list[SummaryRow]:
+        self._flush_all()
+        return index.list_unindexed(self.db, limit)
+
+    def write_index(self, sessions: Mapping[str, IndexKeys]) -> None:
+        with self._transaction():
+            for session, keys in sessions.items():
+                index.put_if_missing(self.db, session, keys)
 
     def find_sessions(self, sessions: Collection[str]) -> list[SummaryRow]:
         if not self._cache.dirty.keys().isdisjoint(sessions):
             with self._transaction():
                 self._cache.flush(sessions)
         rows = self.db.execute(
-            f"{_LISTED} WHERE id IN (SELECT value FROM json_each(?)) AND +active > 0",
+            f"{index.LISTED} WHERE id IN (SELECT value FROM json_each(?)) AND +active > 0",
             (json.encode(list(sessions)).decode(),),
         )
         return [SummaryRow(*row) for row in rows]
@@ -140,6 +136,8 @@ class Database(Reader):
                 summary_entry = entry if write.summary else current.summary_entry
                 row = SessionRow(key, rev, entry, active, write.incarnation, summary_entry)
                 cache.dirty[write.session] = row
+                if write.index and (current.key or write.index.shelves):
+                    index.put(self.db, write.session, write.index)
             if write.wake is not None:
                 wakes.append((key, write.wake))
         execute_values(self.db, "INSERT INTO log VALUES {}", entries)
@@ -151,8 +149,9 @@ class Database(Reader):
         cache.keep_recovery_short()
 
     def _create(self, write: Write) -> int:
-        insert = "INSERT INTO sessions (id, life) VALUES (?, ?)"
-        key = self.db.execute(insert, (write.session, write.incarnation)).lastrowid
+        insert = "INSERT INTO sessions (id, life, grp) VALUES (?, ?, ?)"
+        group = write.index.group if write.index else b""
+        key = self.db.execute(insert, (write.session, write.incarnation, group)).lastrowid
         assert key
         return key
 
@@ -188,6 +187,7 @@ class Database(Reader):
             self.db.execute("DELETE FROM archive WHERE session = ?", (current.key,))
             self.db.execute("DELETE FROM checkpoints WHERE session = ?", (current.key,))
             self.db.execute("DELETE FROM sessions WHERE key = ?", (current.key,))
+            self.db.execute("DELETE FROM shelves WHERE id = ?", (write.session,))
             self._cache.forget(write.session)
             self.scrubber.request_sweep()
         if write.checkpoint:

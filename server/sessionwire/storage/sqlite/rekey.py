@@ -8,6 +8,7 @@ from sessionwire.settings import ConfigurationError
 
 from ..bulk import BATCH_ROWS, Reencryptor, Report, Rows
 from ..keys import KEY_IDS, Keys, add_first_key, encode_key_ids
+from . import index
 from .connection import Connection, open_stopped, up_to
 
 BATCH_BYTES = 8 * 2**20
@@ -48,6 +49,7 @@ def rekey(store: Path, keys: Keys, report: Report) -> int:
                     db.executemany(update, changes)
                 reencryptor.advance(len(rows))
         rewritten = reencryptor.finish()
+        index.clear(db)  # The next start builds it under the first key.
         _drop_old_bytes(db)
         db.write_metadata(KEY_IDS, encode_key_ids(keys.ids[:1]))
         return rewritten

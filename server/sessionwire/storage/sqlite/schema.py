@@ -5,9 +5,9 @@ from pathlib import Path
 
 from sessionwire.settings import ConfigurationError
 
-# The tables are still those of version 1. Version 2 brought a new format of the records, and
-# version 3 the empty `log.summary`, which leaves the session's summary as it was.
-FORMAT_VERSION = 3
+# Version 2 brought a new format of the records, version 3 the empty `log.summary`, which leaves the
+# session's summary as it was, and version 4 the index.
+FORMAT_VERSION = 4
 APPLICATION_ID = int.from_bytes(b"swir")
 MARK_EVERY = 128
 
@@ -16,7 +16,6 @@ MARK_EVERY = 128
 # points at every 128th entry, so that trimming needn't walk the whole list. `life` is a session's
 # incarnation, `notes` holds the metadata, and `Connection.padding` explains `pad`.
 _TABLES = f"""
-BEGIN;
 CREATE TABLE sessions (
     key INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
@@ -72,8 +71,22 @@ CREATE INDEX archive_by_rank ON archive (session, kind, rank);
 CREATE TABLE revocations (sub TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
+"""
+# `sessions.grp` is the group on the main shelf, and empty until the session is indexed.
+_INDEX = """
+ALTER TABLE sessions ADD grp BLOB NOT NULL DEFAULT x'';
+CREATE INDEX sessions_by_group ON sessions (grp, active, id);
+CREATE TABLE shelves (
+    id TEXT NOT NULL,
+    shelf BLOB NOT NULL,
+    grp BLOB NOT NULL,
+    active INTEGER NOT NULL,
+    PRIMARY KEY (id, shelf)
+) WITHOUT ROWID;
+CREATE INDEX shelves_by_group ON shelves (shelf, grp, active, id);
+CREATE TRIGGER keep_shelves_in_order AFTER UPDATE OF active ON sessions
+WHEN new.active <> old.active
+BEGIN UPDATE shelves SET active = new.active WHERE id = new.id; END;
 """
 
 
@@ -97,7 +110,6 @@ def prepare(db: sqlite3.Connection, path: Path, pragmas: str) -> None:
         raise ConfigurationError(f"{path} is another program's database. Name a new file.")
     check_format(db, path)
     db.executescript(pragmas)
-    if is_new:
-        db.executescript(_TABLES)
-    elif db.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
-        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    if is_new or db.execute("PRAGMA user_version").fetchone()[0] < FORMAT_VERSION:
+        changes = _TABLES + _INDEX if is_new else _INDEX
+        db.executescript(f"BEGIN; {changes} PRAGMA user_version = {FORMAT_VERSION}; COMMIT")

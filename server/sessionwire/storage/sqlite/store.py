@@ -4,14 +4,14 @@ import asyncio
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from copy import copy
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar, TypeVarTuple
 
-from sessionwire.records import Entry, Lookup, Row, Stored, SummaryRow, Write
+from sessionwire.records import Entry, IndexKeys, Lookup, Row, Selection, Stored, SummaryRow, Write
 
 from ..interface import Sessions, StoreFailed
 from ..notifications import LocalNotifications
@@ -99,13 +99,19 @@ class SqliteStore:
         return await self._run(self._database.claim_due, now, until, limit)
 
     async def list_sessions(
-        self, prefix: str, before: tuple[int, str] | None, limit: int
+        self, prefix: str, before: tuple[int, str] | None, limit: int, only: Selection | None = None
     ) -> list[SummaryRow]:
         # Commits run between the batches, and could dirty rows forever, so the loop is bounded.
         for _ in range(MAX_ENTRIES_TO_RECOVER // FLUSH_BATCH_ROWS):
             if not await self._run(self._database.flush_batch):
                 break
-        return await self._run(self._database.list_sessions, prefix, before, limit)
+        return await self._run(self._database.list_sessions, prefix, before, limit, only)
+
+    async def list_unindexed(self, limit: int) -> list[SummaryRow]:
+        return await self._run(self._database.list_unindexed, limit)
+
+    async def write_index(self, sessions: Mapping[str, IndexKeys]) -> None:
+        await self._run(self._database.write_index, sessions)
 
     async def find_sessions(self, sessions: Collection[str]) -> list[SummaryRow]:
         return await self._run(self._database.find_sessions, sessions)
