@@ -57,7 +57,7 @@ async def violations(page):
 
 
 async def test_the_assistant_sells_a_tea_and_an_operator_takes_over(page):
-    chat = page.locator("sessionwire-chat")
+    chat = page.locator("#chat sessionwire-chat")
     await expect(page.locator("#answering")).to_have_text("Scripted assistant")
     await click(page, "Recommend a tea")
     await expect(chat.locator("p strong").first).to_have_text("Amber Oolong")
@@ -70,11 +70,19 @@ async def test_the_assistant_sells_a_tea_and_an_operator_takes_over(page):
     await expect(page.locator("#total")).to_have_text("Total €16.00")
     await expect(chat).to_contain_text("in every tab.")
 
+    desk = page.locator("#desk")
+    await click(page, "I want a refund")
+    await expect(chat).to_contain_text("Waiting for our team's approval")
+    await expect(desk).to_contain_text("Their last order was 1042.")
+    await click(desk, "Approve")
+    await expect(chat).to_contain_text("It is refunded.")
+    await expect(chat).not_to_contain_text("1042")
+
     await click(page, "How do I brew it?")
     await expect(chat.get_by_role("cell", name="70 °C")).to_be_visible()
     await click(page, "Take over")
     await expect(page.locator("#answering")).to_have_text("Operator")
-    await page.get_by_label("Reply as the operator").fill("A person here.")
+    await desk.get_by_role("textbox").fill("A person here.")
     await page.keyboard.press("Enter")
     await expect(chat).to_contain_text("A person here.")
 
@@ -129,7 +137,7 @@ async def test_the_demo_goes_on_after_its_session_is_erased(demo, page, http):
             assert (await http(demo.url, None).delete(f"/v1/sessions/{session}")).is_success
         await expect(page.locator("#total")).to_have_text("Your cart is empty.")
     await say(page, "Hello")
-    await expect(page.locator("sessionwire-chat")).to_contain_text("I follow a script")
+    await expect(page.locator("#chat sessionwire-chat")).to_contain_text("I follow a script")
 
 
 async def press(page, name, times):
@@ -182,7 +190,7 @@ async def test_a_killed_server_loses_and_doubles_nothing(demo, browser, page):
     await expect(tabs["bob"].locator("#answering")).to_have_text("Operator")
     for name, page in tabs.items():
         await page.evaluate(START_WRITING, name)
-    await expect(tabs["ada"].locator("sessionwire-chat")).to_contain_text("bob 5.")
+    await expect(tabs["ada"].locator("#chat sessionwire-chat")).to_contain_text("bob 5.")
 
     await demo.kill()
     for page in tabs.values():
@@ -202,11 +210,10 @@ async def test_a_killed_server_loses_and_doubles_nothing(demo, browser, page):
     async with connect(demo.url) as client:
         session = await client.session("demo")
         stored = [message["content"] for message in await session.history(limit=2 * total)]
-    assert stored.pop(0) == "An operator has joined."
     for name, page in tabs.items():
         own = [text for text in stored if text.startswith(name)]
         assert own == [f"{name} {n}." for n in range(written[name])]
-        shown = page.locator("sessionwire-chat").get_by_text(re.compile(r"^(ada|bob) \d+\.$"))
+        shown = page.locator("#chat sessionwire-chat").get_by_text(re.compile(r"^(ada|bob) \d+\.$"))
         await expect(shown.last).to_have_text(stored[-1])
         assert (await shown.all_text_contents())[-50:] == stored[-50:]
         name_field = page.locator("#booking").get_by_label("Name")

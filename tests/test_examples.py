@@ -3,18 +3,24 @@
 import asyncio
 import os
 import re
+import runpy
 import shlex
 import signal
 import sys
 from asyncio.subprocess import PIPE, STDOUT
+from functools import partial
 
 import pytest
 from playwright.async_api import expect
 
-from harness import make_token
+from examples import support_desk
+from examples.support_desk import stand_ins
+from harness import SECRET, ManualClock, make_token
 from harness.docs import ROOT, blocks
+from harness.widget import button, part, say
 from sessionwire.client import connect
 from sessionwire.protocol.clock import SystemClock
+from sessionwire.server import Sessionwire
 
 ENDLESS = "word " * 10_000
 """A question that the scripted model takes minutes to repeat."""
@@ -79,38 +85,55 @@ async def test_the_chat_answers_in_every_tab(chat_url):
         assert [await message(tab, 1) for tab in tabs] == ["You said: Hello there"] * 2
 
 
-async def test_an_operator_takes_over_and_hands_back(chat_url, run):
-    async with connect(chat_url) as client:
-        session = await client.session("s1")
-        await session.add_message("user", ENDLESS)
-        await message(session, 1, "streaming")
+async def test_the_support_desk(run, browser):
+    settings = {"SESSIONWIRE_SECRET": SECRET, "SESSIONWIRE_RETRY_DELAY": "10ms"}
+    start = re.search("uvicorn .*", support_desk.__doc__)[0]
+    url = f"http://127.0.0.1:{await listening_port(await run(start, **settings))}"
+    customer, operator, received = await browser.new_page(), await browser.new_page(), []
+    customer.on("websocket", lambda socket: socket.on("framereceived", received.append))
+    await customer.goto(url)
+    await say(customer, "Refund order 1042, please")
+    await expect(part(customer, "tool")).to_contain_text("Waiting for our team's approval")
 
-        grace = await run(f"python -m examples.takeover {chat_url} s1 grace")
-        await printed(grace, "is yours")
-        await message(session, 1, "cancelled")
-        rival = await run(f"python -m examples.takeover {chat_url} s1 alan")
-        assert await rival.wait() == 1
+    await operator.goto(f"{url}/sync/admin")
+    await operator.get_by_label("Token").fill(make_token("grace", "operator"))
+    await operator.keyboard.press("Enter")
+    await operator.get_by_role("link", name="Refund order 1042").click()
+    await expect(part(operator, "log")).to_contain_text("Refunds need a person's approval.")
+    await button(operator, "Approve").click()
+    await expect(part(customer, "log")).to_contain_text("It is refunded.")
+    await say(customer, "A person, please")
+    await expect(part(operator, "note")).to_contain_text("The customer wants a person.")
+    await button(operator, "Take over").click()
+    await expect(button(operator, "Hand back")).to_be_visible()
+    await say(customer, "What else can you do?")
+    await expect(part(operator, "log")).to_contain_text("What else can you do?")
+    await button(operator, "Hand back").click()
+    await expect(part(customer, "log")).to_contain_text("I can refund an order")
+    assert received
+    assert not re.search("need a person|wants a person|to the card", str(received))
 
-        await session.add_message("user", "A person?")
-        await printed(grace, r"> 'A person\?'")
-        await grace.communicate(b"\nYes, Grace here.\n")
-        assert (grace.returncode, await message(session, 3)) == (0, "Yes, Grace here.")
 
-        await session.add_message("user", "Thanks")
-        assert await message(session, 5) == "You said: Thanks"
-
-
-async def test_an_operator_sees_the_questions_in_a_gap(serve, run):
-    server = await serve(open=True)
-    grace = await run(f"python -m examples.takeover {server.url} s1 grace")
-    await printed(grace, "is yours")
-    grace.send_signal(signal.SIGSTOP)
-    await server.restart()
-    session = await server.wire.session("s1")
-    await session.add_message("user", "Still there?")
-    await asyncio.gather(*(session.update_preferences({"n": n}) for n in range(1001)))
-    grace.send_signal(signal.SIGCONT)
-    await printed(grace, "Still there")
+async def test_the_support_desk_reminds_once_and_retries_its_crm(tmp_path, monkeypatch):
+    clock = ManualClock()
+    on_test_clock = partial(Sessionwire, secret=SECRET, clock=clock)
+    monkeypatch.setattr("sessionwire.server.Sessionwire", on_test_clock)
+    monkeypatch.chdir(tmp_path)
+    wire = runpy.run_module("examples.support_desk.app")["wire"]
+    async with wire.lifespan():
+        session = await wire.session("s1")
+        await session.add_message("user", "Refund 7")
+        await wire.idle("s1")
+        asked = session.state["messages"][-1]
+        await session.respond(asked["id"], asked["parts"][-1]["id"], False)
+        for seconds in 2, 2, 600, 600:
+            await clock.advance(seconds)
+            await session.history()
+        await wire.idle("s1")
+        assert [*stand_ins.tickets.values()] == ["server decided on a refund in s1."]
+        assert not stand_ins.refunds
+        said = [message["content"] for message in await session.history()]
+        assert said[2:] == ["Is there anything else we can do for you?"]
 
 
 async def test_a_worker_answers_old_and_new_questions_and_heeds_stop(serve, run):

@@ -33,7 +33,8 @@ I follow a **script**, so I only know how to:
 
 - *recommend* a tea,
 - explain how to *brew* it,
-- *add* a tin to your cart, if you approve."""
+- *add* a tin to your cart, if you approve,
+- *refund* an order, if an operator approves."""
 
 
 async def reply(session: Session, message: Message) -> None:
@@ -41,7 +42,9 @@ async def reply(session: Session, message: Message) -> None:
         await _act_on_approval(session, message)
         return
     words = set(re.findall(r"\w+", str(message["content"]).lower()))
-    if words & {"add", "buy", "cart", "order"}:
+    if "refund" in words:
+        await _ask_staff(session)
+    elif words & {"add", "buy", "cart", "order"}:
         await _ask_for_approval(session)
     elif words & {"brew", "brewing", "steep", "markdown"}:
         await _answer(session, "The two teas need different water. A table shows it best.", BREWING)
@@ -64,10 +67,22 @@ async def _ask_for_approval(session: Session) -> None:
         await stream.tool("add_to_cart", {"product": FAVOURITE}, approval=True)
 
 
+async def _ask_staff(session: Session) -> None:
+    async with session.stream() as stream:
+        await stream.reason("Their last order was 1042. Refunds need a person.", audience="staff")
+        await _word_by_word(stream.append, "I have asked a colleague. See the operator's desk.")
+        await stream.tool("refund", {"order": 1042}, approval="staff", audience="staff")
+
+
 async def _act_on_approval(session: Session, message: Message) -> None:
     call = next(part for part in message["parts"] if part["type"] == "tool")
     async with session.stream() as stream:
-        if call.get("response") is True:
+        is_approved = call.get("response") is True
+        if call["name"] == "refund":
+            if is_approved:
+                await stream.tool_result(call["id"], {"refunded": 16})
+            await stream.append(" It is refunded." if is_approved else " I'm sorry, it can't be.")
+        elif is_approved:
             await session.op("cart.add_approved", {"product": FAVOURITE, "approval": call["id"]})
             await stream.tool_result(call["id"], {"added": 1})
             await _word_by_word(stream.append, "Done. It is in the cart, in every tab.")

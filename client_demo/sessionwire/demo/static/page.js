@@ -5,7 +5,6 @@ import { registerComponent } from "/v1/client/widget.js";
 import { find } from "./dom.js";
 import { showEvents } from "./log.js";
 import { switchedNetwork } from "./network.js";
-import { showTakeover } from "./operator.js";
 import { emptyCart, productCard, showCart } from "./shop.js";
 import { showStatus } from "./status.js";
 
@@ -18,7 +17,7 @@ const visitorWire = connect({
   storage: sessionStorageAdapter(),
   ...switchedNetwork(find("#cut")),
 });
-const operatorWire = connect({ storage: memoryAdapter() });
+const operatorWire = connect({ subject: "anonymous", storage: memoryAdapter() });
 const visitor = visitorWire.session(setup.session);
 const operator = operatorWire.session(setup.session);
 
@@ -37,7 +36,7 @@ find("#reset").addEventListener("click", () => {
 registerComponent("product", ({ content }) =>
   productCard(content.product, setup.products, visitor),
 );
-const chat = find("sessionwire-chat");
+const chat = find("#chat sessionwire-chat");
 chat.wire = visitorWire;
 chat.session = visitor.id;
 chat.texts = { empty: "Ask about our teas, or pick a question below." };
@@ -45,8 +44,9 @@ for (const button of find("#suggestions").children) {
   button.addEventListener("click", () => visitor.addMessage("user", button.textContent));
 }
 visitor.subscribe(({ metadata }) => {
-  find("#answering").textContent = metadata.assignee ?? setup.assistant;
+  find("#answering").textContent = metadata.assignee ? "Operator" : setup.assistant;
 });
+Object.assign(find("#desk sessionwire-chat"), { wire: operatorWire, session: operator.id });
 
 Object.assign(find("#booking sessionwire-form"), {
   wire: visitorWire,
@@ -62,6 +62,5 @@ Object.assign(find("#operator sessionwire-form"), {
 
 find("#featured").append(productCard("sencha", setup.products, visitor));
 showCart(setup.products, visitor);
-showTakeover(operator);
 showStatus(visitorWire, visitor);
 showEvents(visitorWire, visitor);
