@@ -64,7 +64,7 @@ export class Conversation {
       context.notes = { ...context, ...writing, writesAs, focusDraft };
     }
     this.#context = context;
-    this.#transcript = new Transcript(session);
+    this.#transcript = new Transcript(session, isStaff(setup));
     this.#typingIndicator = new TypingIndicator(context, draw);
     this.#notice = new Notice(context);
     const loadOlder = () => this.#transcript.loadOlder().then(draw);
@@ -146,7 +146,8 @@ export class Conversation {
     this.#transcript.follow(event);
     this.#typingIndicator.follow(event);
     if (name !== "message-added" && name !== "message-ended") return;
-    const recent = [...session.state.messages, ...notesOf(session.state)];
+    const notes = isStaff(this.#context) ? notesOf(session.state) : [];
+    const recent = [...session.state.messages, ...notes];
     const ids = data.messageIds ?? [data.messageId];
     for (const message of recent.filter(({ id }) => ids.includes(id))) {
       const { type, by, status } = message;

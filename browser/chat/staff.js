@@ -1,14 +1,15 @@
 // What only staff see of a conversation: their notes, and their parts of a message.
 
-import { audienceOf } from "../core/audience.js";
 import { notesOf } from "../core/optimistic.js";
 
 /** @import { Message, Part, State } from "../core/types.js" */
 /** @import { Setup } from "./setup.js" */
 
-/** @type {(setup: Pick<Setup, "wire" | "writesAs">) => boolean} The role is unknown until online. */
-export const isStaff = ({ wire, writesAs }) =>
-  wire.role ? audienceOf(wire.role) === "staff" : writesAs !== "user";
+/**
+ * A chat that is not an operator's is the customer's view, whoever is signed in.
+ * @type {(setup: Pick<Setup, "writesAs">) => boolean}
+ */
+export const isStaff = ({ writesAs }) => writesAs !== "user";
 
 /** @param {{audience?: string, id: string}} content A message or a part. */
 export const isForStaff = ({ audience }) => audience === "staff";
@@ -35,6 +36,19 @@ export function withStaffParts(message, { staff }) {
   const merged = { ...message, parts: [...own.filter(({ after }) => !ids.has(after)), ...all] };
   merges.set(message, { parts, merged });
   return merged;
+}
+
+/** @type {(message: Message) => Message} A query gives a staff token its staff parts too. */
+export function withoutStaffParts(message) {
+  if (!message.parts?.some(isForStaff)) return message;
+  const parts = message.parts.flatMap((part) => {
+    if (!isForStaff(part)) return [part];
+    const { id, type, name, state, approval, response, respondedBy } = part;
+    return state === "awaiting" || respondedBy
+      ? [{ id, type, name, state, approval, response }]
+      : [];
+  });
+  return { ...message, parts };
 }
 
 /**

@@ -1,6 +1,6 @@
 import { notesOf } from "../core/optimistic.js";
 import { apply, isContainer, lookup } from "../core/patch.js";
-import { isForStaff, withNotes, withStaffParts } from "./staff.js";
+import { isForStaff, withNotes, withoutStaffParts, withStaffParts } from "./staff.js";
 
 /** @import { Session } from "../core/session.js" */
 /** @import { Data, Message, SessionEvent, State } from "../core/types.js" */
@@ -70,16 +70,21 @@ export class Transcript {
   /** @type {Set<SessionEvent[]>} For each page being fetched, the events since it was asked for. */
   #eventsDuringLoads = new Set();
   #session;
+  #isStaff;
 
-  /** @param {Session} session */
-  constructor(session) {
+  /**
+   * @param {Session} session
+   * @param {boolean} isStaff
+   */
+  constructor(session, isStaff) {
     this.#session = session;
+    this.#isStaff = isStaff;
   }
 
   /** Pending messages come last. */
   messages() {
     this.#takeState();
-    const { state } = this.#session;
+    const state = this.#state;
     const pending = [...state.messages, ...notesOf(state)].filter((m) => m.pending);
     pending.sort((a, b) => a.timestamp - b.timestamp);
     return [
@@ -178,13 +183,20 @@ export class Transcript {
     const { messages, more } = await this.#session
       .query("history", query)
       .finally(() => this.#eventsDuringLoads.delete(events));
-    const page = new Map(messages.map((/** @type {Message} */ m) => [m.id, m]));
+    /** @type {Message[]} */
+    const shown = this.#isStaff ? messages : messages.map(withoutStaffParts);
+    const page = new Map(shown.map((message) => [message.id, message]));
     for (const event of events) edit(page, event);
     return { page, more };
   }
 
-  #takeState() {
+  get #state() {
     const { state } = this.#session;
+    return this.#isStaff || !state.staff ? state : { ...state, staff: undefined };
+  }
+
+  #takeState() {
+    const state = this.#state;
     const { messageCount } = state.metadata;
     const messages = state.messages.filter(({ pending }) => !pending);
     if (!messageCount) this.#known = new Map();

@@ -2,6 +2,7 @@
 
 import { h, setText, show } from "../elements/dom.js";
 import { partView } from "./parts.js";
+import { isStaff, withoutStaffParts } from "./staff.js";
 import { isChangingVersion } from "./waiting.js";
 
 /** @import { Message } from "../core/types.js" */
@@ -82,7 +83,8 @@ export class VersionPicker {
         /** @type {{messages: Message[], more: boolean}} */
         const page = await session.query("version", { messageId, version, after });
         if (!this.preview.contains(note)) return;
-        const views = page.messages.map(this.#drawMessage);
+        const shown = isStaff(this.#context) ? page.messages : page.messages.map(withoutStaffParts);
+        const views = shown.map(this.#drawMessage);
         this.#previewed.push(...views);
         this.preview.append(...views.map(({ element }) => element));
         [after, more] = [page.messages.at(-1)?.id, page.more];

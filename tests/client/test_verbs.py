@@ -72,6 +72,7 @@ async def test_every_op_and_query_has_a_verb(session, server, monkeypatch):
     await form.keep()
     await form.step(2)
     assert await form.secrets() == {}
+    assert await session.completed_forms() == {"forms": [], "cursor": None}
     await form.submit()
     await form.fail({"email": "Taken."})
     assert form.current["validation"]["errors"] == {"email": "Taken."}

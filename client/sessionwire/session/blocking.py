@@ -224,6 +224,7 @@ class Session(Proxy[AsyncSession]):
     history = awaited(AsyncSession.history)
     read_version = awaited(AsyncSession.read_version)
     recent_context = awaited(AsyncSession.recent_context)
+    completed_forms = awaited(AsyncSession.completed_forms)
     op = awaited(AsyncSession.op)
     query = awaited(AsyncSession.query)
     presence_updates = iterated(AsyncSession.presence_updates)

@@ -307,6 +307,10 @@ class Session:
         """A digest of the last `count` messages and of the context, for a prompt."""
         return read(self._backend, queries.RecentContextQuery(count, notes))
 
+    def completed_forms(self, cursor: int | None = None) -> Pending[Object]:
+        """A page of them, newest first, as `{forms, cursor}`."""
+        return read(self._backend, queries.CompletedFormsQuery(cursor))
+
     # By name. Only the server knows which names exist.
 
     def op(
