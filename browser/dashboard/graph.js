@@ -1,95 +1,65 @@
-// Hand-overs as a graph: the busiest agents on an ellipse, and an arrow for each direction.
+// Hand-overs as a graph: givers in one column, takers in another. The arrows stay between the two,
+// so none can pass through an agent.
 
 import { svg } from "../elements/dom.js";
 import { counted, note, number } from "./components.js";
 
 /** @typedef {{from: string, to: string, count: number}} Handover */
-/** @typedef {{x: number, y: number}} Point */
 
-const [WIDTH, HEIGHT, RADIUS] = [520, 400, 36];
-const MAX_AGENTS = 10;
-const MAX_LETTERS = 9;
+const [WIDTH, BOX_WIDTH, BOX_HEIGHT, ROW, HEAD] = [400, 120, 30, 42, 9];
+const MAX_ARROWS = 12;
+const MAX_LETTERS = 13;
 
 /** @param {Handover[]} handovers Commonest first. */
 export function graph(handovers) {
-  const all = [...new Set(handovers.flatMap(({ from, to }) => [from, to]))];
-  const agents = all.slice(0, MAX_AGENTS);
-  const places = new Map(
-    agents.map((agent, index) => {
-      const angle = Math.PI * (1 + (2 * index) / agents.length);
-      const x = WIDTH / 2 + (WIDTH / 2 - RADIUS - 12) * Math.cos(angle);
-      return [agent, { x, y: HEIGHT / 2 + (HEIGHT / 2 - RADIUS - 12) * Math.sin(angle) }];
-    }),
-  );
-  const most = handovers[0]?.count ?? 1;
-  const arrows = handovers.flatMap((handover) => {
-    const [from, to] = [places.get(handover.from), places.get(handover.to)];
-    return from && to ? [arrow(from, to, handover, most)] : [];
-  });
-  const label = `A graph of hand-overs between ${counted(agents.length, "agent")}`;
+  const shown = handovers.slice(0, MAX_ARROWS);
+  const givers = [...new Set(shown.map(({ from }) => from))];
+  const takers = [...new Set(shown.map(({ to }) => to))];
+  const height = ROW * Math.max(givers.length, takers.length);
+  /** @type {(column: string[], agent: string) => number} */
+  const middle = (column, agent) => ((column.indexOf(agent) + 0.5) * height) / column.length;
+  const most = shown[0]?.count ?? 1;
+  const label = `A graph of hand-overs between ${counted(new Set([...givers, ...takers]).size, "agent")}`;
   return [
     svg(
       "svg",
-      { class: "graph", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label },
-      ...arrows.map(({ line }) => line),
-      ...arrows.map(({ count }) => count),
-      ...[...places].map(([agent, place]) => node(agent, place)),
+      { class: "graph", viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": label },
+      ...shown.map((each) => arrow(middle(givers, each.from), middle(takers, each.to), each, most)),
+      ...givers.map((agent) => node(agent, 0, middle(givers, agent))),
+      ...takers.map((agent) => node(agent, WIDTH - BOX_WIDTH, middle(takers, agent))),
     ),
-    all.length > agents.length && note(`The graph shows ${agents.length} of ${all.length} agents.`),
+    handovers.length > shown.length && note(`The graph shows the ${shown.length} commonest.`),
   ];
 }
 
-/** @type {(agent: string, place: Point) => SVGElement} */
-function node(agent, { x, y }) {
+/** @type {(agent: string, x: number, y: number) => SVGElement} */
+function node(agent, x, y) {
   const letters = [...agent];
   const name =
     letters.length > MAX_LETTERS ? `${letters.slice(0, MAX_LETTERS - 1).join("")}…` : agent;
+  const box = { x: x + 1, y: y - BOX_HEIGHT / 2, width: BOX_WIDTH - 2, height: BOX_HEIGHT, rx: 6 };
   return svg(
     "g",
     { class: "agent" },
     svg("title", {}, `@${agent}`),
-    svg("circle", { cx: x, cy: y, r: RADIUS }),
-    svg("text", { x, y }, name),
+    svg("rect", box),
+    svg("text", { x: x + BOX_WIDTH / 2, y }, name),
   );
 }
 
-/** @type {(from: Point, to: Point, distance: number) => Point} */
-function toward(from, to, distance) {
-  const share = distance / Math.hypot(to.x - from.x, to.y - from.y);
-  return { x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share };
-}
-
-/** @param {Point} point */
-const at = ({ x, y }) => `${x.toFixed(1)} ${y.toFixed(1)}`;
-
-/**
- * It bends to one side, so that the way back doesn't cover it.
- * @type {(from: Point, to: Point, handover: Handover, most: number) => {line: SVGElement, count: SVGElement}}
- */
+/** @type {(from: number, to: number, handover: Handover, most: number) => SVGElement} */
 function arrow(from, to, handover, most) {
-  const bend = {
-    x: (from.x + to.x) / 2 + (to.y - from.y) * 0.16,
-    y: (from.y + to.y) / 2 - (to.x - from.x) * 0.16,
-  };
-  const width = 1.5 + (4.5 * handover.count) / most;
-  const start = toward(from, bend, RADIUS + 2);
-  const tip = toward(to, bend, RADIUS + 3);
-  const neck = toward(tip, bend, 8 + width * 1.5);
-  const [dx, dy] = [(tip.y - neck.y) / 2, (neck.x - tip.x) / 2];
-  const barbs = [1, -1].map((side) => at({ x: neck.x + side * dx, y: neck.y + side * dy }));
-  // The point a third of the way along the curve. Arrows cross most often in the middle.
-  const third = {
-    x: (4 * start.x + 4 * bend.x + neck.x) / 9,
-    y: (4 * start.y + 4 * bend.y + neck.y) / 9,
-  };
-  return {
-    line: svg(
-      "g",
-      { class: "arrow" },
-      svg("title", {}, `@${handover.from} to @${handover.to}: ${number(handover.count)}`),
-      svg("path", { d: `M${at(start)}Q${at(bend)} ${at(neck)}`, "stroke-width": width }),
-      svg("polygon", { points: [at(tip), ...barbs].join(" ") }),
-    ),
-    count: svg("text", { class: "count", ...third }, number(handover.count)),
-  };
+  const [start, tip] = [BOX_WIDTH + 2, WIDTH - BOX_WIDTH - 2];
+  const neck = tip - HEAD;
+  return svg(
+    "g",
+    { class: "arrow" },
+    svg("title", {}, `@${handover.from} to @${handover.to}: ${number(handover.count)}`),
+    svg("path", {
+      // Straight, since curves that meet at a flat angle can't be told apart.
+      d: `M${start} ${from}L${neck - HEAD} ${to}H${neck}`,
+      "stroke-width": 1 + (3 * handover.count) / most,
+    }),
+    svg("polygon", { points: `${tip} ${to} ${neck} ${to - 6} ${neck} ${to + 6}` }),
+  );
 }

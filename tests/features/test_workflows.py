@@ -1,13 +1,19 @@
 import ast
 import json
+import random
 import sqlite3
+from collections import Counter
 from contextlib import closing
+from itertools import pairwise
+from statistics import mean
 
 import pytest
 
 from harness import SECRET, refused
 from harness.docs import blocks
 from harness.frames import send_all
+from sessionwire.features.workflows import tally
+from sessionwire.protocol import SessionwireError
 from sessionwire.protocol.agents import new_greeting
 from sessionwire.server import ConfigurationError, Sessionwire
 
@@ -260,6 +266,49 @@ async def test_patterns_are_counted_over_the_granted_sessions(server):
     assert await survey(await server.peer(), prefix="a:") == granted
     assert (await survey(await server.peer()))["sessions"] == 3
     assert await survey(await server.peer("ada", "user")) == "forbidden"
+
+
+async def test_figures_count_what_has_left_the_lists(server):
+    chance, tab, done, agents = random.Random(1), await server.tab(), [], []
+    for _ in range(160):
+        agent, command = chance.choice([("qa", "gate"), ("dev", "fix"), ("dev", "ship")])
+        success = chance.random() < 0.7
+        await tab.op("command.record", agent=agent, command=command, success=success)
+        done.append((f"{agent} {command}", success)), agents.append(agent)
+        while chance.random() < 0.15 and await tab.op("command.undo"):
+            done.pop()
+    await server.restart()
+    found, names = await server.wire.workflows(), [name for name, _ in done]
+    assert len(found["commands"]) == 3
+    for each in found["commands"]:
+        outcomes = [success for name, success in done if named(name)[0].items() <= each.items()]
+        assert (each["count"], each["successRate"]) == (len(outcomes), mean(outcomes))
+    runs = Counter(tuple(names[i : i + n]) for n in (2, 3) for i in range(len(names) - n + 1))
+    commonest = sorted(runs.items(), key=lambda item: (-item[1], item[0]))[:20]
+    assert found["sequences"] == [{"commands": named(*run), "count": n} for run, n in commonest]
+    handovers = Counter(pair for pair in pairwise(agents) if pair[0] != pair[1])
+    assert {(h["from"], h["to"]): h["count"] for h in found["handovers"]} == handovers
+
+    await server.wire.fork("s1", to="copy")
+    assert await server.wire.workflows("copy") == found
+    exported = await server.wire.export_session("s1")
+    exported["workflowTally"]["failures"]["qa\ngate"] = 999
+    with pytest.raises(SessionwireError, match=r"workflowTally\.failures"):
+        await server.wire.import_session("edited", exported)
+
+
+async def test_an_early_habit_outlasts_many_rare_commands(server, monkeypatch):
+    monkeypatch.setattr(tally, "MAX_TALLIED", 10)
+    history = ["review", "gate"] * 40
+    await server.wire.import_session("s1", {"currentAgent": "qa", "commandHistory": history})
+    rare = [recording("s1", n, command=f"rare{n}", error="No") for n in range(1, 71)]
+    await send_all(await server.peer(), [*rare, recording("s1", 71)])
+    assert (await (await server.tab()).query("greeting", agent="qa"))["suggestions"] == named(
+        "qa gate"
+    )
+    assert [each["count"] for each in (await server.wire.workflows())["commands"][:2]] == [41, 40]
+    kept = (await server.wire.export_session("s1"))["workflowTally"]
+    assert [len(kept[table]) for table in tally.TABLES] == [10, 8, 10, 10, 0]
 
 
 async def test_patterns_come_from_the_latest_thousand_sessions(server):

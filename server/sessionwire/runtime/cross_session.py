@@ -31,7 +31,7 @@ async def query_across_sessions(node: Node, who: Identity, query: CrossSessionQu
                 continue
         # It may have been erased or cleared since it was listed.
         if aggregate.wants(node.features.summarize(session.state, session.internal)):
-            aggregate.add(session.state)
+            aggregate.add(session.state, session.internal)
             count += 1
     return {"sessions": count, "more": more, **aggregate.result()}
 

@@ -4,7 +4,7 @@ from sessionwire.kernel.feature import Feature
 from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol import ops, queries
 
-from . import aiox, copies, greeting, recording
+from . import aiox, copies, greeting, recording, tally
 from .patterns import Patterns
 
 
@@ -19,8 +19,10 @@ def feature() -> Feature[Transaction]:
         events=("agent-activated", "command-recorded", "command-undone"),
         queries={queries.GreetingQuery: greeting.greet},
         aggregates={queries.WorkflowsQuery: Patterns},
+        internal_state=tally.empty_internal_state,
         summarize=recording.summarize,
         on_timeout=recording.time_out,
+        export=copies.export,
         restore=copies.restore,
         foreign_formats=[aiox.FORMAT],
     )

@@ -14,6 +14,7 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.values import check_value
 from sessionwire.settings import Settings
 
+from . import tally
 from .copies import checked_command, checked_transition, placed, session_type, wrong
 from .entries import AGENT_KEYS, KEPT, TIME_KEYS, promoted_type
 
@@ -28,6 +29,9 @@ _YEAR_10000 = 253_402_300_800_000
 
 def _read(tx: Transaction, document: Object) -> None:
     workflow = _workflow(document, tx.now, tx.settings)
+    commands, transitions = workflow["commandHistory"], workflow["agentTransitions"]
+    tally.fill(tx, commands[:-KEPT], transitions[:-KEPT])
+    workflow |= {"commandHistory": commands[-KEPT:], "agentTransitions": transitions[-KEPT:]}
     tx.set(("workflow",), workflow)
     tx.set(("metadata", "startedAt"), workflow["createdAt"])
     tx.set(("context", "session", "startTime"), workflow["createdAt"])
@@ -41,7 +45,7 @@ FORMAT = ForeignFormat(
 
 
 def _workflow(document: Object, now: int, settings: Settings) -> Object:
-    """The file as a `workflow`. Keys that the format doesn't have are left behind."""
+    """The file as a `workflow` with all its entries. Unknown keys are left behind."""
     given = _present(document)
     agents = {key: agent_name(given[key], key) for key in AGENT_KEYS if key in given}
     times = {key: _time(given[key], key) for key in TIME_KEYS if key in given}
@@ -62,8 +66,8 @@ def _workflow(document: Object, now: int, settings: Settings) -> Object:
     return {
         "sessionType": promoted_type(stated, len(commands), bool(transitions), settings),
         "commandCount": len(commands),
-        "commandHistory": commands[-KEPT:],
-        "agentTransitions": transitions[-KEPT:],
+        "commandHistory": commands,
+        "agentTransitions": transitions,
         **(_implied_agents(commands, transitions) | agents),
         **({"createdAt": min(dates), "lastUpdated": max(dates)} | times),
     }

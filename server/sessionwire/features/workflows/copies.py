@@ -10,16 +10,45 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.values import MAX_NUMBER, check_value
 from sessionwire.settings import Settings
 
+from . import tally
 from .entries import AGENT_KEYS, KEPT, SESSION_TYPES, TIME_KEYS, command_entry
 
 _REQUIRED = ("sessionType", "commandCount", "commandHistory", "agentTransitions")
+_NAMES_IN_KEY = {"pairs": 4, "triples": 6}
 _COMMAND_KEYS = ("command", "agent", "timestamp", "success", "result", "error", "undone")
+
+
+def export(tx: Transaction) -> Object:
+    counts = tally.tally_of(tx.internal)
+    return {tally.KEY: counts} if any(counts.values()) else {}
 
 
 def restore(tx: Transaction, document: Object) -> int:
     if "workflow" in (state := document["state"]):
         tx.set(("workflow",), _checked(state["workflow"], "state.workflow", tx.settings))
+    if tally.KEY in document:
+        tx.set_internal((tally.KEY,), _checked_tally(document[tally.KEY], tx.settings))
     return 0
+
+
+def _checked_tally(value: object, settings: Settings) -> Object:
+    given = _object(value, tally.KEY, ("last", *tally.TABLES))
+    last = placed(given.get("last"), f"{tally.KEY}.last")[-2:]
+    checked: Object = {"last": [checked_command(entry, at, settings) for at, entry in last]}
+    for name in tally.TABLES:
+        table, place = given.get(name), f"{tally.KEY}.{name}"
+        if not isinstance(table, dict) or len(table) > tally.MAX_TALLIED:
+            raise wrong(place, f"an object of at most {tally.MAX_TALLIED} counts")
+        for key, count in table.items():
+            names, at = key.split(tally.SEPARATOR), f"{place}[{quote(key)}]"
+            if len(names) != _NAMES_IN_KEY.get(name, 2):
+                raise wrong(at, f"under {_NAMES_IN_KEY.get(name, 2)} names, one to a line")
+            if any(command_name(each, at) != each for each in names) or not _whole(count, at):
+                raise wrong(at, "a count above 0, under trimmed names")
+            if name == "failures" and count > checked["commands"].get(key, 0):
+                raise wrong(at, "at most the command's count")
+        checked[name] = table
+    return checked
 
 
 def _checked(workflow: object, place: str, settings: Settings) -> Object:

@@ -16,6 +16,7 @@ from sessionwire.protocol.queries import GreetingQuery
 from sessionwire.settings import ConfigurationError
 
 from .entries import KEPT, Command, command_of, not_undone, promoted_type
+from .tally import commands_in, tally_of
 
 MAX_SUGGESTIONS = 3
 
@@ -92,9 +93,10 @@ def greet(tx: Transaction, query: GreetingQuery) -> Greeting:
         count = workflow["commandCount"]
         session_type = promoted_type(session_type, count, current is not None, tx.settings)
         handovers += [(current, name)] if current else []
-    history = not_undone(workflow)
+    tally = tally_of(tx.internal)
+    history = [*tally["last"][-1:], *not_undone(workflow)]
     commands = [command_of(entry) for entry in history]
-    suggested = _successors(commands) or _openers(name, agent, commands)
+    suggested = _successors(commands, tally["pairs"]) or _openers(name, agent, commands)
     greeting: Greeting = {
         "level": _LEVELS[session_type],
         "text": "",
@@ -115,10 +117,15 @@ def greet(tx: Transaction, query: GreetingQuery) -> Greeting:
     return greeting
 
 
-def _successors(commands: list[Command]) -> list[Command]:
+def _successors(commands: list[Command], earlier: dict[str, int]) -> list[Command]:
     """What followed the last command: the commonest first, and of those the latest."""
     followed = [after for before, after in pairwise(commands) if before == commands[-1]]
-    return [command for command, _ in Counter(reversed(followed)).most_common()]
+    counts = Counter(reversed(followed))
+    for key, count in reversed(earlier.items()):
+        before, after = commands_in(key)
+        if [before] == commands[-1:]:
+            counts[after] += count
+    return [command for command, _ in counts.most_common()]
 
 
 def _openers(name: str, agent: Agent, commands: list[Command]) -> list[Command]:

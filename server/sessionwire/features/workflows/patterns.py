@@ -2,16 +2,15 @@
 
 from collections import Counter
 from heapq import nsmallest
-from typing import TypeVar
+from typing import Any
 
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import State
 
-from .entries import Command, command_of, not_undone
+from .tally import SEPARATOR, TABLES, Tables, commands_in, totals
 
-Key = TypeVar("Key", tuple[str, str], tuple[Command, ...])
-
-SEQUENCE_LENGTHS = (2, 3)
+MAX_COUNTED = 100_000
+"""The different entries in each table. Past that, the rarer half is dropped."""
 # With the longest names, the answer still fits a frame.
 MAX_SEQUENCES = 20
 MAX_HANDOVERS = 200
@@ -22,47 +21,46 @@ class Patterns:
     """The `workflows` query. It keeps only counts, so its memory stays small."""
 
     def __init__(self) -> None:
-        self._sequences: Counter[tuple[Command, ...]] = Counter()
-        self._handovers: Counter[tuple[str, str]] = Counter()
-        self._runs: Counter[Command] = Counter()
-        self._successes: Counter[Command] = Counter()
+        self._tables: Tables = {name: Counter() for name in TABLES}
 
     def wants(self, summary: Object) -> bool:
         return "currentAgent" in summary
 
-    def add(self, state: State) -> None:
-        workflow = state["workflow"]
-        history = not_undone(workflow)
-        commands = tuple(command_of(entry) for entry in history)
-        for length in SEQUENCE_LENGTHS:
-            starts = range(len(commands) - length + 1)
-            self._sequences.update(commands[start : start + length] for start in starts)
-        self._handovers.update((each["from"], each["to"]) for each in workflow["agentTransitions"])
-        self._runs.update(commands)
-        self._successes.update(command_of(entry) for entry in history if entry["success"])
+    def add(self, state: State, internal: Any) -> None:
+        tables = self._tables
+        for name, counts in totals(state["workflow"], internal).items():
+            tables[name].update(counts)
+        for name, table in tables.items():
+            if len(table) > MAX_COUNTED and name != "failures":
+                for key, _ in table.most_common()[MAX_COUNTED // 2 :]:
+                    del table[key]
+                    if name == "commands":
+                        del tables["failures"][key]
 
     def result(self) -> Object:
+        tables = self._tables
+        sequences = _commonest(tables["pairs"] + tables["triples"], MAX_SEQUENCES)
         return {
-            "sequences": [
-                {"commands": [{"agent": a, "command": c} for a, c in commands], "count": count}
-                for commands, count in _commonest(self._sequences, MAX_SEQUENCES)
-            ],
+            "sequences": [{"commands": _named(key), "count": count} for key, count in sequences],
             "handovers": [
-                {"from": giver, "to": taker, "count": count}
-                for (giver, taker), count in _commonest(self._handovers, MAX_HANDOVERS)
+                dict(zip(("from", "to"), key.split(SEPARATOR), strict=True), count=count)
+                for key, count in _commonest(tables["handovers"], MAX_HANDOVERS)
             ],
             "commands": [
                 {
-                    "agent": agent,
-                    "command": command,
+                    **_named(key)[0],
                     "count": count,
-                    "successRate": self._successes[agent, command] / count,
+                    "successRate": (count - tables["failures"][key]) / count,
                 }
-                for (agent, command), count in _commonest(self._runs, MAX_COMMANDS)
+                for key, count in _commonest(tables["commands"], MAX_COMMANDS)
             ],
         }
 
 
-def _commonest(counts: Counter[Key], limit: int) -> list[tuple[Key, int]]:
+def _named(key: str) -> list[Object]:
+    return [{"agent": agent, "command": command} for agent, command in commands_in(key)]
+
+
+def _commonest(counts: Counter[str], limit: int) -> list[tuple[str, int]]:
     """Ties go by name, so that a dashboard's rows keep their places."""
     return nsmallest(limit, counts.items(), key=lambda item: (-item[1], item[0]))

@@ -6,6 +6,7 @@ from sessionwire.protocol.agents import agent_name, command_name
 from sessionwire.protocol.ops import AgentActivate, CommandRecord, CommandUndo, Object
 from sessionwire.protocol.state import State
 
+from . import tally
 from .entries import KEPT, command_entry, promoted_type
 
 
@@ -63,7 +64,11 @@ def _turn_to(tx: Transaction, agent: str, count: int) -> None:
 
 
 def _append(tx: Transaction, key: str, entry: Object) -> None:
-    if len(tx.state["workflow"][key]) == KEPT:
+    if len(entries := tx.state["workflow"][key]) == KEPT:
+        if key == "commandHistory":
+            tally.add(tx, commands=entries[:1])
+        else:
+            tally.add(tx, handovers=entries[:1])
         tx.delete(("workflow", key, 0))
     tx.add(("workflow", key), entry)
 
