@@ -94,7 +94,8 @@ async def _list_selected(
 
 
 async def list_unindexed(db: Connection, limit: int) -> list[SummaryRow]:
-    rows = await db.fetch(f"{LISTED} WHERE grp = '' AND active > 0 {_NEWEST} $1", limit)
+    lacking = "grp = ANY(ARRAY[''::bytea]) AND active > 0"
+    rows = await db.fetch(f"{LISTED} WHERE {lacking} {_IN_ORDER} $1", limit)
     return [SummaryRow(*row) for row in rows]
 
 
