@@ -140,11 +140,25 @@ export class Connection {
   }
 
   /** @type {(session: string | undefined, query: string, args: Data) => Promise<any>} */
-  async read(session, query, args) {
+  read(session, query, args) {
+    return this.#ask({ type: "query", session, query, args });
+  }
+
+  /** @param {string} id */
+  async erase(id) {
+    await this.#ask({ type: "erase", session: id });
+    // This also drops a stored copy, and doesn't wait for the subscription to hear of it.
+    const replica = this.replicas.get(id) ?? this.join(id);
+    const gone = new SessionwireError("gone", "The session was erased.");
+    this.leave(replica, gone);
+    for (const request of this.outbox.waiting(id)) this.outbox.fail(request, gone);
+  }
+
+  /** @type {(message: Data) => Promise<any>} It waits for a connection, but is never stored. */
+  async #ask(message) {
     this.#checkOpen();
-    const message = { type: "query", id: `?${randomId()}`, session, query, args };
     this.#flushSoon();
-    return this.outbox.add(this.#encode(message));
+    return this.outbox.add(this.#encode({ ...message, id: `?${randomId()}` }));
   }
 
   /** @type {(replica: Replica, data: any) => void} */

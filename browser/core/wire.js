@@ -159,6 +159,14 @@ export class Wire {
   }
 
   /**
+   * Remove a session for good, as an admin, or as its starter if the server has `users_may_erase`.
+   * @param {string} id
+   */
+  erase(id) {
+    return this.#connection.erase(id);
+  }
+
+  /**
    * The commonest command sequences and hand-overs, and each command's success rate.
    * @param {string} [prefix]
    * @returns {Promise<Data>}

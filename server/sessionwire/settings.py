@@ -118,6 +118,7 @@ class Settings:
     guests: bool = _setting(False, _switch)
     guest_ttl: Millis = _setting(30 * 24 * HOUR, duration)
     guests_per_minute: int = _setting(30, _count)
+    users_may_erase: bool = _setting(False, _switch)
     origins: frozenset[str] = _setting(frozenset(), _origins)
 
     analysis: bool | Analysis = _setting(True, _analysis)

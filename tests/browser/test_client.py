@@ -305,3 +305,29 @@ async def test_an_event_tells_how_many_writes_are_unsent(site):
         }"""
     )
     assert counts == [1, 0, 1, 0]
+
+
+async def test_a_user_erases_their_session_on_either_transport(site):
+    await site.start(users_may_erase=True)
+    await (await site.server.tab("theirs")).op("session.update", title="Not hers")
+    page = await site.open()
+    outcomes = await page.evaluate(
+        """async (token) => {
+            const { connect } = await import("/v1/client/core/wire.js");
+            const blocked = class { constructor() { throw new Error("blocked"); } };
+            const outcomes = [];
+            for (const [id, socket] of [["s1", WebSocket], ["s2", blocked]]) {
+                const wire = connect({ token, WebSocket: socket });
+                const session = wire.session(id);
+                await session.update({ title: "Hers" });
+                const refusal = await wire.erase("theirs").catch((error) => error.code);
+                await wire.erase(id);
+                outcomes.push([wire.transport, refusal, session.error?.code]);
+                await wire.close();
+            }
+            return outcomes;
+        }""",
+        make_token("ada", "user"),
+    )
+    assert outcomes == [["websocket", "forbidden", "gone"], ["http", "forbidden", "gone"]]
+    assert [s["session"] for s in (await site.server.wire.sessions())["sessions"]] == ["theirs"]

@@ -8,6 +8,7 @@ import pytest
 
 from harness import Tab, make_token, refused
 from harness.frames import contents, op
+from sessionwire.client import SessionwireError, connect
 
 DAY = 24
 
@@ -153,3 +154,36 @@ async def test_a_new_retention_reaches_sessions_that_were_asleep(server, tab):
     await server.restart(retention="1d")
     await until_unstored(server, b"private words")
     assert [each["session"] for each in (await server.wire.sessions())["sessions"]] == ["recent"]
+
+
+async def test_a_user_erases_only_what_they_started(serve, http):
+    server = await serve(users_may_erase=True)
+    for session, subs in {"own": ["ada", "bob"], "bobs": ["bob", "ada"], "bots": ["ada"]}.items():
+        if session == "bots":
+            await (await server.tab(session, "ada")).op("session.update", title="As a service")
+        for sub in subs:
+            tab = await server.tab(session, sub, "user")
+            await tab.op("message.add", type="user", content=f"words in {session}")
+            await (await server.tab(session)).op("session.clear")
+        await tab.op("message.add", type="user", content=f"words in {session}")
+    await server.wire.fork("own", to="copy")
+
+    async def erase(session, sub="ada", role="user", grant="*"):
+        api = http(server.url, make_token(sub, role, [grant]))
+        return (await api.delete(f"/v1/sessions/{session}")).status_code
+
+    await server.restart(users_may_erase=False)
+    assert await erase("own") == 403
+    await server.restart(users_may_erase=True)
+    assert {await erase(session) for session in ("bobs", "bots", "unused")} == {403}
+    assert {await erase("own", role=role) for role in ("viewer", "operator", "service")} == {403}
+    assert await erase("own", "bob") == await erase("own", grant="other") == 403
+    assert await erase("own") == await erase("own") == 204
+
+    async with connect(server.url, token=make_token("ada", "user")) as client:
+        with pytest.raises(SessionwireError, match="only a session that they started"):
+            await client.erase("bobs")
+        await client.session("copy")
+        await client.erase("copy")
+    assert b"words in own" not in server.stored_bytes()
+    assert {s["session"] for s in (await server.wire.sessions())["sessions"]} == {"bobs", "bots"}

@@ -109,6 +109,7 @@ MESSAGES: list[Object] = [
     {"type": "presence", "session": SESSION, "data": {"typing": True}},
     {"type": "watch", "id": "w", "prefix": "s"},
     {"type": "unwatch", "id": "w"},
+    {"type": "erase", "id": "e", "session": "erased"},
     {"type": "query", "id": "q", "query": "sessions", "args": {"cursor": "1:s1"}},
     {
         "type": "op",

@@ -9,6 +9,7 @@ const BYTES_PER_MS = 5;
 
 /**
  * @typedef {object} RequestOptions
+ * @property {string} [method]
  * @property {string} [body]
  * @property {Record<string, string>} [headers]
  * @property {string} [token] In place of the connection's.
@@ -44,6 +45,11 @@ export class Requests {
       text += chunk;
     });
     return error ? { error } : { value: JSON.parse(text) };
+  }
+
+  /** @param {string} path Resolves to the server's error, if there is one. */
+  delete(path) {
+    return this.#request(path, { method: "DELETE" }, () => {});
   }
 
   /**
@@ -95,7 +101,7 @@ export class Requests {
     allow(body ? HOOKS_MS + body.length / BYTES_PER_MS : 0);
     try {
       const response = await this.#fetch.call(globalThis, `${this.#url}/v1/${path}`, {
-        method: body ? "POST" : "GET",
+        method: options.method ?? (body ? "POST" : "GET"),
         body,
         headers: {
           ...headers,
@@ -111,6 +117,7 @@ export class Requests {
         if (error.type !== "error" || !error.code) throw new Error("A proxy has answered.");
         return error;
       }
+      if (response.status === 204) return undefined;
       const reader = /** @type {ReadableStream<Uint8Array>} */ (response.body).getReader();
       const utf8 = new TextDecoder();
       for (let read = await reader.read(); !read.done; read = await reader.read()) {

@@ -140,6 +140,10 @@ export class HttpSocket {
       await this.#post(session, this.#batchFrom(message));
     } else if (type === "query") {
       await this.#query(message);
+    } else if (type === "erase") {
+      const error = await this.#link.requests.delete(`sessions/${encodeURIComponent(session)}`);
+      deliver([error ? { ...error, session, id } : { type: "result", id, value: true }]);
+      for (const watch of this.#watches.values()) watch.refresh();
     } else if (type === "watch") {
       const watch = new Watch(this.#link, id, message.prefix);
       this.#watches.set(id, watch);

@@ -86,6 +86,10 @@ class Client:
         query = WorkflowsQuery(prefix)
         return start(self._protocol.loop, self._protocol.query_across_sessions, query)
 
+    async def erase(self, session_id: str) -> None:
+        """Remove a session for good, as an admin, or as its starter under `users_may_erase`."""
+        await start(self._protocol.loop, self._protocol.erase, session_id)
+
     def watch(self, prefix: str = "") -> AsyncIterator[Summary]:
         """Summaries as they change, from this call on. A slow consumer gets each one's newest."""
         protocol = self._protocol

@@ -76,12 +76,18 @@ class ClientProtocol:
             self.outbox.add(Request(("unsubscribe", session), encoded, subscription))
 
     def query_across_sessions(self, query: CrossSessionQuery) -> asyncio.Future[Any]:
+        args = encode_args(arguments(query), self.welcomed().limits.depth)
+        return self._ask({"type": "query", "query": query.name, "args": args})
+
+    def erase(self, session: str) -> asyncio.Future[Any]:
+        check_session_id(session)
+        return self._ask({"type": "erase", "session": session})
+
+    def _ask(self, message: dict[str, Any]) -> asyncio.Future[Any]:
         if self._close_reason:
             raise self._close_reason
-        args = encode_args(arguments(query), self.welcomed().limits.depth)
         id, answer = next(self._ids), self.loop.create_future()
-        message = {"type": "query", "id": id, "query": query.name, "args": args}
-        self.outbox.add(Request(id, msgspec.json.encode(message), None, answer))
+        self.outbox.add(Request(id, msgspec.json.encode(message | {"id": id}), None, answer))
         return answer
 
     def watch(self, prefix: str) -> Watch:

@@ -76,12 +76,26 @@ class Unwatch(ClientMessage, tag="unwatch"):
     id: Id
 
 
+class Erase(ClientMessage, tag="erase"):
+    id: Id
+    session: SessionId
+
+
 class Ping(ClientMessage, tag="ping"):
     pass
 
 
 FromClient = (
-    Hello | Subscribe | Unsubscribe | SendOp | SendQuery | SendPresence | Watch | Unwatch | Ping
+    Hello
+    | Subscribe
+    | Unsubscribe
+    | SendOp
+    | SendQuery
+    | SendPresence
+    | Watch
+    | Unwatch
+    | Erase
+    | Ping
 )
 
 

@@ -19,6 +19,7 @@ from sessionwire.protocol.values import check_value
 from sessionwire.records import Row
 
 from . import sensitive, staff
+from .access import MAX_SUBJECT_LENGTH
 from .feature import Features
 from .transaction import Environment, Transaction
 
@@ -46,6 +47,9 @@ class _Document(Struct):
     seq: Annotated[int, Meta(ge=0, le=MAX_COUNT)]
     state: _State
     staff_keys: list[str] = field(default_factory=list, name="staffKeys")
+    started_by: Annotated[str, Meta(max_length=MAX_SUBJECT_LENGTH)] = field(
+        default="", name="startedBy"
+    )
 
 
 def export(tx: Transaction, at: int) -> Object:
@@ -57,6 +61,8 @@ def export(tx: Transaction, at: int) -> Object:
     document["state"] = tx.state
     if tx.internal["staffKeys"]:
         document["staffKeys"] = tx.internal["staffKeys"]
+    if tx.internal["startedBy"]:
+        document["startedBy"] = tx.internal["startedBy"]
     for feature in tx.features.all:
         document |= feature.export(tx)
     return document
@@ -97,6 +103,7 @@ def _read_export(tx: Transaction, document: Object) -> int:
             "Upgrade sessionwire.",
         )
     for_staff = {*convert(document, _Document, "import").staff_keys, *tx.features.staff_keys}
+    tx.set_internal(("startedBy",), document.get("startedBy", ""))
     for key, value in document["state"].items():
         # An app's state is kept even if this server lacks its feature.
         is_object = type(value) is dict and (key == "staffContext" or is_app_key(key))

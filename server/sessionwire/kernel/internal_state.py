@@ -77,6 +77,8 @@ class InternalState(QueueState):
 
     activeAt: int
     """When an op last made an event, or 0."""
+    startedBy: str
+    """The user whose op was the first activity, or "". A clear doesn't change it."""
     storedAt: int
     """The wall time at which a session with no event stored its first receipt."""
     retractedAt: int
@@ -114,6 +116,7 @@ def empty_queue() -> QueueState:
 def empty_internal_state() -> InternalState:
     return {
         "activeAt": 0,
+        "startedBy": "",
         "storedAt": 0,
         "retractedAt": 0,
         "sensitive": False,

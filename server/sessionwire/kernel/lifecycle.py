@@ -15,6 +15,7 @@ TIMEOUT_EVENT = "session-timeout"
 # After a clear the log still needs its scrub, and earlier events still need their handlers.
 _KEPT_ON_CLEAR = (
     "activeAt",
+    "startedBy",
     "sensitive",
     *empty_queue().keys() - {"replies"},
     "queues",
@@ -40,6 +41,8 @@ def record_activity(tx: Transaction) -> None:
     if active_at != tx.steady:
         tx.set_internal(("activeAt",), tx.steady)
     if not active_at or is_idle or is_profile(state["id"]):
+        if not active_at and tx.is_user:
+            tx.set_internal(("startedBy",), tx.by)
         tx.wake_by(tx.steady + min(tx.settings.idle_timeout, tx.settings.retention or NEVER))
 
 

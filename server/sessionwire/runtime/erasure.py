@@ -19,6 +19,7 @@ from sessionwire.kernel.leases import SERVER
 from sessionwire.kernel.receipts import Changes
 from sessionwire.kernel.registry import ERASE, ERASE_QUEUE
 from sessionwire.kernel.session import Session, erased_checkpoint
+from sessionwire.protocol.errors import SessionwireError
 from sessionwire.records import ANY_REV, RowRange, StoreDamaged, Write
 from sessionwire.settings import HOUR
 from sessionwire.storage import Sessions
@@ -36,16 +37,22 @@ def is_tombstone(id: str) -> bool:
     return id.startswith(_PREFIX)
 
 
-async def erase(node: Node, id: str) -> None:
+async def erase(node: Node, id: str, starter: str | None = None) -> bool:
+    """With `starter`, only if that user started it. Returns False if they find it erased."""
     writes = [Write(id, ANY_REV, erase=True)]
     if not is_profile(id):  # A profile's id has to stay usable, since its subject has no other.
         writes = [_marker(id, node.clock.steady() + GONE_MS)]
     async with node.store.lock(id) as locked:
+        session = Session(id, node.env)
         with suppress(StoreDamaged):
-            session = Session(id, node.env)
             session.restore(await locked.load(id))
             writes += await tombstone_writes(locked, session, node.clock.steady())
-        await locked.commit([*writes, *_notice_writes(node, id)], node.node_id)
+        if starter is not None and session.gone_until:
+            return False
+        if starter is None or starter == session.internal["startedBy"]:
+            await locked.commit([*writes, *_notice_writes(node, id)], node.node_id)
+            return True
+    raise SessionwireError("forbidden", "A user may erase only a session that they started.")
 
 
 async def expire(node: Node, store: Sessions, session: Session, incarnation: int) -> None:

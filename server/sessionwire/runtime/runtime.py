@@ -61,14 +61,15 @@ class Runtime(Node):
         live = self._live.get(session)
         return live is not None and live.subscribers.change_audience(subscriber, audience)
 
-    async def erase(self, session: str) -> None:
+    async def erase(self, session: str, starter: str | None = None) -> None:
         """This bypasses the session's queue, so that it works on one that can't be loaded.
 
         The live session sees it as another node's commit, and what is under way loses the race.
         """
         with store_errors():
             try:
-                await erasure.erase(self, session)
+                if not await erasure.erase(self, session, starter):
+                    return
             finally:
                 self.on_change([session])
             self.watches.erased(session)

@@ -3,6 +3,7 @@
 It covers all that needs no loaded session: the grant, the role, the size and the arguments.
 """
 
+import asyncio
 from time import perf_counter
 from typing import Any
 
@@ -30,6 +31,13 @@ def check_access(
     check_role(who, role, action)
     if session is not None:
         check_granted(who, session)
+
+
+async def erase(runtime: Runtime, who: Identity, session: str) -> None:
+    """It ends even if the caller goes away, so that the subscribers are told."""
+    is_own = who.role == "user" and runtime.settings.users_may_erase
+    check_access(who, session, "user" if is_own else "admin", "Erasing")
+    await asyncio.shield(runtime.erase(session, who.sub if is_own else None))
 
 
 def op_request(

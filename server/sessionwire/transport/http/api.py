@@ -27,7 +27,7 @@ from sessionwire.runtime.copying import Copied
 from sessionwire.runtime.failures import store_errors
 
 from .. import tokens
-from ..access import check_access
+from ..access import check_access, erase
 from ..authentication import bearer
 from ..messages import decode_json, session_id
 from .batch import Batch, PostedOp, posted_ops
@@ -187,8 +187,7 @@ async def post_fork(exchange: Exchange) -> Response:
 @_endpoint("DELETE", _SESSION, None)
 async def delete_session(exchange: Exchange) -> Response:
     """Erase a session"""
-    check_access(await exchange.admit(), session := _session(exchange), "admin", "Erasing")
-    await exchange.runtime.erase(session)
+    await erase(exchange.runtime, await exchange.admit(), _session(exchange))
     return Response(status_code=204)
 
 

@@ -15,7 +15,7 @@ from sessionwire.protocol.queries import CrossSessionQuery
 from sessionwire.protocol.state import audience_of
 from sessionwire.runtime import Answer, Outbox, Request, Socket, UnsubscribeRequest
 
-from ..access import op_request, query_request, run_cross_session
+from ..access import erase, op_request, query_request, run_cross_session
 from ..accounts import OP_WEIGHT, Client
 from ..connections import Connections
 from ..messages import error_message
@@ -80,6 +80,8 @@ class Connection(Client):
                 self.inbox.pause_for(partial(self._query_across_sessions, who, message.id, asked))
             else:
                 self._submit(asked)
+        elif type(message) is frames.Erase:
+            self.inbox.pause_for(partial(self._erase, who, message))
         elif type(message) is frames.SendPresence:
             self._subscriptions.set_presence(who, message)
         elif type(message) is frames.Watch:
@@ -114,6 +116,14 @@ class Connection(Client):
             self._refuse(error, id=id)
         else:
             self.outbox.put_answer([encode(frames.Result(id, value))])
+
+    async def _erase(self, who: Identity, message: frames.Erase) -> None:
+        try:
+            await erase(self._runtime, who, message.session)
+        except SessionwireError as error:
+            self._refuse(error, message.session, message.id)
+        else:
+            self.outbox.put(encode(frames.Result(message.id, True)))
 
     # The hello, and the later ones that renew the token
 
