@@ -165,8 +165,8 @@ export class Conversation {
     const { session, storage, say } = this.#context;
     const { isStoppable, isStopped } = this.#typingIndicator.update();
     const messages = storage.isClosed ? [] : this.#transcript.messages();
-    if (isStaff(this.#context) && this.#transcript.mayLackNotes)
-      this.#transcript.loadNotes().then(() => this.#draw(), this.#context.showError);
+    if (isStaff(this.#context) && this.#transcript.mayLackStaffContent)
+      this.#transcript.loadStaffContent().then(() => this.#draw(), this.#context.showError);
     const rows = messageRows(this.#context, messages, isStopped);
     if (!session.error) this.#pending = rows.filter(({ message }) => message.pending);
     // A refused token closes the connection, whose ops stay stored for the next page.

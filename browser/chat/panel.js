@@ -192,13 +192,12 @@ export class Panel {
     const { storage, wire, writesAs } = this.#setup;
     for (const [name, { seen }] of wire.status === "closed" ? [] : storage.under("edit/")) {
       const [, id, type] = name.split("/");
-      if (
-        seen !== undefined &&
-        type === writesAs &&
-        id !== this.sessionId &&
-        this.#summaries?.includes(id)
-      )
-        writingOf(this.#setup, wire.session(id)).edits.restore();
+      const isNote = type === "system" && writesAs === "assistant";
+      if (seen === undefined || (type !== writesAs && !isNote)) continue;
+      /** @type {Setup} */
+      const setup = { ...this.#setup, writesAs: isNote ? type : writesAs };
+      if (id !== this.sessionId && this.#summaries?.includes(id))
+        writingOf(setup, wire.session(id)).edits.restore();
     }
   }
 

@@ -20,17 +20,16 @@ export const recentOf = (state, type) => (type === "system" ? notesOf(state) : s
 /** @type {WeakMap<Message, {parts: Part[], merged: Message}>} An unchanged message isn't redrawn. */
 const merges = new WeakMap();
 
-/** @type {(message: Message, state: State) => Message} */
-export function withStaffParts(message, { staff }) {
-  const parts = staff?.parts && Object.hasOwn(staff.parts, message.id) && staff.parts[message.id];
-  if (!parts) return message;
+/** @type {(message: Message, parts?: Part[]) => Message} */
+export function withStaffParts(message, parts) {
+  if (!parts?.length) return message;
   const last = merges.get(message);
   if (last?.parts === parts) return last.merged;
   const shared = message.parts ?? [];
   const ids = new Set(shared.map(({ id }) => id));
   const own = parts.filter(({ id }) => !ids.has(id));
   const all = shared.flatMap((part) => [
-    { ...part, ...parts.find(({ id }) => id === part.id) },
+    { ...part, ...parts.find(({ id }) => id === part.id), textOffset: undefined },
     ...own.filter(({ after }) => after === part.id),
   ]);
   const merged = { ...message, parts: [...own.filter(({ after }) => !ids.has(after)), ...all] };
@@ -49,6 +48,18 @@ export function withoutStaffParts(message) {
       : [];
   });
   return { ...message, parts };
+}
+
+/** @type {(merged: Message, shared: Message) => Part[]} Takes a message of the history apart again. */
+export function staffPartsOf({ parts = [] }, shared) {
+  const ids = new Set(shared.parts?.map(({ id }) => id));
+  /** @type {string | undefined} */
+  let after;
+  return parts.flatMap((part) => {
+    const own = isForStaff(part) ? [{ ...part, after }] : [];
+    if (ids.has(part.id)) after = part.id;
+    return own;
+  });
 }
 
 /**

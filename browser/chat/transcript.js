@@ -1,9 +1,9 @@
 import { notesOf } from "../core/optimistic.js";
 import { apply, isContainer, lookup } from "../core/patch.js";
-import { isForStaff, withNotes, withoutStaffParts, withStaffParts } from "./staff.js";
+import { isForStaff, staffPartsOf, withNotes, withoutStaffParts, withStaffParts } from "./staff.js";
 
 /** @import { Session } from "../core/session.js" */
-/** @import { Data, Message, SessionEvent, State } from "../core/types.js" */
+/** @import { Data, Message, Part, SessionEvent, State } from "../core/types.js" */
 /** @import { Say } from "./texts.js" */
 
 const PAGE = 20;
@@ -65,7 +65,9 @@ export class Transcript {
   #beforeGap = new Set();
   /** @type {Map<string, Message>} */
   #notes = new Map();
-  /** How far back the history has been searched for notes, and the messages that it had. */
+  /** @type {Map<string, Part[]>} By message id. Large ones leave the state before their message. */
+  #staffParts = new Map();
+  /** How far back the history has been searched for staff content, and the messages that it had. */
   #search = newSearch();
   /** @type {Set<SessionEvent[]>} For each page being fetched, the events since it was asked for. */
   #eventsDuringLoads = new Set();
@@ -106,11 +108,14 @@ export class Transcript {
   reset() {
     this.#known = new Map();
     this.#notes = new Map();
+    this.#staffParts.clear();
     this.#search = newSearch();
   }
 
   /** @param {SessionEvent} event */
   follow(event) {
+    if (event.name.startsWith("message-") && event.data.message && !this.#isStaff)
+      event = { ...event, data: { ...event.data, message: withoutStaffParts(event.data.message) } };
     const { name, data } = event;
     for (const events of this.#eventsDuringLoads) events.push(event);
     const known = this.#known;
@@ -120,6 +125,9 @@ export class Transcript {
       this.#notes.delete(data.messageId);
     }
     if (/^message-(removed|retried|switched)$/.test(name)) this.#search = newSearch();
+    if (/^message-(updated|removed|retried|switched)$/.test(name)) {
+      if (this.#staffParts.delete(data.messageId)) this.#search = newSearch();
+    }
     if (name === "message-retried" || name === "message-switched") {
       const ids = [...known.keys()];
       for (const id of ids.slice(ids.indexOf(data.messageId) + 1)) known.delete(id);
@@ -145,15 +153,15 @@ export class Transcript {
     this.#known = new Map([...first, ...page, ...known]);
   }
 
-  /** Notes that have left the state may lie among the messages on show. */
-  get mayLackNotes() {
+  /** Notes and staff parts that have left the state may lie among the messages on show. */
+  get mayLackStaffContent() {
     const { passed, isBusy, isDone } = this.#search;
     if (this.#session.status !== "live" || isBusy || isDone) return false;
     return !this.hasOlder || !passed.has(this.#oldest ?? "");
   }
 
   /** After a failure it stays busy, so that it isn't tried in a loop. A snapshot starts it anew. */
-  async loadNotes() {
+  async loadStaffContent() {
     const search = this.#search;
     search.isBusy = true;
     const query = { before: search.before, limit: NOTES_PAGE, notes: true };
@@ -164,6 +172,11 @@ export class Transcript {
     if (search !== this.#search) return;
     for (const id of page.keys()) search.passed.add(id);
     Object.assign(search, { before: [...page.keys()][0], isBusy: false, isDone: !more });
+    for (const message of this.#session.state.messages) {
+      const merged = page.get(message.id);
+      if (merged && !this.#staffParts.has(message.id) && merged.parts?.some(isForStaff))
+        this.#staffParts.set(message.id, staffPartsOf(merged, message));
+    }
     const notes = [...page].filter(([, message]) => isForStaff(message));
     const all = [...new Map([...notes, ...this.#notes])];
     this.#notes = new Map(all.sort(([, a], [, b]) => a.timestamp - b.timestamp));
@@ -200,11 +213,15 @@ export class Transcript {
     const { messageCount } = state.metadata;
     const messages = state.messages.filter(({ pending }) => !pending);
     if (!messageCount) this.#known = new Map();
+    if (!messageCount && !this.#session.seq) this.#notes.clear(); // Erased, or no longer granted.
     if (!this.#known.size) {
       const open = messageCount > messages.length ? messages.findIndex((m) => !isOpen(m)) : 0;
       this.#beforeGap = new Set(messages.slice(0, open).map(({ id }) => id));
     }
-    for (const message of messages) this.#known.set(message.id, withStaffParts(message, state));
+    for (const [id, parts] of Object.entries(state.staff?.parts ?? {}))
+      this.#staffParts.set(id, parts);
+    for (const message of messages)
+      this.#known.set(message.id, withStaffParts(message, this.#staffParts.get(message.id)));
     for (const note of notesOf(state)) if (!note.pending) this.#notes.set(note.id, note);
   }
 }

@@ -9,6 +9,9 @@ const TYPING_MS = 4000;
 /** Nothing says whether a bot will answer, so a question counts as awaited for this long. */
 const AWAIT_ANSWER_MS = 30_000;
 
+/** @param {import("../core/types.js").Message} message */
+const isStreaming = ({ status }) => status === "streaming";
+
 /** Shows while a person types, or a bot has yet to send its first token. */
 export class TypingIndicator {
   #label = h("span", { class: "unseen" });
@@ -80,7 +83,9 @@ export class TypingIndicator {
     show(this.element, typing || (wire.status === "online" && (awaited || silent)));
     setText(this.#label, say(typing ? "typing" : "thinking"));
     const isStopped = Boolean(question) && this.#awaited?.until === undefined;
-    return { isStoppable: awaited || messages.some(isOpen), isStopped };
+    // An operator denies what waits. Stop, beside Send, would cancel it by a slip.
+    const isGoing = writesAs === "user" ? isOpen : isStreaming;
+    return { isStoppable: awaited || messages.some(isGoing), isStopped };
   }
 
   dispose() {

@@ -1,5 +1,6 @@
 // The inbox: a list of sessions to filter and search.
 
+import { storageOf } from "../chat/chat-storage.js";
 import { plainText } from "../chat/markdown.js";
 import { h } from "../elements/dom.js";
 import { button, counted, enable, status, tag, time } from "./components.js";
@@ -7,10 +8,12 @@ import { Listing } from "./listing.js";
 import { throttled, update } from "./repaint.js";
 import { linkInInbox, linkTo } from "./route.js";
 
-/** @import { Summary } from "../index.js" */
+/** @import { Summary, Wire } from "../index.js" */
 
 const PAINT_MS = 200;
 const MAX_LABELS = 3;
+/** A pointer that is only left on the list must not keep new sessions out of it. */
+const HOLD_MS = 5000;
 
 /**
  * @param {import("./sign-in.js").Admin} admin
@@ -31,6 +34,8 @@ export function sessionList({ wire }, pressedAgain) {
   const listing = new Listing(wire, changed, paint);
   /** @type {string | undefined} */
   let selected;
+  let usedAt = 0;
+  let release = 0;
 
   const kinds = Object.entries({ id: "Id prefix", label: "Label", title: "Title" });
   const options = kinds.map(([value, text]) => h("option", { value }, text));
@@ -70,6 +75,15 @@ export function sessionList({ wire }, pressedAgain) {
   by.onchange = search;
   text.oninput = () => text.value || search();
   for (const name of ["pointerleave", "focusout"]) rows.addEventListener(name, changed);
+  for (const name of ["pointermove", "focusin"]) {
+    rows.addEventListener(name, () => {
+      usedAt = performance.now();
+      clearTimeout(release);
+      release = setTimeout(changed, HOLD_MS + PAINT_MS);
+    });
+  }
+  const written = storageOf(wire);
+  for (const name of ["change", "load"]) written.events.on(name, changed);
 
   /** @param {() => void} action */
   function turn(action) {
@@ -81,23 +95,30 @@ export function sessionList({ wire }, pressedAgain) {
   function paint() {
     // Rows must not move from under a pointer or the keyboard. On a touch screen, hover sticks.
     const pointed = matchMedia("(hover: hover)").matches && rows.querySelector("a:hover");
-    const held = !!(pointed || rows.querySelector(":focus-visible"));
+    const isInUse = performance.now() - usedAt < HOLD_MS;
+    const held = isInUse && !!(pointed || rows.querySelector(":focus-visible"));
+    const focused = rows.querySelector("li:focus-within")?.getAttribute("data-key");
     if (!held) listing.reorder();
     const { page, problem, loading, number } = listing;
     const said = page.rows.length ? page.caption : `${page.caption} None found.`;
     caption.className = problem ? "problem" : "note";
     update(caption, loading ? "Searching…" : problem || said);
-    update(
-      rows,
-      ...page.rows.map((summary) => row(summary, summary.session === selected, wire.sub)),
-    );
+    update(rows, ...page.rows.map((summary) => row(summary, summary.session === selected, wire)));
+    if (focused && !rows.matches(":focus-within")) focus(focused);
     update(pageNumber, `Page ${number}`, held && " · order held");
     enable(newer, !loading && number > 1);
     enable(older, !loading && !!page.next);
   }
 
+  /** @param {string | undefined} id */
+  function focus(id) {
+    const link = rows.querySelector(`[data-key="${CSS.escape(id ?? "")}"] a`);
+    (link instanceof HTMLElement ? link : heading).focus();
+  }
+
   return {
     element,
+    focus,
     /** @param {import("./route.js").Route} route */
     show({ inbox, session }) {
       const before = current;
@@ -111,22 +132,20 @@ export function sessionList({ wire }, pressedAgain) {
       if (current === before) changed();
       else list();
     },
-    /** @param {string | undefined} id */
-    focus(id) {
-      const link = rows.querySelector(`[data-key="${CSS.escape(id ?? "")}"] a`);
-      (link instanceof HTMLElement ? link : heading).focus();
-    },
   };
 }
 
 /**
  * A damaged session's summary has only its id, position and status.
- * @type {(summary: Summary, selected: boolean, sub?: string) => HTMLElement}
+ * @type {(summary: Summary, selected: boolean, wire: Wire) => HTMLElement}
  */
-function row(summary, selected, sub) {
+function row(summary, selected, wire) {
+  const { sub } = wire;
   const { session, title, labels = [], currentAgent, assignee, unread, lastMessage } = summary;
   const forms = Object.keys(summary.forms ?? {}).length;
   const state = summary.streaming ? "streaming" : summary.status;
+  const has = (/** @type {string} */ kind) =>
+    storageOf(wire).under(`${kind}/${session}/`).length > 0;
   const link = h(
     "a",
     { href: linkInInbox({ session }), "aria-current": selected && "true" },
@@ -134,7 +153,7 @@ function row(summary, selected, sub) {
     h(
       "span",
       { class: "line" },
-      h("bdi", { class: "note last" }, lastMessage && preview(lastMessage, sub)),
+      h("bdi", { class: "note last" }, !!lastMessage?.text && preview(lastMessage, sub)),
       !!unread && h("span", { class: "tag unread" }, `${unread} unread`),
     ),
     h(
@@ -142,6 +161,8 @@ function row(summary, selected, sub) {
       { class: "line" },
       h("code", { class: "note" }, session),
       summary.waiting && h("span", { class: "tag busy" }, "needs approval"),
+      has("unsent") && h("span", { class: "tag bad" }, "not sent"),
+      (has("draft") || has("edit")) && tag("draft"),
       state !== "active" && status(state),
       !!assignee && tag(assignee === sub ? "with you" : `with ${assignee}`),
       !!currentAgent && tag(`@${currentAgent}`),
