@@ -62,6 +62,8 @@ class Server:
             config = uvicorn.Config(observed(app) if self.path == "asgi" else app, **options)
         await self._running.enter_async_context(self.wire.lifespan())
         listener = socket.create_server(("127.0.0.1", self.port))
+        # Accepted sockets inherit it. Without it, each HTTP response waits 40 ms for an ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port = listener.getsockname()[1]
         # Server.serve() would take over the signals, and its shutdown sleeps.
         config.load()
