@@ -112,6 +112,9 @@ class World:
                 paths.append(f"s1/queries/version?messageId={message['id']}&version=1")
         seen = {path: (await self.get(f"/v1/sessions/{path}")).json() for path in paths}
         listed = (await self.get("/v1/sessions?prefix=s1")).json()["sessions"]
+        for summary in listed:
+            if summary["streaming"]:  # The preview lags then, and any write may refresh it.
+                summary.pop("lastMessage", None)
         return seen | {
             "state": self.ada.state,
             "read": without_positions((await self.get("/v1/sessions/s1")).json()),
