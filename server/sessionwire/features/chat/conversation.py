@@ -1,5 +1,7 @@
 """The conversation as a whole: its title, labels and assignee, its summary, and starting over."""
 
+from operator import itemgetter
+
 from msgspec import UNSET
 
 from sessionwire.kernel import lifecycle
@@ -41,7 +43,7 @@ def summarize(summary: Object, state: State, internal: ChatInternalState) -> Non
     summary["labels"] = metadata.get("labels", [])
     summary["messageCount"] = metadata["messageCount"]
     summary["streaming"] = bool(internal["streams"])
-    summary["waiting"] = _is_waiting(state)
+    summary["waiting"] = _is_waiting(state, internal)
     if last_message := previews.last_message(state, internal):
         summary["lastMessage"] = last_message
     if counts := unread.counts(internal):
@@ -52,8 +54,9 @@ def summarize(summary: Object, state: State, internal: ChatInternalState) -> Non
         summary["assignee"] = metadata["assignee"]
 
 
-def _is_waiting(state: State) -> bool:
-    for message in state["messages"]:
-        if "parts" in message and message["status"] in OPEN and awaits_answer(message):
-            return True
-    return False
+def _is_waiting(state: State, internal: ChatInternalState) -> bool:
+    messages = state["messages"]
+    # Most summaries have no open message, which this finds out without a loop in Python.
+    if not internal["streams"] and "waiting" not in map(itemgetter("status"), messages):
+        return False
+    return any(each["status"] in OPEN and awaits_answer(each) for each in messages)
