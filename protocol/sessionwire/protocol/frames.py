@@ -213,6 +213,7 @@ class SummaryChanged(ServerMessage, tag="summary", omit_defaults=True):
     message_count: int | None = None
     last_message: LastMessage | None = None
     unread: int | None = None
+    waiting: bool | None = None
     streaming: bool | None = None
     forms: dict[str, int] | None = None
     session_type: str | None = None
