@@ -131,9 +131,8 @@ async def test_only_staff_get_a_summarys_overlay(tmp_path):
     await store.commit([Write("s", 0, b"entry", 1, 1, summary, 1)], "node")
     for role, title in [("viewer", "Tea"), ("user", "Tea"), ("operator", "Fraud?")]:
         page = await list_sessions(store, Identity("ada", role, ["*"]), SessionsQuery())
-        assert page["sessions"] == [
-            {"session": "s", "seq": 1, "at": 1, "title": title, "unread": 0}
-        ]
+        [listed] = page["sessions"]
+        assert listed == {"session": "s", "seq": 1, "at": 1, "title": title, "unread": 0}
     await store.close()
 
 
