@@ -139,6 +139,7 @@ async def test_python_takes_durations_and_datetimes(server, tab):
     now = datetime.fromtimestamp(server.clock.now() / 1000, UTC)
     async with connect(server.url, token=make_token()) as client:
         session = await client.session("s1")
+        await session.schedule("timer-1", after=timedelta(microseconds=1))
         await session.schedule("timer-1", after=1)
         await session.schedule("timer-2", after=timedelta(seconds=2))
         await session.schedule("timer-3", at=now + timedelta(seconds=3))

@@ -1,6 +1,6 @@
 """Python's durations and datetimes as the protocol's milliseconds."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from math import ceil
 
 from sessionwire.protocol import SessionwireError
@@ -9,6 +9,9 @@ from sessionwire.protocol.errors import quote
 
 
 def duration_ms(name: str, value: Duration | None) -> int | None:
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if type(seconds) is float and 0 < seconds < 0.001:  # What is left of a delay can be this short.
+        return 1
     try:
         return None if value is None else duration_or_zero(value)
     except ValueError:
