@@ -125,6 +125,7 @@ async def test_the_support_desk_reminds_once_and_retries_its_crm(tmp_path, monke
         await session.add_message("user", "Refund 7")
         await wire.idle("s1")
         asked = session.state["messages"][-1]
+        await session.add_message("assistant", "A colleague here. Let me see.")
         await session.respond(asked["id"], asked["parts"][-1]["id"], False)
         for seconds in 2, 2, 600, 600:
             await clock.advance(seconds)
@@ -132,8 +133,9 @@ async def test_the_support_desk_reminds_once_and_retries_its_crm(tmp_path, monke
         await wire.idle("s1")
         assert [*stand_ins.tickets.values()] == ["server decided on a refund in s1."]
         assert not stand_ins.refunds
+        assert session.state["messages"][1]["status"] == "done"
         said = [message["content"] for message in await session.history()]
-        assert said[2:] == ["Is there anything else we can do for you?"]
+        assert said[3:] == ["Is there anything else we can do for you?"]
 
 
 async def test_a_worker_answers_old_and_new_questions_and_heeds_stop(serve, run):

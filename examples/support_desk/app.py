@@ -26,12 +26,11 @@ async def answer(session: Session, message: Message) -> None:
     text = message["content"].lower()
     async with session.stream() as reply:
         if message["type"] == "assistant":
-            asked = (await session.history())[-1]  # With the parts that only staff see.
-            call = next(part for part in asked["parts"] if part["type"] == "tool")
-            if call["response"] is True:
+            call = next(part for part in message["parts"] if part["type"] == "tool")
+            if is_approved := call.get("response") is True:
                 result = await stand_ins.refund(call["input"]["order"], key=call["id"])
                 await reply.tool_result(call["id"], result)
-            await reply.append(" It is refunded." if call["response"] is True else " It can't be.")
+            await reply.append(" It is refunded." if is_approved else " It can't be.")
         elif "refund" in text and (order := re.search(r"\d+", text)):
             await reply.reason("Refunds need a person's approval.", audience="staff")
             await reply.append("I have asked a colleague to approve the refund.")
