@@ -342,16 +342,21 @@ async def test_an_approval_that_comes_while_another_is_handled_gets_its_own_run(
     assert [part["state"] for part in tab.state["messages"][1]["parts"]] == ["done", "done"]
 
 
-async def test_an_approved_tool_that_was_cut_off_is_finished_in_a_new_message(serve):
+@pytest.mark.parametrize("waits_in_place", [False, True])
+async def test_an_approved_tool_that_was_cut_off_is_finished_in_a_new_message(
+    serve, waits_in_place
+):
     calls = asyncio.Queue()
 
     async def answer(session, message):
         async with session.stream() as reply:
             if message["type"] == "user":
                 await reply.tool("refund", id="t", approval=True)
-                return
+                if not waits_in_place:
+                    return
+                await reply.response("t")
             calls.put_nowait(message["status"])
-            if message["status"] == "waiting":
+            if message["status"] != "interrupted":
                 await asyncio.Event().wait()
             await reply.tool_result("t", "paid")
             await reply.append("Done.")
@@ -359,7 +364,7 @@ async def test_an_approved_tool_that_was_cut_off_is_finished_in_a_new_message(se
     server = await serve(setup=lambda wire: wire.reply(answer))
     tab = await server.tab()
     await ask(tab, "q")
-    await settled(server, tab)
+    await until(tab, "message-ended")
     await tab.op("message.respond", messageId=tab.state["messages"][1]["id"], partId="t", value=1)
     await calls.get()
     await server.restart(down_for=1)

@@ -1,5 +1,7 @@
 """What becomes of the bot's work when a person takes over, and hands back."""
 
+import asyncio
+
 import pytest
 
 from harness.model import Model, ask, settled, until
@@ -35,6 +37,33 @@ async def test_an_approval_outlasts_a_takeover(serve, how):
     before = await settled(server, sam)
     await sam.op("session.update", assignee=None)
     assert await settled(server, sam) == before
+
+
+@pytest.mark.parametrize(("value", "status"), [(True, "done"), (False, "cancelled")])
+async def test_a_takeover_lets_an_approved_tool_finish(serve, value, status):
+    started, paid = asyncio.Event(), asyncio.Event()
+
+    async def handler(session, message):
+        async with session.stream() as reply:
+            await reply.tool("refund", id="t", approval="staff", audience="staff")
+            await reply.response("t")
+            started.set()
+            await paid.wait()
+            await reply.tool_result("t", "paid")
+
+    server = await serve(setup=lambda wire: wire.reply(handler))
+    await ask(await server.tab(sub="ada", role="user"), "refund")
+    sam = await server.tab(sub="sam", role="operator")
+    while sam.state["messages"][-1]["status"] != "waiting":
+        await until(sam, "message-ended")
+    asked = sam.state["messages"][1]["id"]
+    await sam.op("message.respond", messageId=asked, partId="t", value=value)
+    await started.wait()
+    for assignee in "sam", "bo":
+        await sam.op("session.update", assignee=assignee)
+    paid.set()
+    await sam.op("session.update", assignee=None)
+    assert (await settled(server, sam))[1:] == [("", status)]
 
 
 @pytest.mark.parametrize(

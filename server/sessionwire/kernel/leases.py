@@ -188,9 +188,19 @@ def _expire(queue: Queue, tx: Transaction) -> NewEvent | None:
 
 def _interrupt(tx: Transaction, queue: Queue) -> NewEvent | None:
     queue.set(tx, ("run",), "")
-    if queue.name == DEFAULT_QUEUE and jobs.is_replying(tx) and tx.features.replies.has_replied(tx):
+    is_reply = queue.name == DEFAULT_QUEUE and jobs.is_replying(tx)
+    if is_reply and (tx.features.replies.has_replied(tx) or _pass_to_response(tx, queue)):
         _drop_first(tx, queue)
     return tx.features.replies.on_interrupt(tx, queue.state)
+
+
+def _pass_to_response(tx: Transaction, queue: Queue) -> bool:
+    """If the run had got a response, that job goes on with it. Starting over would ask again."""
+    for index, job in enumerate(queue.jobs):
+        if index and job.get("replyTo") in queue.state["replies"][-1:]:
+            queue.set(tx, ("jobs", index, "starts"), 1)  # As if it had been the one cut off.
+            return True
+    return False
 
 
 def _drop_first(tx: Transaction, queue: Queue) -> None:

@@ -22,7 +22,7 @@ def begin(tx: Transaction) -> None:
     """Like Stop, but an approval stays open, and its handler may finish the answer."""
     internal = tx.internal
     opened = [each for each in tx.state["messages"] if each["status"] in OPEN]
-    asking = {each["id"] for each in opened if each["status"] == "waiting" or awaits_answer(each)}
+    asking = {each["id"] for each in opened if _has_open_approval(each)}
     running = internal["jobs"][0] if jobs.is_replying(tx) else None
 
     def is_dropped(job: Job) -> bool:
@@ -38,6 +38,18 @@ def begin(tx: Transaction) -> None:
     stops.note_takeover(tx, spared=_ranks(tx, questions))
     streams.end_all(tx, [each["id"] for each in opened if each["id"] not in asking], "cancelled")
     jobs.cancel_replies(tx, is_dropped)
+
+
+def _has_open_approval(message: Message) -> bool:
+    """One is open until its tool has a result, or taking over would undo what was just approved."""
+    is_tool_due = any(
+        part["type"] == "tool"
+        and part.get("state") in ("responded", "running")
+        and "respondedBy" in part
+        and part.get("response") is not False
+        for part in message.get("parts", ())
+    )
+    return is_tool_due or message["status"] == "waiting" or awaits_answer(message)
 
 
 def end(tx: Transaction) -> None:
