@@ -9,10 +9,8 @@ from harness import make_token
 from harness.frames import send_all
 from harness.storage import NEW_KEY, OLD_KEY, command, sql
 from sessionwire.kernel.access import ANONYMOUS, Identity
-from sessionwire.kernel.envelope import encode_record
 from sessionwire.kernel.readers import reader_key
 from sessionwire.protocol.queries import SessionsQuery
-from sessionwire.records import Write
 from sessionwire.runtime import indexing
 from sessionwire.runtime.listing import list_sessions
 from sessionwire.storage import SqliteStore
@@ -123,17 +121,6 @@ async def test_the_index_follows_all_that_happens_to_a_store(serve, any_store, m
         server.settings["encryption_key"] = both = NEW_KEY
         await server.start()
     await assert_agrees(server, both)
-
-
-async def test_only_staff_get_a_summarys_overlay(tmp_path):
-    await (store := SqliteStore(tmp_path / "store.db")).open()
-    summary = encode_record(b'{"title": "Tea", "staff": {"title": "Fraud?"}}')
-    await store.commit([Write("s", 0, b"entry", 1, 1, summary, 1)], "node")
-    for role, title in [("viewer", "Tea"), ("user", "Tea"), ("operator", "Fraud?")]:
-        page = await list_sessions(store, Identity("ada", role, ["*"]), SessionsQuery())
-        [listed] = page["sessions"]
-        assert listed == {"session": "s", "seq": 1, "at": 1, "title": title, "unread": 0}
-    await store.close()
 
 
 async def test_who_has_read_all_reads_no_summary_and_the_files_tell_nothing(

@@ -103,10 +103,7 @@ class Feature(Generic[Tx]):
     internal_state: Callable[[], Mapping[str, Any]] = dict
     """The feature's keys of the internal state, with their defaults."""
     summarize: Callable[[Object, State, Any], None] = _nothing
-    """Adds to a summary, from the state and the internal state.
-
-    Its key `staff` is an object that is laid over the summary for staff, and dropped for others.
-    """
+    """Adds to a summary, from the state and the internal state. Users get it too."""
     timers: Callable[[Tx], Iterable[Timer]] = lambda _: ()
 
     # The archive

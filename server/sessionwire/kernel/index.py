@@ -33,7 +33,7 @@ _VISITOR = reader_key(ANONYMOUS.sub)
 
 
 def index_keys(summary: dict[str, Any]) -> IndexKeys:
-    """Takes a summary as it is stored. Its `staff` overlay must not have a key that is filtered."""
+    """Takes a summary as it is stored."""
     assignee = reader_key(summary["assignee"]) if "assignee" in summary else _NOBODY
     flags, readers = _WAITING if summary.get("waiting") else 0, ""
     if counts := summary.get("unread"):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from sessionwire.kernel.access import Identity, granted_within, is_listed, is_staff
+from sessionwire.kernel.access import Identity, granted_within, is_listed
 from sessionwire.kernel.envelope import decode_record
 from sessionwire.kernel.index import selections
 from sessionwire.kernel.readers import Counts, unread_of
@@ -26,26 +26,24 @@ MAX_ROWS_READ = 100_000
 
 
 class SharedSummary(NamedTuple):
-    """What everyone is shown of a session, and apart from it, what depends on who asks."""
+    """What everyone is shown of a session, and apart from it, each reader's count."""
 
     common: dict[str, Any]
     counts: Counts | None = None
-    staff: dict[str, Any] | None = None
 
     def shown_to(self, who: Identity) -> dict[str, Any]:
         if self.counts is None:
             return self.common
-        shown = self.common | {"unread": unread_of(self.counts, who)}
-        return shown | self.staff if self.staff and is_staff(who) else shown
+        return self.common | {"unread": unread_of(self.counts, who)}
 
 
 def summary_of(row: SummaryRow) -> SharedSummary:
     head = {"session": row.session, "seq": row.seq, "at": row.at}
     with suppress(StoreDamaged):
         stored = orjson.loads(decode_record(row.summary))
-        counts, staff = stored.pop("unread", {}), stored.pop("staff", None)
+        counts = stored.pop("unread", {})
         stored.pop("staffReaders", None)
-        return SharedSummary(head | stored, counts, staff)
+        return SharedSummary(head | stored, counts)
     return SharedSummary(head | {"status": "damaged"})
 
 
