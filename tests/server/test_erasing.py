@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness import Tab, make_token, refused
-from harness.frames import contents, op
+from harness.frames import contents, op, types
 from sessionwire.client import SessionwireError, connect
 
 DAY = 24
@@ -185,5 +185,8 @@ async def test_a_user_erases_only_what_they_started(serve, http):
             await client.erase("bobs")
         await client.session("copy")
         await client.erase("copy")
+    ada = await server.peer("ada", "user")
+    await ada.send(op("first", session="new"), {"type": "erase", "id": "e", "session": "new"})
+    assert types(await ada.until("result", "error")) == ["ack", "result"]
     assert b"words in own" not in server.stored_bytes()
     assert {s["session"] for s in (await server.wire.sessions())["sessions"]} == {"bobs", "bots"}

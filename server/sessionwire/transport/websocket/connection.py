@@ -118,12 +118,20 @@ class Connection(Client):
             self.outbox.put_answer([encode(frames.Result(id, value))])
 
     async def _erase(self, who: Identity, message: frames.Erase) -> None:
+        if who.role == "user":  # The op that makes them the session's starter may be under way.
+            await self._until_all_answered()
         try:
             await erase(self._runtime, who, message.session)
         except SessionwireError as error:
             self._refuse(error, message.session, message.id)
         else:
             self.outbox.put(encode(frames.Result(message.id, True)))
+
+    async def _until_all_answered(self) -> None:
+        if self.inbox.in_flight:
+            self._all_answered = asyncio.Event()
+            await self._all_answered.wait()
+            self._all_answered = None
 
     # The hello, and the later ones that renew the token
 
@@ -137,11 +145,9 @@ class Connection(Client):
             self._cancel_deadline()  # The authenticator has a time limit of its own.
         try:
             who = await self._connections.authenticator.identify(self._handshake, token)
-            if self._changes_audience(who) and self.inbox.in_flight:
+            if self._changes_audience(who):
                 # All that follows a welcome is for its audience, so the old one's answers go first.
-                self._all_answered = asyncio.Event()
-                await self._all_answered.wait()
-                self._all_answered = None
+                await self._until_all_answered()
             self._welcome(who)
         except SessionwireError as error:
             self.end(error)
