@@ -100,6 +100,8 @@ async def test_the_support_desk(run, browser):
     await operator.keyboard.press("Enter")
     await operator.get_by_role("link", name="Refund order 1042").click()
     await expect(part(operator, "log")).to_contain_text("Refunds need a person's approval.")
+    await say(operator, "Let me look.")
+    await expect(part(customer, "log")).to_contain_text("Let me look.")
     await button(operator, "Approve").click()
     await expect(part(customer, "log")).to_contain_text("It is refunded.")
     await say(customer, "A person, please")

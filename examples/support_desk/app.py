@@ -62,4 +62,5 @@ async def log_decision(session: Session, event: Event) -> None:
 
 @wire.on("job-failed")
 async def tell_staff(session: Session, event: Event) -> None:
-    await session.add_message("system", "The CRM never got this decision.", audience="staff")
+    if event.data["queue"] == "crm":
+        await session.add_message("system", "The CRM never got this decision.", audience="staff")
