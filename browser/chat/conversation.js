@@ -1,5 +1,6 @@
 import { notesOf } from "../core/optimistic.js";
 import { h } from "../elements/dom.js";
+import { hasLapsed, watchLapse } from "../elements/lapse.js";
 import { Composer } from "./composer.js";
 import { Log } from "./log.js";
 import { plainText } from "./markdown.js";
@@ -96,6 +97,7 @@ export class Conversation {
       storage.events.on("change", (name) => this.#onStored(name)),
       session.subscribe(draw),
     ];
+    if (isStaff(setup)) this.#stops.push(watchLapse(wire, draw));
     this.#restore();
   }
 
@@ -162,9 +164,11 @@ export class Conversation {
 
   #draw() {
     if (this.#disposed) return;
-    const { session, storage, say } = this.#context;
+    const { session, wire, storage, say } = this.#context;
     const { isStoppable, isStopped } = this.#typingIndicator.update();
-    const messages = storage.isClosed ? [] : this.#transcript.messages();
+    const isLocked = isStaff(this.#context) && hasLapsed(wire);
+    const all = storage.isClosed ? [] : this.#transcript.messages();
+    const messages = isLocked ? all.filter(({ pending }) => pending) : all;
     if (isStaff(this.#context) && this.#transcript.mayLackStaffContent)
       this.#transcript.loadStaffContent().then(() => this.#draw(), this.#context.showError);
     const rows = messageRows(this.#context, messages, isStopped);
@@ -173,7 +177,7 @@ export class Conversation {
     const held = session.error?.code === "unauthorized" && !storage.isClosed ? this.#pending : [];
     rows.push(...held.map(({ message }) => ({ message, note: say("notSentYet") })));
     rows.push(...unsentRows(this.#context));
-    this.#log.update(rows, this.#transcript.hasOlder && !session.error);
+    this.#log.update(rows, this.#transcript.hasOlder && !session.error && !isLocked);
     this.#composer.update(isStoppable);
     this.#notice.update();
     this.#readMarker.update(!this.#isCovered && this.#log.isAtEnd);

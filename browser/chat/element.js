@@ -136,10 +136,11 @@ export class SessionwireChat extends BaseElement {
     if (!given) this.#shared = acquireWire(this, this.token);
     const wire = /** @type {Wire} */ (this.wire);
     // That role can't write a user's messages, so it needs no attribute.
-    const isOperator =
+    const wantsOperator = () =>
       wire.role === "operator" || this.getAttribute("as")?.toLowerCase() === "operator";
+    const isOperator = wantsOperator();
     this.#stopFollowingRole = wire.on("status", () => {
-      if (isOperator || wire.role !== "operator") return;
+      if (isOperator === wantsOperator()) return;
       this.#built = [];
       this.#update({});
     });

@@ -102,7 +102,7 @@ export class MessageView {
     let name = own ? say("you") : authorOf(message, say);
     if (isNote) name = say("noteBy", { name: own ? name : by });
     else if (writesAs !== "user" && !own && by && (isOperator || type === "user"))
-      name += ` (${by})`;
+      name += ` (${shortened(by)})`;
     const seen = isOperator || isNote || (writesAs !== "user" && name !== "");
     if (seen && writesAs !== "user" && message.timestamp) name += ` · ${timeOf(message.timestamp)}`;
     this.element.part.toggle("own", isOurSide);
@@ -244,6 +244,9 @@ export class MessageView {
     return view;
   }
 }
+
+/** @param {string} subject A guest's would take three lines on a phone. */
+const shortened = (subject) => subject.replace(/^(guest-\w{6})\w{20,}$/, "$1…");
 
 const TIME = new Intl.DateTimeFormat([], { timeStyle: "short" });
 const DATE = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });

@@ -1,5 +1,7 @@
 import { h, setText, textButton } from "../elements/dom.js";
+import { hasLapsed } from "../elements/lapse.js";
 import { isDoneAnyway, reasonOf } from "./refusals.js";
+import { isStaff } from "./staff.js";
 import { waitingOps } from "./waiting.js";
 
 /** @import { Context } from "./context.js" */
@@ -78,6 +80,7 @@ export class Notice {
     const text =
       (storage.isClosed && say("signedOut")) ||
       (session.error && say("unavailable", { reason: session.error.message })) ||
+      (isStaff(this.#context) && hasLapsed(wire) && say("lapsed")) ||
       this.#flashed ||
       (wire.status === "offline" && say("offline")) ||
       (status === "idle" && writesAs === "user" && say("timedOut")) ||

@@ -1,4 +1,4 @@
-import { arrange, h, setText, show, textButton } from "../elements/dom.js";
+import { arrange, h, setText, show } from "../elements/dom.js";
 import { decisionButton } from "./buttons.js";
 import { waitingOps } from "./waiting.js";
 
@@ -27,7 +27,7 @@ export class Takeover {
       take: decisionButton(say("takeOver"), take, "primary"),
       handBack: decisionButton(say("handBack"), () => this.#assign(null)),
       confirm: decisionButton(say("takeAnyway"), () => this.#assign(wire.sub)),
-      cancel: textButton(say("cancel"), () => this.#ask(undefined)),
+      cancel: decisionButton(say("cancel"), () => this.#ask(undefined)),
     };
   }
 

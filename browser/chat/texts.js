@@ -123,6 +123,7 @@ export const TEXTS = {
   listSending: "Sending: {text}",
   listNotSent: "Not sent: {text}",
   listFailed: "Something you did here did not work.",
+  lapsed: "Your sign-in has ended. The conversation is hidden until you are signed in again.",
   signedOut: "You are signed out.",
   connecting: "The chat can't be reached. Trying again…",
   offline: "You are offline. Messages will be sent when you are back.",

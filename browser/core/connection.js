@@ -51,6 +51,7 @@ export class Connection {
   #storedOpsEpoch = -1;
   #flushing = false;
   #lastError = "";
+  #wasRefused = false;
   #url;
   #storage;
 
@@ -74,7 +75,11 @@ export class Connection {
         token: (token) => this.sub || this.#identify(subjectOf(token)),
         message: (message) => this.#receive(message),
         lost: () => this.#disconnected(),
-        failed: (error, final) => (final ? this.close(error) : this.#report(error)),
+        failed: (error, final) => {
+          this.#wasRefused ||= error.code === "unauthorized";
+          if (final) this.close(error);
+          else this.#report(error);
+        },
       },
       { WebSocket, fetch },
     );
@@ -83,6 +88,13 @@ export class Connection {
 
   get limits() {
     return { ...LIMITS, ...this.welcome?.limits };
+  }
+
+  /** The sign-in is over: refused since the last welcome, or expired with no server to say so. */
+  get hasLapsed() {
+    const { now, expiresAt } = this.welcome ?? {};
+    if (!this.welcome || this.status === "online") return false;
+    return this.#wasRefused || (!!expiresAt && now + Date.now() - this.welcomedAt >= expiresAt);
   }
 
   /** @param {string} id */
@@ -240,6 +252,7 @@ export class Connection {
     }
     this.welcome = welcome;
     this.welcomedAt = Date.now();
+    this.#wasRefused = false;
     if (this.status === "online") return;
     this.#epoch++;
     this.#lastError = "";

@@ -82,6 +82,7 @@ export function sessionList({ wire }, pressedAgain) {
       release = setTimeout(changed, HOLD_MS + PAINT_MS);
     });
   }
+  wire.on("status", changed);
   const written = storageOf(wire);
   for (const name of ["change", "load"]) written.events.on(name, changed);
 
@@ -102,8 +103,11 @@ export function sessionList({ wire }, pressedAgain) {
     const { page, problem, loading, number } = listing;
     const said = page.rows.length ? page.caption : `${page.caption} None found.`;
     caption.className = problem ? "problem" : "note";
-    update(caption, loading ? "Searching…" : problem || said);
-    update(rows, ...page.rows.map((summary) => row(summary, summary.session === selected, wire)));
+    // The last search's rows would pass for this one's answer as long as the outage lasts.
+    const isStuck = loading && wire.status === "offline";
+    const shown = isStuck ? [] : page.rows;
+    update(caption, isStuck ? "Waiting for the server…" : loading ? "Searching…" : problem || said);
+    update(rows, ...shown.map((summary) => row(summary, summary.session === selected, wire)));
     if (focused && !rows.matches(":focus-within")) focus(focused);
     update(pageNumber, `Page ${number}`, held && " · order held");
     enable(newer, !loading && number > 1);

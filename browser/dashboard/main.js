@@ -6,7 +6,7 @@ import { loadView } from "./load.js";
 import { update } from "./repaint.js";
 import { currentRoute, linkTo } from "./route.js";
 import { sessionsView } from "./sessions.js";
-import { rememberedToken, signIn } from "./sign-in.js";
+import { pastedToken, rememberedToken, signIn } from "./sign-in.js";
 import { workflowsView } from "./workflows.js";
 
 /** @import { Admin } from "./sign-in.js" */
@@ -39,7 +39,7 @@ function askForToken(why) {
   const form = h("form", {}, h("label", {}, "Token", input), h("button", {}, "Sign in"));
   form.onsubmit = (event) => {
     event.preventDefault();
-    start(input.value.trim());
+    start(pastedToken(input.value));
   };
   const command = h("code", {}, "sessionwire token --sub NAME --role operator");
   showCard(

@@ -3,6 +3,7 @@
 import { storageOf } from "../chat/chat-storage.js";
 import { attempt } from "../core/errors.js";
 import { connect, connectionOfWire } from "../core/wire.js";
+import { watchLapse } from "../elements/lapse.js";
 import { hybridAdapter } from "../storage.js";
 
 /**
@@ -17,7 +18,6 @@ import { hybridAdapter } from "../storage.js";
 const SERVER = new URL(".", location.href);
 const KEY = `sessionwire-admin ${SERVER.pathname}`;
 const TIMEOUT_MS = 30_000;
-const EXPIRY_CHECK_MS = 1000;
 
 const everything = hybridAdapter();
 /** @param {[key: string, value: unknown]} entry */
@@ -30,6 +30,10 @@ const storage = {
 };
 
 export const rememberedToken = () => attempt(() => sessionStorage.getItem(KEY)) ?? undefined;
+
+/** @param {string} text A JWT is often pasted with quotes, "Bearer" or a terminal's line breaks. */
+export const pastedToken = (text) =>
+  /^(?:Bearer)?(eyJ[\w.-]+)$/i.exec(text.replace(/[\s"']/g, ""))?.[1] ?? text.trim();
 
 /** @param {string | undefined} token With storage blocked, a reload asks again. */
 const remember = (token) =>
@@ -61,19 +65,13 @@ export function signIn(token, { signedIn, refused, waiting }) {
   function signOut() {
     const isUnsent = connection.outbox
       .waiting()
-      .some(({ message }) => message.op === "message.add");
-    const question = "Signing out deletes your drafts and unsent messages. Sign out?";
+      .some(({ message }) => message.type === "op" && message.op !== "session.read");
+    const question = "Signing out deletes your drafts and what hasn't been sent. Sign out?";
     if (!(isUnsent || written.under("").length) || confirm(question)) leave("", true);
   }
 
-  /** A server that can't be reached can't say so. One long timer would stop while a laptop sleeps. */
-  function checkExpiry() {
-    const { welcome, welcomedAt, status } = connection;
-    if (status !== "offline" || !welcome?.expiresAt) return;
-    if (welcome.now + Date.now() - welcomedAt >= welcome.expiresAt) leave("The token has expired.");
-  }
-  const checks = setInterval(checkExpiry, EXPIRY_CHECK_MS);
-  lifetime.signal.addEventListener("abort", () => clearInterval(checks));
+  const stopWatching = watchLapse(wire, () => leave("The token has expired."));
+  lifetime.signal.addEventListener("abort", stopWatching);
   connection.events.on("signedOut", () => leave("You have signed out, or someone else signed in."));
 
   /** @param {string} path */

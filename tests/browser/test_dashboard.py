@@ -112,7 +112,7 @@ async def test_only_staffs_token_gets_in_and_only_its_tab_keeps_it(serve, visit,
     await warns(tab, "it is not a whole, well-formed token")
     await sign_in(tab, make_token())
     await warns(tab, "is for operators and admins. You are backend, with the role service.")
-    await sign_in(tab, token)
+    await sign_in(tab, f' "Bearer {token[:40]} {token[40:]}" ')
     await expect(part(tab, "message")).to_contain_text("Private words")
     await tab.reload()
     await expect(part(tab, "message")).to_contain_text("Private words")

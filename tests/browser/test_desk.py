@@ -178,12 +178,39 @@ async def test_nobody_takes_over_from_a_colleague_unawares(site, network):
     await reconnect(network, desk)
     await expect(part(desk, "failure")).to_contain_text("Someone else took over")
     await expect(part(desk, "takeover")).to_contain_text("otto is answering")
-    await button(desk, "Take over").press("Enter")
+    await button(desk, "Take over").dblclick()
     await expect(part(desk, "takeover")).to_contain_text("Take it from otto?")
     await expect(button(desk, "Cancel")).to_be_focused()
     await button(desk, "Take it").click()
     await expect(part(desk, "takeover")).to_contain_text("You are answering")
     await expect(part(desk, "failure")).to_have_count(0)
+
+
+async def test_an_operators_side_lasts_as_long_as_their_sign_in(site, network, browser):
+    bot = await site.server.tab()
+    await bot.op("message.add", type="system", audience="staff", content="Rude")
+    await browser.clock.install()
+    desk = await chat(site, f'session="s1" url="{network.url}"', OLGA)
+    brief = make_token("olga", "operator", exp=site.server.clock.now() // 1000 + 600)
+    await desk.evaluate(f"(t) => {{ window.token = t; {CHAT}.token = () => token }}", brief)
+    await reconnect(network, desk)
+    await shows(["Rude"], desk)
+    await cut_off(network, desk)
+    await enter(reply_box(desk), "On it")
+    await browser.clock.fast_forward(601_000)
+    await shows(["On it"], desk)
+    await expect(part(desk, "notice")).to_contain_text("Your sign-in has ended")
+    await desk.evaluate("(t) => void (token = t)", OLGA)
+    await reconnect(network, desk)
+    await shows(["Rude", "On it"], desk)
+
+    await desk.evaluate("token = 'revoked'")
+    await network.cut()
+    await shows([], desk)
+    await desk.evaluate("(t) => void (token = t)", make_token("olga", "user", ["s1"]))
+    await reconnect(network, desk)
+    await shows(["On it"], desk)
+    await expect(part(desk, "staff-bar")).to_have_count(0)
 
 
 async def test_the_inbox_follows_sessions_between_its_filters(serve, browser):
@@ -257,7 +284,16 @@ async def test_an_outage_loses_no_reply_and_outlasts_no_token(serve, browser):
         token = make_token("olga", "operator", exp=server.clock.now() // 1000 + 600)
         desk = await sign_in(browser, network.url, token, "#session=s1")
         await shows(["Private words"], desk)
+        await expect(desk.locator(".rows a")).to_have_count(1)
         await cut_off(network, desk)
+        await desk.get_by_role("link", name="Mine").click()
+        await expect(desk.get_by_text("Waiting for the server…")).to_be_visible()
+        await expect(desk.locator(".rows a")).to_have_count(0)
+        await button(desk, "Take over").click()
+        questions = []
+        desk.once("dialog", lambda dialog: questions.append(dialog.message) or dialog.dismiss())
+        await button(desk, "Sign out").click()
+        assert "what hasn't been sent" in questions[0]
         await enter(reply_box(desk), "On it")
         await browser.clock.fast_forward(601_000)
         await expect(desk.get_by_role("alert")).to_have_text("The token has expired.")
