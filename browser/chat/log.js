@@ -8,6 +8,8 @@ import { moveByArrow } from "./tab-stops.js";
 
 const AT_END_PX = 8;
 const NEAR_START_PX = 300;
+/** How much of a message's end has to show for Approve and Deny to be in sight. */
+const CHOICES_PX = 80;
 /** Tab always reaches the latest two questions and their answers. */
 const CURRENT_MESSAGES = 4;
 
@@ -29,6 +31,9 @@ export class Log {
   #older;
   #empty;
   #latest;
+  #toApproval;
+  /** @type {HTMLElement | undefined} The oldest message that awaits an answer. */
+  #asking;
   #scroller;
 
   /**
@@ -45,6 +50,7 @@ export class Log {
     this.#empty = h("div", { part: "empty" }, h("slot", { name: "empty" }, say(greeting)));
     this.#latest = iconButton("down", say("latest"), () => this.#jump(), "latest");
     this.#latest.hidden = true;
+    this.#toApproval = textButton(say("toApproval"), () => this.#showApproval(), "to-approval");
     const content = h("div", { class: "content" }, this.#older, this.#empty, this.#list, last);
     // Not live, or every token would be read out. Finished answers are announced instead.
     const role = { role: "log", "aria-live": "off", "aria-label": say("messages"), tabindex: "0" };
@@ -57,6 +63,7 @@ export class Log {
       queueMicrotask(listener.changed); // Drawing can itself move the focus.
     });
     this.element = h("div", { class: "log" }, this.#scroller, this.#latest);
+    if (context.notes) this.element.prepend(this.#toApproval);
     this.#resizes.observe(content);
     this.#resizes.observe(this.#scroller);
   }
@@ -79,6 +86,8 @@ export class Log {
       view.update(row, view.element === this.#focused || index >= rows.length - CURRENT_MESSAGES);
       return view.element;
     });
+    this.#asking = elements[rows.findIndex(({ message }) => awaitsAnswer(message))];
+    this.#offerApproval();
     const shown = this.#shown;
     const same = elements.length === shown.length && elements.every((e, i) => e === shown[i]);
     show(this.#empty, !rows.length && this.#context.session.status !== "loading");
@@ -115,6 +124,19 @@ export class Log {
     this.followEnd();
   }
 
+  /** An operator comes for the approval, which later messages may have pushed out of sight. */
+  #offerApproval() {
+    if (!this.#context.notes) return;
+    const bottom = this.#asking?.isConnected && this.#asking.getBoundingClientRect().bottom;
+    const isAbove = bottom && bottom < this.#scroller.getBoundingClientRect().top + CHOICES_PX;
+    show(this.#toApproval, isAbove);
+  }
+
+  #showApproval() {
+    this.#asking?.focus({ preventScroll: true });
+    this.#asking?.scrollIntoView({ block: "nearest" });
+  }
+
   #scrollIfFollowing() {
     if (!this.#following) return;
     this.#scroller.scrollTop = this.#scroller.scrollHeight;
@@ -129,6 +151,7 @@ export class Log {
     else if (scrollTop < this.#lastTop) this.#following = false;
     this.#lastTop = scrollTop;
     show(this.#latest, !this.#following);
+    this.#offerApproval();
     if (this.#following !== wasFollowing) this.#listener.changed();
     if (!this.#following && scrollTop < NEAR_START_PX) this.#showOlder();
   }
@@ -154,6 +177,10 @@ export class Log {
     if (moved) this.#scroller.scrollTop += moved;
   }
 }
+
+/** @param {Row["message"]} message */
+const awaitsAnswer = ({ status, parts }) =>
+  status === "waiting" && !!parts?.some(({ state }) => state === "awaiting");
 
 const GROUP_SIZE = 40;
 

@@ -42,6 +42,7 @@ button[part]:is(:disabled, [aria-disabled=true]) { opacity: .4; cursor: default;
 .content { max-width: 48rem; margin: auto; padding: 14px 16px 4px; }
 [part~=older] { display: block; margin: 0 auto 12px; overflow-anchor: none; }
 [part=empty] { padding: 72px 16px; color: var(--muted); font-size: 17px; text-align: center; }
+button[part~=to-approval] { position: absolute; z-index: 1; top: 8px; left: 50%; translate: -50%; white-space: nowrap; border-color: var(--accent); background: var(--background); box-shadow: 0 2px 8px #0002; }
 button[part~=latest] { position: absolute; bottom: 10px; left: calc(50% - 18px); border: 1px solid var(--border); background: var(--background); box-shadow: 0 2px 8px #0002; }
 
 [part~=message] { display: flex; flex-direction: column; align-items: flex-start; position: relative; padding: 2px 2px 4px; overflow-wrap: anywhere; }

@@ -91,6 +91,7 @@ export const TEXTS = {
   reaction: "{name}: {reaction}",
   modes: "What to write",
   replyMode: "Reply",
+  toApproval: "An approval is waiting above",
   replyPlaceholder: "Reply to the visitor…",
   noteMode: "Note",
   noteInput: "Note for staff only",
