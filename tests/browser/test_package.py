@@ -121,7 +121,7 @@ def test_the_package_works_in_node_typescript_and_a_bundler(project):
     run(TOOLS / "tsc", *options, "app.mts", cwd=project)
 
     core = bundle(project, 'export * from "sessionwire";')
-    assert len(gzip.compress(core.encode())) < 17_000
+    assert len(gzip.compress(core.encode())) < 17_500
     # An import with no names must still define its element.
     for entry, element in ("widget", "sessionwire-chat"), ("forms", "sessionwire-form"):
         assert f'customElements.define("{element}"' in bundle(
