@@ -210,8 +210,10 @@ async def test_an_operators_side_lasts_as_long_as_their_sign_in(site, network, b
     await reconnect(network, desk)
     await shows(["Rude", "On it"], desk)
 
+    await cut_off(network, desk)
     await desk.evaluate("token = 'revoked'")
-    await network.cut()
+    network.refusing = False
+    await browser.clock.fast_forward(30_000)  # The longest wait before a reconnect.
     await shows([], desk)
     await desk.evaluate("(t) => void (token = t)", make_token("olga", "user", ["s1"]))
     await reconnect(network, desk)
