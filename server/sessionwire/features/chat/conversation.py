@@ -1,7 +1,5 @@
 """The conversation as a whole: its title, labels and assignee, its summary, and starting over."""
 
-from operator import itemgetter
-
 from msgspec import UNSET
 
 from sessionwire.kernel import lifecycle
@@ -43,7 +41,9 @@ def summarize(summary: Object, state: State, internal: ChatInternalState) -> Non
     summary["labels"] = metadata.get("labels", [])
     summary["messageCount"] = metadata["messageCount"]
     summary["streaming"] = bool(internal["streams"])
-    summary["waiting"] = _is_waiting(state, internal)
+    summary["waiting"] = internal["mayHaveOpen"] and any(
+        message["status"] in OPEN and awaits_answer(message) for message in state["messages"]
+    )
     if last_message := previews.last_message(state, internal):
         summary["lastMessage"] = last_message
     if counts := unread.counts(internal):
@@ -52,11 +52,3 @@ def summarize(summary: Object, state: State, internal: ChatInternalState) -> Non
             summary["staffReaders"] = internal["staffReaders"]
     if "assignee" in metadata:
         summary["assignee"] = metadata["assignee"]
-
-
-def _is_waiting(state: State, internal: ChatInternalState) -> bool:
-    messages = state["messages"]
-    # Most summaries have no open message, which this finds out without a loop in Python.
-    if not internal["streams"] and "waiting" not in map(itemgetter("status"), messages):
-        return False
-    return any(each["status"] in OPEN and awaits_answer(each) for each in messages)

@@ -21,6 +21,8 @@ class ChatInternalState(InternalState):
     """The rank of the latest message that an assignee wrote."""
     streams: dict[str, int]
     """When each streaming message was last written to."""
+    mayHaveOpen: bool
+    """False only if no message is open, which spares each summary a search."""
     stopped: int
     """Messages up to this rank may no longer be answered."""
     switched: list[list[int]]
@@ -83,6 +85,7 @@ def empty_internal_state() -> dict[str, Any]:
         "archivedRank": 0,
         "assigneeRank": 0,
         "streams": {},
+        "mayHaveOpen": True,
         "stopped": 0,
         "switched": [],
         "spared": [],

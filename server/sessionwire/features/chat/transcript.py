@@ -124,6 +124,10 @@ def insert(tx: Transaction, message: Message) -> None:
         raise too_large(tx, size)
     unread.arrive(tx, message, tx.seq)  # First, since it looks through the steps so far.
     _make_room(tx, 1, size)
+    if message["status"] in OPEN:
+        tx.set_internal(("mayHaveOpen",), True)
+    elif tx.internal["mayHaveOpen"] and not any(m["status"] in OPEN for m in tx.state["messages"]):
+        tx.set_internal(("mayHaveOpen",), False)
     tx.add(("messages",), message)
     tx.set(("metadata", "messageCount"), tx.state["metadata"]["messageCount"] + 1)
     tx.set(("metadata", "lastActiveAt"), tx.now)
