@@ -3,9 +3,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# What `make test` leaves to `make test-extra`: other browsers, packaging, and the benchmarks' tests.
+# What `make test` leaves to `make test-extra`: other browsers and packages, packaging, and the tools' tests.
 EXTRA := tests/browser/engines tests/browser/test_package.py tests/test_packaging.py \
-	tests/test_bench.py tests/test_chaos.py
+	tests/test_bench.py tests/test_chaos.py tests/integrations
 
 .PHONY: demo demo-model test test-extra lint format bench chaos fuzz
 .PHONY: bytecode chromium firefox webkit nginx postgres curl node
@@ -21,7 +21,7 @@ test: .venv/installed-test bytecode node_modules/.package-lock.json chromium ngi
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist worksteal \
 		$(addprefix --ignore=,$(EXTRA)) $(ARGS)
 
-test-extra: .venv/installed-test-extra bytecode node_modules/.package-lock.json firefox webkit postgres
+test-extra: .venv/installed-test-extra bytecode node_modules/.package-lock.json chromium firefox webkit postgres
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadgroup $(EXTRA) $(ARGS)
 
 bench: .venv/installed-bench bytecode node_modules/.package-lock.json postgres

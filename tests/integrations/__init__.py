@@ -1,0 +1,1 @@
+"""sessionwire beside the real packages that its users have."""
