@@ -127,7 +127,8 @@ function responseOf({ response }) {
 }
 
 /** @type {(part: Part, message: Message) => keyof Texts | undefined} */
-function toolState({ state, response }, message) {
+function toolState({ state, response, runsOn }, message) {
+  if (runsOn === "client" && state === "awaiting") state = "running"; // It asks the page's code.
   const approved = response?.approved ?? response;
   if (approved === false && ["responded", "failed"].includes(state)) return "toolDenied";
   if (approved === true && state === "responded") return "toolApproved";

@@ -203,7 +203,7 @@ export class Session {
     return this.op("message.cancel", {}, options);
   }
 
-  /** @type {(messageId: string, partId: string, value: any, options?: Guard) => Promise<Ack>} */
+  /** @type {(messageId: string, partId: string, value: any, options?: {reason?: string, error?: string} & Guard) => Promise<Ack>} */
   respond(messageId, partId, value, options) {
     return this.op("message.respond", { messageId, partId, value }, options);
   }

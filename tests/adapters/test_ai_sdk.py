@@ -214,7 +214,10 @@ async def test_an_approvals_reason_is_kept_if_the_app_asks(serve, http, wanted, 
 
     answer = {"approved": approved, "reason": "Because"} if wanted else {"approved": approved}
     [*_, message] = await (await server.wire.session("s1")).history()
-    assert message["parts"][0]["response"] == (answer if wanted else approved)
+    part = message["parts"][0]
+    assert part["response"] is approved
+    assert (part.get("reason"), part.get("output")) == (answer.get("reason"), "paid")
+    assert part["state"] == ("done" if approved else "failed")
     tool = (await history(ada))[-1]["parts"][1]
     id = tool["approval"]["id"]
     assert tool["approval"] == {"id": id, **answer}

@@ -112,6 +112,45 @@ async def test_a_staff_part_that_asks_shows_only_that(tab, ada):
         assert question["earlierTools"] == [{"version": 1, "part": part}]
 
 
+async def test_a_reason_has_its_parts_audience_and_only_a_clients_tool_takes_a_result(serve):
+    server = await serve()
+    tab, ada = await server.tab(), await server.tab("s1", "ada", "user")
+    call = {"type": "tool", "name": "pay", "state": "awaiting"}
+    local = call | {"runsOn": "client"}
+    parts = [
+        call | {"id": "a"},
+        call | {"id": "b"} | STAFF,
+        local | {"id": "c"},
+        local | {"id": "d"},
+    ]
+    await tab.op("message.add", type="assistant", messageId="m", parts=parts, streaming=True)
+    for wrong in {"error": "Forged"}, {"reason": "x" * 2001}:
+        with refused("invalid"):
+            await ada.op("message.respond", messageId="m", partId="a", value=None, **wrong)
+    with refused("invalid"):
+        await tab.op("message.part", messageId="m", part=local | {"id": "e"} | STAFF)
+    await ada.op("message.respond", messageId="m", partId="a", value=False, reason="Too much")
+    await tab.op("message.respond", messageId="m", partId="b", value=False, reason="Fraud")
+    await ada.op("message.respond", messageId="m", partId="c", value=True)
+    await ada.op("message.respond", messageId="m", partId="d", value=None, error="No GPS")
+
+    async def answers(reader):
+        keys = ("state", "response", "reason", "output", "error")
+        [message] = (await reader.query("history"))["messages"]
+        return [[part[key] for key in keys if key in part] for part in message["parts"]]
+
+    denied = ["responded", False]
+    assert await answers(ada) == [
+        [*denied, "Too much"],
+        denied,
+        ["done", True],
+        ["failed", "No GPS"],
+    ]
+    assert (await answers(tab))[1] == [*denied, "Fraud"]
+    await tab.op("message.part", messageId="m", part=parts[0] | {"reason": "Too much"})
+    assert (await answers(ada))[0] == ["awaiting"]
+
+
 async def test_large_staff_parts_have_their_own_limits_and_pages(serve):
     server = await serve(state_message_bytes="1MiB")
     tab, ada = await server.tab(), await server.tab("s1", "ada", "user")

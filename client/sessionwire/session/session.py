@@ -143,10 +143,18 @@ class Session:
         return write(self._backend, ops.MessageCancel(), expect)
 
     def respond(
-        self, message_id: str, part_id: str, value: Any, *, expect: Expect | None = None
+        self,
+        message_id: str,
+        part_id: str,
+        value: Any,
+        *,
+        reason: str | None = None,
+        error: str | None = None,
+        expect: Expect | None = None,
     ) -> Pending[Ack]:
-        """Give a person's answer to an `awaiting` part."""
-        return write(self._backend, ops.MessageRespond(message_id, part_id, value), expect)
+        """Give a person's answer to an `awaiting` part, or a client tool's output or `error`."""
+        op = ops.MessageRespond(message_id, part_id, value, reason=reason, error=error)
+        return write(self._backend, op, expect)
 
     def retry_message(
         self,

@@ -118,15 +118,18 @@ class Stream:
         *,
         id: str | None = None,
         approval: bool | Audience = False,
+        client: bool = False,
         audience: Audience | None = None,
     ) -> str:
         """Show a tool call, and give back its part's id.
 
         With `approval` it asks a person, and with `approval="staff"` only staff may respond.
         Of a call for `"staff"`, users see nothing, or if it asks, its name and how it stands.
+        With `client` the browser runs it, and responds with its output.
         """
-        state = "awaiting" if approval else "running"
+        state = "awaiting" if approval or client else "running"
         call = {"id": id, "type": "tool", "name": name, "input": input, "state": state}
+        call["runsOn"] = "client" if client else None
         call["approval"] = approval if isinstance(approval, str) else None
         return await self.part(_without_nones(call), audience=audience)
 
@@ -166,7 +169,10 @@ class Stream:
         return part_id
 
     async def response(self, part_id: str) -> Any:
-        """A person's answer to an `awaiting` part. Until it comes, the message is `waiting`."""
+        """A person's answer to an `awaiting` part, or a client tool's output.
+
+        Until it comes, the message is `waiting`.
+        """
         self._check_open()
 
         def answered() -> bool:
@@ -182,7 +188,8 @@ class Stream:
             self._writer.resume()
             await self._until(lambda: not self._writer.is_resuming())
         self._approvals.discard(part_id)
-        return self._part(part_id).get("response")
+        part = self._part(part_id)
+        return part.get("output" if part.get("runsOn") == "client" else "response")
 
     def _try_buffer(self, type: str, text: str) -> bool:
         """The path of nearly every token. The blocking stream calls it from its own thread."""

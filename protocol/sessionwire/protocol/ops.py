@@ -11,6 +11,8 @@ Id = Annotated[str, Meta(min_length=1, max_length=128)]
 RowId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$(?!\n)")]
 Object = dict[str, Any]
 Version = Annotated[int, Meta(ge=1)]
+MAX_REMARK = 2000
+Remark = Annotated[str, Meta(max_length=MAX_REMARK)]
 Seen = Annotated[int, Meta(ge=0, description="The `seq` that the sender had on show.")]
 Milliseconds = Annotated[int, Meta(ge=0, le=10**15, description="Milliseconds.")]
 TIMER_NAME = "^timer-[A-Za-z0-9._:-]{1,100}$"
@@ -85,7 +87,7 @@ class MessageCancel(Op):
 
 
 class MessageRespond(Op):
-    """Answer a part that awaits a person, such as a tool call to approve."""
+    """Answer a part that awaits a person, such as a tool call to approve or to run."""
 
     name = "message.respond"
     role = "user"
@@ -93,6 +95,8 @@ class MessageRespond(Op):
     part_id: Id
     value: Any
     seen: Seen | None = None
+    reason: Remark | None = None
+    error: Remark | None = None
 
 
 class MessageResume(Op):

@@ -19,7 +19,11 @@ class Part(TypedDict, total=False):
     output: Any
     state: str
     response: Any
+    reason: str
+    """Why the person gave that `response`."""
     respondedBy: str
+    runsOn: Literal["client"]
+    """Of a tool call whose `output` comes from `message.respond`."""
     approval: Audience
     audience: Audience
     after: str

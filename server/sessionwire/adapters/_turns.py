@@ -85,12 +85,11 @@ def arguments(call: Part) -> str:
 
 
 def approval_of(call: Part) -> tuple[Any, str | None]:
-    """A person's answer and their reason, from a bare value or from `{"approved", "reason"}`."""
-    answer = call.get("response")
-    if not (isinstance(answer, dict) and "approved" in answer):
-        return answer, None
-    reason = answer.get("reason")
-    return answer["approved"], reason if isinstance(reason, str) else None
+    """A person's answer and their reason, also from a response like `{"approved", "reason"}`."""
+    answer, reason = call.get("response"), call.get("reason")
+    if isinstance(answer, dict) and "approved" in answer:
+        answer, reason = answer["approved"], answer.get("reason", reason)
+    return answer, reason if isinstance(reason, str) else None
 
 
 def result(call: Part) -> str:

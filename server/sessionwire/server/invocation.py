@@ -13,6 +13,7 @@ from sessionwire.kernel.leases import RUN_IS_OVER, Outcome, Work
 from sessionwire.logs import logger
 from sessionwire.protocol import Event, Message, SessionwireError
 from sessionwire.protocol.ops import Object
+from sessionwire.protocol.staff import is_asked
 from sessionwire.protocol.state import MessageType
 from sessionwire.runtime import Runtime
 from sessionwire.runtime.jobs.requests import submit_rule
@@ -212,7 +213,7 @@ class ReplySession(HandlerSession):
             asked = [
                 dict(part)
                 for part in message.get("parts", [])
-                if "response" in part or part.get("state") in ("awaiting", "responded")
+                if "response" in part or is_asked(part)
             ]
         return Stream(
             self._replica,

@@ -27,7 +27,7 @@ def add_routes(
 ) -> None:
     """Serve `useChat` at `/v1/ai/chat`. `upload(file)` stores an inline file, and gives its URL.
 
-    With `approval_reasons`, a tool's `response` is `{"approved", "reason"}` and not a boolean.
+    With `approval_reasons`, a tool part keeps the `reason` that came with its `response`.
     """
     wire.add_route("POST", PATH, partial(_chat, upload, approval_reasons, max_body_bytes))
     wire.add_route("GET", PATH + "/{session}/stream", _resume)

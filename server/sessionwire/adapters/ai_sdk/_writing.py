@@ -14,7 +14,7 @@ from msgspec.json import encode
 from sessionwire.logs import logger
 from sessionwire.protocol import Message, Part, SessionwireError
 from sessionwire.protocol.errors import quote
-from sessionwire.protocol.ops import Object
+from sessionwire.protocol.ops import MAX_REMARK, Object
 from sessionwire.server import Call, Identity
 
 from .._turns import is_inline
@@ -173,7 +173,7 @@ async def _approve(
         )
     # The first answer wins. A later sender just gets the message's stream.
     responses = [
-        {"messageId": message["id"], "partId": part["id"], "value": _response(answer, reasons)}
+        {"messageId": message["id"], "partId": part["id"], **_response(answer, reasons)}
         for message, part, answer in asked
         if part["state"] == "awaiting" and message["status"] in OPEN
     ]
@@ -182,10 +182,10 @@ async def _approve(
     return answer_key(stored)
 
 
-def _response(answer: Approval, reasons: bool) -> object:
-    if not reasons:  # A handler that expects a boolean would take any object for a yes.
-        return answer.approved
-    return {"approved": answer.approved} | ({"reason": answer.reason} if answer.reason else {})
+def _response(answer: Approval, reasons: bool) -> Object:
+    # A long reason is cut, since a refusal would leave the call open to a later approval.
+    reason = {"reason": answer.reason[:MAX_REMARK]} if reasons and answer.reason else {}
+    return {"value": answer.approved, **reason}
 
 
 def _op(name: str, args: Object, *identity: object) -> Object:

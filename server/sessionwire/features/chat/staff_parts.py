@@ -60,6 +60,12 @@ def stub_of(part: Object, *, is_shown: bool) -> Object | None:
             f"The part {quote(part['id'])} has the type {quote(part['type'])}. For staff, such a"
             " part can't await an answer, or replace one that users see.",
         )
+    if part.get("runsOn") == "client":
+        raise SessionwireError(
+            "invalid",
+            f"The part {quote(part['id'])} runs on the client, which needs its input. It can't be"
+            " for staff.",
+        )
     is_answered = is_asked(part) and part.get("state") != "awaiting"
     keys = _STUB_KEYS + _ANSWER_KEYS if is_answered else _STUB_KEYS
     return {key: part[key] for key in keys if key in part}
@@ -97,9 +103,17 @@ def follow_new_stub(tx: Transaction, message: Message, part_id: str) -> None:
             tx.set(("staff", "parts", message["id"], later, "after"), part_id)
 
 
-def note_response(tx: Transaction, message_id: str, part_id: str) -> None:
-    if (index := staff_part_index(tx, message_id, part_id)) is not None:
-        tx.set(("staff", "parts", message_id, index, "state"), "responded")
+def note_response(tx: Transaction, message_id: str, part_id: str, reason: str | None) -> bool:
+    """Returns whether the part is for staff, which its reason then is too."""
+    if (index := staff_part_index(tx, message_id, part_id)) is None:
+        return False
+    tx.set(("staff", "parts", message_id, index, "state"), "responded")
+    if reason is not None:
+        tx.set(("staff", "parts", message_id, index, "reason"), reason)
+        # Never refused, since that would tell a user how large the staff parts are.
+        size = tx.internal["staffSizes"][message_id] + len(orjson.dumps({"reason": reason}))
+        tx.set_internal(("staffSizes", message_id), size)
+    return True
 
 
 def text_path(tx: Transaction, message_id: str, part_id: str) -> Path | None:

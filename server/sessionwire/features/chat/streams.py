@@ -127,6 +127,8 @@ def _with_approval_of(old: Mapping[str, Any], new: Object) -> Object:
             part.setdefault(key, old[key])
     if part.get("state") == "awaiting":
         part.pop("respondedBy", None)
+        if "respondedBy" in old and part.get("reason") == old.get("reason"):
+            part.pop("reason", None)
     return part
 
 
@@ -220,10 +222,24 @@ def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
             f'The part {quote(op.part_id)} takes an answer only while its "state" is "awaiting".',
         )
     seen.check_part(tx, entry, op.part_id, op.seen)
-    staff_parts.note_response(tx, op.message_id, op.part_id)
-    answer = {"response": op.value, "state": "responded", "respondedBy": tx.by}
+    answer = _answer(part, op) | {"respondedBy": tx.by}
+    if staff_parts.note_response(tx, op.message_id, op.part_id, op.reason):
+        answer["reason"] = None
     steps = [("set", ("parts", index, k), v) for k, v in answer.items() if v is not None]
     return "message-responded", {**transcript.edit(tx, entry, steps), "partId": op.part_id}
+
+
+def _answer(part: Mapping[str, Any], op: ops.MessageRespond) -> Object:
+    """A client's result is never a `response`, where a handler might take it for an approval."""
+    if part.get("runsOn") == "client":
+        if op.error is not None:
+            return {"state": "failed", "error": op.error}
+        return {"state": "done", "output": op.value}
+    if op.error is not None:
+        raise SessionwireError(
+            "invalid", f'"error": the part {quote(op.part_id)} is no tool that runs on the client.'
+        )
+    return {"response": op.value, "state": "responded", "reason": op.reason}
 
 
 def resume(tx: Transaction, op: ops.MessageResume) -> NewEvent | None:
