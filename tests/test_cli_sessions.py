@@ -103,9 +103,10 @@ async def test_greet_activates_and_escapes_control_characters(cli, trip):
 
 async def test_send_takes_text_stdin_or_an_op(cli):
     assert (await cli("send", "..", "Hi")).stdout == "Stored in .. at seq 1.\n"
-    ack = parsed(await cli("send", "..", "-", "--type", "system", "--json", typed="Olá\nyou\n"))
+    from_windows = "\ufeffOlá\r\nyou\r\n".encode()
+    ack = parsed(await cli("send", "..", "-", "--type", "system", "--json", typed=from_windows))
     assert ack["seq"] == 2
-    await cli("send", "..", "--op", "session.update", '{"title": "Dots"}')
+    await cli("send", "..", "--op", "session.update", "-", typed=b'\xef\xbb\xbf{"title": "Dots"}')
     state = parsed(await cli("show", "..", "--json"))["state"]
     messages = [(m["type"], m["content"]) for m in state["messages"]]
     assert messages == [("user", "Hi"), ("system", "Olá\nyou")]

@@ -156,3 +156,35 @@ async def test_an_exported_workflow_comes_back_the_same_or_is_refused(api, tab):
     ]:
         export["state"]["workflow"] = workflow | fault
         await assert_refused(api, export, f"state.workflow{place}")
+
+
+async def test_a_file_of_turns_and_last_commands(api):
+    at = NOON * 1000
+    document = {
+        "startTime": at,
+        "lastActivity": at + 9,
+        "agentSequence": [
+            {"agentId": "po", "agentName": "Po", "activatedAt": at + 1, "lastCommand": "draft"},
+            {"agentId": "dev", "activatedAt": at + 2, "lastCommand": None},
+            {"agentId": "dev", "activatedAt": at + 4, "lastCommand": "draft"},
+        ],
+        "taskHistory": [
+            {"task": "build", "completedAt": at + 3, "success": False, "agentId": None}
+        ],
+        "lastCommands": ["draft", "*build", "draft", "*push"],
+    }
+    workflow = await imported(api, document)
+    assert [(c["agent"], c["command"], c["success"]) for c in workflow["commandHistory"]] == [
+        ("po", "draft", True),
+        ("dev", "build", False),
+        ("dev", "draft", True),
+        ("dev", "push", True),
+    ]
+    assert workflow["agentTransitions"] == [{"from": "po", "to": "dev", "timestamp": at + 2}]
+    assert (workflow["currentAgent"], workflow["createdAt"]) == ("dev", at)
+
+    both = FILE | {"lastCommands": ["fix", "push"], "agentSequence": ["qa", "dev"]}
+    workflow = await imported(api, both, "s2")
+    assert [c["command"] for c in workflow["commandHistory"]] == ["gate", "fix", "push"]
+    assert len(workflow["agentTransitions"]) == 1
+    await assert_refused(api, {"agentSequence": [{"agentName": "Po"}]}, "agentSequence[0].agentId")

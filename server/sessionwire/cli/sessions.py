@@ -2,6 +2,7 @@
 
 import json
 import sys
+from io import TextIOWrapper
 from typing import Annotated, Any
 
 import typer
@@ -88,7 +89,8 @@ def send(
     """Add a message to a session, or send it any op."""
     with open_api(url, token) as api:
         try:
-            text = sys.stdin.buffer.read().decode().removesuffix("\n") if text == "-" else text
+            if text == "-":
+                text = TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read().removesuffix("\n")
             args = json.loads(text) if op else {"type": kind, "content": text}
         except (ValueError, RecursionError) as error:
             expected = "JSON" if op else "UTF-8"

@@ -71,11 +71,7 @@ class Committer:
 
     async def _write(self, writes: dict[Writer, Write], store: Sessions) -> None:
         try:
-            with (
-                self._metrics.commit_failures.count_exceptions(),
-                self._metrics.commits.time(),
-                self._clock.noting_stall(),
-            ):
+            with self._metrics.timing_commit(), self._clock.noting_stall():
                 conflicts = await store.commit(list(writes.values()), self._node_id)
         except StoreDamaged as damage:
             for writer, write in writes.items():  # Retry one by one, to fail only the damaged one.

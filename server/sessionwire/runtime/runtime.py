@@ -39,7 +39,7 @@ class Runtime(Node):
         self.ticker = Ticker()
         self.presences = Presences(store.notifications, self.node_id, clock, env.registry)
         self.revocations = Revocations(store, self.node_id, self._time)
-        self.metrics.sessions_loaded.set_function(lambda: len(self._live))
+        self.metrics.count_sessions = lambda: len(self._live)
 
     def submit(self, request: Request) -> None:
         if not self._is_running:

@@ -11,7 +11,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -62,6 +62,7 @@ from .handlers import Handlers, check_callable, check_options, is_async
 from .invocation import invoke
 from .local import SERVER, LocalSessions, check_not_deciding
 from .shutdown import Shutdown
+from .wrapping import WrappedApp, lifespan_of
 
 logs.logger.addFilter(logs.withhold_messages)
 
@@ -111,6 +112,7 @@ class Sessionwire:
         self._hooks = Hooks()
         self._routes: list[AddedRoute] = []
         self._running: _Parts | None = None
+        self._is_starting_wrapped_app = False
         self.cache = Cache(loaded.cache_entries, loaded.cache_ttl, self._clock)
 
     # Running
@@ -118,6 +120,9 @@ class Sessionwire:
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
         """The server runs inside this block. An app that mounts it takes this as its lifespan."""
+        if self._is_starting_wrapped_app:  # That app takes this as its lifespan too.
+            yield
+            return
         if self._running:
             raise RuntimeError("This server is running already. Enter its lifespan only once.")
         env = Environment(self._settings, self._features, self._registry)
@@ -149,11 +154,26 @@ class Sessionwire:
             await parts.routes(scope, receive, send)
 
     def wrap(self, app: Callable[..., Any], prefix: str) -> ASGIApp:
-        """An ASGI app that serves this under `prefix`, and `app` elsewhere. It is for Django's."""
+        """An ASGI app that serves this under `prefix`, and `app` elsewhere, with both lifespans."""
         if not prefix.strip("/"):
             raise ValueError('The prefix must name a path, such as "/sync".')
         mount = Mount("/" + prefix.strip("/"), self)
-        return Router([mount], redirect_slashes=False, default=app, lifespan=self.lifespan)
+        return WrappedApp(mount, app, lambda _: self._lifespan_around(app))
+
+    @asynccontextmanager
+    async def _lifespan_around(self, app: Callable[..., Any]) -> AsyncIterator[Any]:
+        """The app's lifespan can use sessions, and handlers run only while the app is up."""
+        async with self.lifespan(), AsyncExitStack() as stack:
+            parts = self._parts()
+            parts.runner.pause()
+            self._is_starting_wrapped_app = True
+            try:
+                state = await stack.enter_async_context(lifespan_of(app))
+            finally:
+                self._is_starting_wrapped_app = False
+            stack.push_async_callback(parts.shutdown.run)
+            parts.runner.resume()
+            yield state or None
 
     # Registering
 

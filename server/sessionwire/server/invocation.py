@@ -56,8 +56,8 @@ async def _call_handlers(
     if job["crashes"] >= MAX_CRASHES or not due:
         why = "it was cut off too often" if due else "no node has had a handler for a day"
         logger.error("The job for %s is given up: %s", where, why)
-        metrics.handler_failures.inc()
-        metrics.jobs_failed.inc()
+        metrics.handler_failures += 1
+        metrics.jobs_failed += 1
         return Outcome(ANSWER_FAILED)
     if prepare:
         await prepare()
@@ -78,9 +78,10 @@ async def _call_handlers(
             has_lost_run = isinstance(error, SessionwireError) and error.message == RUN_IS_OVER
             if not has_lost_run:
                 logger.exception("A handler failed on %s", where)
-                metrics.handler_failures.inc()
+                metrics.handler_failures += 1
     if failure and not has_lost_run:
-        (metrics.job_retries if will_retry else metrics.jobs_failed).inc()
+        metrics.job_retries += will_retry
+        metrics.jobs_failed += not will_retry
     return Outcome(failure, done if will_retry else None)
 
 
@@ -147,7 +148,7 @@ class Invocation:
     def _report_late_use(self) -> None:
         """The caller is a task of the app's, whose exception nobody may ever see."""
         logger.error("A handler used session %s after it returned. Use wire.session().", self._id)
-        self._runtime.metrics.handler_failures.inc()
+        self._runtime.metrics.handler_failures += 1
         if "replyTo" in self._job:
             report = partial(fail_if_unanswered, self._job["replyTo"])
             submit_rule(self._runtime, self._id, "", report)

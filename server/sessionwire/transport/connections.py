@@ -23,7 +23,7 @@ class Connections:
         self.requests: set[Client] = set()
         """Authenticated HTTP requests that are being served."""
         runtime.revocations.listeners.append(self._revoke)
-        runtime.metrics.connections.set_function(lambda: len(self.open))
+        runtime.metrics.count_connections = lambda: len(self.open)
 
     def new_id(self) -> str:
         return f"{self.runtime.node_id}.{next(_numbers):x}"

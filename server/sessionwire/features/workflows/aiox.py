@@ -1,15 +1,18 @@
 """Reading an AIOX session file. Scripts and people both write these, so it forgives a lot."""
 
 import re
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import orjson
 
 from sessionwire.kernel.feature import ForeignFormat
 from sessionwire.kernel.transaction import Transaction
-from sessionwire.protocol.agents import agent_name
+from sessionwire.protocol.agents import agent_name, command_name
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.values import check_value
 from sessionwire.settings import Settings
@@ -20,7 +23,11 @@ from .entries import AGENT_KEYS, KEPT, TIME_KEYS, promoted_type
 
 UNKNOWN_AGENT = "unknown"
 
-_TYPICAL_KEYS = ("sessionType", "currentAgent", "commandHistory", "agentTransitions")
+_TYPICAL_KEYS = (
+    *("sessionType", "currentAgent", "commandHistory", "agentTransitions"),
+    *("lastCommands", "agentSequence"),
+)
+_TIME_KEYS = {"startTime": "createdAt", "lastActivity": "lastUpdated"} | {k: k for k in TIME_KEYS}
 _TAKEN_AS_THEY_ARE = ("command", "success", "result", "undone")
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 _FIRST_MILLIS = 10**11  # As milliseconds this is in 1973, and as seconds in 5138.
@@ -38,7 +45,7 @@ def _read(tx: Transaction, document: Object) -> None:
 
 
 FORMAT = ForeignFormat(
-    'an AIOX session file, which has a "commandHistory"',
+    'an AIOX session file, which has a "commandHistory" or an "agentSequence"',
     lambda document: any(key in document for key in _TYPICAL_KEYS),
     _read,
 )
@@ -48,17 +55,25 @@ def _workflow(document: Object, now: int, settings: Settings) -> Object:
     """The file as a `workflow` with all its entries. Unknown keys are left behind."""
     given = _present(document)
     agents = {key: agent_name(given[key], key) for key in AGENT_KEYS if key in given}
-    times = {key: _time(given[key], key) for key in TIME_KEYS if key in given}
+    times = {ours: _time(given[key], key) for key, ours in _TIME_KEYS.items() if key in given}
     undated = times.get("lastUpdated", times.get("createdAt", now))
+    turns = [_turn(entry, place, undated) for place, entry in _entries(given, "agentSequence")]
+    if turns:
+        agents = {"currentAgent": turns[-1]["agent"]} | agents
+    agent = agents.get("currentAgent", UNKNOWN_AGENT)
     commands = [
-        _command(entry, place, agents.get("currentAgent", UNKNOWN_AGENT), undated, settings)
-        for place, entry in placed(given.get("commandHistory", []), "commandHistory")
-        if entry is not None
+        _command(entry, place, agent, undated, settings)
+        for place, entry in _entries(given, "commandHistory")
     ]
+    commands += _other_commands(given, commands, turns, agent, undated, settings)
     transitions = [
         transition
-        for place, entry in placed(given.get("agentTransitions", []), "agentTransitions")
-        if entry is not None and (transition := _transition(entry, place, undated))
+        for place, entry in _entries(given, "agentTransitions")
+        if (transition := _transition(entry, place, undated))
+    ] or [
+        {"from": old["agent"], "to": new["agent"], "timestamp": new["timestamp"]}
+        for old, new in pairwise(turns)
+        if old["agent"] != new["agent"]
     ]
     stated = given.get("sessionType", "new")
     stated = session_type(stated.strip().lower() if isinstance(stated, str) else "", "sessionType")
@@ -71,6 +86,65 @@ def _workflow(document: Object, now: int, settings: Settings) -> Object:
         **(_implied_agents(commands, transitions) | agents),
         **({"createdAt": min(dates), "lastUpdated": max(dates)} | times),
     }
+
+
+def _entries(given: Object, key: str) -> list[tuple[str, Any]]:
+    return [each for each in placed(given.get(key, []), key) if each[1] not in (None, "")]
+
+
+def _turn(entry: Any, place: str, undated: int) -> Object:
+    """An entry of `agentSequence`: an agent started, and perhaps ran a command."""
+    if not isinstance(entry, dict):
+        return {"agent": agent_name(entry, place), "timestamp": undated}
+    given = _present(entry)
+    at = _time(given["activatedAt"], f"{place}.activatedAt") if "activatedAt" in given else undated
+    turn = {"agent": agent_name(given.get("agentId"), f"{place}.agentId"), "timestamp": at}
+    if "lastCommand" in given:
+        turn["command"] = command_name(given["lastCommand"], f"{place}.lastCommand")
+    return turn
+
+
+def _task(entry: Any, place: str, agent: str, undated: int) -> Object:
+    if not isinstance(entry, dict):
+        raise wrong(place, "an object")
+    given = _present(entry)
+    at = _time(given["completedAt"], f"{place}.completedAt") if "completedAt" in given else undated
+    return {
+        "command": command_name(given.get("task"), f"{place}.task"),
+        "agent": agent_name(given.get("agentId", agent), f"{place}.agentId"),
+        "timestamp": at,
+        "success": given.get("success") is not False,
+    }
+
+
+def _other_commands(
+    given: Object, known: list[Object], turns: list[Object], agent: str, undated: int, s: Settings
+) -> list[Object]:
+    """The commands that `commandHistory` lacks. `lastCommands` repeats the newest by name alone."""
+    tasks = [_task(entry, place, agent, undated) for place, entry in _entries(given, "taskHistory")]
+    dated = sorted([*(t for t in turns if "command" in t), *tasks], key=itemgetter("timestamp"))
+    named = [
+        _command(entry, place, agent, undated, s)
+        for place, entry in _entries(given, "lastCommands")
+    ]
+    found = [_command(entry, "agentSequence", agent, undated, s) for entry in dated]
+    found += _without(named, found)
+    return _without([each | {"command": _bare(each)} for each in found], known)
+
+
+def _without(commands: list[Object], others: list[Object]) -> list[Object]:
+    left, kept = Counter(map(_bare, others)), []
+    for command in commands:
+        left[_bare(command)] -= 1
+        if left[_bare(command)] < 0:
+            kept.append(command)
+    return kept
+
+
+def _bare(entry: Object) -> str:
+    """AIOX writes some commands as they are typed, after a star."""
+    name: str = entry["command"]
+    return name.lstrip("* ") or name
 
 
 def _command(entry: Any, place: str, agent: str, undated: int, settings: Settings) -> Object:

@@ -55,6 +55,7 @@ class Runner:
         self._admission = Admission(runtime.settings.max_running_jobs)
         self._runs: dict[str, dict[str, _Run]] = {}  # By session, then by queue.
         self._ready: dict[tuple[str, str], Job] = {}  # Each queue's next job, until it may start.
+        self._is_paused = False
         self._runs_changed = asyncio.Event()
         self._parked = ParkedHandlers(runtime)
         self.waiters = Waiters(runtime)
@@ -66,6 +67,14 @@ class Runner:
             await asyncio.wait([run.task for run in runs.values()])
         if notice := self._runtime.erase_notices.get(session):
             await self.waiters.idle(notice)
+
+    def pause(self) -> None:
+        """Start no job until `resume`."""
+        self._is_paused = True
+
+    def resume(self) -> None:
+        self._is_paused = False
+        self._start_ready_jobs()
 
     async def drain(self) -> None:
         """Start no more jobs, and return once the running ones are over or wait for a person."""
@@ -124,7 +133,7 @@ class Runner:
 
     def _start_if_admitted(self, session: str, queue: str) -> None:
         job, is_busy = self._ready[session, queue], queue in self._runs.get(session, ())
-        if is_busy or self._runtime.draining or not self._admission.admits(job):
+        if is_busy or self._is_paused or self._runtime.draining or not self._admission.admits(job):
             return
         self._admission.enter(job)
         run = self._runs.setdefault(session, {})[queue] = _Run(self._ready.pop((session, queue)))
@@ -135,8 +144,11 @@ class Runner:
         if run.is_admitted:
             run.is_admitted = False
             self._admission.leave(run.job)
-            for session, queue in list(self._ready):
-                self._start_if_admitted(session, queue)
+            self._start_ready_jobs()
+
+    def _start_ready_jobs(self) -> None:
+        for session, queue in list(self._ready):
+            self._start_if_admitted(session, queue)
 
     async def _work(self, session: str, run: _Run) -> None:
         apply, alive = (

@@ -198,7 +198,7 @@ class EventStream(Client):
         self.end(SessionwireError("unavailable", "The server is shutting down.", 1000))
 
     def _fell_behind(self) -> None:
-        self._runtime.metrics.slow_readers.inc()
+        self._runtime.metrics.slow_readers += 1
         self.end()
 
     def end(self, error: SessionwireError | None = None) -> None:

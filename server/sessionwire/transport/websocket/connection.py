@@ -252,7 +252,7 @@ class Connection(Client):
         self.close()
 
     def _fell_behind(self) -> None:
-        self._runtime.metrics.slow_readers.inc()
+        self._runtime.metrics.slow_readers += 1
         self.close(Close.TOO_SLOW)
 
     # What the account adds up
