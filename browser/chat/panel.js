@@ -21,6 +21,9 @@ import { writingOf } from "./writing.js";
  */
 
 const ANNOUNCEMENT_MS = 10_000;
+const MAX_ID = 128;
+/** The server gives such a subject the prefix `SUB:`. */
+const PLAIN_SUBJECT = /^(?!~)[\w.@~-]{1,123}$/;
 
 /** The frame around a conversation: the header, the launcher, and which session is shown. */
 export class Panel {
@@ -67,6 +70,7 @@ export class Panel {
     this.#stops = [
       wire.on("status", () => this.#begin()),
       wire.on("identified", () => this.#begin()),
+      given.storage.events.on("load", () => this.#begin()),
       given.storage.events.on("load", () => this.#resumeEdits()),
       wire.on("error", (error) => this.#conversation || this.#showError(error)),
     ];
@@ -102,11 +106,12 @@ export class Panel {
 
   /** @param {string} text */
   #header(text) {
-    const { say, wire } = this.#setup;
+    const { say } = this.#setup;
     const { heading, conversations, launcher, toggle } = this.#layout;
     const header = h("div", { part: "header" }, h("strong", { part: "heading" }, text));
     if (conversations !== null) {
-      const start = () => wire.sub && this.#choose(this.#prefix + randomId());
+      const start = () =>
+        this.#prefix && this.#choose((this.#prefix + randomId()).slice(0, MAX_ID));
       this.#listButton = iconButton("list", say("conversations"), () =>
         this.#toggleList(!this.#conversationList),
       );
@@ -119,16 +124,21 @@ export class Panel {
     return header;
   }
 
+  /** Until the server has said it, it is the one from the last visit, or that of a plain subject. */
   get #prefix() {
-    return this.#layout.conversations || `${this.#setup.wire.sub}:`;
+    const { wire, storage } = this.#setup;
+    if (!wire.sub) return undefined;
+    if (this.#layout.conversations) return this.#layout.conversations;
+    return wire.prefix ?? (PLAIN_SUBJECT.test(wire.sub) ? `${wire.sub}:` : storage.get("prefix"));
   }
 
   /** Opens the first session, as soon as its id is known. */
   #begin() {
-    const { wire } = this.#setup;
+    const { wire, storage } = this.#setup;
+    if (wire.prefix && !PLAIN_SUBJECT.test(wire.sub ?? "")) storage.set("prefix", wire.prefix);
     const { session, conversations } = this.#layout;
     const listed = conversations !== null;
-    if (this.#conversation || (!wire.sub && (listed || !session))) return;
+    if (this.#conversation || (!this.#prefix && (listed || !session))) return;
     const first = session || `${this.#prefix}chat`;
     if (!this.#summaries && (listed || this.#launcher)) {
       const summaries = new Summaries(this.#setup, listed ? this.#prefix : undefined, first);

@@ -76,6 +76,14 @@ export class Wire {
     return this.#connection.welcome?.role;
   }
 
+  /**
+   * How the ids of the subject's own sessions start, once the server has said so.
+   * @returns {string | undefined}
+   */
+  get prefix() {
+    return this.#connection.welcome?.prefix;
+  }
+
   /** The server's limits, once known. */
   get limits() {
     return this.#connection.welcome?.limits;

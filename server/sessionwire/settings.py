@@ -72,6 +72,12 @@ def _url(value: Any) -> str:
     return str(value).strip()
 
 
+def _claim_path(value: Any) -> str:
+    if not isinstance(value, str) or "" in value.strip().split("."):
+        raise ValueError("a claim's name or dotted path, such as app_metadata.role")
+    return value.strip()
+
+
 def _words(value: str | Iterable[str]) -> list[str]:
     return value.replace(",", " ").split() if isinstance(value, str) else list(value)
 
@@ -115,6 +121,8 @@ class Settings:
     jwks_url: str | None = _setting(None, _url)
     audience: str | None = _setting(None, str)
     issuer: str | None = _setting(None, str)
+    role_claim: str = _setting("role", _claim_path)
+    own_sessions: bool = _setting(False, _switch)
     guests: bool = _setting(False, _switch)
     guest_ttl: Millis = _setting(30 * 24 * HOUR, duration)
     guests_per_minute: int = _setting(30, _count)

@@ -213,6 +213,23 @@ async def test_offline(site, network):
     assert contents((await site.server.tab()).state) == ["Later"]
 
 
+async def test_a_subject_that_fits_in_no_id(site, network):
+    token = site.server.wire.token("auth0|123")
+    tab = await chat(site, f'conversations url="{network.url}"', token)
+    await say(tab, "First")
+    await expect(part(tab, "message")).to_have_attribute("data-status", "done")
+    await button(tab, "New conversation").click()
+    await say(tab, "Second")
+    await expect(part(tab, "message")).to_have_attribute("data-status", "done")
+    prefix = (await site.server.peer("auth0|123")).welcome["prefix"]
+    ids = [each["session"] for each in (await site.server.wire.sessions(prefix))["sessions"]]
+    assert len(ids) == 2
+    assert f"{prefix}chat" in ids
+    network.refusing = True
+    await tab.reload()
+    await expect(part(tab, "input")).to_be_editable()
+
+
 async def test_history_and_a_reader_who_stays_put(site):
     server = await site.start()
     await send_all(await server.peer(), [op(f"m{n}", messageId=f"m{n}") for n in range(80)])

@@ -65,9 +65,8 @@ async def test_arguments_that_would_quietly_do_the_wrong_thing(server):
         await server.wire.revoke(7)
     with pytest.raises(SessionwireError, match="session"):
         await server.wire.idle("no such id")
-    with pytest.raises(ValueError, match='"ada" could open'):
-        server.wire.token("ada:lovelace")
-    assert server.wire.token("ada:lovelace", sessions=["u7:*"])
+    with pytest.raises(ValueError, match="No session can match"):
+        server.wire.token("auth0|1", sessions=["auth0|1:*"])
 
 
 APP = """

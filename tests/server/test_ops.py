@@ -18,6 +18,7 @@ async def test_the_first_conversation(server):
         "sub": "ada",
         "role": "user",
         "profile": "",
+        "prefix": "ada:",
         "heartbeat": 25000,
         "limits": "",
         "expiresAt": 2**33 * 1000,

@@ -39,6 +39,11 @@ class Client:
         return self._protocol.welcomed().role
 
     @property
+    def prefix(self) -> str:
+        """How the ids of the subject's own sessions start, such as `ada:`."""
+        return self._protocol.welcomed().prefix
+
+    @property
     def connection_id(self) -> str:
         """This client's key in `Session.presence`. Reconnecting changes it."""
         return self._protocol.welcomed().connection

@@ -27,6 +27,7 @@ class Client(Proxy[_client.Client]):
 
     sub: str = forwarded("sub")
     role: str = forwarded("role")
+    prefix: str = forwarded("prefix")
     connection_id: str = forwarded("connection_id")
     status: Status = forwarded("status")
 

@@ -134,6 +134,7 @@ class Welcome(ServerMessage, tag="welcome"):
     limits: Limits
     expires_at: int | None = None
     now: int = 0
+    prefix: str = ""
 
 
 class Snapshot(ServerMessage, tag="snapshot"):

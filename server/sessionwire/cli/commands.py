@@ -84,7 +84,7 @@ def token(
         list[str] | None,
         typer.Option(
             help="A session to grant; a trailing * matches any ending. Repeat it for more. "
-            "By default SUB:* for a viewer or a user, and * for the others."
+            "By default a viewer or a user gets their own prefix, such as ada:*, and the others *."
         ),
     ] = None,
     ttl: Annotated[str, typer.Option(help="How long it lasts: seconds, 30m, 24h, 7d.")] = "1h",

@@ -1,5 +1,6 @@
 """Who someone is, and what they may do."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -10,6 +11,8 @@ from sessionwire.protocol.ops import Role
 from sessionwire.protocol.state import audience_of
 
 MAX_SUBJECT_LENGTH = 256
+# It leaves room for `:chat` in an id. An id that starts with `~` would be a profile's.
+_PLAIN_SUBJECT = re.compile(r"(?!~)[A-Za-z0-9._@~-]{1,123}")
 _RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
 
 
@@ -17,6 +20,10 @@ def check_subject(sub: object) -> None:
     if not isinstance(sub, str) or not 0 < len(sub) <= MAX_SUBJECT_LENGTH:
         raise ValueError(f"sub must be text of 1 to {MAX_SUBJECT_LENGTH} characters")
     sub.encode()  # Half an emoji here would fail every event that names the subject.
+
+
+def own_grant(sub: str) -> str:
+    return Identity(sub).prefix + "*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +59,12 @@ class Identity:
     def profile(self) -> str:
         """The id of the subject's own session, which outlives its conversations."""
         return "~" + sha256(self.sub.encode()).hexdigest()[:32]
+
+    @property
+    def prefix(self) -> str:
+        """How the ids of the subject's own conversations start. It covers no other subject's."""
+        # No plain subject is empty or has a colon, so none can take the second form.
+        return f"{self.sub}:" if _PLAIN_SUBJECT.fullmatch(self.sub) else f":{self.profile[1:]}:"
 
 
 ANONYMOUS = Identity("anonymous", "admin", ["*"])

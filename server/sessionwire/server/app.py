@@ -333,7 +333,7 @@ class Sessionwire:
         sessions: Sequence[str] | None = None,
         ttl: float | str | timedelta = "1h",
     ) -> str:
-        """Sign a token. By default it grants a user `SUB:*`, and a service every session."""
+        """Sign a token. By default it grants a user their own prefix, and staff every session."""
         if self._settings.secret is None:
             raise ConfigurationError("Signing a token needs a secret.")
         return tokens.mint(self._settings.secret, sub, role, sessions, ttl, self._node_clock)

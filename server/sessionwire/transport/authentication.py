@@ -10,15 +10,15 @@ from contextlib import suppress
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
-from sessionwire.kernel.access import ANONYMOUS, Identity
+from sessionwire.kernel.access import ANONYMOUS, Identity, own_grant
 from sessionwire.logs import logger
 from sessionwire.protocol.errors import ErrorCode, SessionwireError
 from sessionwire.runtime import Runtime
 
 from . import tokens
+from .key_set import ALGORITHMS, KeySet
 from .origins import check_origin
 from .rate_limits import AddressBuckets, rate_limited
-from .tokens import ALGORITHMS, KeySet
 
 Auth = Callable[[HTTPConnection, str | None], Identity | Awaitable[Identity | None] | None]
 """Takes the request and its token, if any. None refuses. A plain function runs in a thread."""
@@ -58,7 +58,7 @@ class Authenticator:
             limit = self._settings.guests_per_minute
             raise rate_limited(f"An address may start {limit} guests a minute.", seconds)
         sub = f"guest-{secrets.token_hex(16)}"
-        return Identity(sub, "user", [f"{sub}:*"])
+        return Identity(sub, "user", [own_grant(sub)])
 
     async def _if_still_valid(self, verifying: Awaitable[Identity]) -> Identity:
         check = object()
@@ -90,14 +90,13 @@ class Authenticator:
             algorithm, key_id = tokens.signed_with(token)
             if algorithm in ALGORITHMS:
                 key = await self._keys.find(key_id)
-                return tokens.verify_public(key, token, now(), settings.audience, settings.issuer)
+                return tokens.verify_public(key, token, settings, now())
         if not settings.secret:
             raise tokens.refusal(f"its alg must be one of {', '.join(sorted(ALGORITHMS))}")
-        return tokens.verify(settings.secret, token, now())
+        return tokens.verify(token, settings, now())
 
     async def _verify_guest(self, token: str) -> Identity:
-        assert self._settings.secret
-        return tokens.verify(self._settings.secret, token, self._runtime.clock.now(), guest=True)
+        return tokens.verify(token, self._settings, self._runtime.clock.now(), guest=True)
 
     def _note_revoked(self, sub: str) -> None:
         for revoked_meanwhile in self._checks.values():

@@ -36,6 +36,7 @@ class Connections:
             sub=who.sub,
             role=who.role,
             profile=who.profile,
+            prefix=who.prefix,
             heartbeat=settings.heartbeat,
             limits=settings.limits(),
             expires_at=who.expires_at,

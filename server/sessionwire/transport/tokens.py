@@ -1,26 +1,28 @@
-"""Tokens: JWTs that carry an identity, and an identity provider's keys to check them with."""
+"""Tokens: JWTs that carry an identity, signed with the secret or by an identity provider."""
 
-import asyncio
 import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
 import jwt
 from jwt.exceptions import InvalidJTIError, InvalidSubjectError
 from jwt.types import Options
 
-from sessionwire.kernel.access import Identity, check_subject
-from sessionwire.logs import logger
+from sessionwire.kernel.access import Identity, own_grant
 from sessionwire.protocol.amounts import duration
-from sessionwire.protocol.clock import Clock
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Role
 from sessionwire.runtime.clock import NodeClock
-from sessionwire.settings import ConfigurationError
+from sessionwire.settings import ConfigurationError, Settings
 
 MIN_SECRET_BYTES = 32
+NBF_LEEWAY = 30_000  # An issuer's clock may be ahead of ours.
+OWN_ISSUER = "sessionwire"
+"""Tells our tokens, whose `role` always counts, from a provider's that share the secret."""
+
+_ROLES: tuple[Role, ...] = get_args(Role)
 
 # PyJWT would use the system's clock, so `_identity` checks the times against the server's.
 _OPTIONS: Options = {
@@ -28,26 +30,20 @@ _OPTIONS: Options = {
     "verify_exp": False,
     "verify_nbf": False,
     "verify_iat": False,
+    "verify_aud": False,
 }
 
 # In place of PyJWT's own texts, which mean little to a person who is signing in.
 _REASONS = {
-    jwt.InvalidSignatureError: "its signature is wrong, so another secret or key made it",
+    jwt.InvalidSignatureError: "its signature is wrong: it was changed, or made with another key",
     jwt.InvalidAlgorithmError: "its alg is not one that this server accepts",
     jwt.InvalidKeyError: "its alg does not fit its key",
-    jwt.InvalidAudienceError: "its aud is not this server's audience",
     jwt.InvalidIssuerError: "its iss is not the issuer that this server trusts",
     InvalidSubjectError: "its sub must be text",
     InvalidJTIError: "its jti must be text",
 }
 
-ALGORITHMS = frozenset(
-    {"EdDSA", *(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512))}
-)
-FETCH_TIMEOUT_SECONDS = 5
-PAUSE_SECONDS = 10  # Between fetches, so that made-up key ids can't flood the provider.
-FRESH_SECONDS = 300
-USABLE_SECONDS = 3600  # Stale keys still serve this long while the provider is down.
+_SIGNATURE_BYTES = {"HS256": 32, "ES256": 64, "ES384": 96, "ES512": 132, "EdDSA": 64}
 
 
 def check_secret(secret: str) -> None:
@@ -74,25 +70,16 @@ def mint(
     except ValueError as expected:
         raise ValueError(f"The ttl must be {expected}.") from None
     if sessions is None:
-        sessions = ["*" if role in ("operator", "service", "admin") else _default_grant(sub)]
+        sessions = ["*" if role in ("operator", "service", "admin") else own_grant(sub)]
     who = Identity(sub, role, sessions)
     for grant in sessions:
         check_grant(grant)
     return issue(secret, who, clock, lifetime)
 
 
-def _default_grant(sub: str) -> str:
-    check_subject(sub)
-    if ":" in sub:
-        raise ValueError(
-            f"The subject {quote(sub.partition(':')[0])} could open the default sessions of "
-            f"{quote(sub)}. Leave out the colon, or name the sessions to grant."
-        )
-    return f"{sub}:*"
-
-
 def issue(secret: str, who: Identity, clock: NodeClock, ttl: int, *, guest: bool = False) -> str:
     claims = {
+        "iss": OWN_ISSUER,
         "sub": who.sub,
         "role": who.role,
         "sessions": list(who.sessions),
@@ -102,26 +89,29 @@ def issue(secret: str, who: Identity, clock: NodeClock, ttl: int, *, guest: bool
     return jwt.encode(claims | {"guest": True} if guest else claims, secret, "HS256")
 
 
-def verify(secret: str, token: str, now: int, *, guest: bool = False) -> Identity:
+def verify(token: str, settings: Settings, now: int, *, guest: bool = False) -> Identity:
     """Check a token that was signed with the secret. `guest` requires a guest token."""
     with _errors_as_refusals():
-        claims = jwt.decode(token, secret, ["HS256"], _OPTIONS)
+        claims = _decode(token, settings.secret, "HS256")
         if guest and claims.get("guest") is not True:
             raise ValueError("it is not a guest token")
-        return _identity(claims, now)
+        if claims.get("aud"):
+            _check_audience(claims, settings.audience)
+        is_own = claims.get("iss") == OWN_ISSUER
+        return _identity(claims, "role" if is_own else settings.role_claim, settings, now)
 
 
-def verify_public(
-    key: jwt.PyJWK, token: str, now: int, audience: str | None, issuer: str | None
-) -> Identity:
-    """Check a token from an identity provider."""
+def verify_public(key: jwt.PyJWK, token: str, settings: Settings, now: int) -> Identity:
+    """Check a token that was signed with an identity provider's key."""
     with _errors_as_refusals():
         algorithm = jwt.get_unverified_header(token)["alg"]
         # An RSA key that names no algorithm serves several, and PyJWT would assume RS256.
         is_rsa = key.key_type == "RSA" and algorithm.startswith(("RS", "PS"))
-        allowed = [algorithm if is_rsa else key.algorithm_name]
-        claims = jwt.decode(token, key.key, allowed, _OPTIONS, audience=audience, issuer=issuer)
-        return _identity(claims, now)
+        allowed = algorithm if is_rsa else key.algorithm_name
+        claims = _decode(token, key.key, allowed, settings.issuer)
+        if claims.get("aud") or settings.audience is not None:
+            _check_audience(claims, settings.audience)
+        return _identity(claims, settings.role_claim, settings, now)
 
 
 def signed_with(token: str) -> tuple[str, str | None]:
@@ -149,15 +139,64 @@ def _errors_as_refusals() -> Iterator[None]:
         raise refusal(ascii(str(error)[:200].rstrip("."))[1:-1]) from None
 
 
-def _identity(claims: dict[str, Any], now: int) -> Identity:
+def _decode(token: str, key: Any, algorithm: str, issuer: str | None = None) -> dict[str, Any]:
+    try:
+        return jwt.decode(token, key, [algorithm], _OPTIONS, issuer=issuer)
+    except jwt.InvalidSignatureError:
+        size = _SIGNATURE_BYTES.get(algorithm) or key.key_size // 8
+        if len(token.rpartition(".")[2]) * 6 < size * 8:
+            raise ValueError("its end is cut off, so it is not a whole token") from None
+        raise
+
+
+def _check_audience(claims: dict[str, Any], audience: str | None) -> None:
+    if audience is None:
+        raise ValueError("it has an aud, and the server's setting audience is not set")
+    # Cognito's access tokens name their app in client_id.
+    name = "client_id" if "aud" not in claims and "client_id" in claims else "aud"
+    if name not in claims:
+        raise jwt.MissingRequiredClaimError(name)
+    if audience not in _as_list(claims[name]):
+        raise ValueError(f"its {name} is not this server's audience")
+
+
+def _identity(claims: dict[str, Any], role_claim: str, settings: Settings, now: int) -> Identity:
     expires_at = _millis(claims, "exp")
     if expires_at <= now:
         raise ValueError("it has expired")
-    if "nbf" in claims and _millis(claims, "nbf") > now:
+    if "nbf" in claims and _millis(claims, "nbf") > now + NBF_LEEWAY:
         raise ValueError("it is not valid yet")
     issued_at = _millis(claims, "iat") if "iat" in claims else 0  # Any revocation covers 0.
-    role, sessions = claims.get("role", "user"), claims.get("sessions", [])
-    return Identity(claims["sub"], role, sessions, expires_at, issued_at)
+    sub = claims["sub"]
+    sessions = claims.get("sessions", [own_grant(sub)] if settings.own_sessions else [])
+    return Identity(sub, _role(claims, role_claim), sessions, expires_at, issued_at)
+
+
+def _role(claims: dict[str, Any], path: str) -> Role:
+    if path != "role":
+        named = _as_list(_claim_at(claims, path))
+        return next((role for role in reversed(_ROLES) if role in named), "user")
+    role: Role = claims.get("role", "user")
+    if role not in _ROLES:
+        raise ValueError(
+            f"its role must be one of {', '.join(_ROLES)}. "
+            "If that claim is the provider's own, set role_claim to another"
+        )
+    return role
+
+
+def _claim_at(claims: object, path: str) -> object:
+    """A name may have dots of its own, as `https://example.com/roles` does. The longest wins."""
+    if not isinstance(claims, dict):
+        return None
+    if path in claims:
+        return claims[path]
+    name = max((name for name in claims if path.startswith(f"{name}.")), key=len, default=None)
+    return None if name is None else _claim_at(claims[name], path[len(name) + 1 :])
+
+
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
 
 
 def _millis(claims: dict[str, Any], name: str) -> int:
@@ -165,43 +204,3 @@ def _millis(claims: dict[str, Any], name: str) -> int:
     if type(seconds) not in (int, float) or not 0 <= seconds < 10**11:
         raise ValueError(f"{name} must be seconds since 1970")
     return int(seconds * 1000)
-
-
-class KeySet:
-    """A JWKS, kept for a while. PyJWT's own cache would block the loop, and keep no stale keys."""
-
-    def __init__(self, url: str, clock: Clock) -> None:
-        self._client = jwt.PyJWKClient(url, cache_jwk_set=False, timeout=FETCH_TIMEOUT_SECONDS)
-        self._clock = clock
-        self._keys: dict[str | None, jwt.PyJWK] = {}
-        self._fetched_at = self._tried_at = -math.inf
-        self._fetching: asyncio.Task[None] | None = None
-
-    async def find(self, key_id: str | None) -> jwt.PyJWK:
-        if key_id not in self._keys or self._age() >= FRESH_SECONDS:
-            if not self._fetching and self._clock.monotonic() - self._tried_at >= PAUSE_SECONDS:
-                self._fetching = asyncio.create_task(self._fetch())
-            if self._fetching:
-                await asyncio.shield(self._fetching)  # Other requests share this fetch.
-        if key_id in self._keys and self._age() < USABLE_SECONDS:
-            return self._keys[key_id]
-        if self._fetched_at < self._tried_at:
-            raise SessionwireError(
-                "unavailable", "The keys that check tokens can't be fetched.", PAUSE_SECONDS * 1000
-            )
-        raise refusal("its kid names no public key of the JWKS")
-
-    def _age(self) -> float:
-        return self._clock.monotonic() - self._fetched_at
-
-    async def _fetch(self) -> None:
-        try:
-            keys = await asyncio.to_thread(self._client.get_signing_keys)
-        except Exception as error:  # A malformed response can make PyJWT raise anything.
-            logger.error("The JWKS can't be fetched from jwks_url: %s", error)
-            self._tried_at = self._clock.monotonic()
-        else:
-            self._keys = {key.key_id: key for key in keys if key.algorithm_name in ALGORITHMS}
-            self._fetched_at = self._tried_at = self._clock.monotonic()
-        finally:
-            self._fetching = None
