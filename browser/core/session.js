@@ -208,7 +208,7 @@ export class Session {
     return this.op("message.respond", { messageId, partId, value }, options);
   }
 
-  /** @type {(messageId: string, content?: any, options?: {parts?: Part[]} & Guard) => Promise<Ack>} */
+  /** @type {(messageId: string, content?: any, options?: {parts?: Part[], metadata?: Data} & Guard) => Promise<Ack>} */
   retryMessage(messageId, content, options) {
     return this.op("message.retry", { messageId, content }, options);
   }

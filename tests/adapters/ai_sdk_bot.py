@@ -82,6 +82,18 @@ class Bot:
             await self._pause()
             await reply.append("Settled")
 
+    async def on_body(self, session, message):
+        await session.add_message("assistant", str(ai_sdk.body(await session.history())))
+
+    async def on_finish(self, session, message):
+        reason = message["content"].split()[1]
+        await session.add_message("assistant", "Cut", metadata={"finishReason": reason})
+
+    async def on_local(self, session, message):
+        async with session.stream() as reply:
+            await reply.tool("locate", id="mine", client=True)
+            await reply.tool("refund", id="theirs", approval=True)
+
     async def _act(self, session, message):
         async with session.stream() as reply:
             for part in message["parts"]:

@@ -225,6 +225,76 @@ async def test_an_approvals_reason_is_kept_if_the_app_asks(serve, http, wanted, 
     assert {"type": "tool-approval-response", "approvalId": id, **answer} in chunks
 
 
+async def test_each_request_brings_its_own_body(server, ada):
+    asked, again = user("body", metadata={"page": 3}), {"trigger": "regenerate-message"}
+    first = {"model": {"name": "a", "top": 1, "seed": None}, "web": True}
+    assert text_of(await post(ada, asked, **first)) == str(first)
+    assert (await history(ada))[0] == asked
+    for more, fields in (
+        (again, {"model": {"name": "b"}}),
+        ({"messageId": "q1"}, first),
+        (again, {}),
+    ):
+        assert text_of(await post(ada, asked, **more, **fields)) == str(fields)
+    response = await ada.post(CHAT, json=body(user("body", id="q2"), notes="x" * 65536))
+    assert failure(response) == (413, "too_large")
+
+    await post(ada, user("refund a", id="q3"), model="a", web=True)
+    await server.restart()
+    await post(ada, await approving(ada), model="b")
+    messages = await (await server.wire.session("s1")).history()
+    assert ai_sdk.body(messages) == {"model": "b", "web": True}
+
+
+async def test_only_a_tool_of_the_clients_takes_an_output(server, ada):
+    await post(ada, user("local"))
+    answer = (await history(ada))[-1]
+    mine, theirs = answer["parts"]
+    output = {"state": "output-available", "output": True, "providerExecuted": False}
+    approval = {"id": f"{answer['id']}:mine", "approved": True}
+    for part, expected in [
+        (theirs | output, (404, "not_found")),
+        (mine | {"state": "approval-responded", "approval": approval}, (404, "not_found")),
+        (mine | output | {"output": "x" * 2**20}, (413, "too_large")),
+    ]:
+        assert failure(await ada.post(CHAT, json=body(answer | {"parts": [part]}))) == expected
+    failed = mine | {"state": "output-error", "errorText": "No GPS"}
+    for part in failed, mine | output:
+        await post(ada, answer | {"parts": [part, theirs | output]})
+    mine, theirs, *_ = (await history(ada))[-1]["parts"]
+    assert (mine["errorText"], mine["providerExecuted"]) == ("No GPS", True)
+    assert "output" not in theirs
+
+
+async def test_a_providers_finish_reason_is_given_in_the_sdks_words(ada):
+    for given, expected in [
+        *((name, "length") for name in ("length", "max_tokens", "max_output_tokens")),
+        *((name, "content-filter") for name in ("content_filter", "refusal")),
+        ("end_turn", "stop"),
+        ("bored", "other"),
+    ]:
+        chunks = await post(ada, user(f"finish {given}", id=given))
+        assert chunks[-1] == {"type": "finish", "finishReason": expected}
+
+
+async def test_an_answer_that_ended_during_a_drop_is_resumed_whole(server, ada, bot):
+    async def resume(**params):
+        return await ada.get(f"{CHAT}/s1/stream", params=params)
+
+    async with opened(ada, user("slow")):
+        await bot.paused.wait()
+    await history(ada)  # By now the server has seen the connection close.
+    bot.go_on.set()
+    await server.wire.idle("s1")
+    assert (await resume(last="")).status_code == 204
+    assert text_of(chunks_of(await resume())) == "One 🍵 two"
+    assert (await resume()).status_code == 204
+    await server.restart()
+    for message in await history(ada):
+        assert text_of(chunks_of(await resume(last=message["id"]))) == "One 🍵 two"
+    assert failure(await resume(last="lost")) == (404, "not_found")
+
+
 async def test_approving_a_stopped_answer_shows_that_it_ended(ada, bot):
     await post(ada, user("refund a"))
     approval = await approving(ada)

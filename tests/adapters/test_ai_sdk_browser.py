@@ -11,6 +11,7 @@ from starlette.routing import Mount, Route, Router
 from adapters.ai_sdk_bot import Bot, stored
 from harness.docs import ROOT, blocks
 from harness.page import ADA, until
+from sessionwire.adapters import ai_sdk
 
 APP = """
 import { validateUIMessages } from "ai";
@@ -27,7 +28,7 @@ const showPart = (part) =>
     : part.type === "text" ? part.text : `${part.type} ${part.text ?? part.url ?? part.data ?? ""}`;
 
 function App() {
-  window.chat = useSessionChat("s1", headers, messages);
+  window.chat = (location.search ? useWeatherChat : useSessionChat)("s1", headers, messages);
   return [
     ...chat.messages.map((m) => h("li", { key: m.id }, m.parts.map(showPart).join("|"))),
     h("output", { key: "status" }, chat.error?.message ?? chat.status),
@@ -41,11 +42,26 @@ ANSWER = """(says) => chat.messages.flatMap((message) => message.parts)
     .filter((part) => part.state === "approval-requested")
     .forEach(({ approval }, n) => chat.addToolApprovalResponse({ ...approval, approved: says[n] }))
 """
+# The server sends a POST's answer to its end and notices nothing, but the page gets only a part.
+LOSSY_NETWORK = """() => {
+  const real = fetch;
+  window.fetch = async (url, options) => {
+    const response = await real(url, options);
+    if (options.method !== "POST") return response;
+    window.isLosing = false;
+    const start = async (stream) => {
+      window.cut = (isQuiet) =>
+        isQuiet ? stream.close() : stream.error(new TypeError("network error"));
+      for await (const chunk of response.body) if (!isLosing) stream.enqueue(chunk);
+    };
+    return new Response(new ReadableStream({ start: (stream) => void start(stream) }), response);
+  };
+}"""
 
 
 @pytest.fixture(scope="module")
 def script():
-    code = blocks("docs/adapters.md", "js")[0] + APP % json.dumps(ADA)
+    code = "".join(blocks("docs/adapters.md", "js")) + APP % json.dumps(ADA)
     command = [ROOT / "node_modules/.bin/esbuild", "--bundle", "--minify", "--format=esm"]
     return subprocess.check_output([*command, "--log-level=error"], input=code.encode(), cwd=ROOT)
 
@@ -163,6 +179,46 @@ async def test_a_reload_resumes_and_no_disconnect_cancels(page, browser, server,
     assert await stored(server) == [("slow", "done"), ("One 🍵 two", "done")]
 
 
+async def test_an_answer_that_ends_during_a_drop_is_completed(page, server, bot):
+    await page.evaluate(LOSSY_NETWORK)
+    for asked, is_quiet in enumerate([False, True], 1):
+        bot.go_on.clear()
+        before = ["slow", "One 🍵 two"] * (asked - 1) + ["slow"]
+        await send(page, "slow")
+        await shows(page, *before, "One 🍵", status="streaming")
+        await page.evaluate("isLosing = true")
+        bot.go_on.set()
+        await server.wire.idle("s1")
+        await page.evaluate("(isQuiet) => cut(isQuiet)", is_quiet)
+        if not is_quiet:
+            await shows(page, *before, "One 🍵", status="network error")
+            await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        await shows(page, *before, "One 🍵 two")
+
+
+async def test_the_pages_body_and_its_own_tool_reach_the_handler(start, browser):
+    [example] = blocks("docs/adapters.md", "python", "Read the `body`, and run a tool in the page")
+
+    def setup(wire):
+        ai_sdk.add_routes(wire)
+        exec(example, {"wire": wire, "ai_sdk": ai_sdk})
+
+    server = await start(setup)
+    page, posts = await open_tab(browser, server), []
+    await send(page, "Warm?")  # This page has no such tool, and sends no body.
+    await shows(page, "Warm?", "tool-locate input-available")
+    await server.restart()
+    page.on("request", lambda request: request.method == "POST" and posts.append(request))
+    await page.goto(f"{server.url}?weather")
+    answer = 'tool-locate output-available "Oslo"|It is %s in Oslo.'
+    await shows(page, "Warm?", answer % "68 °F")
+    await page.evaluate("chat.regenerate({ body: { units: 'si' } })")
+    await shows(page, "Warm?", answer % "20 °C")
+    await page.reload()
+    await shows(page, "Warm?", answer % "20 °C")
+    assert len(posts) == 3
+
+
 async def test_stop_in_one_tab_ends_the_answer_in_both(page, browser, server):
     await send(page, "slow")
     await shows(page, "slow", "One 🍵", status="streaming")
@@ -196,7 +252,7 @@ async def test_the_pages_server_stores_an_attached_file(start, browser):
         await session.add_message("assistant", f"Got {message['parts'][0]['filename']}")
 
     def setup(wire):
-        [example] = blocks("docs/adapters.md", "python", "Vercel's AI SDK")
+        example = blocks("docs/adapters.md", "python", "Vercel's AI SDK")[0]
         exec(example, {"wire": wire, "save": save})
         wire.reply(answer)
 

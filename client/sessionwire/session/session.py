@@ -162,10 +162,12 @@ class Session:
         content: str | Object | None = None,
         *,
         parts: list[Object] | None = None,
+        metadata: Object | None = None,
         expect: Expect | None = None,
     ) -> Pending[Ack]:
         """Ask again in a new version of this message, edited or as it is."""
-        return write(self._backend, ops.MessageRetry(message_id, content, parts), expect)
+        op = ops.MessageRetry(message_id, content, parts, metadata=metadata)
+        return write(self._backend, op, expect)
 
     def switch_message(
         self, message_id: str, version: int, *, expect: Expect | None = None

@@ -115,6 +115,7 @@ class MessageRetry(Op):
     content: str | Object | None = None
     parts: list[Object] | None = None
     seen: Seen | None = None
+    metadata: Object | None = None
 
 
 class MessageSwitch(Op):

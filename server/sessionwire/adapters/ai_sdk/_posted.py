@@ -8,12 +8,13 @@ import msgspec
 from msgspec import Raw, Struct
 
 from sessionwire.protocol import SessionwireError
-from sessionwire.protocol.ops import Id
+from sessionwire.protocol.ops import Id, Object
 
 T = TypeVar("T")
 
 MAX_PARTS = 10_000
 MAX_MESSAGES = 50_000
+MAX_BODY_BYTES = 64 * 1024
 
 _remaining: ContextVar[Iterator[int]] = ContextVar("remaining")
 
@@ -45,6 +46,9 @@ class PostedPart(_Counted, rename="camel"):
     tool_call_id: str = ""
     state: str = ""
     approval: Approval | None = None
+    provider_executed: bool | None = None
+    output: Raw = Raw(b"null")
+    error_text: str | None = None
 
 
 class _Message(_Counted):
@@ -61,20 +65,26 @@ class _Body(Struct, rename="camel"):
     message_id: Id | None = None
 
 
+class _Envelope(Struct):
+    messages: Raw
+
+
 class Posted(NamedTuple):
     session: str
-    action: Literal["send", "edit", "regenerate", "approve"]
+    action: Literal["send", "edit", "regenerate", "respond"]
     message_id: str
     parts: list[PostedPart]
     metadata: Raw
     replaces: str | None
     """The answer that is to be regenerated, if the client named it."""
+    body: Object
+    """The page's own fields."""
 
 
 def parse(data: bytes | bytearray) -> Posted:
     body = _decode_at_most(MAX_MESSAGES, "messages", data, _Body, "The body")
     named = next((m for m in reversed(body.messages) if m.id == body.message_id), None)
-    action: Literal["send", "edit", "regenerate", "approve"]
+    action: Literal["send", "edit", "regenerate", "respond"]
     if body.trigger == "regenerate-message":
         action = "regenerate"
         message = next((m for m in reversed(body.messages) if m.role == "user"), None)
@@ -82,15 +92,25 @@ def parse(data: bytes | bytearray) -> Posted:
         message = named or next(reversed(body.messages), None)
         action = "edit" if body.message_id else "send"
         if message and message.role == "assistant":
-            action = "approve"
-    if message is None or (message.role != "user" and action != "approve"):
+            action = "respond"
+    if message is None or (message.role != "user" and action != "respond"):
         raise SessionwireError(
-            "invalid", '"messages" must end with a user\'s message, or with an approval.'
+            "invalid", '"messages" must end with a user\'s message, or with answers to tools.'
         )
     parts = _decode_at_most(MAX_PARTS, "parts", message.parts, list[PostedPart], '"parts"')
     message_id = body.message_id if action == "edit" and body.message_id else message.id
     replaces = None if named else body.message_id
-    return Posted(body.id, action, message_id, parts, message.metadata, replaces)
+    return Posted(body.id, action, message_id, parts, message.metadata, replaces, _own_fields(data))
+
+
+def _own_fields(data: bytes | bytearray) -> Object:
+    if len(data) - len(decode(data, _Envelope, "The body").messages) > MAX_BODY_BYTES:
+        raise SessionwireError(
+            "too_large", f'The fields beside "messages" can have at most {MAX_BODY_BYTES} bytes.'
+        )
+    fields = decode(data, dict[str, Raw], "The body")
+    own = (key for key in fields if key not in _Body.__struct_encode_fields__)
+    return {key: decode(fields[key], object, "The body") for key in own}
 
 
 def _decode_at_most(

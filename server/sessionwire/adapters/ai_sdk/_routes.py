@@ -8,8 +8,9 @@ from sessionwire.protocol.ops import Object
 from sessionwire.server import Call, Sessionwire
 
 from ._posted import decode, parse
+from ._resuming import Unfinished, to_resume
 from ._stream import AnswerStream
-from ._ui_messages import answer_key, awaits_response, ui_messages
+from ._ui_messages import ui_messages
 from ._writing import Upload, write
 
 PATH = "/v1/ai/chat"
@@ -29,31 +30,33 @@ def add_routes(
 
     With `approval_reasons`, a tool part keeps the `reason` that came with its `response`.
     """
-    wire.add_route("POST", PATH, partial(_chat, upload, approval_reasons, max_body_bytes))
-    wire.add_route("GET", PATH + "/{session}/stream", _resume)
+    unfinished = Unfinished()
+    wire.add_route(
+        "POST", PATH, partial(_chat, upload, approval_reasons, max_body_bytes, unfinished)
+    )
+    wire.add_route("GET", PATH + "/{session}/stream", partial(_resume, unfinished))
     wire.add_route("GET", PATH + "/{session}/messages", _messages)
     wire.add_route("POST", PATH + "/{session}/stop", _stop)
     wire.add_route("POST", PATH + "/{session}/switch", _switch)
 
 
-async def _chat(upload: Upload | None, reasons: bool, max_body_bytes: int, call: Call) -> object:
+async def _chat(
+    upload: Upload | None, reasons: bool, max_body_bytes: int, unfinished: Unfinished, call: Call
+) -> object:
     posted = parse(await call.body(max_body_bytes))
     key = await write(call, posted, upload, reasons)
-    shown = posted.parts if posted.action == "approve" else []
-    return call.follow(posted.session, AnswerStream(key, shown), HEADERS)
+    shown = posted.parts if posted.action == "respond" else []
+    on_end = unfinished.begin(call.who.sub, posted.session, key, is_replay=False)
+    return call.follow(posted.session, AnswerStream(key, shown, on_end), HEADERS)
 
 
-async def _resume(call: Call) -> object:
+async def _resume(unfinished: Unfinished, call: Call) -> object:
     session = call.request.path_params["session"]
-    # In this order, an answer that begins between the two is found by the second.
-    unanswered = await call.unanswered(session)
-    _, state = await call.read(session)
-    messages = state["messages"]
-    streaming = [m for m in messages if m["type"] == "assistant" and m["status"] == "streaming"]
-    paused = {answer_key(m) for m in messages if awaits_response(m)}
-    due = (answer_key(m) for m in [*streaming, *(m for m in messages if m["id"] in unanswered)])
-    key = next((key for key in due if streaming or key not in paused), None)
-    return None if key is None else call.follow(session, AnswerStream(key, []), HEADERS)
+    key, is_replay = await to_resume(call, session, unfinished)
+    if key is None:
+        return None
+    on_end = unfinished.begin(call.who.sub, session, key, is_replay=is_replay)
+    return call.follow(session, AnswerStream(key, [], on_end), HEADERS)
 
 
 async def _messages(call: Call) -> list[Object]:

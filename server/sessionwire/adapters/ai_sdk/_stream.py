@@ -1,7 +1,7 @@
 """Follows one answer in a session's events, and sends it as the AI SDK's chunks."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import orjson
 
@@ -20,12 +20,25 @@ PartKey = tuple[str, str]
 
 TEXTS = ("text", "reasoning")
 
+_FINISH_REASONS = {
+    "stop": ("stop", "end_turn", "stop_sequence", "completed", "eos"),
+    "length": (
+        *("length", "model_length", "max_tokens", "max_output_tokens"),
+        "model_context_window_exceeded",
+    ),
+    "content-filter": ("content_filter", "refusal", "safety", "recitation", "prohibited_content"),
+    "tool-calls": ("tool_calls", "tool_use", "function_call"),
+}
+"""The AI SDK's names, each with the providers' own."""
+
 
 class AnswerStream:
     """Translates a subscription into the AI SDK's UI message stream."""
 
-    def __init__(self, key: str, shown: Sequence[PostedPart]) -> None:
+    def __init__(self, key: str, shown: Sequence[PostedPart], on_end: Callable[[], None]) -> None:
+        """`on_end` is called if the stream gets as far as the answer's end."""
         self.finished = False
+        self._on_end = on_end
         self._key = key
         self._chunks = Chunks(shown)
         self._state: State = empty_state("")
@@ -78,6 +91,7 @@ class AnswerStream:
             yield from self._chunks.update(message)
         if ending := self._ending(answers):
             self.finished = True
+            self._on_end()
             yield from self._chunks.close_text()
             question = next((m for m in self._state["messages"] if m["id"] == self._key), None)
             for message in answers:
@@ -102,10 +116,16 @@ class AnswerStream:
         if last == "cancelled" or (last is None and self._stopped):
             return {"type": "abort"}
         if last == "done" or (last is None and "assignee" in self._state["metadata"]):
-            return {"type": "finish", "finishReason": "stop"}
+            return {"type": "finish", "finishReason": _finish_reason(answers)}
         if last == "failed":
             return _error(str(answers[-1].get("metadata", {}).get("error", "The answer failed.")))
         return _error("The server gave no answer.")
+
+
+def _finish_reason(answers: list[Message]) -> str:
+    given = answers[-1].get("metadata", {}).get("finishReason") if answers else None
+    name = str(given or "stop").lower().replace("-", "_")
+    return next((ours for ours, theirs in _FINISH_REASONS.items() if name in theirs), "other")
 
 
 def _would_be_approved_again(message: Message) -> bool:
@@ -168,7 +188,9 @@ class Chunks:
                 if is_new := before is None and not self._take_known(name, 1):
                     yield from self.close_text()
                 if "toolCallId" in part:
-                    yield from _tool(part, is_new)
+                    # A client that has its own tool's call already must not run it again.
+                    if is_new or before or part["providerExecuted"]:
+                        yield from _tool(part, is_new)
                 elif is_new or part["type"] != "file":
                     yield part
 
@@ -209,7 +231,11 @@ def _tool(part: Object, is_new: bool) -> Iterator[Object]:
     call, state = {"toolCallId": part["toolCallId"]}, part["state"]
     if is_new or state == "input-available":
         name = part["type"].removeprefix("tool-")
-        given = {"toolName": name, "input": part["input"], "providerExecuted": True}
+        given = {
+            "toolName": name,
+            "input": part["input"],
+            "providerExecuted": part["providerExecuted"],
+        }
         yield {"type": "tool-input-available", **call, **given}
     if approval := part.get("approval"):
         yield {"type": "tool-approval-request", **call, "approvalId": approval["id"]}
@@ -218,4 +244,6 @@ def _tool(part: Object, is_new: bool) -> Iterator[Object]:
             yield {"type": "tool-approval-response", "approvalId": approval["id"], **answer}
     if state.startswith("output-"):
         result: Object = {key: part[key] for key in ("output", "errorText") if key in part}
+        if state != "output-denied":
+            result["providerExecuted"] = True
         yield {"type": f"tool-{state}", **call, **result}

@@ -9,6 +9,7 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import VERSION_KEYS
 
 from .._turns import approval_of, as_written
+from ._body import BODY_KEY
 
 OPEN = ("streaming", "waiting")
 
@@ -21,6 +22,10 @@ def answer_key(message: Message) -> str:
 
 def approval_id(message: Message, part: Part) -> str:
     return f"{message['id']}:{part['id']}"
+
+
+def is_clients(part: Part) -> bool:
+    return part.get("runsOn") == "client"
 
 
 def awaits_response(message: Message) -> bool:
@@ -63,7 +68,7 @@ def ui_messages(messages: list[Message]) -> list[Object]:
             joined["parts"] += [{"type": "step-start"}, *parts]
         else:
             joined = shown[key] = {"id": message["id"], "role": role, "parts": parts}
-        metadata = message.get("metadata", {})
+        metadata = {k: v for k, v in message.get("metadata", {}).items() if k != BODY_KEY}
         if role == "assistant":
             metadata = ui_metadata(message, by_id.get(answer_key(message)))
         elif message["id"] not in answered:
@@ -97,7 +102,7 @@ def tool_part(message: Message, part: Part) -> Object:
         "type": f"tool-{part['name']}",
         "toolCallId": part["id"],
         "input": part.get("input", {}),
-        "providerExecuted": True,  # Or useChat would try to run it in the browser.
+        "providerExecuted": True,  # Or useChat would run it, and post its output again.
     }
     if answered := "response" in part or state == "responded":
         approved, reason = approval_of(part)
@@ -114,6 +119,8 @@ def tool_part(message: Message, part: Part) -> Object:
     if message["status"] not in OPEN:
         # Otherwise useChat would show a spinner for ever, or keep posting the approval.
         return tool | {"state": "output-error", "errorText": "The answer ended without a result."}
+    if state == "awaiting" and is_clients(part):
+        return tool | {"state": "input-available", "providerExecuted": False}
     if state == "awaiting":
         approval = {"id": approval_id(message, part)}
         return tool | {"state": "approval-requested", "approval": approval}

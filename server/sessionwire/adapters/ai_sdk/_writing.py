@@ -6,7 +6,6 @@ import hashlib
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from msgspec.json import encode
@@ -14,12 +13,15 @@ from msgspec.json import encode
 from sessionwire.logs import logger
 from sessionwire.protocol import Message, Part, SessionwireError
 from sessionwire.protocol.errors import quote
-from sessionwire.protocol.ops import MAX_REMARK, Object
+from sessionwire.protocol.ops import Object
 from sessionwire.server import Call, Identity
 
 from .._turns import is_inline
-from ._posted import Approval, Posted, PostedPart, decode
-from ._ui_messages import OPEN, answer_key, approval_id
+from ._body import as_metadata, body
+from ._ops import argument, once
+from ._posted import Posted, PostedPart
+from ._responses import respond
+from ._ui_messages import OPEN, answer_key
 
 ENVELOPE_BYTES = 512  # An op's ids and field names.
 MAX_FILES = 100
@@ -49,8 +51,8 @@ async def write(call: Call, posted: Posted, upload: Upload | None, reasons: bool
         # Answers to queued questions come after them all, so it needn't be the last one's.
         posted = posted._replace(message_id=replaced.get("replyTo", posted.message_id))
     stored = by_id.get(posted.message_id)
-    if posted.action == "approve":
-        return await _approve(call, posted, stored, messages, seq, reasons)
+    if posted.action == "respond":
+        return await respond(call, posted, messages, seq, reasons)
     if stored and stored["type"] != "user":
         raise SessionwireError("invalid", f"The message {quote(stored['id'])} is not a user's.")
     if posted.action == "send":
@@ -62,42 +64,42 @@ async def write(call: Call, posted: Posted, upload: Upload | None, reasons: bool
 
     edit = await _user_content(call, posted, stored, upload) if posted.action == "edit" else {}
     is_own = stored and stored.get("by") == call.who.sub
-    if edit and stored and is_own and _changes_nothing(edit, stored, messages):
+    has_new_body = posted.body != body([stored] if stored else [])
+    if edit and stored and is_own and not has_new_body and _changes_nothing(edit, stored, messages):
         return posted.message_id
     # An answer is replaced only once. Without its id, only simultaneous POSTs are deduplicated.
-    args = {"messageId": posted.message_id, **edit}
+    args: Object = {"messageId": posted.message_id, **edit}
+    if has_new_body:
+        args["metadata"] = as_metadata(posted.body)
     identity = (posted.replaces,) if posted.replaces and not edit else (args, seq)
     try:
-        await call.apply(posted.session, _op("message.retry", args, *identity))
+        await call.apply(posted.session, once("message.retry", args, *identity))
     except SessionwireError as error:
         if stored or error.code != "not_found":
             raise
         # The POST that first held this message failed, and the user is trying again.
         await _add(call, posted, edit or await _user_content(call, posted, None, upload), seq)
     if not edit and posted.replaces in by_id and stored and "versions" in stored:
-        await _replace_again(call, posted, stored["versions"])
+        await _replace_again(call, posted, args, stored["versions"])
     return posted.message_id
 
 
-async def _replace_again(call: Call, posted: Posted, versions: int) -> None:
+async def _replace_again(call: Call, posted: Posted, args: Object, versions: int) -> None:
     """A switch can bring back an answer that was replaced, whose retry then passes for a copy."""
     _, state = await call.read(posted.session)
     counts = {message["id"]: message.get("versions") for message in state["messages"]}
     if posted.replaces in counts and counts.get(posted.message_id) == versions:
-        args = {"messageId": posted.message_id}
-        await call.apply(posted.session, _op("message.retry", args, posted.replaces, versions))
+        await call.apply(posted.session, once("message.retry", args, posted.replaces, versions))
 
 
 async def _add(call: Call, posted: Posted, user_content: Object, attempt: object) -> None:
     args = {"type": "user", "messageId": posted.message_id, **user_content}
-    if len(posted.metadata) > call.limits.op_bytes:
-        raise SessionwireError(
-            "too_large", f'"metadata" can have at most {call.limits.op_bytes} bytes.'
-        )
-    metadata: Any = decode(posted.metadata, object, '"metadata"')
+    metadata = argument(call, posted.metadata, '"metadata"')
+    if posted.body and isinstance(metadata, dict | None):  # The op refuses any other.
+        metadata = (metadata or {}) | as_metadata(posted.body)
     if metadata is not None:
         args["metadata"] = metadata
-    await call.apply(posted.session, _op("message.add", args, posted.message_id, attempt))
+    await call.apply(posted.session, once("message.add", args, posted.message_id, attempt))
 
 
 async def _user_content(
@@ -122,7 +124,7 @@ async def _user_content(
         parts.append(part)
     user_content = {"content": content, "parts": parts}
     limit = min(call.limits.op_bytes, call.limits.message_bytes)
-    room = limit - ENVELOPE_BYTES - len(posted.metadata)
+    room = limit - ENVELOPE_BYTES - len(posted.metadata) - len(encode(as_metadata(posted.body)))
     inline = [part for part in parts if part["type"] == "file" and is_inline(part)]
     if inline and len(encode(content)) < room < len(encode(user_content)):
         largest = max(inline, key=lambda part: len(part["url"]))
@@ -142,56 +144,6 @@ def _changes_nothing(edit: Object, stored: Message, messages: list[Message]) -> 
         and (bool(answers) or "editedAt" in stored)
         and all(m["status"] in (*OPEN, "done") for m in answers)
     )
-
-
-async def _approve(
-    call: Call,
-    posted: Posted,
-    stored: Message | None,
-    messages: list[Message],
-    seq: int,
-    reasons: bool,
-) -> str:
-    answers = {
-        part.approval.id: part.approval
-        for part in posted.parts
-        if part.state == "approval-responded" and part.approval
-    }
-    if not answers or any(answer.approved is None for answer in answers.values()):
-        raise SessionwireError(
-            "invalid", "The last message is an assistant's, and approves or denies no tool."
-        )
-    asked = [
-        (message, part, answers[approval_id(message, part)])
-        for message in messages
-        for part in message.get("parts", [])
-        if part["type"] == "tool" and approval_id(message, part) in answers
-    ]
-    if not (stored and asked):
-        raise SessionwireError(
-            "not_found", f"The message {quote(posted.message_id)} has no such tool to approve."
-        )
-    # The first answer wins. A later sender just gets the message's stream.
-    responses = [
-        {"messageId": message["id"], "partId": part["id"], **_response(answer, reasons)}
-        for message, part, answer in asked
-        if part["state"] == "awaiting" and message["status"] in OPEN
-    ]
-    ops = (_op("message.respond", args, args, seq) for args in responses)
-    await call.apply(posted.session, *ops)
-    return answer_key(stored)
-
-
-def _response(answer: Approval, reasons: bool) -> Object:
-    # A long reason is cut, since a refusal would leave the call open to a later approval.
-    reason = {"reason": answer.reason[:MAX_REMARK]} if reasons and answer.reason else {}
-    return {"value": answer.approved, **reason}
-
-
-def _op(name: str, args: Object, *identity: object) -> Object:
-    """An op that applies once for each `identity`."""
-    digest = hashlib.sha256(encode([name, identity])).hexdigest()[:32]
-    return {"id": f"ai:{digest}", "op": name, "args": args}
 
 
 def _file_part(posted: PostedPart) -> Part:

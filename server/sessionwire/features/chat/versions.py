@@ -51,10 +51,12 @@ def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
         )
     shown, for_staff = (None, []) if op.parts is None else messages.split_parts(tx, op.parts)
     edit = messages.edit_steps(tx, message, op.content, shown, {})
-    transcript.check_growth(tx, entry, edit)
+    metadata = authors.signed(tx, message["type"], op.metadata or {}, is_new=False)
+    changes = edit + transcript.metadata_steps(message, metadata)
+    transcript.check_growth(tx, entry, changes)
     others = stored_versions.of(tx, op.message_id) if "versions" in message else []
     others = _put_aside(tx, [entry, *followers], others)
-    steps: list[Step] = [*edit, ("set", ("version",), number), ("set", ("versions",), number)]
+    steps: list[Step] = [*changes, ("set", ("version",), number), ("set", ("versions",), number)]
     if (tools := _tools_of(tx, others)) != message.get("earlierTools", []):
         steps.append(("set", ("earlierTools",), tools))
     transcript.rewrite(tx, entry, steps, max_bytes=None)
