@@ -90,7 +90,9 @@ def send(
     with open_api(url, token) as api:
         try:
             if text == "-":
-                text = TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read().removesuffix("\n")
+                text = TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read().rstrip()
+                if not text:
+                    raise RequestFailed("invalid", "Nothing came from stdin, so nothing was sent.")
             args = json.loads(text) if op else {"type": kind, "content": text}
         except (ValueError, RecursionError) as error:
             expected = "JSON" if op else "UTF-8"
