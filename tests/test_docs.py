@@ -17,7 +17,7 @@ from harness.docs import ROOT, blocks, page
 from sessionwire import testing
 from sessionwire.cli.commands import app as cli
 from sessionwire.settings import Settings
-from sessionwire.storage.locations import postgres_url
+from sessionwire.storage.locations import locate
 from sessionwire.transport.tokens import check_secret
 
 
@@ -60,7 +60,7 @@ def test_every_setting_is_listed_with_its_default():
 
 def test_the_deployment_variables_exist():
     variables = dict(line.split("=") for line in blocks("docs/deployment.md", "ini")[0].split())
-    assert postgres_url(variables.pop("SESSIONWIRE_STORE"))
+    assert isinstance(locate(variables.pop("SESSIONWIRE_STORE")), str)
     check_secret(variables.pop("SESSIONWIRE_SECRET"))
     options = typer.main.get_command(cli).commands["serve"].params
     assert variables.keys() <= {option.envvar for option in options}

@@ -24,9 +24,10 @@ def program(name: str) -> str:
 
 
 class Postgres:
-    """The keyword arguments are PostgreSQL's settings. The methods block."""
+    """A standby if `primary` is given. The other arguments are settings. The methods block."""
 
-    def __init__(self, **settings: object) -> None:
+    def __init__(self, primary: "Postgres | None" = None, **settings: object) -> None:
+        self._primary = primary
         self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": ""} | settings
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL won't run as root.
         self._databases = itertools.count(1)
@@ -43,6 +44,9 @@ class Postgres:
         self.port: int = self._reserved.getsockname()[1]
         options = ["--username=postgres", "--auth=trust", "--no-sync", "--no-locale", "-EUTF8"]
         command = [program("initdb"), *options, "data"]
+        if self._primary:
+            options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--pgdata=data"]
+            command = [program("pg_basebackup"), *options, "-d", self._primary.url()]
         subprocess.run(command, cwd=self.folder, user=self._user, check=True, capture_output=True)
         self.start()
         return self

@@ -24,8 +24,24 @@ async def test_a_sqlite_file_opens_whole(serve, tmp_path, version):
     assert b"@example.com" not in server.stored_bytes()
 
 
+@pytest.fixture
+def published(postgres):
+    """Under a publication, PostgreSQL won't change the rows of a table that it can't tell apart."""
+    postgres.sql("SET client_min_messages = error; CREATE PUBLICATION everything FOR ALL TABLES")
+    yield
+    postgres.sql("DROP PUBLICATION everything")
+
+
+async def test_every_new_table_can_be_published(serve, postgres_url, db, published):
+    await serve(postgres_url)
+    for (table,) in await db.fetch(
+        "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+    ):
+        await db.execute(f"DELETE FROM {table} WHERE false")
+
+
 @pytest.mark.parametrize("version", range(1, schema.FORMAT_VERSION + 1))
-async def test_a_postgres_dump_opens_whole(serve, postgres_url, version):
+async def test_a_postgres_dump_opens_whole(serve, postgres_url, published, version):
     db = await asyncpg.connect(postgres_url)
     await db.execute(
         gzip.decompress((FIXTURES / f"postgres-{version}.sql.gz").read_bytes()).decode()

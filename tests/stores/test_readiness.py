@@ -1,38 +1,18 @@
 """`/readyz` says whether writes work, also on a node that has had none to try."""
 
-import asyncio
 import resource
 import sqlite3
 from contextlib import closing
 
-import pytest
-
 from harness import Server
-from harness.frames import contents, op
+from harness.frames import op
 from harness.process import ServerProcess
 from harness.server import SECRET
-from sessionwire.records import Write
-from sessionwire.storage import StoreFailed, readiness
-from sessionwire.storage.postgres import PostgresStore, pool
-
-WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+from sessionwire.storage import readiness
 
 
 async def status(api):
     return (await api.get("/readyz")).status_code
-
-
-@pytest.fixture
-def standby(postgres):
-    """Call it with a name that no standby has, or with "" to stop waiting for one."""
-
-    def require(name):
-        postgres.sql(f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
-        postgres.sql("SELECT pg_reload_conf()")
-        postgres.sql("CHECKPOINT")  # The checkpointer is the one that applies it.
-
-    yield require
-    require("")
 
 
 async def test_a_full_disk_shows_on_an_idle_node_and_after_a_large_write(tmp_path, http):
@@ -77,58 +57,3 @@ async def test_a_missing_privilege_shows_and_a_probe_leaves_nothing(serve, postg
     await db.execute(f"GRANT INSERT ON sessionwire_log TO {role}")
     assert await status(api) == 200
     assert not await db.fetch("TABLE sessionwire_sessions")
-
-
-async def test_a_missing_standby_shows_and_holds_one_connection(
-    serve, postgres_url, db, http, standby, monkeypatch
-):
-    api = http((await serve(postgres_url)).url)
-    with monkeypatch.context() as hurried:
-        hurried.setattr(readiness, "TIMEOUT_SECONDS", 0.3)
-        hurried.setattr(readiness, "INTERVAL_SECONDS", 0)
-        standby("nobody")
-        for _ in range(3):
-            assert await asyncio.gather(*(status(api) for _ in range(5))) == [503] * 5
-    assert await db.fetchval(WAITING) <= 1
-    standby("")
-    assert await status(api) == 200
-
-
-async def test_a_commit_that_gave_up_on_the_standby_stays_unseen(
-    postgres_url, standby, monkeypatch
-):
-    store = PostgresStore(postgres_url)
-    await store.open()
-    await store.ping()
-    standby("nobody")
-    with monkeypatch.context() as hurried, pytest.raises(StoreFailed):
-        hurried.setattr(pool, "STATEMENT_SECONDS", 0.3)
-        await store.commit([Write("s1", 0, b"entry")], "node")
-    for _ in range(20):
-        assert (await store.load("s1")).rev == 0
-    await store.close()
-
-
-async def test_a_resent_op_waits_for_the_standby_after_a_restart(
-    serve, postgres, postgres_url, standby
-):
-    async def until_a_commit_waits(answer):
-        while not answer.done() and await asyncio.to_thread(postgres.sql, WAITING) == "0":
-            pass
-
-    node = await serve(postgres_url)
-    writer = await node.peer()
-    await writer.ask(op("first"))
-    standby("nobody")
-    await until_a_commit_waits(answer := asyncio.create_task(writer.ask(op("second"))))
-    postgres.stop(crash=True)
-    postgres.start()
-    assert (await answer)["code"] == "unavailable"
-
-    standby("nobody")
-    writer = await node.peer()
-    await until_a_commit_waits(answer := asyncio.create_task(writer.ask(op("second"))))
-    assert not answer.done()
-    standby("")
-    assert (await answer)["duplicate"]
-    assert contents((await node.tab()).state) == ["first", "second"]

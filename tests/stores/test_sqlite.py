@@ -23,6 +23,13 @@ async def start(path):
         pass
 
 
+async def test_an_old_library_is_named_before_a_file_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 32, 3))
+    with pytest.raises(ConfigurationError, match=r"needs SQLite 3\.33"):
+        await start(tmp_path / "new.db")
+    assert not (tmp_path / "new.db").exists()
+
+
 async def test_a_second_server_is_refused_by_any_name(server, tmp_path):
     (tmp_path / "link.db").symlink_to(server.store)
     for path in (server.store, tmp_path / "link.db"):

@@ -4,7 +4,6 @@ Each imports the slow modules that it needs, so that the other commands start qu
 """
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -169,15 +168,9 @@ def _failures(outcome: str) -> Iterator[None]:
 
 def _location(store: str | None) -> Path | str:
     """A SQLite file, or PostgreSQL's URL."""
-    from sessionwire.storage.locations import default_location, postgres_url
+    from sessionwire.storage.locations import default_location, locate
 
-    location = store or default_location()
-    if url := postgres_url(location):
-        return url
-    # Messages name a file, so a mistyped URL with its password must not pass for one.
-    if re.search(r"^\s*postgres(ql)?:|^[^/\\]*:[^/\\]*@|\bpassword\s*=", location):
-        raise _Refused("A database's URL has to start with postgresql://.")
-    return Path(location).expanduser()
+    return locate(store or default_location())
 
 
 def _name(location: Path | str, article: str = "the") -> str:

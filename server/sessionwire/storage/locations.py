@@ -3,6 +3,8 @@
 import os
 import re
 from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote
 
 from sessionwire.protocol.errors import quote
 from sessionwire.settings import ConfigurationError
@@ -10,29 +12,53 @@ from sessionwire.settings import ConfigurationError
 from .interface import Store
 from .sqlite import SqliteStore
 
+_NO_FILE = (
+    r"://|^\s*postgres(ql)?(\+\w+)?:|^[^/\\]*:[^/\\]*@|\bpassword\s*=|(^|\s)(host|dbname)\s*="
+)
+
 
 def default_location() -> str:
     return os.environ.get("SESSIONWIRE_STORE", "").strip() or "sessionwire.db"
 
 
-def postgres_url(location: str) -> str | None:
-    """The URL as the driver takes it, or None for a file. Errors must not quote a password."""
-    scheme, is_url, rest = location.strip().partition("://")
-    if not is_url:
-        return None
-    if not re.fullmatch(r"postgres(ql)?(\+\w+)?", scheme.lower()):  # SQLAlchemy adds a +driver.
+def locate(location: str) -> Path | str:
+    """A SQLite file, or PostgreSQL's URL. Errors must not quote a password."""
+    url = re.fullmatch(r"([\w:]+)(?:\+\w+)?://(.*)", location.strip(), re.DOTALL)  # Or +driver.
+    if not url:
+        # Messages name a file, so a mistyped URL with its password must not pass for one.
+        if re.search(_NO_FILE, location):
+            raise ConfigurationError("A database's URL has to start with postgresql://.")
+        return Path(location).expanduser()
+    if url[1].lower() == "sqlite":
+        return _sqlite_file(url[2])
+    if url[1].lower() not in ("postgres", "postgresql"):
         raise ConfigurationError(
-            f"There is no {quote(scheme)} store. Give the path of a SQLite file, or a URL that "
+            f"There is no {quote(url[1])} store. Give the path of a SQLite file, or a URL that "
             "starts with postgresql://."
         )
     if not find_spec("asyncpg"):
         raise ConfigurationError("A PostgreSQL store needs the extra sessionwire[postgres].")
-    return f"postgresql://{rest}"
+    return f"postgresql://{url[2]}"
+
+
+def _sqlite_file(rest: str) -> Path:
+    """As SQLAlchemy has it, the path begins after the third slash."""
+    path, _, query = rest.partition("?")
+    if not path.startswith("/") or path in ("/", "/:memory:"):
+        raise ConfigurationError(
+            "A SQLite URL has to name a file: sqlite:///relative.db or sqlite:////absolute.db."
+        )
+    for name, _ in parse_qsl(query, keep_blank_values=True):
+        if name not in ("check_same_thread", "timeout"):  # The store has its own thread and lock.
+            raise ConfigurationError(f"A SQLite URL can't have the parameter {quote(name)}.")
+    return Path(unquote(path[1:])).expanduser()
 
 
 def store_at(location: str, listen_url: str | None = None) -> Store:
-    if not (url := postgres_url(location)):
-        return SqliteStore(location)
+    if isinstance(found := locate(location), Path):
+        return SqliteStore(found)
+    if isinstance(listening := locate(listen_url) if listen_url else None, Path):
+        raise ConfigurationError("listen_url has to start with postgresql://.")
     from .postgres import PostgresStore
 
-    return PostgresStore(url, listen_url and postgres_url(listen_url))
+    return PostgresStore(found, listening)

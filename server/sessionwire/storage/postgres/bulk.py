@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from sessionwire.settings import ConfigurationError
 
 from ..bulk import BATCH_BYTES, BATCH_ROWS, TABLES, Insert, Rows
+from .connection import NO_TIMEOUTS, Connection, connected, store_errors
 from .locking import NEW_EPOCH, exclusive
-from .pool import NO_TIMEOUTS, Connection, connected, store_errors
 from .schema import prepare, stored_version
 from .sessions import PostgresSessions
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from sessionwire.records import MAIN_SHELF, IndexKeys, Selection, SummaryRow
 
 from ..interface import MAX_ROWS_TO_SORT
-from .pool import Connection
+from .connection import Connection
+from .replication import NO_WAIT
 
 LISTED = "SELECT id, seq, at, active, summary FROM sessionwire_sessions"
 CLEAR = "TRUNCATE sessionwire_shelves; UPDATE sessionwire_sessions SET grp = '' WHERE grp > ''"
@@ -42,14 +43,15 @@ _BY_INDEX = """
 SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off; SET LOCAL enable_sort = off;
 SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off
 """
-_WRITE = """
+# What is lost of this is built again at the next start.
+_WRITE = f"""
 WITH lacking AS (
     SELECT id FROM sessionwire_sessions WHERE id = ANY($1) AND length(grp) = 0 AND active + 0 > 0
     ORDER BY id FOR UPDATE
 ), done AS (
     UPDATE sessionwire_sessions s SET grp = new.grp
     FROM unnest($1::text[], $2::bytea[]) new (id, grp) JOIN lacking USING (id)
-    WHERE s.id = lacking.id RETURNING s.id, s.active
+    WHERE s.id = lacking.id RETURNING s.id, s.active, {NO_WAIT}
 ) INSERT INTO sessionwire_shelves SELECT id, shelf, grp, active
 FROM unnest($3::text[], $4::bytea[], $5::bytea[]) new (id, shelf, grp) JOIN done USING (id)
 """

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 
 from sessionwire.settings import ConfigurationError
 
-from .pool import NO_TIMEOUTS, Connection, connected
+from .connection import NO_TIMEOUTS, Connection, connected
 
 _KEY = f"{int.from_bytes(b'swir')}, hashtext($1)"
 
@@ -34,11 +34,15 @@ async def channel_of(db: Connection) -> str:
 
 
 def write_condition(epoch: bytes) -> str:
-    """True if a node that started in `epoch` may write. It also makes the commit durable."""
+    """True if a node that started in `epoch` may write.
+
+    It also makes the commit durable, and lets through the warning that it wasn't replicated.
+    """
     return (
         f"pg_try_advisory_xact_lock_shared({_KEY}) AND {EPOCH} = decode('{epoch.hex()}', 'hex')"
         " AND (current_setting('synchronous_commit') <> 'off'"
         " OR set_config('synchronous_commit', 'on', true) = 'on')"
+        " AND set_config('client_min_messages', 'warning', true) <> ''"
     )
 
 

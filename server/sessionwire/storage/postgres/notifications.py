@@ -17,7 +17,9 @@ from sessionwire.records import StoreDamaged
 from ..interface import StoreFailed
 from ..notifications import LocalNotifications
 from . import locking
-from .pool import Connection, Pool, connect, store_errors
+from .connection import Connection, connect, store_errors
+from .pool import Pool
+from .replication import IS_NEWER, NO_WAIT
 
 HEARTBEAT_SECONDS = 2.0
 TIMEOUT_SECONDS = 3.0
@@ -25,24 +27,19 @@ RETRY_SECONDS = 0.25
 CHUNK_BYTES = 5700  # As base64, this fits the 8,000 bytes of a payload.
 CATCH_UP_ROWS = 50_000
 
-NOTIFY = "SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload"
-
 _NOW = "SELECT pg_current_snapshot()::text, now()"
 # NOTIFY queues behind a commit that waits for a standby. It must not outlast its sender's wait.
-_HEARTBEAT = f"{_NOW}, pg_notify($1, $2), set_config('lock_timeout', '{TIMEOUT_SECONDS}s', true)"
-_NEXT_XID = "(SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint)"
-# Whether the row was written after the snapshot `$1`. A row's `xmin` is the low half of an xid8.
-_IS_NEWER = f"""NOT pg_visible_in_snapshot(
-    ({_NEXT_XID} - (({_NEXT_XID} - xmin::text::bigint) & 4294967295))::text::xid8,
-    (SELECT $1::text::pg_snapshot)
-)"""
+# Nor may it wait for the standby itself, as it does if it happens to tidy a page of the catalog.
+_IN_PASSING = f"set_config('lock_timeout', '{TIMEOUT_SECONDS}s', true), {NO_WAIT}"
+_HEARTBEAT = f"{_NOW}, pg_notify($1, $2), {_IN_PASSING}"
+_PUBLISH = f"SELECT pg_notify($1, payload), {_IN_PASSING} FROM unnest($2::text[]) payload"
 # A failover can reuse transaction ids, and a clock can step back, so either test counts.
-_REVOKED = f"SELECT sub FROM sessionwire_revocations WHERE noted > $2 OR {_IS_NEWER}"
+_REVOKED = f"SELECT sub FROM sessionwire_revocations WHERE noted > $2 OR {IS_NEWER}"
 _WRITTEN = f"""
 SELECT max(id), array_agg(id) FILTER (WHERE is_newer AND NOT is_erased),
     array_agg(id) FILTER (WHERE is_newer AND is_erased)
 FROM (
-    SELECT id, {_IS_NEWER} AS is_newer, summary IS NULL AS is_erased FROM sessionwire_sessions
+    SELECT id, {IS_NEWER} AS is_newer, summary IS NULL AS is_erased FROM sessionwire_sessions
     WHERE id > $2 ORDER BY id LIMIT $3
 ) page
 """
@@ -90,7 +87,7 @@ class PostgresNotifications(LocalNotifications):
 
     async def publish(self, message: bytes, node: str) -> None:
         async with self._pool.connection() as db:
-            await db.fetch(NOTIFY, self._channel, payloads(node, "told", message))
+            await db.fetch(_PUBLISH, self._channel, payloads(node, "told", message))
 
     async def _listen(self) -> tuple[Connection, _Position]:
         db = await connect(self._url)

@@ -1,70 +1,12 @@
-"""Connections, and what their failures mean."""
+"""A node's connections, kept between uses."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
-import asyncpg
+from .connection import Connection, connect, store_errors
 
-from sessionwire.records import StoreDamaged
-
-from ..interface import StoreFailed
-
-if TYPE_CHECKING:
-    Connection: TypeAlias = asyncpg.Connection[Any]
-else:
-    Connection = asyncpg.Connection
-
-CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 20
-
-# Timeouts that suit a server would cut off a command that goes through a whole store.
-NO_TIMEOUTS = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
-_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
-
-
-@contextmanager
-def store_errors() -> Iterator[None]:
-    """An error's detail can quote a row, so only its first line is kept."""
-    try:
-        yield
-    except (asyncpg.DataCorruptedError, asyncpg.IndexCorruptedError) as error:
-        raise StoreDamaged(error.args[0]) from None
-    except TimeoutError:
-        raise StoreFailed("PostgreSQL didn't answer in time") from None
-    except _FAILURES as error:
-        reason = str(error).partition("\n")[0].rstrip(".")
-        # asyncpg says this after PostgreSQL's last message, until the socket closes.
-        if reason.startswith("cannot switch to state"):
-            reason = "PostgreSQL closed the connection"
-        raise StoreFailed(reason) from None
-
-
-async def connect(url: str) -> Connection:
-    with store_errors():
-        try:
-            db: Connection = await asyncpg.connect(
-                url, timeout=CONNECT_SECONDS, server_settings={"application_name": "sessionwire"}
-            )
-        except (ValueError, OverflowError):  # The message can quote part of the password.
-            raise StoreFailed(
-                "its URL can't be read. Percent-encode such characters as @ / # in the password"
-            ) from None
-    return db
-
-
-@asynccontextmanager
-async def connected(url: str) -> AsyncIterator[Connection]:
-    """A command's own connection. Leaving the block rolls back what was not committed."""
-    db = await connect(url)
-    try:
-        with store_errors():
-            yield db
-        with suppress(StoreFailed), store_errors():
-            await db.close(timeout=5)
-    finally:
-        db.terminate()
 
 
 class Pool:
@@ -97,6 +39,7 @@ class Pool:
                         if self._set_up:
                             await self._set_up(db)
                     yield db
+                    db.check_replicated()
                 except BaseException:
                     db.terminate()
                     raise

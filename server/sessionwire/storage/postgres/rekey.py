@@ -6,8 +6,8 @@ from ..bulk import TABLES, Reencryptor, Report
 from ..keys import KEY_IDS, Keys, Place, add_first_key, encode_key_ids
 from . import index
 from .bulk import snapshot
+from .connection import connected
 from .locking import exclusive, fence
-from .pool import connected
 from .schema import prepare
 from .sessions import WRITE_METADATA
 

@@ -2,7 +2,7 @@
 
 from sessionwire.settings import ConfigurationError
 
-from .pool import Connection
+from .connection import Connection
 
 SETUP_LOCK = int.from_bytes(b"swirinit")
 
@@ -227,4 +227,6 @@ async def prepare(db: Connection) -> None:
         await db.execute("SELECT pg_advisory_xact_lock($1)", SETUP_LOCK)
         for migration in MIGRATIONS[await stored_version(db) :]:
             await db.execute(migration)
+        # It alone has no primary key, and a table that is published can't be updated without one.
+        await db.execute("ALTER TABLE sessionwire_format REPLICA IDENTITY FULL")
         await db.execute("UPDATE sessionwire_format SET version = $1", FORMAT_VERSION)

@@ -10,25 +10,22 @@ from sessionwire.settings import ConfigurationError
 from ..interface import Sessions, StoreFailed
 from ..readiness import ReadinessCheck
 from . import index, locking
-from .notifications import NOTIFY, PostgresNotifications, payloads
-from .pool import Connection, Pool, store_errors
+from .connection import Connection, store_errors
+from .notifications import PostgresNotifications, payloads
+from .pool import Pool
+from .replication import NO_WAIT, Replication
 from .schema import prepare
 from .sessions import WRITE_METADATA, PostgresSessions
+from .url import parse
 
 FROZEN_AFTER_MS = 3000
 TEST_WRITE_BYTES = 7000  # Most of a page, so that a table with no room left has to grow.
 
-_REVOKE = f"""
+_REVOKE = """
 WITH noted AS (
-    INSERT INTO sessionwire_revocations AS r (sub, at) SELECT $3, $4 WHERE {{}}
+    INSERT INTO sessionwire_revocations AS r (sub, at) SELECT $3, $4 WHERE {}
     ON CONFLICT (sub) DO UPDATE SET at = greatest(r.at, excluded.at), noted = now() RETURNING sub
-) {NOTIFY} WHERE EXISTS (TABLE noted)
-"""
-# All nodes write the same row, so while a standby is missing, one waits and the others time out.
-_WAIT_FOR_STANDBY = """
-INSERT INTO sessionwire_notes SELECT 'probe', ''
-WHERE {} AND set_config('lock_timeout', '1500', true) <> ''
-ON CONFLICT (name) DO UPDATE SET value = excluded.value RETURNING true
+) SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload WHERE EXISTS (TABLE noted)
 """
 
 
@@ -36,8 +33,8 @@ class PostgresStore(PostgresSessions):
     """`listen_url` is for a direct connection, when `url` leads to a pooler."""
 
     def __init__(self, url: str, listen_url: str | None = None) -> None:
-        self._url = url
-        self.notifications = PostgresNotifications(listen_url or url)
+        self._url, self._listen_url = url, listen_url or url
+        self.notifications = PostgresNotifications(self._listen_url)
 
     async def open(self) -> None:
         # Separate pools, so that neither slow reads nor waits for a lock hold up the commits.
@@ -46,11 +43,18 @@ class PostgresStore(PostgresSessions):
         self._pools = commits, (reads := Pool(self._url, 4)), locks
         self._readiness = ReadinessCheck(self._test_write)
         try:
+            if parse(self._listen_url).is_pooled:
+                raise StoreFailed(
+                    "pgbouncer=true means a pooler through which a node can't listen to the "
+                    "others. Set listen_url to a direct connection to the same database"
+                )
             async with reads.connection() as db:
                 await prepare(db)
                 channel = await locking.channel_of(db)
                 may_write = locking.write_condition(await db.fetchval(f"SELECT {locking.EPOCH}"))
-            super().__init__(reads.connection, commits.connection, channel, may_write)
+            self._replication = Replication(reads, commits, channel, may_write)
+            confirm = self._replication.confirm
+            super().__init__(reads.connection, commits.connection, channel, may_write, confirm)
             await self.notifications.start(channel, reads, commits, locks)
         except BaseException as error:
             reads.close()
@@ -62,6 +66,7 @@ class PostgresStore(PostgresSessions):
 
     async def close(self) -> None:
         await self._readiness.finished()
+        await self._replication.stop()
         await self.notifications.stop()
         for pool in self._pools:
             pool.close()
@@ -86,12 +91,15 @@ class PostgresStore(PostgresSessions):
                 yield db
                 if db.is_in_transaction():
                     await db.execute("COMMIT")
+                    db.check_replicated()
 
         async with self._pools[2].connection() as db:
             await _begin(db)
             await db.execute("SELECT FROM sessionwire_sessions WHERE id = $1 FOR UPDATE", session)
             async with released_after():
-                yield PostgresSessions(held, released_after, self._channel, self._may_write)
+                yield PostgresSessions(
+                    held, released_after, self._channel, self._may_write, self._confirm
+                )
 
     async def claim_due(self, now: int, until: int, limit: int) -> list[str]:
         # A lost claim is simply made again, so this commit needn't be durable.
@@ -99,7 +107,7 @@ class PostgresStore(PostgresSessions):
             "UPDATE sessionwire_sessions SET wake = $2 WHERE id = ANY(ARRAY("
             " SELECT id FROM sessionwire_sessions WHERE wake <= $1"
             " ORDER BY wake LIMIT $3 FOR UPDATE SKIP LOCKED))"
-            " RETURNING id, set_config('synchronous_commit', 'off', true)",
+            f" RETURNING id, {NO_WAIT}",
             *(now, until, limit),
         )
         return [id for id, _ in rows]
@@ -108,7 +116,9 @@ class PostgresStore(PostgresSessions):
         self, prefix: str, before: tuple[int, str] | None, limit: int, only: Selection | None = None
     ) -> list[SummaryRow]:
         async with self._reading() as db:
-            return await index.list_sessions(db, prefix, before, limit, only)
+            rows = await index.list_sessions(db, prefix, before, limit, only)
+        await self._replication.confirm([row.session for row in rows])
+        return rows
 
     async def list_unindexed(self, limit: int) -> list[SummaryRow]:
         async with self._reading() as db:
@@ -122,6 +132,7 @@ class PostgresStore(PostgresSessions):
         # These ids come from grants, which can hold any text.
         ids = [id for id in sessions if id.isascii() and id.isprintable()]
         rows = await self._fetch(f"{index.LISTED} WHERE id = ANY($1) AND active > 0", ids)
+        await self._replication.confirm(set(ids))  # A missing one is shown too, as erased.
         return [SummaryRow(*row) for row in rows]
 
     async def revoke(self, sub: str, at: int, node: str) -> None:
@@ -158,16 +169,15 @@ class PostgresStore(PostgresSessions):
             )
             await uncommitted.commit([write], id)
             await db.execute("ROLLBACK")
-            await self._wait_for_standby(db)
+            await self._replication.wait(db)
 
     async def _wait_for_standby(self, db: Connection) -> None:
-        """Commit a small write, which waits until the standby has all earlier commits too.
+        """A new connection does this before it may write.
 
-        A restart of PostgreSQL makes visible the commits that were still waiting. So a new
-        connection does this first, or it could acknowledge a resent op that a failover loses.
+        A backend that waits for a standby stays after its client has given up. While the standby
+        is missing, no new connection gets far enough to leave another one behind.
         """
-        if not await db.fetchval(_WAIT_FOR_STANDBY.format(self._may_write), self._channel):
-            raise StoreFailed(locking.FENCED)
+        await self._replication.wait(db)
 
 
 async def _begin(db: Connection) -> None:

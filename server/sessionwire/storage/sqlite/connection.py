@@ -17,6 +17,7 @@ from sessionwire.settings import ConfigurationError
 from ..interface import StoreFailed
 from .schema import check_format, is_ours, prepare
 
+MIN_VERSION = (3, 33)  # For UPDATE FROM.
 PAGE_BYTES = 4096
 BUSY_TIMEOUT_MS = 2000
 AUTOCHECKPOINT_PAGES = 300  # Commits wait while these are copied, so few at a time.
@@ -68,6 +69,7 @@ class Connection(sqlite3.Connection):
 @contextmanager
 def open_exclusive(path: Path) -> Iterator[Connection]:
     """Create the store if need be, and lock out other servers and commands that write."""
+    _check_library()
     with ExitStack() as stack:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -103,6 +105,7 @@ def open_stopped(path: Path) -> Iterator[Connection]:
 @contextmanager
 def open_read_only(path: Path) -> Iterator[Connection]:
     """For a command that reads an existing store, whose server may be running."""
+    _check_library()
     with command_errors():
         if not path.is_file():
             raise ConfigurationError(f"There is no store at {path}.")
@@ -112,6 +115,21 @@ def open_read_only(path: Path) -> Iterator[Connection]:
                 raise ConfigurationError(f"{path} is not a sessionwire store.")
             check_format(db, path)
             yield db
+
+
+def _check_library() -> None:
+    with closing(sqlite3.connect(":memory:")) as db:
+        try:
+            db.execute("SELECT value FROM json_each('[]')")  # A build can leave this out.
+            lacking = ""
+        except sqlite3.OperationalError:
+            lacking = " without them"
+    if lacking or sqlite3.sqlite_version_info < MIN_VERSION:
+        raise ConfigurationError(
+            f"A SQLite store needs SQLite {'.'.join(map(str, MIN_VERSION))} or later with its JSON "
+            f"functions, and this Python has {sqlite3.sqlite_version}{lacking}. Use a newer build "
+            "of Python or of its SQLite library, or PostgreSQL."
+        )
 
 
 def store_error(error: sqlite3.Error | OSError) -> StoreDamaged | StoreFailed:
