@@ -5,6 +5,7 @@ import { SessionwireForm } from "./forms/element.js";
 export { bindForm } from "./forms/binding.js";
 export { SessionwireForm };
 
+/** @typedef {import("./typings/form-element.js").FormElement} FormElement */
 /** @typedef {import("./forms/texts.js").Texts} FormTexts */
 
 if (globalThis.customElements && !customElements.get("sessionwire-form")) {

@@ -12,6 +12,16 @@ export { connect } from "./core/wire.js";
 /** @typedef {import("./core/types.js").State} State */
 /** @typedef {import("./core/types.js").Message} Message */
 /** @typedef {import("./core/types.js").Part} Part */
+/**
+ * @template {Part["type"]} Type
+ * @typedef {import("./typings/parts.js").PartOf<Type>} PartOf
+ */
+/**
+ * @template {string} Name
+ * @typedef {import("./typings/events.js").EventOf<Name>} EventOf
+ */
+/** @typedef {import("./typings/events.js").EventData} EventData */
+/** @typedef {import("./core/types.js").Refusal} Refusal */
 /** @typedef {import("./core/types.js").FormState} FormState */
 /** @typedef {import("./core/types.js").ComponentState} ComponentState */
 /** @typedef {import("./core/types.js").SessionEvent} SessionEvent */

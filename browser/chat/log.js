@@ -180,7 +180,7 @@ export class Log {
 
 /** @param {Row["message"]} message */
 const awaitsAnswer = ({ status, parts }) =>
-  status === "waiting" && !!parts?.some(({ state }) => state === "awaiting");
+  status === "waiting" && !!parts?.some((part) => "state" in part && part.state === "awaiting");
 
 const GROUP_SIZE = 40;
 

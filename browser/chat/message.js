@@ -10,7 +10,7 @@ import { authorOf, isFromOperator, isOpen, textOf } from "./transcript.js";
 import { earlierTools, VersionPicker } from "./versions.js";
 import { isChangingVersion } from "./waiting.js";
 
-/** @import { Message } from "../core/types.js" */
+/** @import { Message, Part } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
 /** @import { PartView } from "./parts.js" */
 /** @import { Row } from "./rows.js" */
@@ -134,7 +134,8 @@ export class MessageView {
       nodes.push(this.#component.element);
     }
     const lead = type !== "component" && content ? [{ id: "", type: "text", text: content }] : [];
-    const written = { ...message, parts: asWritten([...lead, ...parts]) };
+    const ordered = /** @type {Part[]} */ (asWritten([...lead, ...parts]));
+    const written = { ...message, parts: ordered };
     for (const part of written.parts) {
       const key = `${part.type} ${isForStaff(part)} ${part.id}`;
       const view = this.#parts.get(key) ?? partView(this.#context, part, message);

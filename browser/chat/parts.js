@@ -8,7 +8,7 @@ import { isForStaff, isStaff } from "./staff.js";
 import { isOpen } from "./transcript.js";
 import { waitingOps } from "./waiting.js";
 
-/** @import { Message, Part } from "../core/types.js" */
+/** @import { AnyPart as Part, Message } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
 /** @import { Texts } from "./texts.js" */
 

@@ -41,6 +41,8 @@ export function isDoneAnyway({ op, args }, state) {
   const message = [...state.messages, ...notesOf(state)].find(({ id }) => id === args.messageId);
   if (op === "message.switch") return message?.version === args.version;
   if (op !== "message.respond") return !!args.content && message?.content === args.content;
-  const response = message?.parts?.find(({ id }) => id === args.partId)?.response;
+  /** @type {Data | undefined} */
+  const part = message?.parts?.find(({ id }) => id === args.partId);
+  const response = part?.response;
   return isEqual(response?.approved ?? response, args.value);
 }

@@ -2,7 +2,7 @@
 
 import { notesOf } from "../core/optimistic.js";
 
-/** @import { Message, Part, State } from "../core/types.js" */
+/** @import { AnyPart, Message, Part, State } from "../core/types.js" */
 /** @import { Setup } from "./setup.js" */
 
 /**
@@ -32,7 +32,10 @@ export function withStaffParts(message, parts) {
     { ...part, ...parts.find(({ id }) => id === part.id), textOffset: undefined },
     ...own.filter(({ after }) => after === part.id),
   ]);
-  const merged = { ...message, parts: [...own.filter(({ after }) => !ids.has(after)), ...all] };
+  const merged = {
+    ...message,
+    parts: [...own.filter(({ after }) => !ids.has(after ?? "")), ...all],
+  };
   merges.set(message, { parts, merged });
   return merged;
 }
@@ -42,9 +45,11 @@ export function withoutStaffParts(message) {
   if (!message.parts?.some(isForStaff)) return message;
   const parts = message.parts.flatMap((part) => {
     if (!isForStaff(part)) return [part];
-    const { id, type, name, state, approval, response, respondedBy } = part;
+    const { id, type, name, state, approval, response, respondedBy } = /** @type {AnyPart} */ (
+      part
+    );
     return state === "awaiting" || respondedBy
-      ? [{ id, type, name, state, approval, response }]
+      ? [/** @type {Part} */ ({ id, type, name, state, approval, response })]
       : [];
   });
   return { ...message, parts };
@@ -64,10 +69,10 @@ export function staffPartsOf({ parts = [] }, shared) {
 
 /**
  * Text goes on past a staff part for the user, so staff see it cut where that part came.
- * @type {(parts: Part[]) => Part[]}
+ * @type {(parts: AnyPart[]) => AnyPart[]}
  */
 export function asWritten(parts) {
-  /** @type {Part[]} */
+  /** @type {AnyPart[]} */
   const written = [];
   let cut = 0;
   for (const part of parts) {

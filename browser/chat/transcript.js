@@ -15,9 +15,7 @@ export const isOpen = ({ status }) => status === "streaming" || status === "wait
 /** @param {Message} message Without staff's parts, which must not be pasted to a customer. */
 export function textOf({ type, content, parts = [] }) {
   if (type === "component") return content.summary ?? "";
-  const texts = parts
-    .filter((part) => part.type === "text" && !isForStaff(part))
-    .map((part) => part.text);
+  const texts = parts.map((part) => part.type === "text" && !isForStaff(part) && part.text);
   return [content, ...texts].filter(Boolean).join("\n\n");
 }
 

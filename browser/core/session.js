@@ -5,7 +5,11 @@ import { locate, rowIds } from "./rows.js";
 
 /** @import { Connection } from "./connection.js" */
 /** @import { Replica } from "./replica.js" */
-/** @import { Ack, ComponentState, Data, FormState, Guard, Member, Message, OpOptions, Part, Refusal, SessionEvent, StateWith, Step } from "./types.js" */
+/** @import { Ack, ComponentState, Data, FormState, Guard, Message, OpOptions, StateWith, Step } from "./types.js" */
+/** @import { EventName, Heard, NoBuiltInOp } from "../typings/events.js" */
+/** @import { NewPart } from "../typings/parts.js" */
+
+// A method with an optional parameter uses `@param`. With `@type`, the packed types would require it.
 
 /** @type {(session: Session<any>) => Connection} For the package's own elements. */
 export let connectionOf;
@@ -89,42 +93,11 @@ export class Session {
   }
 
   /**
-   * @overload
-   * @param {"status"} name
-   * @param {(status: Session["status"]) => void} listener
-   * @returns {() => void}
+   * @template {EventName} Name
+   * @param {NoBuiltInOp<Name>} name An event's, such as `message-added`, `cart.add` or `timer-nudge`.
+   * @param {(value: Heard<Name>) => void} listener
+   * @returns {() => void} Stops listening.
    */
-  /**
-   * @overload
-   * @param {"ready"} name It caught up: by the missed events if `resumed`, or else by a snapshot.
-   * @param {(ready: {resumed: boolean}) => void} listener
-   * @returns {() => void}
-   */
-  /**
-   * @overload
-   * @param {"refused"} name A write failed for good, and has left the state.
-   * @param {(refusal: Refusal) => void} listener
-   * @returns {() => void}
-   */
-  /**
-   * @overload
-   * @param {"unsent"} name
-   * @param {(unsent: number) => void} listener
-   * @returns {() => void}
-   */
-  /**
-   * @overload
-   * @param {"presence"} name
-   * @param {(presence: Record<string, Member>) => void} listener
-   * @returns {() => void}
-   */
-  /**
-   * @overload
-   * @param {"*" | `${string}${"-" | "."}${string}`} name An event's, such as `message-added` or `cart.add`.
-   * @param {(event: SessionEvent) => void} listener
-   * @returns {() => void}
-   */
-  /** @type {(name: string, listener: (value: any) => void) => () => void} */
   on(name, listener) {
     return this.#replica.events.on(name, listener);
   }
@@ -144,20 +117,30 @@ export class Session {
     return new Component(this, id);
   }
 
-  /** @type {(name: string, args?: Data, options?: OpOptions<App>) => Promise<Ack>} */
+  /**
+   * @param {string} name
+   * @param {Data} [args]
+   * @param {OpOptions<App>} [options]
+   * @returns {Promise<Ack>}
+   */
   op(name, args = {}, { expect, predict, ...more } = {}) {
     return this.#connection.write(this.#replica, name, { ...more, ...args }, { expect, predict });
   }
 
-  /** @type {(name: string, args?: Data) => Promise<any>} */
+  /**
+   * @param {string} name
+   * @param {Data} [args]
+   * @returns {Promise<any>}
+   */
   query(name, args = {}) {
     return this.#connection.read(this.id, name, args);
   }
 
   /**
+   * @template {string} Type
    * @param {Message["type"]} type
    * @param {any} [content]
-   * @param {{messageId?: string, parts?: Part[], replyTo?: string, metadata?: Data, streaming?: boolean, audience?: "staff"} & Guard} [options]
+   * @param {{messageId?: string, parts?: NewPart<Type>[], replyTo?: string, metadata?: Data, streaming?: boolean, audience?: "staff"} & Guard} [options]
    * @returns {Promise<string>} Its id.
    */
   addMessage(type, content, options = {}) {
@@ -168,82 +151,143 @@ export class Session {
     return added;
   }
 
-  /** @type {(text: string, options?: {messageId?: string, parts?: Part[], metadata?: Data} & Guard) => Promise<string>} For staff alone. */
+  /**
+   * For staff alone.
+   * @template {string} Type
+   * @param {string} text
+   * @param {{messageId?: string, parts?: NewPart<Type>[], metadata?: Data} & Guard} [options]
+   */
   addNote(text, options) {
     return this.addMessage("system", text, { ...options, audience: "staff" });
   }
 
-  /** @type {(messageId: string, text: string, options?: {partId?: string} & Guard) => Promise<Ack>} */
+  /**
+   * @param {string} messageId
+   * @param {string} text
+   * @param {{partId?: string} & Guard} [options]
+   */
   appendText(messageId, text, options) {
     return this.op("message.append", { messageId, text }, options);
   }
 
-  /** @type {(messageId: string, part: Part, options?: Guard) => Promise<Ack>} */
+  /**
+   * @template {string} Type
+   * @param {string} messageId
+   * @param {NewPart<Type>} part
+   * @param {Guard} [options]
+   */
   setPart(messageId, part, options) {
     return this.op("message.part", { messageId, part }, options);
   }
 
-  /** @type {(messageId: string, status?: "done" | "failed" | "waiting", options?: {metadata?: Data} & Guard) => Promise<Ack>} */
+  /**
+   * @param {string} messageId
+   * @param {"done" | "failed" | "waiting"} [status]
+   * @param {{metadata?: Data} & Guard} [options]
+   */
   endMessage(messageId, status, options) {
     return this.op("message.end", { messageId, status }, options);
   }
 
-  /** @type {(messageId: string, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} messageId
+   * @param {Guard} [options]
+   */
   resumeMessage(messageId, options) {
     return this.op("message.resume", { messageId }, options);
   }
 
-  /** @type {(messageId: string, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} messageId
+   * @param {Guard} [options]
+   */
   cancelMessage(messageId, options) {
     return this.op("message.cancel", { messageId }, options);
   }
 
-  /** @type {(options?: Guard) => Promise<Ack>} Ends every open message, and those yet to begin. */
+  /**
+   * Ends every open message, and those yet to begin.
+   * @param {Guard} [options]
+   */
   stop(options) {
     return this.op("message.cancel", {}, options);
   }
 
-  /** @type {(messageId: string, partId: string, value: any, options?: {reason?: string, error?: string} & Guard) => Promise<Ack>} */
+  /**
+   * @param {string} messageId
+   * @param {string} partId
+   * @param {any} value
+   * @param {{reason?: string, error?: string} & Guard} [options]
+   */
   respond(messageId, partId, value, options) {
     return this.op("message.respond", { messageId, partId, value }, options);
   }
 
-  /** @type {(messageId: string, content?: any, options?: {parts?: Part[], metadata?: Data} & Guard) => Promise<Ack>} */
+  /**
+   * @template {string} Type
+   * @param {string} messageId
+   * @param {any} [content]
+   * @param {{parts?: NewPart<Type>[], metadata?: Data} & Guard} [options]
+   */
   retryMessage(messageId, content, options) {
     return this.op("message.retry", { messageId, content }, options);
   }
 
-  /** @type {(messageId: string, version: number, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} messageId
+   * @param {number} version
+   * @param {Guard} [options]
+   */
   switchMessage(messageId, version, options) {
     return this.op("message.switch", { messageId, version }, options);
   }
 
-  /** @type {(messageId: string, content?: any, options?: {metadata?: Data} & Guard) => Promise<Ack>} */
+  /**
+   * @param {string} messageId
+   * @param {any} [content]
+   * @param {{metadata?: Data} & Guard} [options]
+   */
   updateMessage(messageId, content, options) {
     return this.op("message.update", { messageId, content }, options);
   }
 
-  /** @type {(messageId: string, value: any, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} messageId
+   * @param {any} value
+   * @param {Guard} [options]
+   */
   react(messageId, value, options) {
     return this.op("message.react", { messageId, value: value ?? null }, options);
   }
 
-  /** @type {(messageId: string, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} messageId
+   * @param {Guard} [options]
+   */
   removeMessage(messageId, options) {
     return this.op("message.remove", { messageId }, options);
   }
 
-  /** @type {(updates: Data, options?: {audience?: "user" | "staff"} & Guard) => Promise<Ack>} */
+  /**
+   * @param {Data} updates
+   * @param {{audience?: "user" | "staff"} & Guard} [options]
+   */
   updateContext(updates, options) {
     return this.op("context.update", { updates }, options);
   }
 
-  /** @type {(updates: Data, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {Data} updates
+   * @param {Guard} [options]
+   */
   updatePreferences(updates, options) {
     return this.op("preferences.update", { updates }, options);
   }
 
-  /** @type {(changes: {title?: string | null, labels?: string[] | null, assignee?: string | null}, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {{title?: string | null, labels?: string[] | null, assignee?: string | null}} changes
+   * @param {Guard} [options]
+   */
   update(changes, options) {
     return this.op("session.update", changes, options);
   }
@@ -254,27 +298,38 @@ export class Session {
     return this.update({ assignee }, { expect: [[["metadata", "assignee"], seen]] });
   }
 
-  /** @type {(options?: Guard) => Promise<Ack>} */
+  /** @param {Guard} [options] */
   clear(options) {
     return this.op("session.clear", {}, options);
   }
 
-  /** @type {(seq?: number, options?: Guard) => Promise<Ack>} For all of this subject's devices. */
-  markRead(seq = this.seq, options = {}) {
+  /**
+   * For all of this subject's devices.
+   * @param {number} [seq]
+   * @param {Guard} [options]
+   */
+  markRead(seq = this.seq, options) {
     return this.op("session.read", { seq }, options);
   }
 
-  /** @type {(agent: string, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} agent
+   * @param {Guard} [options]
+   */
   activateAgent(agent, options) {
     return this.op("agent.activate", { agent }, options);
   }
 
-  /** @type {(agent: string, command: string, options?: {success?: boolean, result?: any, error?: string} & Guard) => Promise<Ack>} */
+  /**
+   * @param {string} agent
+   * @param {string} command
+   * @param {{success?: boolean, result?: any, error?: string} & Guard} [options]
+   */
   recordCommand(agent, command, options) {
     return this.op("command.record", { agent, command }, options);
   }
 
-  /** @type {(options?: Guard) => Promise<Ack>} */
+  /** @param {Guard} [options] */
   undoCommand(options) {
     return this.op("command.undo", {}, options);
   }
@@ -288,7 +343,10 @@ export class Session {
     return this.op("timer.set", { name, key: options.key ?? name }, options);
   }
 
-  /** @type {(key: string, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} key
+   * @param {Guard} [options]
+   */
   unschedule(key, options) {
     return this.op("timer.cancel", { key }, options);
   }
@@ -310,7 +368,11 @@ export class Session {
     return [...(await this.history(rest)), ...messages];
   }
 
-  /** @type {(count?: number, options?: {notes?: boolean}) => Promise<Data>} */
+  /**
+   * @param {number} [count]
+   * @param {{notes?: boolean}} [options]
+   * @returns {Promise<Data>}
+   */
   recentContext(count, options) {
     return this.query("recentContext", { count, ...options });
   }
@@ -337,22 +399,39 @@ export class Form {
     return this.session.query("form", { formId: this.id });
   }
 
-  /** @type {(formType: string, schema?: Data, options?: {data?: Data, reset?: boolean} & Guard) => Promise<Ack>} */
+  /**
+   * @param {string} formType
+   * @param {Data} [schema]
+   * @param {{data?: Data, reset?: boolean} & Guard} [options]
+   */
   start(formType, schema, options) {
     return this.#op("start", { formType, schema }, options);
   }
 
-  /** @type {(field: string, value: any, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} field
+   * @param {any} value
+   * @param {Guard} [options]
+   */
   set(field, value, options) {
     return this.#op("set", { field, value: value ?? null }, options);
   }
 
-  /** @type {(field: string, value: any, options?: {rowId?: string} & Guard) => Promise<Ack>} */
+  /**
+   * @param {string} field
+   * @param {any} value
+   * @param {{rowId?: string} & Guard} [options]
+   */
   insert(field, value, options) {
     return this.#op("insert", { field, value }, options);
   }
 
-  /** @type {(field: string, value: any, chosen?: boolean, options?: {before?: any[]} & Guard) => Promise<Ack>} */
+  /**
+   * @param {string} field
+   * @param {any} value
+   * @param {boolean} [chosen]
+   * @param {{before?: any[]} & Guard} [options]
+   */
   choose(field, value, chosen, options) {
     return this.#op("choose", { field, value, chosen }, options);
   }
@@ -364,37 +443,58 @@ export class Form {
     return place ? rowIds(current, place.name, lookup(current.data, place.path)) : [];
   }
 
-  /** @type {(options?: Guard) => Promise<Ack>} Back to the data that it started with. */
+  /**
+   * Back to the data that it started with.
+   * @param {Guard} [options]
+   */
   reset(options) {
     return this.#op("reset", {}, options);
   }
 
-  /** @type {(options?: Guard) => Promise<Ack>} Puts off the idle timeout. */
+  /**
+   * Puts off the idle timeout.
+   * @param {Guard} [options]
+   */
   keep(options) {
     return this.#op("keep", {}, options);
   }
 
-  /** @type {(field: string, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} field
+   * @param {Guard} [options]
+   */
   remove(field, options) {
     return this.#op("remove", { field }, options);
   }
 
-  /** @type {(step: number, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {number} step
+   * @param {Guard} [options]
+   */
   step(step, options) {
     return this.#op("step", { step }, options);
   }
 
-  /** @type {(options?: {seen?: Data} & Guard) => Promise<Ack>} An invalid form stays `open`, and shows its errors. */
+  /**
+   * An invalid form stays `open`, and shows its errors.
+   * @param {{seen?: Data} & Guard} [options]
+   */
   submit(options) {
     return this.#op("submit", {}, options);
   }
 
-  /** @type {(result?: any, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {any} [result]
+   * @param {Guard} [options]
+   */
   complete(result, options) {
     return this.#op("complete", { result }, options);
   }
 
-  /** @type {(errors?: Record<string, string>, options?: {result?: any} & Guard) => Promise<Ack>} */
+  /**
+   * @param {Record<string, string>} [errors]
+   * @param {{result?: any} & Guard} [options]
+   */
   fail(errors, options) {
     return this.#op("fail", { errors }, options);
   }
@@ -421,17 +521,28 @@ export class Component {
     return lookup(this.session.state.components, [this.id]);
   }
 
-  /** @type {(type: string, state?: Data, options?: {keep?: boolean} & Guard) => Promise<Ack>} */
+  /**
+   * @param {string} type
+   * @param {Data} [state]
+   * @param {{keep?: boolean} & Guard} [options]
+   */
   register(type, state, options) {
     return this.session.op("component.register", { componentId: this.id, type, state }, options);
   }
 
-  /** @type {(updates?: Data, options?: {patch?: Step[], renderTime?: number} & Guard) => Promise<Ack>} */
+  /**
+   * @param {Data} [updates]
+   * @param {{patch?: Step[], renderTime?: number} & Guard} [options]
+   */
   update(updates, options) {
     return this.session.op("component.update", { componentId: this.id, updates }, options);
   }
 
-  /** @type {(type: string, data?: any, options?: Guard) => Promise<Ack>} */
+  /**
+   * @param {string} type
+   * @param {any} [data]
+   * @param {Guard} [options]
+   */
   interact(type, data, options) {
     return this.session.op("component.interact", { componentId: this.id, type, data }, options);
   }

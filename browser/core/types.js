@@ -6,7 +6,8 @@
  * @typedef {"user" | "staff"} Audience
  * @typedef {{expect?: [Path, any][]}} Guard The write is a `conflict` unless these all hold.
  * @typedef {{session: string, id: string, seq: number, duplicate?: boolean}} Ack
- * @typedef {{id: string, type: string} & Data} Part
+ * @typedef {import("../typings/parts.js").Part} Part
+ * @typedef {{id: string, type: string} & Data} AnyPart Also one of a type that is not declared.
  * @typedef {{sub: string, role: string, data: any}} Member
  */
 
@@ -39,7 +40,7 @@
  * @property {number} [editedAt]
  * @property {number} [version] The current one, counted from 1.
  * @property {number} [versions]
- * @property {{version: number, part: Part}[]} [earlierTools] Approved in its other versions.
+ * @property {{version: number, part: import("../typings/parts.js").PartOf<"tool">}[]} [earlierTools] Approved in its other versions.
  * @property {true} [pending] It is this browser's, and the server doesn't have it yet.
  */
 

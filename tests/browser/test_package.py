@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.docs import ROOT, blocks
+from sessionwire.features import chat, forms, workflows
 
 FOLDER = Path("browser")
 TOOLS = ROOT / "node_modules" / ".bin"
@@ -65,6 +66,94 @@ bindForm(document.createElement("form"), "lead");
 registerComponent("note", () => 1);
 """
 
+# Each verb with no more than it needs.
+VERBS = """
+session.stop(); session.clear(); session.markRead(); session.undoCommand(); session.history();
+session.op("cart.empty"); session.query("history"); session.recentContext(); session.assign(null);
+session.addNote("n"); session.appendText("m", "t"); session.endMessage("m");
+session.resumeMessage("m"); session.cancelMessage("m"); session.removeMessage("m");
+session.retryMessage("m"); session.switchMessage("m", 1); session.updateMessage("m");
+session.respond("m", "p", true); session.respond("m", "p", false, { reason: "No" });
+session.react("m", "up"); session.update({ title: null }); session.updateContext({});
+session.updatePreferences({}); session.activateAgent("a"); session.recordCommand("a", "c");
+session.schedule("timer-a", { after: 1 }); session.unschedule("timer-a"); session.greeting("a");
+const lead = session.form("lead");
+lead.start("lead"); lead.set("a", 1); lead.insert("a", {}); lead.choose("a", 1); lead.remove("a.0");
+lead.step(2); lead.reset(); lead.keep(); lead.submit(); lead.complete(); lead.fail(); lead.fetch();
+const card = session.component("c");
+card.register("card"); card.update(); card.interact("click");
+wire.sessions(); wire.workflows(); wire.close(); wire.on("error", (error) => error.code.length);
+
+session.setPart("m", { id: "p", type: "map", zoom: 3 });
+session.addMessage("assistant", "", {
+  parts: [{ id: "a", type: "text", text: "Hi" }, { id: "b", type: "map", zoom: 3 }],
+});
+session.addMessage("assistant", "", { parts: messages[0].parts });
+const part = messages[0].parts![0];
+if (part.type === "file") part.url satisfies string;
+session.on("message-ended", ({ data }) => data.messageIds satisfies string[]);
+session.on("timer-nudge", ({ data }) => data.anything);
+session.on("*", ({ name }) => name.length);
+session.on("status", (status) => (status = session.status));
+
+const chat = document.querySelector("sessionwire-chat")!;
+chat.token = async () => "token";
+chat.texts = { placeholder: "Write" };
+chat.addEventListener("toggle", ({ detail }) => detail.open satisfies boolean);
+chat.addEventListener("click", (event) => event.clientX);
+const drawn = document.createElement("sessionwire-form");
+drawn.form = lead;
+drawn.addEventListener("sessionwire-error", ({ detail }) => detail.code);
+document.body.append(chat, drawn);
+"""
+MISTAKES = """
+part.txet;
+if (part.type === "text") part.url;
+part.type === "txet";
+part.type === "tool" && part.state === "awating";
+session.setPart("m", { id: "p", type: "text", txet: "Hi" });
+session.addMessage("user", "", { parts: [{ id: "p", type: "file", url: "/a" }] });
+session.on("mesage-added", () => {});
+session.on("message.add", () => {});
+session.on("message-added", ({ data }) => data.mesageId);
+session.on("unsent", (count) => count.length);
+session.stop({ expcet: [] });
+session.respond("m", "p");
+chat.tokn = "token";
+chat.texts = { plaecholder: "Write" };
+chat.addEventListener("sessionchange", ({ detail }) => detail.sesion);
+drawn.form = "lead";
+"""
+JSX = """
+import "sessionwire/forms";
+import "sessionwire/widget";
+
+<sessionwire-chat url="/sync" launcher key="a" onsessionchange={(e) => e.detail.session.length} />;
+<sessionwire-form session="s1" form-type="lead" schema={schema} style={{ margin: 0 }} />;
+"""
+JSX_MISTAKES = """
+<sessionwire-chat sesion="s1" />;
+<sessionwire-form schema="lead" />;
+useChat(null).mesages;
+useChat(null).send(1);
+useForm("lead");
+"""
+
+
+def refused(lines):
+    return "".join(f"// @ts-expect-error\n{line}\n" for line in lines.strip().splitlines())
+
+
+def known_events():
+    """A line that compiles only if the types have exactly the events of the server's features."""
+    others = ["session-scrubbed", "session-timeout", "job-failed", "feature-hidden", "hidden"]
+    names = [
+        *others,
+        *(name for each in (chat, forms, workflows) for name in each.feature().events),
+    ]
+    events = json.dumps(dict.fromkeys(names, 0))
+    return f'({events}) satisfies Record<keyof import("sessionwire").EventData, 0>;\n'
+
 
 def run(*command, cwd, input=None):
     done = subprocess.run(command, cwd=cwd, input=input, capture_output=True, text=True)
@@ -116,9 +205,20 @@ def test_the_package_works_in_node_typescript_and_a_bundler(project):
     printed = run("node", "--input-type=module", cwd=project, input=script)
     assert printed.split() == ["function"] * len(ENTRIES)
 
-    (project / "app.mts").write_text(IMPORTS + CONSUMER)
+    (project / "app.mts").write_text(
+        IMPORTS + CONSUMER + VERBS + refused(MISTAKES) + known_events()
+    )
     options = ["--strict", "--noEmit", "--target", "es2022", "--module", "nodenext"]
     run(TOOLS / "tsc", *options, "app.mts", cwd=project)
+
+    # Only now does the project get React's types, which no other needs.
+    (project / "node_modules/@types").mkdir()
+    (project / "node_modules/@types/react").symlink_to(ROOT / "node_modules/@types/react")
+    (project / "own.mts").write_text(blocks("docs/browser.md", "ts")[0])
+    page = blocks("docs/browser.md", "tsx")[0] + JSX + refused(JSX_MISTAKES)
+    (project / "page.tsx").write_text(page)
+    bundler = [*options[:-1], "preserve", "--jsx", "react-jsx"]
+    run(TOOLS / "tsc", *bundler, "own.mts", "page.tsx", cwd=project)
 
     core = bundle(project, 'export * from "sessionwire";')
     assert len(gzip.compress(core.encode())) < 17_500
