@@ -193,6 +193,7 @@ def requirements_of(module):
     project, groups = PYPROJECT["project"], PYPROJECT["dependency-groups"]
     optional = {
         "sessionwire/adapters/agui/": project["optional-dependencies"]["ag-ui"],
+        "sessionwire/adapters/_models/tools.py": project["optional-dependencies"]["openai"],
         "sessionwire/features/forms/pydantic/": project["optional-dependencies"]["pydantic"],
         "sessionwire/features/custom/": project["optional-dependencies"]["pydantic"],
         "sessionwire/storage/postgres/": project["optional-dependencies"]["postgres"],

@@ -195,7 +195,8 @@ const VIEWS = new Map(Object.entries({ text, reasoning, tool, file }));
  * @type {(...given: Parameters<MakeView>) => PartView | undefined}
  */
 export function partView(context, part, message) {
-  const make = VIEWS.get(part.type) ?? (isStaff(context) ? data : undefined);
+  const isShownRaw = isStaff(context) && part.type !== "replay"; // That is for the model alone.
+  const make = VIEWS.get(part.type) ?? (isShownRaw ? data : undefined);
   const view = make?.(context, part, message);
   if (!view || !isForStaff(part)) return view;
   // The customer may see that a tool waits, though not its input and output.

@@ -10,78 +10,22 @@ from unittest.mock import AsyncMock
 import pytest
 
 from adapters.chatting import chat_with_fixture, shown, warnings  # noqa: F401
+from adapters.scripted_model import BREAK, HANG, call, chunk, model_fixture, says, usage  # noqa: F401
 from harness.docs import blocks
 from sessionwire.adapters.openai import pipe, to_messages
 
 ANSWERING, WITH_TOOLS = blocks("docs/adapters.md", "python", "OpenAI-style APIs")
-BREAK, HANG = object(), object()
 TOOLS = [{"type": "function", "function": {"name": "weather"}}]
 
 
-def chunk(finish=None, index=0, **delta):
-    choice = {"index": index, "delta": delta, "finish_reason": finish}
-    return {"id": "c", "object": "chat.completion.chunk", "model": "m", "choices": [choice]}
-
-
-def usage(tokens):
-    counts = {"prompt_tokens": 100, "completion_tokens": tokens, "total_tokens": 100 + tokens}
-    return {**chunk(), "choices": [], "usage": counts}
-
-
-def call(index=0, id=None, **function):
-    return chunk(tool_calls=[{"index": index, "id": id, "function": function}])
-
-
-def says(text):
-    return [chunk(role="assistant", content=""), chunk(content=text), chunk("stop")]
-
-
-class Model:
-    """Answers each request with the next script, as server-sent events."""
-
-    def __init__(self):
-        self.scripts, self.requests = [], []
-        self.hung_up_on = asyncio.Event()
-
-    async def handle(self, reader, writer):
-        def send(data):
-            event = f"data: {data}\n\n".encode()
-            writer.write(b"%x\r\n%s\r\n" % (len(event), event))
-
-        head = await reader.readuntil(b"\r\n\r\n")
-        length = int(re.search(rb"content-length: (\d+)", head, re.I)[1])
-        self.requests.append(json.loads(await reader.readexactly(length)))
-        writer.write(
-            b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
-            b"Transfer-Encoding: chunked\r\nConnection: close\r\n\r\n"
-        )
-        for step in self.scripts.pop(0):
-            if step is HANG:
-                await reader.read()
-                self.hung_up_on.set()
-            if step in (HANG, BREAK):
-                break
-            send(json.dumps(step))
-        else:
-            send("[DONE]")
-            writer.write(b"0\r\n\r\n")
-        writer.close()
+async def streamed(chunks):
+    for each in chunks:
+        yield each
 
 
 @pytest.fixture
-async def model():
-    model = Model()
-    async with await asyncio.start_server(model.handle, "127.0.0.1", 0) as server:
-        model.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
-        yield model
-
-
-@pytest.fixture
-async def names(model, monkeypatch):
+async def names(model):
     """What the page's first block defines."""
-    monkeypatch.setenv("OPENAI_BASE_URL", model.url)
-    monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     exec(ANSWERING, names := {"wire": SimpleNamespace(reply=lambda handler: handler)})
     async with names["client"]:
         yield names
@@ -180,12 +124,53 @@ async def test_tool_calls_are_run_and_sent_back(tool_chat, model, fragments):
     ]
 
 
-async def test_a_call_id_that_comes_again_starts_a_new_turn(tool_chat, model):
-    again = [call(0, "call_0", name="weather"), chunk("tool_calls")]
-    model.scripts = [again, again, says("Sunny.")]
+async def test_each_round_is_a_turn_and_no_id_comes_twice(tool_chat, model):
+    rounds = [[call(0, id, name="weather"), chunk("tool_calls")] for id in "aba"]
+    model.scripts = [*rounds, says("Sunny.")]
     await tool_chat.ask()
-    roles = [entry["role"] for entry in model.requests[2]["messages"]]
-    assert roles == ["user", "assistant", "tool", "assistant", "tool"]
+    sent = model.requests[3]["messages"]
+    assert [entry["role"] for entry in sent] == ["user", *["assistant", "tool"] * 3]
+    assert len({entry["tool_call_id"] for entry in sent[2::2]}) == 3
+
+
+async def test_a_call_is_handed_over_only_after_a_reason_that_says_it_is_whole(server):
+    session = await server.wire.session("s1")
+    for arguments in ("", "{}"):
+        for ending in ("content_filter", "model_length", "new", "length stop", "STOP"):
+            chunks = [call(0, "a", name="pay", arguments=arguments), *map(chunk, ending.split())]
+            async with session.stream() as reply:
+                calls = await pipe(streamed(chunks), reply)
+            expected = (1, [("running",)]) if ending == "STOP" else (0, [("failed",)])
+            assert (len(calls), shown(reply.message, "state")) == expected
+
+
+async def test_a_leading_think_block_is_reasoning_however_it_is_split(server):
+    session = await server.wire.session("s1")
+    for text, content, parts in [
+        (" <think>\na<b</think>\n\n<think>", "", [("reasoning", "a<b"), ("text", "<think>")]),
+        ("<think>\n\n</think>Hi", "Hi", []),
+        ("<think>cut</thi", "", [("reasoning", "cut</thi")]),
+        (" <thing>", " <thing>", []),
+        ("<thi", "<thi", []),
+    ]:
+        for size in (1, 3, 5, 100):
+            chunks = [chunk(content=text[at : at + size]) for at in range(0, len(text), size)]
+            async with session.stream() as reply:
+                await pipe(streamed([*chunks, chunk("stop")]), reply)
+            assert (reply.message["content"], shown(reply.message, "type", "text")) == (
+                content,
+                parts,
+            )
+
+
+async def test_a_refused_file_fails_one_answer_only(chat, model):
+    model.scripts = [400, says("Hi"), says("Bye")]
+    file = {"id": "1", "type": "file", "mediaType": "image/gif", "url": "https://a.example/b.gif"}
+    assert (await chat.ask("See", parts=[file]))["status"] == "failed"
+    await chat.ask("Well?")
+    await chat.ask("Thanks")
+    question = "See\n\n[Attached: a file (image/gif) at https://a.example/b.gif]\n\nWell?"
+    assert model.requests[2]["messages"][0] == {"role": "user", "content": question}
 
 
 @pytest.mark.parametrize(
@@ -286,7 +271,7 @@ async def test_files_and_unfinished_calls_in_the_history(server):
         {"type": "file", "file": {"filename": "file.pdf", "file_data": pdf}},
         {"type": "text", "text": "[Attached: a.csv (text/csv) at /a.csv]"},
     ]
-    assert (result["tool_call_id"], "did not finish" in result["content"]) == ("t", True)
+    assert "did not finish" in result["content"]
 
 
 def test_the_model_is_told_why_a_call_was_denied():

@@ -1,8 +1,13 @@
 """Streams, on every kind of session where the kind can matter."""
 
 import asyncio
+from dataclasses import make_dataclass
+from datetime import date
+from decimal import Decimal
+from uuid import UUID
 
 import pytest
+from pydantic import create_model
 
 from sessionwire.client import SessionwireError
 from sessionwire.protocol.state import message_text
@@ -94,11 +99,44 @@ async def test_a_refusal_fails_the_message_and_raises(any_session, tab, text, me
     assert reply.status == (await last_message(tab))["status"] == "failed"
 
 
+async def test_a_result_can_be_any_value(any_session):
+    circle = []
+    circle.append(circle)
+    pairs = [
+        ({date(2030, 1, 2): Decimal("1.50")}, {"2030-01-02": "1.50"}),
+        (make_dataclass("Row", ["id"])(UUID(int=0)), {"id": str(UUID(int=0))}),
+        (create_model("Row", day=(date, ...))(day=date(2030, 1, 2)), {"day": "2030-01-02"}),
+        (({2, 1}, b"ok", b"\xff", KeyError("k")), [[1, 2], "ok", "/w==", "KeyError: 'k'"]),
+        ([float("nan"), 2**60, "\ud83d", circle], ["nan", str(2**60), "\ufffd", ["[circular]"]]),
+    ]
+    deep = None
+    for _ in range(100):
+        deep = [deep]
+    async with any_session.stream() as reply:
+        for value in [*(given for given, _ in pairs), deep, TimeoutError()]:
+            await reply.tool_result(await reply.tool("get"), value)
+    *parts, nested, raised = reply.message["parts"]
+    assert [part["output"] for part in parts] == [stored for _, stored in pairs]
+    assert (nested["state"], raised["state"], raised["error"]) == ("done", "failed", "TimeoutError")
+
+
+@pytest.mark.parametrize("audience", ["user", "staff"])
+async def test_long_results_are_cut_and_leave_room_for_the_answer(any_session, audience):
+    async with any_session.stream() as reply:
+        calls = [await reply.tool("dump", audience=audience) for _ in range(4)]
+        await asyncio.gather(*(reply.tool_result(id, {"a": "é" * 200_000}) for id in calls))
+        await reply.reason("x" * 30_000, audience=audience)
+    outputs = [part["output"] for part in reply.message["parts"][:4]]
+    assert reply.status == "done"
+    assert len(outputs[0].encode()) > 260_000
+    assert all(each.endswith("of 200008 characters fit.]") for each in outputs)
+
+
 async def test_a_refused_part_can_be_replaced_by_a_smaller_one(any_session):
     async with any_session.stream() as reply:
         call = await reply.tool("dump")
         with pytest.raises(SessionwireError, match="too_large"):
-            await reply.tool_result(call, "x" * 300_000)
+            await reply.tool("dump", "x" * 300_000, id=call)
         await reply.tool_result(call, error="Too much")
     assert reply.status == "done"
 

@@ -12,8 +12,9 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.staff import is_asked, staff_parts_of, with_staff_parts
 from sessionwire.protocol.state import Audience, MessageStatus
 
+from . import results
 from .backend import Backend, Pending, new_id, write
-from .message_writer import MessageWriter, PartWrite
+from .message_writer import ENVELOPE_BYTES, MessageWriter, PartWrite
 from .replica import Replica
 from .signals import Signal
 from .threads import require_current
@@ -26,6 +27,9 @@ CANCEL_TIMEOUT = 1.0
 
 REASONING = {"user": "reasoning", "staff": "staff reasoning"}
 """By audience, the kind of text that reasoning is buffered as."""
+
+SMALL_RESULT_BYTES = 128
+"""A tool's result up to this size is never cut, since the line that says so is no shorter."""
 
 
 class Stream:
@@ -82,6 +86,7 @@ class Stream:
         self._buffered_type: str | None = None
         self._buffer_room = 0
         self._is_flushing = False
+        self._measuring = asyncio.Lock()
 
     def __repr__(self) -> str:
         return f"<Stream in {self._replica.session}, {self._status}>"
@@ -131,13 +136,43 @@ class Stream:
         call = {"id": id, "type": "tool", "name": name, "input": input, "state": state}
         call["runsOn"] = "client" if client else None
         call["approval"] = approval if isinstance(approval, str) else None
+        if id in self._part_ids or id in self._staff_ids:  # It may be a model's, to be approved.
+            old: Mapping[str, Any] = self._part(id)
+            call |= {key: old.get(key) for key in ("callId", "round", "provider")}
         return await self.part(_without_nones(call), audience=audience)
 
-    async def tool_result(self, id: str, output: Any = None, *, error: str | None = None) -> None:
-        """Finish a tool call: as `done`, or with an `error` as `failed`."""
+    async def tool_result(
+        self, id: str, output: Any = None, *, error: str | BaseException | None = None
+    ) -> None:
+        """Finish a tool call: as `done`, or with an `error` or an exception as `failed`.
+
+        What JSON lacks becomes text, and what the message has no room for is cut off.
+        """
         self._check_open()
-        result = {"state": "done" if error is None else "failed", "output": output, "error": error}
-        await self.part(_without_nones({**self._part(id), **result}))
+        if isinstance(output, BaseException) and error is None:
+            output, error = None, output
+        depth = self._backend.limits.depth - 1
+        given = _without_nones({"error": error, "output": output})
+        values = {key: results.to_json(value, depth) for key, value in given.items()}
+        state = "done" if error is None else "failed"
+        part = {**self._part(id), "state": state, "output": None, "error": None}
+        if results.size_of(values) <= SMALL_RESULT_BYTES:
+            await self.part(_without_nones(part | values))
+            return
+        async with self._measuring:  # Or results that come together would count on the same room.
+            room = self._room_for_result(part)
+            for key, value in values.items():
+                part[key] = results.cut(value, max(room, SMALL_RESULT_BYTES))
+                room -= results.size_of(part[key])
+            await self.part(_without_nones(part))
+
+    def _room_for_result(self, part: Object) -> int:
+        """The message's last eighth is for the rest of the answer, and for short results."""
+        limits, is_for_staff = self._backend.limits, part["id"] in self._staff_ids
+        held = staff_parts_of(self._replica.state, self.id) if is_for_staff else self._message()
+        free = limits.message_bytes - results.size_of(held)
+        in_message = max(free - limits.message_bytes // 8, free // 16)
+        return min(in_message, limits.op_bytes - ENVELOPE_BYTES - results.size_of(part))
 
     async def part(self, part: Object, *, audience: Audience | None = None) -> str:
         """Add any part, or replace the one with its id. Gives back the id, made up if need be."""
@@ -358,6 +393,9 @@ class Stream:
                 return False
             raise
         self._staff_ids = {part["id"] for part in staff_parts_of(self._replica.state, self.id)}
+        resumed = self._message() if self._resume else None
+        if resumed and "tokenCount" in resumed.get("metadata", {}):
+            self.metadata.setdefault("tokenCount", resumed["metadata"]["tokenCount"])
         if shown := self._parts():
             self._part_ids = {part["id"] for part in shown}
             self._tail_type, self._tail_id = shown[-1]["type"], shown[-1]["id"]

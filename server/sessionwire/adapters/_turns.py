@@ -11,6 +11,9 @@ from sessionwire.protocol import Message, Part
 CONTENT = ""
 """Stands for a message's content among the ids of its parts, which are never empty."""
 
+REPLAY = "replay"
+"""The type of the staff parts that hold what a provider wants back with a response."""
+
 
 @dataclass
 class Turn:
@@ -18,6 +21,7 @@ class Turn:
 
     text: str = ""
     calls: list[Part] = field(default_factory=list)
+    replay: list[Part] = field(default_factory=list)
 
 
 def latest(history: Iterable[Message]) -> list[Message]:
@@ -56,20 +60,23 @@ def as_written(message: Message) -> Iterator[Part]:
 def turns(message: Message) -> Iterator[Turn]:
     turn = Turn()
     for part in as_written(message):
-        if part["type"] == "tool" and not part.get("interruptOnly"):
-            if call_id(part) in map(call_id, turn.calls):  # Only a later request reuses an id.
+        if part["type"] == REPLAY or (part["type"] == "tool" and not part.get("interruptOnly")):
+            # A call's `round` names the response that made it. Only a later one reuses an id.
+            first = next(iter(turn.replay or turn.calls), part)
+            is_reused = "round" not in part and call_id(part) in map(call_id, turn.calls)
+            if is_reused or first.get("round") != part.get("round"):
                 yield turn
                 turn = Turn()
-            turn.calls.append(part)
+            (turn.replay if part["type"] == REPLAY else turn.calls).append(part)
         elif part["type"] in ("text", "reasoning", "file"):
-            if turn.calls:
+            if turn.calls or turn.replay:
                 yield turn
                 turn = Turn()
             if part["type"] == "text":
                 turn.text += part["text"]
             elif part["type"] == "file":
                 turn.text += f"\n{placeholder_text(part)}\n"
-    if turn.text or turn.calls:
+    if turn.text or turn.calls or turn.replay:
         yield turn
 
 
@@ -99,8 +106,9 @@ def result(call: Part) -> str:
     if call["state"] == "done" or "output" in call:
         return as_text(call.get("output"))
     approved, reason = approval_of(call)
-    if approved is False:
+    if approved is False or (call["state"] == "responded" and approved is not True):
         who = "Staff" if call.get("approval") == "staff" else "The user"
+        reason = reason or (as_text(approved) if approved else None)
         return f"{who} denied this call: {reason}" if reason else f"{who} denied this call."
     return "The call did not finish, so it has no result."
 

@@ -154,14 +154,14 @@ class Invocation:
             submit_rule(self._runtime, self._id, "", report)
 
 
-def failure_text(error: BaseException) -> str:
+def failure_text(error: BaseException, otherwise: str = ANSWER_FAILED) -> str:
     """What a failed message shows. Only a `SessionwireError` that the app raised gives its text."""
     frames = [frame for frame, _ in walk_tb(error.__traceback__)]
     raised_in = frames[-1].f_globals.get("__name__", "") if frames else ""
     if not isinstance(error, SessionwireError) or not frames or raised_in.startswith(_OUR_PACKAGES):
-        return ANSWER_FAILED
+        return otherwise
     text = str(error.message).encode(errors="replace")[:MAX_ERROR_BYTES].decode(errors="ignore")
-    return text.strip() or ANSWER_FAILED
+    return text.strip() or otherwise
 
 
 class HandlerSession(Session):
@@ -252,8 +252,14 @@ class ReplySession(HandlerSession):
             reply_to = message.get("replyTo") if message["type"] != "user" else None
             return places[message["id"]] if reply_to is None else places.get(reply_to, -1)
 
+        def rounds(message: Message) -> set[object]:
+            return {part.get("round") for part in message.get("parts", ())} - {None}
+
+        # After a crash a new message has copies of some calls, and the old one has their round.
+        continued = rounds(messages[places[self._message]]) if self._message in places else set()
+
         def is_included(message: Message) -> bool:
-            if message["id"] == self._message:
+            if message["id"] == self._message or (continued and continued & rounds(message)):
                 return True
             if message["type"] == "user" or "replyTo" in message:
                 unfinished = message["status"] in ("streaming", "interrupted", "cancelled")

@@ -8,7 +8,7 @@ from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import VERSION_KEYS
 
-from .._turns import approval_of, as_written
+from .._turns import REPLAY, approval_of, as_written
 from ._body import BODY_KEY
 
 OPEN = ("streaming", "waiting")
@@ -92,7 +92,7 @@ def ui_parts(message: Message, skipped: set[str]) -> Iterator[tuple[str, Object]
             yield id, {key: value for key, value in file.items() if value is not None}
         elif kind.startswith("data-"):
             yield id, {"type": kind, "id": id, "data": part.get("data")}
-        else:
+        elif kind != REPLAY:
             _skip(kind, skipped)
 
 

@@ -1,0 +1,1 @@
+"""What the adapters for models' own APIs share."""

@@ -1,0 +1,155 @@
+"""Writes one response of a model into a message, whichever API it came by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sessionwire.protocol import Message, SessionwireError
+from sessionwire.protocol.errors import quote
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.staff import is_asked
+from sessionwire.protocol.state import Audience
+from sessionwire.session.backend import new_id
+from sessionwire.session.stream import Stream
+
+from .. import _turns
+from .._upstream import SkippedKinds, log, marks_for, parse_arguments, upstream_error
+from . import replay
+from .think import ThinkSplitter
+from .tools import ToolCall
+
+
+@dataclass
+class Draft:
+    """A tool call that is still arriving."""
+
+    call_id: str | None = None
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    is_whole: bool = True
+    part_id: str = field(default_factory=new_id)
+
+
+class Completion:
+    def __init__(self, reply: Stream, audience: Audience, provider: str | None) -> None:
+        self.skipped = SkippedKinds("a chunk")
+        self.drafts: list[Draft] = []
+        self.text_length = 0
+        self.finish_reason: str | None = None
+        """In the words of the chat-completions API."""
+        self.calls_are_whole = False
+        self._reply, self._audience, self._marks = reply, audience, marks_for(audience)
+        self._round = {"round": new_id(), **replay.provider_mark(provider)}
+        self._separator = _separator(reply.message) if self._marks else ""
+        self._tokens_before = reply.metadata.get("tokenCount", 0)
+        self._think = ThinkSplitter()
+
+    async def say(self, text: str) -> None:
+        await self._write(*self._think.split(text))
+
+    async def flush(self) -> None:
+        await self._write(*self._think.rest())
+
+    async def _write(self, thought: str, text: str) -> None:
+        if thought:
+            await self.reason(thought)
+        if text:
+            text, self._separator = self._separator + text, ""
+            self.text_length += len(text)
+            await self._reply.append(text)
+
+    async def reason(self, text: str) -> None:
+        await self._reply.reason(text, audience=self._audience)
+
+    def note_refusal(self) -> None:
+        self._reply.metadata["refusal"] = True
+
+    def count(self, tokens: int | None) -> None:
+        """`tokens` is this response's total so far."""
+        if tokens is not None:
+            self._reply.metadata["tokenCount"] = self._tokens_before + tokens
+
+    def end(self, reason: str, *, calls_are_whole: bool) -> None:
+        # Some gateways follow the model's own reason with a "stop".
+        if self.finish_reason is None or self.calls_are_whole:
+            self.finish_reason, self.calls_are_whole = reason, calls_are_whole
+
+    def uses_tools(self) -> bool:
+        """Whether this response calls any, or an earlier one in the message did."""
+        parts = message.get("parts", ()) if (message := self._reply.message) else ()
+        return bool(self.drafts) or any(part["type"] == "tool" for part in parts)
+
+    async def finish(
+        self, api: str, slots: list[Object], admit: Callable[[ToolCall], Object] | None
+    ) -> list[ToolCall]:
+        """Write the calls, and give back those to run now. `admit` can give one another state."""
+        if self.finish_reason is None:
+            raise upstream_error("The model's stream ended without a finish_reason.")
+        if self.finish_reason in ("error", "abort"):
+            raise upstream_error(f"The model's stream ended with {quote(self.finish_reason)}.")
+        self._reply.metadata["finishReason"] = self.finish_reason
+        for part in replay.to_parts(api, slots):
+            if refusal := await self._put(part):
+                log.warning("The provider won't get its reasoning back: %s", refusal.message)
+                break
+        calls = [await self._write_call(draft, admit) for draft in self.drafts]
+        return [call for call in calls if call]
+
+    async def _write_call(
+        self, draft: Draft, admit: Callable[[ToolCall], Object] | None
+    ) -> ToolCall | None:
+        part: Object = {"id": draft.part_id, "type": "tool", "name": draft.name, **self._marks}
+        if draft.call_id:
+            part["callId"] = draft.call_id
+        text, is_whole = "".join(draft.arguments), self.calls_are_whole and draft.is_whole
+        input = parse_arguments(text) if is_whole or text.strip() else None
+        call, state = ToolCall(draft.part_id, draft.name, input or {}), {"state": "running"}
+        if input is None:
+            state = failed("The arguments are not a JSON object.")
+        elif not is_whole:
+            state = failed(f"The call was cut off ({self.finish_reason}), so it was not run.")
+        elif admit:
+            state |= admit(call)
+        if refusal := await self._put({**part, "input": text if input is None else input, **state}):
+            state = failed(f"The arguments can't be stored: {refusal.message}")
+            await self._reply.part({**part, **self._round, **state})
+        return call if state["state"] == "running" else None
+
+    async def _put(self, part: Object) -> SessionwireError | None:
+        """Gives back the refusal of a part that a message can't hold."""
+        try:
+            await self._reply.part({**part, **self._round})
+        except SessionwireError as refusal:
+            if refusal.code not in ("invalid", "too_large"):
+                raise
+            return refusal
+        return None
+
+
+def failed(why: str) -> Object:
+    return {"state": "failed", "error": why}
+
+
+def fields(value: Any) -> Object:
+    """A dict, or an object's attributes. Pydantic keeps those that it didn't expect apart."""
+    if isinstance(value, dict):
+        return value
+    known: Object = getattr(value, "__dict__", {})
+    extra = getattr(value, "__pydantic_extra__", None)
+    return known | extra if extra else known
+
+
+def as_sent(value: Any) -> Object:
+    """A copy of a client's object, or of a dict, as the provider wrote it."""
+    if hasattr(value, "model_dump"):
+        value = value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
+    return {key: item for key, item in fields(value).items() if item is not None}
+
+
+def _separator(message: Message | None) -> str:
+    """Users don't see a call for staff, so the text after it needs a paragraph of its own."""
+    parts = list(_turns.as_written(message)) if message else []
+    shown = [part for part in parts if part.get("audience") != "staff" or is_asked(part)]
+    if not shown or shown[-1] is parts[-1] or shown[-1]["type"] != "text":
+        return ""
+    return "\n\n" if shown[-1]["text"][-1:].strip() else ""

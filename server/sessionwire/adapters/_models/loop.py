@@ -1,0 +1,174 @@
+"""A whole answer: asking the model, running its tools, and going on after an approval."""
+
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from sessionwire.logs import Misuse, logger
+from sessionwire.protocol import Message, Part
+from sessionwire.protocol.errors import quote
+from sessionwire.protocol.ops import Object
+from sessionwire.protocol.staff import is_asked
+from sessionwire.protocol.state import Audience
+from sessionwire.server.invocation import failure_text
+from sessionwire.session.session import Session
+from sessionwire.session.stream import Stream
+
+from .. import _turns
+from .._upstream import closing, marks_for
+from .completion import Completion, failed
+from .history import Files
+from .piping import write
+from .tools import Tool, ToolCall
+
+_REFUSALS = (400, 404, 413, 415, 422)
+"""The statuses with which providers refuse a file."""
+
+
+@dataclass(frozen=True)
+class Api:
+    """What differs between the APIs. An instance is an adapter's `run`."""
+
+    create: Callable[[Any], Callable[..., Awaitable[AsyncIterable[Any]]]]
+    """The client's method."""
+    prompt: Callable[[list[Message], Any, str, Files], Object]
+    """A request's keys for a history, a system prompt, a provider and the files to give."""
+    describe: Callable[[Tool], Object]
+    no_tools: object
+    """The `tool_choice` that asks for an answer in words."""
+
+    async def run(
+        self,
+        client: Any,
+        session: Session,
+        message: Message,
+        *,
+        model: str,
+        system: Any = None,
+        tools: Iterable[Tool | Callable[..., Any] | Object] = (),
+        audience: Audience = "user",
+        max_rounds: int = 10,
+        history: Iterable[Message] | None = None,
+        **options: Any,
+    ) -> None:
+        """Do all that a reply handler must, with the provider's async `client`.
+
+        A dict among the `tools` is one of the provider's own. After `max_rounds` rounds of calls
+        the model has to answer without. `options` go into each request, unless they are `None`.
+        """
+        marks_for(audience)
+        if max_rounds < 1:
+            raise Misuse(f"max_rounds must be at least 1, not {max_rounds}")
+        offered = [each if isinstance(each, Tool | dict) else Tool(each) for each in tools]
+        own = {tool.name: tool for tool in offered if isinstance(tool, Tool)}
+        if len(own) < sum(isinstance(tool, Tool) for tool in offered):
+            raise Misuse("Two tools have the same name.")
+        if offered:
+            options["tools"] = [self.describe(t) if isinstance(t, Tool) else t for t in offered]
+        if message["type"] == "user":
+            stream = session.stream(reply_to=message["id"])
+        elif message["status"] in ("waiting", "interrupted"):
+            stream = session.stream(resume=message["id"])
+        else:
+            return
+        earlier = deepcopy(list(await session.history() if history is None else history))
+        async with stream as reply:
+            parts = _parts(reply)
+            await _run_approved(reply, parts, own)
+            if any(part.get("state") == "awaiting" for part in parts):
+                return
+            asker = _Asker(self, client, system)
+            rounds = len({part.get("round") for part in parts if part["type"] == "tool"})
+            while True:
+                is_last = rounds >= max_rounds
+                if is_last:
+                    reply.metadata["roundLimitReached"] = True
+                    options |= {"tool_choice": self.no_tools} if offered else {}
+                assert reply.message
+                chunks = await asker.ask([*earlier, reply.message], {"model": model, **options})
+                completion = Completion(reply, audience, asker.provider)
+                async with closing(chunks):
+                    calls = await write(chunks, completion, partial(_admit, own, is_last))
+                for call in calls:
+                    await _run(reply, own, call)
+                has_results = completion.drafts and completion.calls_are_whole
+                if is_last or not (has_results or completion.finish_reason == "pause_turn"):
+                    return
+                ids = {draft.part_id for draft in completion.drafts}
+                if any(part["id"] in ids and is_asked(part) for part in _parts(reply)):
+                    return  # The response, even if it has come already, calls the handler again.
+                rounds += 1
+
+
+class _Asker:
+    """Sends requests, with fewer files for as long as the provider refuses them."""
+
+    def __init__(self, api: Api, client: Any, system: Any) -> None:
+        self.provider = str(client.base_url)
+        self._api, self._create, self._system = api, api.create(client), system
+        self._files: list[Files] = ["all", "images", "none"]
+
+    async def ask(self, history: list[Message], options: Object) -> AsyncIterable[Any]:
+        prompt_with = partial(self._api.prompt, history, self._system, self.provider)
+        prompt = prompt_with(self._files[0])
+        while True:
+            request = {**prompt, **options, "stream": True}
+            try:
+                return await self._create(**{k: v for k, v in request.items() if v is not None})
+            except Exception as error:
+                if getattr(error, "status_code", None) not in _REFUSALS:
+                    raise
+                self._files = [each for each in self._files[1:] if prompt_with(each) != prompt]
+                if not self._files:
+                    raise
+                logger.warning("The model refused a request. Asking again with fewer files.")
+                prompt = prompt_with(self._files[0])
+
+
+def _parts(reply: Stream) -> list[Part]:
+    return [part.copy() for part in reply.message.get("parts", ())] if reply.message else []
+
+
+def _admit(tools: dict[str, Tool], is_last: bool, call: ToolCall) -> Object:
+    """How a complete call starts, if not as `running`."""
+    if is_last:
+        return failed("The answer has reached its limit of tool rounds.")
+    if not (tool := tools.get(call.name)):
+        return failed(f"There is no tool {quote(call.name)}.")
+    try:
+        tool.arguments_for(call)
+    except ValueError as error:
+        return failed(str(error))
+    if tool.client:
+        return {"state": "awaiting", "runsOn": "client", "audience": "user"}
+    if isinstance(tool.approval, str):
+        return {"state": "awaiting", "approval": tool.approval}
+    return {"state": "awaiting"} if tool.approval else {}
+
+
+async def _run_approved(reply: Stream, parts: list[Part], tools: dict[str, Tool]) -> None:
+    for part in parts:
+        if part["type"] != "tool" or part["state"] == "awaiting" or not is_asked(part):
+            continue
+        response = await reply.response(part["id"])  # The stream then no longer waits for it.
+        if part["state"] != "responded" or _turns.approval_of(part)[0] is not True:
+            continue
+        if isinstance(response, dict) and response.get("editedArgs") is not None:
+            wanted = _turns.as_text(response["editedArgs"])
+            await reply.tool_result(part["id"], error=f"Not run. They want it with {wanted}.")
+        else:
+            await _run(reply, tools, ToolCall(part["id"], part["name"], part.get("input", {})))
+
+
+async def _run(reply: Stream, tools: dict[str, Tool], call: ToolCall) -> None:
+    try:
+        output = await tools[call.name].run(deepcopy(call))
+    except Exception as error:
+        # Users may see the part, and an exception's text can hold anything.
+        if not (text := failure_text(error, otherwise="")):
+            logger.exception("The tool %s failed.", quote(call.name))
+        await reply.tool_result(call.id, error=text or "The tool failed.")
+    else:
+        await reply.tool_result(call.id, output)

@@ -1,0 +1,105 @@
+"""Reads the events of Anthropic's Messages API."""
+
+from dataclasses import dataclass, field
+
+from sessionwire.protocol.ops import Object
+
+from .._turns import as_text
+from .._upstream import parse_arguments
+from .completion import Completion, Draft, as_sent, fields
+
+_REASONS = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "tool_use": "tool_calls",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "content_filter",
+}
+# The last five come from the client's `messages.stream()`, and repeat the deltas.
+_IGNORED = {"message_start", "message_stop", "ping"}
+_IGNORED |= {"text", "thinking", "signature", "input_json", "citation"}
+
+
+@dataclass
+class _Block:
+    start: Object
+    pieces: list[str] = field(default_factory=list)
+    draft: Draft | None = None
+
+
+class MessagesReader:
+    api = "messages"
+
+    def __init__(self, completion: Completion) -> None:
+        self._out = completion
+        self._slots: list[Object] = []
+        self._blocks: dict[int, _Block] = {}
+        self._text_start = 0
+
+    async def take(self, event: Object) -> None:
+        match event.get("type"):
+            case "content_block_start":
+                await self._start(event["index"], as_sent(event["content_block"]))
+            case "content_block_delta":
+                await self._extend(self._blocks[event["index"]], fields(event["delta"]))
+            case "content_block_stop":
+                await self._stop(self._blocks.pop(event["index"]))
+            case "message_delta":
+                self._out.count(fields(event.get("usage")).get("output_tokens"))
+                if reason := str(fields(event["delta"]).get("stop_reason") or ""):
+                    if reason == "refusal":
+                        self._out.note_refusal()
+                    is_whole = reason in ("tool_use", "end_turn")
+                    self._out.end(_REASONS.get(reason, reason), calls_are_whole=is_whole)
+            case kind if kind not in _IGNORED:
+                self._out.skipped.note(kind)
+
+    def slots(self) -> list[Object]:
+        if self._out.finish_reason == "pause_turn":
+            return [*self._slots, {"with": {"paused": True}}]
+        if self._out.calls_are_whole:
+            return self._slots
+        # The API refuses a call of one of its own tools that was cut off before its result.
+        answered = {slot["item"].get("tool_use_id") for slot in self._slots if "item" in slot}
+        return [slot for slot in self._slots if slot.get("item", {}).get("id") in {None, *answered}]
+
+    async def _start(self, index: int, start: Object) -> None:
+        block = self._blocks[index] = _Block(start)
+        if start["type"] == "tool_use":
+            block.draft = Draft(start.get("id"), start["name"], block.pieces, is_whole=False)
+            self._out.drafts.append(block.draft)
+        elif start["type"] in ("text", "thinking") and start.get(start["type"]):
+            await self._extend(block, {**start, "type": f"{start['type']}_delta"})
+
+    async def _extend(self, block: _Block, delta: Object) -> None:
+        match delta.get("type"):
+            case "text_delta":
+                await self._out.say(delta["text"])
+            case "thinking_delta":
+                block.pieces.append(delta["thinking"])
+                await self._out.reason(delta["thinking"])
+            case "signature_delta":
+                block.start["signature"] = block.start.get("signature", "") + delta["signature"]
+            case "input_json_delta":
+                block.pieces.append(delta["partial_json"])
+            case kind if kind != "citations_delta":
+                self._out.skipped.note(kind)
+
+    async def _stop(self, block: _Block) -> None:
+        item, text = block.start, "".join(block.pieces)
+        if block.draft:
+            block.draft.is_whole = True
+            if not text and item.get("input"):
+                block.pieces.append(as_text(item["input"]))
+            self._slots.append({"call": block.draft.part_id})
+        elif item["type"] == "text":
+            await self._out.flush()
+            self._slots.append({"text": self._out.text_length - self._text_start})
+            self._text_start = self._out.text_length
+        elif item["type"] == "thinking":
+            if item.get("signature"):
+                self._slots.append({"item": {**item, "thinking": text}})
+        else:
+            streamed = {"input": parse_arguments(text) or {}} if text else {}
+            self._slots.append({"item": item | streamed})
