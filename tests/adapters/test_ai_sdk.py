@@ -294,6 +294,19 @@ async def test_an_answer_that_ended_during_a_drop_is_resumed_whole(server, ada, 
         assert text_of(chunks_of(await resume(last=message["id"]))) == "One 🍵 two"
     assert failure(await resume(last="lost")) == (404, "not_found")
 
+    # The end of a long stream may be lost with no sign of it.
+    for id, reloads in ("q2", False), ("q3", True):
+        bot.go_on.clear(), bot.paused.clear()
+        async with opened(ada, user("slow", id=id)) as rest:
+            await bot.paused.wait()
+            await history(ada)
+            await server.clock.advance(3)
+            bot.go_on.set()
+            await rest()
+        if reloads:
+            await history(ada)
+        assert (await resume()).status_code == (204 if reloads else 200)
+
 
 async def test_approving_a_stopped_answer_shows_that_it_ended(ada, bot):
     await post(ada, user("refund a"))

@@ -13,7 +13,7 @@ MAX_UNFINISHED = 10_000
 
 
 class Unfinished:
-    """Counts this node's streams that didn't get to their answer's end, by subject and session.
+    """Counts this node's streams whose end may not have arrived, by subject and session.
 
     It serves a page that doesn't say what it has.
     """
@@ -23,6 +23,11 @@ class Unfinished:
 
     def has(self, sub: str, session: str, key: str) -> bool:
         return (sub, session, key) in self._streams
+
+    def forget(self, sub: str, session: str, history: list[Message]) -> None:
+        """A page that loads the history has all of an answer that has ended."""
+        if history and history[-1]["type"] == "assistant" and history[-1]["status"] != "streaming":
+            self._streams.pop((sub, session, answer_key(history[-1])), None)
 
     def begin(self, sub: str, session: str, key: str, *, is_replay: bool) -> Callable[[], None]:
         """Gives back what to call at the end. A replay stands in for a stream that was cut off."""

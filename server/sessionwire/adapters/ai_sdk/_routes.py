@@ -35,9 +35,9 @@ def add_routes(
         "POST", PATH, partial(_chat, upload, approval_reasons, max_body_bytes, unfinished)
     )
     wire.add_route("GET", PATH + "/{session}/stream", partial(_resume, unfinished))
-    wire.add_route("GET", PATH + "/{session}/messages", _messages)
+    wire.add_route("GET", PATH + "/{session}/messages", partial(_messages, unfinished))
     wire.add_route("POST", PATH + "/{session}/stop", _stop)
-    wire.add_route("POST", PATH + "/{session}/switch", _switch)
+    wire.add_route("POST", PATH + "/{session}/switch", partial(_switch, unfinished))
 
 
 async def _chat(
@@ -59,7 +59,7 @@ async def _resume(unfinished: Unfinished, call: Call) -> object:
     return call.follow(session, AnswerStream(key, [], on_end), HEADERS)
 
 
-async def _messages(call: Call) -> list[Object]:
+async def _messages(unfinished: Unfinished, call: Call) -> list[Object]:
     session, query = call.request.path_params["session"], call.request.query_params
     before, limit = query.get("before") or None, query.get("limit") or str(MAX_HISTORY)
     if not (re.fullmatch("[0-9]{1,4}", limit) and 1 <= int(limit) <= MAX_HISTORY):
@@ -72,6 +72,7 @@ async def _messages(call: Call) -> list[Object]:
         if not page["more"] or len(messages) >= int(limit):
             break
         before = messages[0]["id"]
+    unfinished.forget(call.who.sub, session, messages)
     return ui_messages(messages)
 
 
@@ -79,7 +80,7 @@ async def _stop(call: Call) -> None:
     await call.apply(call.request.path_params["session"], {"op": "message.cancel"})
 
 
-async def _switch(call: Call) -> list[Object]:
+async def _switch(unfinished: Unfinished, call: Call) -> list[Object]:
     args = decode(await call.body(), dict, "The body")
     await call.apply(call.request.path_params["session"], {"op": "message.switch", "args": args})
-    return await _messages(call)
+    return await _messages(unfinished, call)

@@ -20,6 +20,9 @@ PartKey = tuple[str, str]
 
 TEXTS = ("text", "reasoning")
 
+_BRIEF_MS = 2000
+"""During a longer stream the network may well have gone, and writing to it still succeeds."""
+
 _FINISH_REASONS = {
     "stop": ("stop", "end_turn", "stop_sequence", "completed", "eos"),
     "length": (
@@ -36,9 +39,10 @@ class AnswerStream:
     """Translates a subscription into the AI SDK's UI message stream."""
 
     def __init__(self, key: str, shown: Sequence[PostedPart], on_end: Callable[[], None]) -> None:
-        """`on_end` is called if the stream gets as far as the answer's end."""
+        """`on_end` is called if the answer's end is sent, and has most likely arrived."""
         self.finished = False
         self._on_end = on_end
+        self._first_at = self._last_at = 0
         self._key = key
         self._chunks = Chunks(shown)
         self._state: State = empty_state("")
@@ -49,6 +53,9 @@ class AnswerStream:
         kind = message["type"]
         if kind in ("event", "snapshot"):
             self._state = apply(self._state, message["patch"])
+        if kind in ("event", "ready"):
+            self._last_at = message["at"]
+            self._first_at = self._first_at or self._last_at
         if kind == "event":
             name = message["name"]
             if name == "hidden" or message["data"].get("audience") == "staff":
@@ -91,7 +98,8 @@ class AnswerStream:
             yield from self._chunks.update(message)
         if ending := self._ending(answers):
             self.finished = True
-            self._on_end()
+            if self._last_at - self._first_at < _BRIEF_MS:
+                self._on_end()
             yield from self._chunks.close_text()
             question = next((m for m in self._state["messages"] if m["id"] == self._key), None)
             for message in answers:
