@@ -101,6 +101,13 @@ async def test_a_providers_data_outlasts_an_approval_and_a_restart(chat, model, 
     assert [(len(each), len(each["id"])) for each in calling["tool_calls"]] == [(3, 9)] * 2
 
 
+async def test_with_tools_on_offer_a_plain_answers_reasoning_goes_back_too(chat, model):
+    model.scripts = [[chunk(reasoning_content="Hm"), *says("Hi")], says("Bye")]
+    await chat.ask()
+    await chat.ask()
+    assert model.requests[1]["messages"][2]["reasoning_content"] == "Hm"
+
+
 async def test_only_an_explicit_approval_runs_a_call(chat, model, names):
     denials = [False, None, "yes", 1, {"approved": "no"}, {"approved": False, "reason": "Late"}]
     model.scripts = [calls("refund")] * (len(denials) + 2) + [says("Done.")]

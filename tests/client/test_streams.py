@@ -106,6 +106,8 @@ async def test_a_result_can_be_any_value(any_session):
         ({date(2030, 1, 2): Decimal("1.50")}, {"2030-01-02": "1.50"}),
         (make_dataclass("Row", ["id"])(UUID(int=0)), {"id": str(UUID(int=0))}),
         (create_model("Row", day=(date, ...))(day=date(2030, 1, 2)), {"day": "2030-01-02"}),
+        (create_model("Row", raw=(object, ...))(raw=1j), {"raw": "1j"}),
+        (create_model("Row", raw=(bytes, ...))(raw=b"\xff"), {"raw": "/w=="}),
         (({2, 1}, b"ok", b"\xff", KeyError("k")), [[1, 2], "ok", "/w==", "KeyError: 'k'"]),
         ([float("nan"), 2**60, "\ud83d", circle], ["nan", str(2**60), "\ufffd", ["[circular]"]]),
     ]

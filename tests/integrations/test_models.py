@@ -67,6 +67,7 @@ async def test_a_tool_loop_with_thinking_an_approval_and_a_pause(chat_with, clie
         events("tool_use", THINKING, REDACTED, text("Wait."), REFUND),
         events("pause_turn", text("Looking."), search),
         events("max_tokens", {**REFUND, "id": "toolu_2"}),
+        events("end_turn", text("Sorry.")),
     ]
     waiting = await chat.ask("Refund 7")
     assert shown(waiting, "text", "state") == [("Hm",), ("Wait.",), ("awaiting",)]
@@ -86,8 +87,10 @@ async def test_a_tool_loop_with_thinking_an_approval_and_a_pause(chat_with, clie
         [{"type": "tool_result", "tool_use_id": "toolu_1", "content": "Paid"}],
         [text("Looking."), search],
     ]
+    await session.add_message("user", "Well?")
+    assert "web_search" not in json.dumps(anthropic.to_messages(await session.history()))
     assert "sealed" not in json.dumps(openai.to_messages(await session.history()))
-    assert warnings(caplog) == []
+    assert ((await chat.answer())["status"], warnings(caplog)) == ("done", [])
 
 
 async def test_pipe_takes_the_clients_stream_helper(server, client, model, caplog):

@@ -70,7 +70,7 @@ def _unwrapped(value: Any) -> Any:
     if hasattr(value, "model_dump"):
         try:
             return value.model_dump(mode="json", by_alias=True, round_trip=True)
-        except ValueError:  # A field holds something that Pydantic can't write.
+        except (ValueError, RuntimeError):  # A field holds something that Pydantic can't write.
             return value.model_dump(by_alias=True)
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}

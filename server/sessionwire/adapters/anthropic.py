@@ -8,7 +8,16 @@ import orjson
 from sessionwire.protocol import Message
 from sessionwire.protocol.ops import Object
 
-from ._models.history import Answer, Call, File, Files, Question, conversation, system_text
+from ._models.history import (
+    UNFINISHED,
+    Answer,
+    Call,
+    File,
+    Files,
+    Question,
+    conversation,
+    system_text,
+)
 from ._models.loop import Api
 from ._models.piping import pipe
 from ._models.tools import Tool, ToolCall
@@ -23,6 +32,7 @@ def to_messages(
     messages: list[Object] = []
     for entry in conversation(history, "messages", provider, files):
         if isinstance(entry, Question):
+            _drop_unfinished_server_calls(messages)
             messages.append({"role": "user", "content": list(map(_block, entry.pieces))})
             continue
         messages.append({"role": "assistant", "content": _answer_blocks(entry)})
@@ -59,6 +69,17 @@ def _answer_blocks(answer: Answer) -> list[Object]:
     while end < len(blocks) and blocks[end]["type"] in ("thinking", "redacted_thinking"):
         end += 1
     return [*blocks[start:end], *blocks[:start], *blocks[end:]]
+
+
+def _drop_unfinished_server_calls(messages: list[Object]) -> None:
+    """Once a question follows, the API refuses a call of its own tools that has no result."""
+    finished = {block.get("tool_use_id") for message in messages for block in message["content"]}
+    for message in messages:
+        message["content"] = [
+            block
+            for block in message["content"]
+            if not block["type"].endswith("_tool_use") or block["id"] in finished
+        ] or [_block(UNFINISHED)]
 
 
 def _result(call: Call) -> Object:

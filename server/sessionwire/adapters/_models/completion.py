@@ -31,7 +31,10 @@ class Draft:
 
 
 class Completion:
-    def __init__(self, reply: Stream, audience: Audience, provider: str | None) -> None:
+    def __init__(
+        self, reply: Stream, audience: Audience, provider: str | None, *, has_tools: bool = False
+    ) -> None:
+        self._has_tools = has_tools
         self.skipped = SkippedKinds("a chunk")
         self.drafts: list[Draft] = []
         self.text_length = 0
@@ -75,9 +78,9 @@ class Completion:
             self.finish_reason, self.calls_are_whole = reason, calls_are_whole
 
     def uses_tools(self) -> bool:
-        """Whether this response calls any, or an earlier one in the message did."""
+        """Whether the request is known to offer any, or the message calls one."""
         parts = message.get("parts", ()) if (message := self._reply.message) else ()
-        return bool(self.drafts) or any(part["type"] == "tool" for part in parts)
+        return self._has_tools or bool(self.drafts) or any(part["type"] == "tool" for part in parts)
 
     async def finish(
         self, api: str, slots: list[Object], admit: Callable[[ToolCall], Object] | None

@@ -88,7 +88,7 @@ class Api:
                     options |= {"tool_choice": self.no_tools} if offered else {}
                 assert reply.message
                 chunks = await asker.ask([*earlier, reply.message], {"model": model, **options})
-                completion = Completion(reply, audience, asker.provider)
+                completion = Completion(reply, audience, asker.provider, has_tools=bool(offered))
                 async with closing(chunks):
                     calls = await write(chunks, completion, partial(_admit, own, is_last))
                 for call in calls:

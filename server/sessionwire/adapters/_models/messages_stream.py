@@ -58,11 +58,7 @@ class MessagesReader:
     def slots(self) -> list[Object]:
         if self._out.finish_reason == "pause_turn":
             return [*self._slots, {"with": {"paused": True}}]
-        if self._out.calls_are_whole:
-            return self._slots
-        # The API refuses a call of one of its own tools that was cut off before its result.
-        answered = {slot["item"].get("tool_use_id") for slot in self._slots if "item" in slot}
-        return [slot for slot in self._slots if slot.get("item", {}).get("id") in {None, *answered}]
+        return self._slots
 
     async def _start(self, index: int, start: Object) -> None:
         block = self._blocks[index] = _Block(start)
