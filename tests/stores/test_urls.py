@@ -103,7 +103,7 @@ async def test_what_can_not_work_is_named_without_the_password():
             "ssl=hunter2",
             "sslMode=require",
             "sslmode=verify-full",
-            "sslrootcert=/missing",
+            "sslrootcert=/missing&ssl=true",
             "sslaccept=strict",
             "sslnegotiation=hunter2",
             "gssencmode=require",

@@ -15,6 +15,8 @@ from . import locking
 from .connection import Connection
 from .pool import Pool
 
+READ_WAIT_SECONDS = 5
+
 HAS_STANDBY = """(
     current_setting('synchronous_standby_names') <> ''
     AND current_setting('synchronous_commit') <> 'local' AND NOT pg_is_in_recovery()
@@ -68,8 +70,8 @@ class Replication:
             self._next = asyncio.create_task(self._wait_after(list(self._waits)))
             self._waits.append(self._next)
             self._next.add_done_callback(self._waits.remove)
-        await asyncio.wait([wait := self._next])
-        if failure := "the store is closed" if wait.cancelled() else wait.result():
+        await asyncio.wait([wait := self._next], timeout=READ_WAIT_SECONDS)
+        if failure := wait.result() if wait.done() and not wait.cancelled() else "none answered":
             raise StoreFailed(f"no standby is known to have what was read: {failure}")
 
     async def stop(self) -> None:

@@ -181,9 +181,10 @@ def _tls(mode: str | None, values: dict[str, str], wants_binding: bool) -> str |
         if other := next(filter(values.get, _TLS_DETAILS), None):
             raise StoreFailed(f"with {other}, sslrootcert has to name a file")
         return True
-    for name in _TLS_FILES:
-        if mode != "disable" and name in values and not os.access(values[name], os.R_OK):
-            raise StoreFailed(f"the file that {name} names can't be read")
+    if (mode or os.environ.get("PGSSLMODE")) in _MODES[_MODES.index("require") :]:
+        for name in filter(values.get, _TLS_FILES):
+            if not os.access(values[name], os.R_OK):
+                raise StoreFailed(f"the file that {name} names can't be read")
     return mode
 
 
