@@ -32,6 +32,8 @@ declare global {
       runsOn?: "client";
       /** The model's id for the call, where that isn't the part's. */
       callId?: string;
+      /** The calls of one response of a model share it. */
+      round?: string;
       /** What an AG-UI agent asks. */
       interrupt?: { message?: string; responseSchema?: Record<string, any> } & Record<string, any>;
     };
