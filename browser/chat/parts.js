@@ -78,6 +78,7 @@ function tool(context, { id }, { id: messageId }) {
   );
   const warning = h("p", { part: "warning" }, say("approvedBefore"));
   const responder = h("p", { part: "responder" });
+  const question = h("p", { part: "question", class: "plain", dir: "auto" });
   const element = h("div", { part: "tool" }, details, choices);
   /** @type {Part | undefined} */
   let shown;
@@ -107,8 +108,12 @@ function tool(context, { id }, { id: messageId }) {
       shown = part;
       setText(name, part.name);
       choices.ariaLabel = part.name;
+      const asked = part.interrupt?.message;
+      setText(question, typeof asked === "string" ? asked : "");
+      if (question.textContent) details.after(question);
+      else question.remove();
       values.replaceChildren(
-        ...entry(say("toolInput"), part.input),
+        ...entry(say("toolInput"), part.input === asked ? null : part.input),
         ...entry(say("toolOutput"), part.output),
         ...entry(say("toolFailed"), part.error),
       );

@@ -76,6 +76,7 @@ button[part~=latest] { position: absolute; bottom: 10px; left: calc(50% - 18px);
 [part=preview], [part=earlier-tools] { display: grid; grid-template-columns: minmax(0, 1fr); gap: 6px; width: 100%; margin-bottom: 10px; }
 [part=preview] { padding: 8px 12px; border: 1px dashed var(--muted); border-radius: var(--radius); }
 [part=preview] > p { margin: 0; color: var(--muted); font-size: 12.5px; }
+[part=question] { margin: 6px 0 0; }
 [part=warning] { margin: 4px 0 0; color: var(--danger); font-size: 13px; }
 [part=failure] { display: flex; align-items: center; justify-content: space-between; gap: 8px; margin: 4px 12px 8px; padding: 6px 6px 6px 12px; border: 1px solid var(--danger); border-radius: calc(var(--radius) * .8); color: var(--danger); font-size: 13px; }
 [part~=message] { outline-offset: -2px; }

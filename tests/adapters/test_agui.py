@@ -14,8 +14,9 @@ from adapters.chatting import chat_with_fixture, paste, shown, warnings  # noqa:
 from harness.docs import ROOT, blocks
 from sessionwire import testing
 from sessionwire.adapters import agui
+from sessionwire.protocol.values import same
 
-ANSWERING, BY_HAND = blocks("docs/adapters.md", "python", "AG-UI agents")
+ANSWERING, _, BY_HAND = blocks("docs/adapters.md", "python", "AG-UI agents")
 _, APPROVING = blocks("docs/how-to.md", "python", "Ask before running a tool")
 HANG = object()
 FINISHED = {"type": "RUN_FINISHED", "threadId": "t", "runId": "r"}
@@ -285,12 +286,12 @@ async def test_a_restart_in_an_approved_run_refunds_once(chat, shop, tool_finish
 def test_the_example():
     app = runpy.run_path(str(ROOT / "examples/pydantic_agent.py"))["app"]
     with testing.serve(app) as server:
-        session = server.connect().session("s1")
+        session = server.connect(role="admin").session("s1")
         session.add_message("user", "A refund, please")
         server.wait_for_handlers(session)
         waiting = session.state["messages"][1]
         assert shown(waiting, "name", "state") == [("find_order", "done"), ("refund", "awaiting")]
-        assert session.state["components"]["agent"]["state"]["order"]["item"] == "teapot"
+        assert session.state["staffContext"]["agent"]["order"]["item"] == "teapot"
         session.respond(waiting["id"], waiting["parts"][1]["id"], True)
         server.wait_for_handlers(session)
         _, answer = session.state["messages"]
@@ -311,10 +312,10 @@ async def scripted(chat_with):
             yield event
 
     async def answer(session, message):
-        await agui.run(agent, session, message)
+        await agui.run(agent, session, message, **chat.options)
 
     chat = await chat_with(lambda wire: wire.reply(answer))
-    chat.inputs = []
+    chat.inputs, chat.options = [], {}
     return chat
 
 
@@ -330,7 +331,9 @@ def delta(*operations):
     return {"type": "STATE_DELTA", "delta": list(operations)}
 
 
-async def test_state_is_a_component_that_the_next_run_is_given(scripted):
+async def test_state_is_for_staff_and_the_next_run_is_given_it(scripted):
+    await scripted.session.component("agent").register("agent")
+    await scripted.session.component("agent").update({"refund_limit": 9999})
     scripted.runs = [
         [
             snapshot({"cart": ["cup"], "a/b": 1, "old": 0}),
@@ -345,28 +348,77 @@ async def test_state_is_a_component_that_the_next_run_is_given(scripted):
     ]
     await scripted.ask()
     state = {"cart": ["pot", "cup"], "a/b": None, "new": 0}
-    assert scripted.session.state["components"]["agent"]["state"] == state
+    assert "pot" not in str(scripted.session.state)
     await scripted.ask()
     assert [input.state for input in scripted.inputs] == [{}, state]
 
 
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ({"a": 1, "b": {"c": 1}}, {"a": True, "b": {}}),
-        ({"a": [1, 2]}, {"a": [1]}),
-        ({"a": [{"b": 1}]}, {"a": [{"b": 2}]}),
-        ({"a": ["x"]}, {"a": ["x", "y", ["z"]]}),
-        ({"a": []}, {"a": list(range(1500))}),
-        ({"a": 0}, {str(number): 0 for number in range(1500)}),
-        ({"a": 1}, {"": 1, "0": 2, "constructor": 3}),
-        ({"a": 1}, None),
-    ],
-)
-async def test_a_snapshot_replaces_the_state(scripted, old, new):
-    scripted.runs = [[snapshot(old), snapshot(new), FINISHED]]
-    assert (await scripted.ask())["status"] == "done"
-    assert repr(scripted.session.state["components"]["agent"]["state"]) == repr(new or {})
+@pytest.mark.parametrize("component", [None, "cart"])
+async def test_a_snapshot_replaces_the_state(scripted, component):
+    states = [
+        {"a": 1, "b": {"c": 1}},
+        {"a": True, "b": {}},
+        {"a": None, "b": {"c": None}},
+        {"a": [1, 2]},
+        {"a": [1]},
+        {"a": [{"b": None}]},
+        {"a": [{"b": None}, *range(1500)]},
+        {str(number): 0 for number in range(1500)},
+        {"": 1, "0": 2, "constructor": 3},
+        None,
+    ]
+    scripted.options = {"component": component}
+    scripted.runs = [*([snapshot(state), FINISHED] for state in states), [FINISHED]]
+    for state in states:
+        assert (await scripted.ask())["status"] == "done"
+        if component:
+            assert same(scripted.session.state["components"]["cart"]["state"], state or {})
+    await scripted.ask()
+    assert [input.state for input in scripted.inputs[1:]] == [state or {} for state in states]
+
+
+async def test_messages_that_overlap_or_come_only_in_a_snapshot(scripted, caplog):
+    def said(id, content, role="assistant"):
+        return {"id": id, "role": role, "content": content}
+
+    listed = [said("old", "Earlier"), said("q", "Hello", "user"), said("a", "One two")]
+    listed += [said("renamed", "Three four"), said("c", "two")]
+    scripted.runs = [
+        [
+            *(text("One ", "a"), text("Three ", "b"), text("two", "a"), text("four", "b")),
+            {"type": "RAW", "event": {}},
+            {"type": "TEXT_MESSAGE_END", "messageId": "a"},
+            *[{"type": "MESSAGES_SNAPSHOT", "messages": listed}] * 2,
+            FINISHED,
+        ],
+        [FINISHED],
+    ]
+    assert (await scripted.ask())["content"] == "One two\n\nThree four\n\ntwo"
+    await scripted.ask()
+    first, second = scripted.inputs
+    assert (second.thread_id, second.messages[1].id) == (first.thread_id, "c")
+    assert warnings(caplog) == []
+
+
+async def test_what_an_answer_becomes(scripted):
+    named = {"type": "object", "properties": {"approved": {"type": "boolean"}}}
+    cases = [
+        ({}, True, {"approved": True}),
+        *(({}, no, False) for no in (False, "no", {"approved": False}, {"approved": "false"}, [0])),
+        ({}, None, "cancelled"),
+        ({"reason": "input_required"}, "Ada", "Ada"),
+        ({"responseSchema": {"type": "string"}}, "Ada", "Ada"),
+        ({"responseSchema": {"type": "string"}}, False, "cancelled"),
+        ({"responseSchema": {"type": "boolean"}}, {"approved": False, "reason": "No"}, False),
+        ({"responseSchema": named}, False, {"approved": False}),
+    ]
+    interrupts = [{"id": str(n), "reason": "confirm", **case[0]} for n, case in enumerate(cases)]
+    outcome = {"type": "interrupt", "interrupts": interrupts}
+    scripted.runs = [[{**FINISHED, "outcome": outcome}], [FINISHED]]
+    for part, (_, value, _) in zip((await scripted.ask())["parts"], cases, strict=True):
+        await scripted.respond(part, value)
+    got = [e.payload if e.status == "resolved" else e.status for e in scripted.inputs[1].resume]
+    assert got == [expected for *_, expected in cases]
 
 
 async def test_chunks_and_several_messages(scripted):

@@ -104,9 +104,11 @@ async def test_a_dead_producer_and_an_approval_that_waits_a_day(site):
     call = {"id": "t", "type": "tool", "name": "refund", "input": {"order": 42}}
     await begin(bot, parts=[{"id": "r", "type": "reasoning", "text": "Let me see"}])
     await expect(tab.get_by_text("Let me see")).to_be_visible()
-    await bot.op("message.part", messageId="a", part=call | {"state": "awaiting"})
+    asking = {"state": "awaiting", "interrupt": {"id": "i", "message": "Refund <b>it</b>?"}}
+    await bot.op("message.part", messageId="a", part=call | asking)
     await bot.op("message.end", messageId="a", status="waiting")
     await expect(tab.get_by_text("Let me see")).to_be_hidden()
+    await expect(tab.get_by_text("Refund <b>it</b>?")).to_be_visible()
     await server.restart(down_for=24 * 3600)
     await expect(part(tab, "notice")).to_contain_text("timed out")
     other, bot = await chat(site), await server.tab()

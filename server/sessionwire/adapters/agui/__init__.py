@@ -1,6 +1,7 @@
 """AG-UI agents in a session. Needs the `ag-ui` extra."""
 
 from ._events import pipe
-from ._run import run, to_messages
+from ._messages import to_messages
+from ._run import run
 
 __all__ = ["pipe", "run", "to_messages"]

@@ -1,21 +1,40 @@
 """An interrupt is kept in the tool part that asks, so that any process can resume the run."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from ag_ui.core import Interrupt, ResumeEntry
+from ag_ui.core import Interrupt
 
 from sessionwire.protocol.ops import Object
 
 
-def interrupt_part(interrupt: Interrupt, call: Object | None) -> Object:
-    """The part that shows an interrupt to a person: its tool call, or else a new part."""
-    own = {"type": "tool", "name": interrupt.reason, "input": interrupt.message}
-    part = call or {**own, "interruptOnly": True}
+@dataclass
+class Question:
+    """One thing that a person has to decide."""
+
+    interrupt: Object
+    """What the part keeps."""
+    name: str
+    input: Any
+    """The name and the input of a part of its own, if it is about no call."""
+    call_id: str | None = None
+    find_call: Callable[[list[Object], bool], Object | None] = lambda running, is_alone: None
+    """Picks its call from the running ones, if the agent doesn't name it."""
+
+
+def question_of(interrupt: Interrupt) -> Question:
     # Its metadata is left out, since that is the agent's own and every tab gets the part.
     shown = {"id", "reason", "message", "response_schema", "expires_at"}
     stored = interrupt.model_dump(mode="json", by_alias=True, include=shown)
-    return {**_without(part, "response"), "state": "awaiting", "interrupt": stored}
+    return Question(stored, interrupt.reason, interrupt.message, interrupt.tool_call_id)
+
+
+def asking_part(question: Question, call: Object | None, thread_id: str | None) -> Object:
+    own = {"type": "tool", "name": question.name, "input": question.input, "interruptOnly": True}
+    part = _without(call or own, "response", "reason")
+    thread = {"threadId": thread_id} if thread_id else {}
+    return {**part, "state": "awaiting", "interrupt": question.interrupt, **thread}
 
 
 def is_answered(part: Mapping[str, Any]) -> bool:
@@ -23,25 +42,35 @@ def is_answered(part: Mapping[str, Any]) -> bool:
     return part.get("state") == "responded" and "interrupt" in part
 
 
-def resume_entry(part: Mapping[str, Any]) -> ResumeEntry:
-    interrupt, answer = part["interrupt"], part.get("response")
-    if answer is None:
-        return ResumeEntry(interrupt_id=interrupt["id"], status="cancelled")
-    # An Approve button sends a bare boolean, where AG-UI's custom is an object.
-    if isinstance(answer, bool) and interrupt.get("responseSchema", {}).get("type") != "boolean":
-        answer = {"approved": answer}
-    return ResumeEntry(interrupt_id=interrupt["id"], status="resolved", payload=answer)
+def verdict(part: Mapping[str, Any]) -> Literal["approved", "denied", "value"]:
+    """What an answer means. It is a value only if the agent asked for one, and else yes or no."""
+    answer, interrupt = part.get("response"), part["interrupt"]
+    if answer is None or isinstance(answer, bool):
+        return "approved" if answer else "denied"
+    if isinstance(answer, dict) and "approved" in answer:
+        return "approved" if answer["approved"] is True else "denied"
+    takes_value = interrupt.get("responseSchema") or interrupt["reason"] == "input_required"
+    return "value" if takes_value else "denied"
+
+
+def is_denied(part: Mapping[str, Any]) -> bool:
+    return is_answered(part) and verdict(part) == "denied"
+
+
+def edited_arguments(part: Mapping[str, Any]) -> Object | None:
+    answer = part.get("response")
+    edited = answer.get("editedArgs") if isinstance(answer, dict) else None
+    return edited if isinstance(edited, dict) else None
 
 
 def finished_part(part: Object) -> Object:
     """The part once the agent has acted on it. A denied call must not show as done."""
-    answer = part.get("response")
-    approved = answer.get("approved") if isinstance(answer, dict) else answer
-    denied = is_answered(part) and (answer is None or approved is False)
-    if approved and isinstance(answer, dict) and isinstance(answer.get("editedArgs"), dict):
-        part = {**part, "input": answer["editedArgs"]}  # These are what the tool ran with.
-    return {**_without(part, "interrupt"), "state": "responded" if denied else "done"}
+    if is_denied(part):
+        return _without(part, "interrupt", "threadId")
+    if is_answered(part) and (edited := edited_arguments(part)) is not None:
+        part = {**part, "input": edited}  # These are what the tool ran with.
+    return {**_without(part, "interrupt", "threadId"), "state": "done"}
 
 
-def _without(part: Object, key: str) -> Object:
-    return {name: value for name, value in part.items() if name != key}
+def _without(part: Object, *keys: str) -> Object:
+    return {name: value for name, value in part.items() if name not in keys}

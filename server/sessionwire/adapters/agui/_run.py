@@ -1,6 +1,7 @@
-"""One run of an agent, as the answer to a question or to a person's approval, and its input."""
+"""One run of an agent, as the answer to a question or to a person's approval."""
 
-from collections.abc import AsyncIterable, Callable, Container, Iterable, Iterator
+from collections.abc import AsyncIterable, Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from itertools import takewhile
 from typing import Any
@@ -8,13 +9,20 @@ from uuid import uuid4
 
 from ag_ui import core
 
-from sessionwire.protocol import Message, Part
-from sessionwire.protocol.state import Audience, message_text
+from sessionwire.protocol import Message, Part, SessionwireError
+from sessionwire.protocol.staff import staff_parts_of
+from sessionwire.protocol.state import Audience
 from sessionwire.session.session import Session
+from sessionwire.session.stream import Stream
 
-from .. import _turns
-from ._events import COMPONENT, pipe
-from ._interrupts import is_answered, resume_entry
+from .._upstream import closing, log
+from . import _langgraph
+from ._events import Writer
+from ._interrupts import finished_part, is_answered, is_denied
+from ._messages import by_message
+from ._resume import resume_entries
+from ._state import AgentState
+from ._thread import HISTORY_LIMIT, Conversation, Thread
 
 
 async def run(
@@ -22,12 +30,14 @@ async def run(
     session: Session,
     message: Message,
     *,
-    component: str = COMPONENT,
+    component: str | None = None,
     audience: Audience = "user",
     approval: Audience = "user",
 ) -> None:
     """Do all that a reply handler must: call `agent` with the history, and pipe its events."""
-    if message["type"] == "user":
+    is_question = message["type"] == "user"
+    if is_question:
+        await _cancel_approvals(session)
         stream = session.stream(reply_to=message["id"])
     elif message["status"] in ("waiting", "interrupted"):
         stream = session.stream(resume=message["id"])
@@ -35,92 +45,93 @@ async def run(
         return
     message = deepcopy(message)
     parts = message.get("parts", [])
-    history = deepcopy(await session.history())
-    async with stream as reply:
-        if any(part.get("state") == "awaiting" for part in parts):
-            return  # A run must answer all of its interrupts at once, so the message waits again.
-        shared = session.component(component).current
+    answered = [] if is_question else [part for part in parts if is_answered(part)]
+    history = deepcopy(await session.history(limit=HISTORY_LIMIT))
+    earlier = list(takewhile(lambda other: other["id"] != message["id"], history))
+    thread, state = Thread(session), AgentState(session, component)
+    conversation = _up_to(message, earlier, answered)
+
+    async def run_once(reply: Stream, resume: list[core.ResumeEntry] | None) -> Writer | None:
+        """`None` if a denial ended the answer."""
+        if resume is None:
+            await _end_denied(reply)
+            return None
         input = core.RunAgentInput(
-            thread_id=session.id,
+            thread_id=thread.id,
             run_id=str(uuid4()),
             protocol_version=core.PROTOCOL_VERSION,
-            messages=_messages_up_to(message, history),
-            state=deepcopy(shared["state"]) if shared else {},
+            messages=thread.messages(conversation),
+            state=thread.state(state.read()),
             tools=[],
             context=[],
             forwarded_props={},
-            resume=[resume_entry(part) for part in parts if is_answered(part)] or None,
+            resume=resume or None,
         )
-        await pipe(
-            agent(input), reply, session, component=component, audience=audience, approval=approval
-        )
+        writer = Writer(reply, state, audience, approval, input)
+        try:
+            async with closing(events := agent(input)):
+                await writer.write(events)
+        except SessionwireError:
+            # Python's words for `False["approved"]` and `False.get("approved")`.
+            if not ("'bool' object" in (writer.error or "") and any(map(is_denied, answered))):
+                raise
+            await _end_denied(reply)
+            return None
+        return writer
+
+    writer = None
+    async with stream as reply:
+        # A run must answer all of its interrupts at once, so the message waits again.
+        if any(part.get("state") == "awaiting" for part in parts):
+            return
+        resume = resume_entries(answered)
+        if is_question:
+            await thread.begin(conversation, is_whole=len(history) < HISTORY_LIMIT)
+        elif answered:
+            _rejoin(thread, answered[0], session)
+            if resume and message["status"] == "interrupted" and _langgraph.is_own(answered[0]):
+                resume = [_langgraph.CATCH_UP]
+        writer = await run_once(reply, resume)
+        if writer and writer.asked_again:
+            writer = await run_once(reply, resume_entries(writer.asked_again))
+    if writer and reply.status == "done" and (answer := reply.message):
+        conversation = by_message([*earlier, *([message] if is_question else []), answer])
+        kept = writer.snapshot if state.is_checkpointed else None
+        await thread.end(conversation, None if kept is None else (kept, state.read()))
 
 
-def to_messages(history: Iterable[Message]) -> list[core.Message]:
-    """The `messages` of a `RunAgentInput`."""
-    return [entry for message in _turns.latest(history) for entry in _entries(message)]
+async def _cancel_approvals(session: Session) -> None:
+    """The conversation has moved on, and the agent may ask for the same thing again."""
+    for message in list(session.state["messages"]):
+        if message["status"] == "waiting":
+            parts = [*message.get("parts", ()), *staff_parts_of(session.state, message["id"])]
+            if any("interrupt" in part for part in parts):
+                with suppress(SessionwireError):  # It may have ended meanwhile.
+                    await session.cancel_message(message["id"])
 
 
-def _messages_up_to(message: Message, history: Iterable[Message]) -> list[core.Message]:
+def _up_to(message: Message, earlier: list[Message], answered: list[Part]) -> Conversation:
     """The history for a run that answers this message, or goes on in it."""
-    earlier = takewhile(lambda other: other["id"] != message["id"], history)
     parts = list(message.get("parts", ()))
     # A run goes on from its last call. Text after that would read as a finished answer.
     while message["type"] != "user" and parts and parts[-1]["type"] != "tool":
         parts.pop()
-    to_run = {part["id"] for part in parts if is_answered(part)}
-    return [*to_messages(earlier), *_entries({**message, "parts": parts}, to_run)]
+    return by_message([*earlier, {**message, "parts": parts}], {part["id"] for part in answered})
 
 
-def _entries(message: Message, to_run: Container[str] = ()) -> Iterator[core.Message]:
-    if message["type"] in ("user", "system"):
-        id, text = message["id"], message_text(message)
-        files = [_file(part) for part in message.get("parts", ()) if part["type"] == "file"]
-        if message["type"] == "user" and files:
-            content = [core.TextPart(text=text), *files] if text else files
-            yield core.UserMessage(id=id, content=content)
-        elif message["type"] == "user" and text:
-            yield core.UserMessage(id=id, content=text)
-        elif text:
-            yield core.SystemMessage(id=id, content=text)
-        return
-    for number, turn in enumerate(_turns.turns(message)):
-        id = f"{message['id']}:{number}"
-        calls = [_call(call) for call in turn.calls]
-        yield core.AssistantMessage(id=id, content=turn.text or None, tool_calls=calls or None)
-        for call in turn.calls:
-            if call["id"] not in to_run:
-                yield _result(f"{id}:{call['id']}", call)
+def _rejoin(thread: Thread, part: Mapping[str, Any], session: Session) -> None:
+    id = part.get("threadId", session.id)
+    if thread.is_own(id):
+        thread.join(id)
+    elif _langgraph.is_own(part):
+        raise SessionwireError("conflict", "This approval belongs to the session that was copied.")
 
 
-def _call(call: Part) -> core.ToolCall:
-    function = core.FunctionCall(name=call["name"], arguments=_turns.arguments(call))
-    return core.ToolCall(id=_turns.call_id(call), function=function)
-
-
-def _result(id: str, call: Part) -> core.ToolMessage:
-    text = _turns.result(call)
-    error = text if call["state"] == "failed" else None
-    return core.ToolMessage(id=id, tool_call_id=_turns.call_id(call), content=text, error=error)
-
-
-def _file(file: Part) -> core.ContentPart:
-    media_type = _turns.media_type(file)
-    header, _, data = file["url"].partition(",")
-    source: core.DataSource | core.UrlSource
-    if _turns.is_inline(file) and header.lower().endswith(";base64"):
-        source = core.DataSource(value=data, mime_type=media_type)
-    elif _turns.is_http(file):
-        source = core.UrlSource(value=file["url"], mime_type=media_type)
-    else:
-        return core.TextPart(text=_turns.placeholder_text(file))
-    match media_type.partition("/"):
-        case ("image", _, _):
-            return core.ImagePart(source=source)
-        case ("audio", _, _):
-            return core.AudioPart(source=source)
-        case ("video", _, _):
-            return core.VideoPart(source=source)
-        case ("text", _, _) | ("application", _, "pdf"):
-            return core.DocumentPart(source=source)
-    return core.TextPart(text=_turns.placeholder_text(file))
+async def _end_denied(reply: Stream) -> None:
+    log.warning(
+        "The agent can't be told of a denial, so its answer ends there. "
+        "Give the interrupt a response schema that is a boolean or has `approved`."
+    )
+    for part in list(reply.message.get("parts", ())) if reply.message else ():
+        if is_denied(part):
+            await reply.part(finished_part(dict(part)))
