@@ -132,6 +132,16 @@ async def test_a_tool_that_fails_shows_as_failed(chat, shop):
     assert "output" not in failed
 
 
+async def test_a_result_that_has_no_room_is_cut(chat, shop):
+    @shop.agent.tool_plain
+    async def read() -> str:
+        return "x" * 300_000
+
+    shop.scripts = [[call("read")], ["Read."]]
+    answer = await chat.ask()
+    assert (answer["status"], "[Cut off" in answer["parts"][0]["output"]) == ("done", True)
+
+
 async def test_a_snapshot_can_say_that_a_tool_failed(chat_with):
     async def agent(input):
         results = []

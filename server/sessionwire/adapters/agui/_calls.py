@@ -10,9 +10,13 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import Audience
 from sessionwire.session.stream import Stream
 
+from .._turns import as_text
 from .._upstream import SkippedKinds, marks_for, parse_arguments
 from ._interrupts import Question, asking_part, finished_part, is_answered, is_denied
 from ._messages import LAST_TEXT_ID
+
+LONG_RESULT = 1000
+"""In characters. A shorter result is written in one op."""
 
 
 class Calls:
@@ -64,8 +68,7 @@ class Calls:
     async def result(self, event: core.ToolCallResultEvent) -> None:
         await self._close(event.tool_call_id)
         if call := self._latest(event.tool_call_id):
-            result = {"output": _content(event), "resultId": event.message_id}
-            await self._put(finished_part(call) | result)
+            await self._put(await self._finished(call, event) | {"resultId": event.message_id})
             self._results[event.message_id] = call["id"]
         else:
             self._skipped.note("TOOL_CALL_RESULT without a call")
@@ -124,7 +127,7 @@ class Calls:
             return
         part = {**self._parts[part_id], "resultId": message.id}
         if not _has_result(part):
-            part = {**finished_part(part), "output": _content(message)}
+            part = await self._finished(part, message)
         if message.error:  # LangGraph's says only "error", and the content says what it was.
             part = _failed(part, None if message.error == "error" else message.error)
         await self._put(part)
@@ -154,6 +157,16 @@ class Calls:
             return call if call and call["state"] != "awaiting" else None
         running = [part for part in self._parts.values() if part["state"] == "running"]
         return question.find_call(running, is_alone)
+
+    async def _finished(
+        self, call: Object, result: core.ToolCallResultEvent | core.ToolMessage
+    ) -> Object:
+        output = result.model_dump(mode="json", by_alias=True, include={"content"})["content"]
+        if len(as_text(output)) > LONG_RESULT and not is_denied(call):
+            await self._reply.tool_result(call["id"], output)  # It cuts what has no room.
+            parts = self._reply.message.get("parts", ()) if self._reply.message else ()
+            output = next((p.get("output") for p in parts if p["id"] == call["id"]), None)
+        return {**finished_part(call), "output": output}
 
     def _new(self, call_id: str, name: str, parent_id: str | None) -> Object:
         part = {"type": "tool", "name": name, "callId": call_id, "state": "running", **self._marks}
@@ -191,7 +204,3 @@ def _failed(call: Object, error: str | None = None) -> Object:
 def _input(text: str) -> Any:
     input = parse_arguments(text)
     return text if input is None else input
-
-
-def _content(result: core.ToolCallResultEvent | core.ToolMessage) -> Any:
-    return result.model_dump(mode="json", by_alias=True, include={"content"})["content"]

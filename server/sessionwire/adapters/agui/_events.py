@@ -96,8 +96,6 @@ class Writer:
             "STATE_SNAPSHOT": state.take,
             "STATE_DELTA": state.take,
         }
-        if reply.message and (tokens := reply.message.get("metadata", {}).get("tokenCount")):
-            reply.metadata.setdefault("tokenCount", tokens)
 
     async def write(self, events: AsyncIterable[Any]) -> None:
         try:

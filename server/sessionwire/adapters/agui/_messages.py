@@ -61,7 +61,7 @@ def _entries(message: Message, to_run: Container[str], taken: set[str]) -> Itera
 def _rounds(message: Message) -> Iterator[tuple[object, str, list[Part]]]:
     """The id, text and calls of each of the agent's messages."""
     for turn in _turns.turns(message):
-        if not turn.calls:
+        if turn.text and not turn.calls:
             yield message.get("metadata", {}).get(LAST_TEXT_ID), turn.text, []
         rounds = groupby(turn.calls, lambda call: call.get("parentId"))
         for number, (id, calls) in enumerate(rounds):
