@@ -5,13 +5,13 @@ import json
 import random
 
 import pytest
-from websockets.frames import CONT, PING, TEXT, Frame
+from websockets.frames import Frame, Opcode
 
 from harness.frames import op
 
 
 def text(message, **options):
-    return Frame(TEXT, json.dumps(message).encode()).serialize(**{"mask": True, **options})
+    return Frame(Opcode.TEXT, json.dumps(message).encode()).serialize(**{"mask": True, **options})
 
 
 @pytest.mark.parametrize("piece", [1, 7, 500, 100_000])
@@ -19,7 +19,7 @@ async def test_frames_can_be_cut_anywhere(server, piece):
     peer, rng = await server.peer(), random.Random(piece)
     sizes = [0, 20, 30, 40, 200] + [70_000] * (piece > 100)
     data = b"".join(
-        text(op(f"id{size}", content="x" * size)) + Frame(PING, b"").serialize(mask=True)
+        text(op(f"id{size}", content="x" * size)) + Frame(Opcode.PING, b"").serialize(mask=True)
         for size in sizes * 2
     )
     while data:
@@ -35,8 +35,8 @@ async def test_frames_can_be_cut_anywhere(server, piece):
     "data",
     [
         text(op("a"), mask=False),
-        Frame(TEXT, b"[", fin=False).serialize(mask=True) + text(op("a")),
-        Frame(CONT, b"]").serialize(mask=True) + text(op("a")),
+        Frame(Opcode.TEXT, b"[", fin=False).serialize(mask=True) + text(op("a")),
+        Frame(Opcode.CONT, b"]").serialize(mask=True) + text(op("a")),
     ],
     ids=["unmasked", "inside another message", "after a stray fragment"],
 )

@@ -6,6 +6,7 @@ from fastapi import FastAPI, WebSocket
 from starlette.routing import Mount
 from websockets.asyncio.client import connect
 
+from harness import make_token
 from sessionwire.server import Identity
 from sessionwire.transport.websocket.native import NativeSocket
 
@@ -30,7 +31,7 @@ class Middleware:
 async def serve_in_fastapi(serve, seen, watches, **settings):
     def wrap(wire):
         app = FastAPI()
-        app.add_middleware(Middleware, seen, watches)
+        app.add_middleware(Middleware, seen=seen, watches=watches)
 
         @app.websocket("/echo")
         async def echo(websocket: WebSocket):
@@ -86,3 +87,9 @@ async def test_auth_sees_the_context_variables_of_middleware(serve):
     tab = await (await serve_in_fastapi(serve, [], watches=False, auth=auth, secret=None)).tab()
     await tab.op("message.add", type="user", content="Hello")
     assert tab.state["messages"][0]["by"] == "acme"
+
+
+async def test_a_cookie_need_not_be_ascii(serve):
+    server = await serve(path="mounted")
+    peer = await server.connect(additional_headers={"Cookie": "city=Zürich"})
+    assert (await peer.ask({"type": "hello", "token": make_token()}))["type"] == "welcome"

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from random import Random
@@ -25,6 +26,7 @@ logger = logging.getLogger("sessionwire.client")
 
 CLOSE_TIMEOUT = 1.0
 _SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
+_HEADER_VALUE = re.compile(r"[\t -~\x80-\xff]*")
 
 MIN_BACKOFF = 1.0
 MAX_BACKOFF = 30.0
@@ -90,10 +92,11 @@ class Address:
         if ssl and not is_secure:
             raise ValueError("ssl needs a URL that starts with https or wss.")
         self.ssl = (ssl or True) if is_secure else None
-        try:
-            self.headers = Headers(headers or {})
-        except exceptions.InvalidHeaderValue as error:  # It quotes the value, which may be secret.
-            raise ValueError(f"The header {quote(error.name)} can't hold that value.") from None
+        # Old versions of websockets don't check, and new ones quote the value, which may be secret.
+        for name, value in (headers or {}).items():
+            if not _HEADER_VALUE.fullmatch(str(value)):
+                raise ValueError(f"The header {quote(name)} can't hold that value.")
+        self.headers = Headers(headers or {})
 
 
 def socket_url(url: str) -> str:

@@ -75,7 +75,7 @@ def router(connections: Connections, added: Sequence[AddedRoute], replies: Waite
             # Only the origins that `_OriginGuard` allows get this far.
             Middleware(
                 CORSMiddleware,
-                allow_origins=["*"],
+                allow_origin_regex=".*",  # To `*`, older Starlette may answer with `*`.
                 allow_methods=["*"],
                 allow_headers=["*"],
                 allow_credentials=True,

@@ -56,7 +56,8 @@ class UvicornSocket:
         """Call this before accepting. The new parser also drops frames that were sent too early."""
         protocol = self._protocol
         parser = ServerProtocol(max_size=protocol.config.ws_max_size, logger=protocol.logger)
-        parser.receive_data(protocol.request.serialize())
+        # Any request gets it past the handshake. Before 17, websockets can't encode every real one.
+        parser.receive_data(b"GET / HTTP/1.1\r\n\r\n")
         parser.events_received()
         protocol.conn.parser.close()  # Breaks a reference cycle that holds the compressor.
         protocol.conn, protocol.response = parser, parser.accept(protocol.request)

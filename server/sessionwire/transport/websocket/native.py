@@ -12,7 +12,7 @@ from uvicorn import Config
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 from uvicorn.protocols.utils import get_local_addr, get_remote_addr, is_ssl
 from uvicorn.server import ServerState
-from websockets.frames import BINARY, CONT, TEXT, Frame
+from websockets.frames import Frame, Opcode
 from websockets.http11 import Request, Response
 from websockets.protocol import CONNECTING, OPEN, State
 from websockets.server import ServerProtocol
@@ -148,8 +148,6 @@ class NativeSocket(asyncio.Protocol):
                 self._upgrade(event)
             elif self._connection and type(event) is Frame:
                 self._receive(self._connection, event)
-        if self._splitter:
-            self._splitter.in_fragments = protocol.current_size is not None
         self._write_control()
 
     def _upgrade(self, request: Request) -> None:
@@ -170,14 +168,16 @@ class NativeSocket(asyncio.Protocol):
         return self._protocol.accept(request)
 
     def _receive(self, connection: Connection, frame: Frame) -> None:
-        if frame.opcode is TEXT:
+        if self._splitter and frame.opcode in (Opcode.TEXT, Opcode.BINARY, Opcode.CONT):
+            self._splitter.in_fragments = not frame.fin
+        if frame.opcode is Opcode.TEXT:
             if frame.fin:
                 connection.inbox.receive(frame.data)
             else:
                 self._fragments = bytearray(frame.data)
-        elif frame.opcode is BINARY:
+        elif frame.opcode is Opcode.BINARY:
             connection.refuse_binary_frame()
-        elif frame.opcode is CONT and self._fragments is not None:
+        elif frame.opcode is Opcode.CONT and self._fragments is not None:
             self._fragments += frame.data
             if frame.fin:
                 message, self._fragments = self._fragments, None
