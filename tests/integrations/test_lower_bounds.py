@@ -38,6 +38,7 @@ SERVER_TESTS = [
     "tests/features/test_analysis.py",
     "tests/features/test_form_dialects.py",
     "tests/embedding/test_form_models.py",
+    "tests/embedding/test_wrapping.py",
     "tests/stores/test_conformance.py",
     "--deselect=tests/stores/test_conformance.py::test_logs_stay_apart",  # Slow.
     "tests/test_cli_sessions.py",
