@@ -151,6 +151,18 @@ async def test_other_ways_to_read_the_answer(chat, shop, may):
         assert shop.refunded == refunded
 
 
+@pytest.mark.parametrize(("middleware", "edit"), [(False, {"euros": 1}), (True, '{"euros": 1}')])
+async def test_an_edit_that_the_graph_would_overlook_is_a_denial(chat, shop, middleware, edit):
+    if middleware:
+        shop.use(HumanInTheLoopMiddleware({"refund": True}))
+    else:
+        shop.may = lambda euros: interrupt("Sure?")
+    [part] = (await chat.ask("Refund 500"))["parts"]
+    answer = await chat.respond(part, {"approved": True, "editedArgs": edit})
+    assert shown(answer, "state", "input") == [("responded", {"euros": 500}), ()]
+    assert shop.refunded == []
+
+
 async def test_a_graph_that_takes_no_denial_is_not_resumed(chat, shop):
     shop.may = lambda euros: interrupt("Why?", response_schema=str)
     answer = await chat.respond((await chat.ask("Refund 5"))["parts"][0], False)

@@ -48,7 +48,9 @@ def verdict(part: Mapping[str, Any]) -> Literal["approved", "denied", "value"]:
     if answer is None or isinstance(answer, bool):
         return "approved" if answer else "denied"
     if isinstance(answer, dict) and "approved" in answer:
-        return "approved" if answer["approved"] is True else "denied"
+        # An agent that overlooks an edit would run the very call that the person didn't want.
+        is_edit_lost = answer.get("editedArgs") is not None and edited_arguments(part) is None
+        return "approved" if answer["approved"] is True and not is_edit_lost else "denied"
     takes_value = interrupt.get("responseSchema") or interrupt["reason"] == "input_required"
     return "value" if takes_value else "denied"
 
@@ -58,9 +60,12 @@ def is_denied(part: Mapping[str, Any]) -> bool:
 
 
 def edited_arguments(part: Mapping[str, Any]) -> Object | None:
-    answer = part.get("response")
+    """The arguments that a person gave the call, if the agent is known to take them."""
+    answer, interrupt = part.get("response"), part["interrupt"]
     edited = answer.get("editedArgs") if isinstance(answer, dict) else None
-    return edited if isinstance(edited, dict) else None
+    is_middleware = interrupt.get("langgraph") in ("decision", "decisions")
+    is_offered = "editedArgs" in (interrupt.get("responseSchema") or {}).get("properties", ())
+    return edited if isinstance(edited, dict) and (is_middleware or is_offered) else None
 
 
 def finished_part(part: Object) -> Object:
