@@ -191,6 +191,13 @@ async def test_regenerating_a_message_that_never_arrived_sends_it(server, ada):
     assert await stored(server) == [("Hi", "done"), ("1: Hi", "done")]
 
 
+async def test_a_response_that_ran_nothing_is_not_shown_as_consent(server, ada):
+    part = {"id": "t", "type": "tool", "name": "refund", "state": "responded", "response": "no"}
+    await (await server.wire.session("s1")).add_message("assistant", parts=[part])
+    tool = (await history(ada))[-1]["parts"][-1]
+    assert (tool["state"], tool["approval"]["approved"]) == ("output-denied", False)
+
+
 async def test_the_first_approval_wins_and_changes_nothing_else(ada):
     await post(ada, user("refund a"))
     no, yes = await approving(ada, False), await approving(ada)

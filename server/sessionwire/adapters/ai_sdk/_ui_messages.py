@@ -106,6 +106,8 @@ def tool_part(message: Message, part: Part) -> Object:
     }
     if answered := "response" in part or state == "responded":
         approved, reason = approval_of(part)
+        if state == "responded" and message["status"] not in OPEN:
+            approved = approved is True  # Another value, such as "no", that ran nothing.
         tool["approval"] = {"id": approval_id(message, part), "approved": bool(approved)}
         if reason:
             tool["approval"]["reason"] = reason
