@@ -123,6 +123,17 @@ async def test_only_an_explicit_approval_runs_a_call(chat, model, names):
     assert edited.startswith("Error: Not run")
 
 
+async def test_the_model_is_told_that_a_call_that_was_typed_past_still_waits(chat, model):
+    model.scripts = [calls("refund"), says("Soon."), says("It is off.")]
+    await chat.ask("Refund 7")
+    await chat.ask("Any news?")
+    await chat.session.stop()
+    await chat.ask("And now?")
+    [waiting], [stopped] = map(results, model.requests[1:])
+    assert "may still run" in waiting
+    assert "did not finish" in stopped
+
+
 async def test_a_round_stays_whole_through_a_crash_in_an_approved_call(chat, model, names):
     started = asyncio.Event()
 

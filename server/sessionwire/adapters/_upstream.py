@@ -8,10 +8,12 @@ from typing import Any
 
 import orjson
 
-from sessionwire.protocol import SessionwireError
+from sessionwire.protocol import Message, SessionwireError
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import Audience
+from sessionwire.session.session import Session
+from sessionwire.session.stream import Stream
 
 log = logging.getLogger("sessionwire.adapters")
 
@@ -28,6 +30,15 @@ class SkippedKinds:
         if name not in self._seen:
             self._seen.add(name)
             log.warning("Skipped %s of the unknown kind %s.", self._noun, quote(name))
+
+
+def stream_for(session: Session, message: Message) -> Stream | None:
+    """Where a reply handler writes: an answer to a question, or on in one that waited."""
+    if message["type"] == "user":
+        return session.stream(reply_to=message["id"])
+    if message["status"] in ("waiting", "interrupted"):
+        return session.stream(resume=message["id"])
+    return None
 
 
 @asynccontextmanager

@@ -23,6 +23,7 @@ Files = Literal["all", "images", "none"]
 BEGINNING = "[The conversation so far follows.]"
 UNFINISHED = "[The answer ended here.]"
 GO_ON = "[Go on with your answer.]"
+PENDING = "The call is waiting for a response, and may still run. Don't repeat it."
 _COMMON_IMAGES = ("image/png", "image/jpeg", "image/webp")
 
 
@@ -135,7 +136,8 @@ def _entries(
                 answer = Answer(is_paused=any("paused" in each.get("with", ()) for each in slots))
                 for kind, value, keys in replay.filled(turn, slots):
                     if kind == "call":
-                        value = _call(value, _call_id(message, value, api, provider, call_ids))
+                        id = _call_id(message, value, api, provider, call_ids)
+                        value = _call(message, value, id)
                     answer.pieces.append((kind, value, keys))
                 if answer.is_paused or any(kind != "item" for kind, _, _ in answer.pieces):
                     yield answer
@@ -175,9 +177,13 @@ def _file(part: Part, allowed: Files) -> File | str:
     return File(media_type, part.get("filename") or "file.pdf", url, data if is_base64 else None)
 
 
-def _call(part: Part, id: str) -> Call:
+def _call(message: Message, part: Part, id: str) -> Call:
     name = NOT_IN_A_NAME.sub("_", part["name"])[:MAX_NAME_LENGTH] or "unnamed"
-    return Call(id, name, _turns.arguments(part), _turns.result(part), part["state"] == "failed")
+    is_approved = part["state"] == "responded" and _turns.approval_of(part)[0] is True
+    # A model that takes it for lost calls again, and then both calls may be approved.
+    is_pending = message["status"] == "waiting" and (part["state"] == "awaiting" or is_approved)
+    result = PENDING if is_pending and "output" not in part else _turns.result(part)
+    return Call(id, name, _turns.arguments(part), result, part["state"] == "failed")
 
 
 def _call_id(message: Message, part: Part, api: str, provider: str | None, used: set[str]) -> str:

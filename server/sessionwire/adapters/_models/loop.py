@@ -17,7 +17,7 @@ from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 
 from .. import _turns
-from .._upstream import closing, marks_for
+from .._upstream import closing, marks_for, stream_for
 from .completion import Completion, failed
 from .history import Files
 from .piping import write
@@ -67,11 +67,7 @@ class Api:
             raise Misuse("Two tools have the same name.")
         if offered:
             options["tools"] = [self.describe(t) if isinstance(t, Tool) else t for t in offered]
-        if message["type"] == "user":
-            stream = session.stream(reply_to=message["id"])
-        elif message["status"] in ("waiting", "interrupted"):
-            stream = session.stream(resume=message["id"])
-        else:
+        if not (stream := stream_for(session, message)):
             return
         earlier = deepcopy(list(await session.history() if history is None else history))
         async with stream as reply:
@@ -93,8 +89,8 @@ class Api:
                     calls = await write(chunks, completion, partial(_admit, own, is_last))
                 for call in calls:
                     await _run(reply, own, call)
-                has_results = completion.drafts and completion.calls_are_whole
-                if is_last or not (has_results or completion.finish_reason == "pause_turn"):
+                has_calls = completion.drafts and completion.calls_are_whole
+                if is_last or not (has_calls or completion.finish_reason == "pause_turn"):
                     return
                 ids = {draft.part_id for draft in completion.drafts}
                 if any(part["id"] in ids and is_asked(part) for part in _parts(reply)):

@@ -15,7 +15,7 @@ from sessionwire.protocol.state import Audience
 from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 
-from .._upstream import closing, log
+from .._upstream import closing, log, stream_for
 from . import _langgraph
 from ._events import Writer
 from ._interrupts import finished_part, is_answered, is_denied
@@ -35,14 +35,10 @@ async def run(
     approval: Audience = "user",
 ) -> None:
     """Do all that a reply handler must: call `agent` with the history, and pipe its events."""
-    is_question = message["type"] == "user"
-    if is_question:
-        await _cancel_approvals(session)
-        stream = session.stream(reply_to=message["id"])
-    elif message["status"] in ("waiting", "interrupted"):
-        stream = session.stream(resume=message["id"])
-    else:
+    if not (stream := stream_for(session, message)):
         return
+    if is_question := message["type"] == "user":
+        await _cancel_approvals(session)
     message = deepcopy(message)
     parts = message.get("parts", [])
     answered = [] if is_question else [part for part in parts if is_answered(part)]
