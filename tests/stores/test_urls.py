@@ -102,6 +102,7 @@ async def test_what_can_not_work_is_named_without_the_password():
         for query in [
             "ssl=hunter2",
             "sslMode=require",
+            "sslmode=",
             "sslmode=verify-full",
             "sslrootcert=/missing&ssl=true",
             "sslaccept=strict",
@@ -118,7 +119,21 @@ async def test_what_can_not_work_is_named_without_the_password():
             await assert_refused(f"{url}/db?{query}", query.partition("=")[0])
         await assert_refused(f"{url}/db?password=a&hunter2", "Percent-encode")
         await assert_refused(url.replace("hunter2", "1/hunter2"), "Percent-encode")
-    await assert_refused("host=127.0.0.1 password=hunter2://", "start with postgresql://")
+        for rest in ["&password=hunter2", "?keepalives=1?sslmode=require", "?supa=x;ssl=true"]:
+            await assert_refused(f"{url}/db{rest}", "out of place")
+
+
+async def test_a_mistyped_url_is_not_taken_for_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for location in [
+        "host=127.0.0.1 password=hunter2://",
+        "Host=127.0.0.1;Username=me;Password=hunter2",
+        "postgresql//me:hunter2@127.0.0.1/db",
+        "me:hunter2/x@127.0.0.1/db",
+        "me:hunter2://x@127.0.0.1/db",
+    ]:
+        await assert_refused(location, "start with postgresql://")
+    await use("me@home/12:00.db")
 
 
 async def test_hosts_that_are_silent_or_down_are_passed_over(postgres, postgres_url, monkeypatch):

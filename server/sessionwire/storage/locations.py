@@ -12,8 +12,11 @@ from sessionwire.settings import ConfigurationError
 from .interface import Store
 from .sqlite import SqliteStore
 
-_NO_FILE = (
-    r"://|^\s*postgres(ql)?(\+\w+)?:|^[^/\\]*:[^/\\]*@|\bpassword\s*=|(^|\s)(host|dbname)\s*="
+_NO_FILE = re.compile(
+    r"://|^\s*postgres(ql)?(\+\w+)?(:|//)"  # A scheme.
+    r"|(^|//)(\w\w+:.*|[^/\\]*:[^/\\]*)@"  # USER:PASSWORD@, but no Windows drive.
+    r"|\b(password|pwd)\s*=|(^|\s)(host|dbname)\s*=",  # Keywords, as libpq and ODBC take them.
+    re.IGNORECASE,
 )
 
 
@@ -23,10 +26,10 @@ def default_location() -> str:
 
 def locate(location: str) -> Path | str:
     """A SQLite file, or PostgreSQL's URL. Errors must not quote a password."""
-    url = re.fullmatch(r"([\w:]+)(?:\+\w+)?://(.*)", location.strip(), re.DOTALL)  # Or +driver.
+    url = re.fullmatch(r"(\w+)(?:\+\w+)?://(.*)", location.strip(), re.DOTALL)  # Or +driver.
     if not url:
         # Messages name a file, so a mistyped URL with its password must not pass for one.
-        if re.search(_NO_FILE, location):
+        if _NO_FILE.search(location):
             raise ConfigurationError("A database's URL has to start with postgresql://.")
         return Path(location).expanduser()
     if url[1].lower() == "sqlite":

@@ -22,6 +22,8 @@ _URL = re.compile(
 )
 _HOST = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^:]*))(?::(?P<port>[0-9]*))?")
 _UNREADABLE = "its URL can't be read. Percent-encode such characters as @ / & in the password"
+# After the wrong separator, these would go unheeded, or be quoted in the server's error.
+_MISPLACED = re.compile(r"[?&;\s](ssl(?:mode|rootcert)?|requiressl|channel_binding|password)=")
 
 _ALIASES = {
     "database": "dbname",
@@ -55,6 +57,7 @@ _FOR_THE_DRIVER = {*_TLS_DETAILS, "sslpassword", "sslnegotiation", "gsslib"}
 # Refused here, because the server would say so only after it has been sent the password.
 _UNSUPPORTED = re.compile(r"ssl|tls|gss|^require|^channel|^hostaddr$|^replication$", re.IGNORECASE)
 
+_MODE_NAMES = ("sslmode", "ssl", "requiressl")
 _MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")  # Weakest first.
 _BOOLEANS = dict.fromkeys(("true", "1", "on", "yes"), True) | dict.fromkeys(
     ("false", "0", "off", "no"), False
@@ -77,10 +80,16 @@ def parse(url: str) -> Target:
     pairs = _pairs(parts["query"] or "")
     given = {name: os.environ.get(variable) for name, variable in _ENVIRONMENT.items()}
     given |= {name: unquote(parts[name] or "") for name in ("user", "password", "dbname")}
+    for value in [given["dbname"], *(value for _, value in pairs)]:
+        if found := _MISPLACED.search(value or ""):
+            raise StoreFailed(
+                f"its URL's {found[1]} is out of place. Put ? before the first parameter, and & "
+                "before each other"
+            )
     values = {name: value for name, value in [*given.items(), *pairs] if value}
     hosts = _hosts(parts["hosts"], pairs)
-    modes = [_mode(*pair) for pair in pairs if pair[0] in ("sslmode", "ssl", "requiressl")]
-    for name in ("host", "port", "sslmode", "ssl", "requiressl"):
+    modes = [_mode(*pair) for pair in pairs if pair[0] in _MODE_NAMES]
+    for name in ("host", "port", *_MODE_NAMES):
         values.pop(name, None)
 
     binding = values.pop("channel_binding", "prefer")
@@ -121,7 +130,7 @@ def _pairs(query: str) -> list[tuple[str, str]]:
         value = unquote(value) if name.endswith("password") else unquote_plus(value)
         if "\0" in value:
             raise StoreFailed(f"its URL's {name} holds a NUL character")
-        if value:
+        if value or name in _MODE_NAMES:  # An empty mode is an error, not the weak default.
             pairs.append((_ALIASES.get(name, name), value))
     return pairs
 
