@@ -104,6 +104,15 @@ async def test_wrong_tokens(server, statuses):
     assert await statuses(*wrong, make_token()) == {401}
 
 
+async def test_a_key_whose_private_half_is_published_is_not_trusted(provider, statuses):
+    keys = [
+        jwt.get_algorithm_by_name(name).to_jwk(KEYS[name], as_dict=True) | {"kid": name}
+        for name in ("RS256", "ES256")
+    ]
+    provider.document = {"keys": keys}
+    assert await statuses(signed("RS256"), signed("ES256")) == {401}
+
+
 async def test_keys_rotate_without_a_fetch_for_each_unknown_one(server, provider, statuses):
     provider.published = ["ES256"]
     assert await statuses(signed("ES256")) == {200}

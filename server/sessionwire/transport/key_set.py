@@ -77,6 +77,7 @@ def _signing_keys(document: object) -> dict[str | None, jwt.PyJWK]:
             key = jwt.PyJWK(entry)
             if (
                 key.key_id
+                and "d" not in entry  # With its private half published, anyone can sign.
                 and key.public_key_use in ("sig", None)
                 and key.algorithm_name in ALGORITHMS
             ):
