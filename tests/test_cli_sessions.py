@@ -103,14 +103,14 @@ async def test_greet_activates_and_escapes_control_characters(cli, trip):
 
 async def test_send_takes_text_stdin_or_an_op(cli):
     assert (await cli("send", "..", "Hi")).stdout == "Stored in .. at seq 1.\n"
-    from_windows = "\ufeffOlá\r\nyou\r\n\r\n".encode()
+    from_windows = "\ufeffOlá\r\nyou \r\n\r\n".encode()
     assert "Nothing came from stdin" in (await cli("send", "..", "-", typed="\n")).stderr
     ack = parsed(await cli("send", "..", "-", "--type", "system", "--json", typed=from_windows))
     assert ack["seq"] == 2
     await cli("send", "..", "--op", "session.update", "-", typed=b'\xef\xbb\xbf{"title": "Dots"}')
     state = parsed(await cli("show", "..", "--json"))["state"]
     messages = [(m["type"], m["content"]) for m in state["messages"]]
-    assert messages == [("user", "Hi"), ("system", "Olá\nyou")]
+    assert messages == [("user", "Hi"), ("system", "Olá\nyou ")]
     assert state["metadata"]["title"] == "Dots"
 
 

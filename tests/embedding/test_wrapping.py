@@ -35,7 +35,7 @@ def test_the_apps_lifespan_and_url_for_work():
     def tea(request: Request, name: str):
         return [request.url_for("tea", name="oolong").path, request.state.pool]
 
-    with testing.serve(wire.wrap(app, "/sync")) as server:
+    with testing.serve(wire.wrap(lambda *call: app(*call), "/sync")) as server:
         assert httpx.get(f"{server.url}/teas/sencha").json() == ["/teas/oolong", "open"]
         server.wait_for_handlers(server.connect().session("s1"))
     assert happened == ["started", "answered", "ended"]

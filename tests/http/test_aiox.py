@@ -187,4 +187,8 @@ async def test_a_file_of_turns_and_last_commands(api):
     workflow = await imported(api, both, "s2")
     assert [c["command"] for c in workflow["commandHistory"]] == ["gate", "fix", "push"]
     assert len(workflow["agentTransitions"]) == 1
+
+    turns = [{"agentId": "po", "lastCommand": name} for name in ("old", "b", "c")]
+    workflow = await imported(api, {"agentSequence": turns, "lastCommands": list("cabcd")}, "s3")
+    assert [c["command"] for c in workflow["commandHistory"]] == ["old", *"cabcd"]
     await assert_refused(api, {"agentSequence": [{"agentName": "Po"}]}, "agentSequence[0].agentId")

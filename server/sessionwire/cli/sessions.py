@@ -90,8 +90,8 @@ def send(
     with open_api(url, token) as api:
         try:
             if text == "-":
-                text = TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read().rstrip()
-                if not text:
+                text = TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read().rstrip("\n")
+                if not text.strip():
                     raise RequestFailed("invalid", "Nothing came from stdin, so nothing was sent.")
             args = json.loads(text) if op else {"type": kind, "content": text}
         except (ValueError, RecursionError) as error:

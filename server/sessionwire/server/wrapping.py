@@ -37,7 +37,9 @@ class WrappedApp:
 @asynccontextmanager
 async def lifespan_of(app: Callable[..., Any]) -> AsyncIterator[dict[str, Any]]:
     """Gives the state that the app's lifespan yields. An app may have none, as Django's has."""
-    lifespan = LifespanOn(Config(app, log_config=None, proxy_headers=False))
+    # Left to guess, uvicorn takes a plain function for ASGI 2, and then skips its lifespan.
+    config = Config(app, interface="asgi3", ws="none", log_config=None, proxy_headers=False)
+    lifespan = LifespanOn(config)
     lifespan.logger = _logger
     await lifespan.startup()
     if lifespan.should_exit:

@@ -1,7 +1,7 @@
 """Reading an AIOX session file. Scripts and people both write these, so it forgives a lot."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -65,7 +65,7 @@ def _workflow(document: Object, now: int, settings: Settings) -> Object:
         _command(entry, place, agent, undated, settings)
         for place, entry in _entries(given, "commandHistory")
     ]
-    commands += _other_commands(given, commands, turns, agent, undated, settings)
+    commands = _merged(commands, _other_commands(given, turns, agent, undated, settings))
     transitions = [
         transition
         for place, entry in _entries(given, "agentTransitions")
@@ -118,27 +118,34 @@ def _task(entry: Any, place: str, agent: str, undated: int) -> Object:
 
 
 def _other_commands(
-    given: Object, known: list[Object], turns: list[Object], agent: str, undated: int, s: Settings
+    given: Object, turns: list[Object], agent: str, undated: int, settings: Settings
 ) -> list[Object]:
-    """The commands that `commandHistory` lacks. `lastCommands` repeats the newest by name alone."""
+    """Those outside `commandHistory`. `lastCommands` repeats the newest by name alone."""
     tasks = [_task(entry, place, agent, undated) for place, entry in _entries(given, "taskHistory")]
     dated = sorted([*(t for t in turns if "command" in t), *tasks], key=itemgetter("timestamp"))
     named = [
-        _command(entry, place, agent, undated, s)
+        _command(entry, place, agent, undated, settings)
         for place, entry in _entries(given, "lastCommands")
     ]
-    found = [_command(entry, "agentSequence", agent, undated, s) for entry in dated]
-    found += _without(named, found)
-    return _without([each | {"command": _bare(each)} for each in found], known)
+    found = [_command(entry, "agentSequence", agent, undated, settings) for entry in dated]
+    return [each | {"command": _bare(each)} for each in _merged(found, named)]
 
 
-def _without(commands: list[Object], others: list[Object]) -> list[Object]:
-    left, kept = Counter(map(_bare, others)), []
-    for command in commands:
-        left[_bare(command)] -= 1
-        if left[_bare(command)] < 0:
-            kept.append(command)
-    return kept
+def _merged(commands: list[Object], others: list[Object]) -> list[Object]:
+    """Add those of `others` that `commands` lacks, each where the order of `others` puts it."""
+    to_come = Counter(map(_bare, others))
+    lacking = to_come - Counter(map(_bare, commands))
+    left, merged = deque(commands), []
+    for other in others:
+        while left and not to_come[_bare(left[0])]:
+            merged.append(left.popleft())
+        to_come[name := _bare(other)] -= 1
+        if left and _bare(left[0]) == name:
+            merged.append(left.popleft())
+        elif lacking[name]:
+            lacking[name] -= 1
+            merged.append(other)
+    return [*merged, *left]
 
 
 def _bare(entry: Object) -> str:
