@@ -22,11 +22,7 @@ from sessionwire.transport.tokens import check_secret
 
 
 def test_the_readme_example():
-    async def model(history):
-        yield "You said: "
-        yield history[-1]["content"]
-
-    exec(blocks("README.md", "python")[0], names := {"model": model})
+    exec(blocks("README.md", "python")[0], names := {})
     with testing.serve(names["app"]) as server:
         session = server.connect("ada").session("ada:1")
         session.add_message("user", "Hello")

@@ -313,7 +313,7 @@ async def test_the_readmes_page_with_the_documented_theme_and_properties(site):
     await site.start()
     await site.browser.route("**/chat-token", lambda route: route.fulfill(body=ADA))
     await site.browser.route("**/files", lambda route: route.fulfill(json={"url": "/files/1"}))
-    html = blocks("README.md", "html")[0].replace("/sync", "")
+    html = blocks("README.md", "python")[0].split('"""')[1].replace("/sync", "")
     html = html.replace('url=""', 'heading="Shop"')  # Without one there is no header to style.
     [css], [properties, _] = blocks("docs/widget.md", "css"), blocks("docs/widget.md", "js")
     tab = await site.open(f'{html}<style>{css}</style><script type="module">{properties}</script>')
