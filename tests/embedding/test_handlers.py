@@ -397,7 +397,7 @@ async def test_a_stray_cancellation_or_exit_is_a_failure_like_any_other(serve, c
 
 
 async def test_busy_handlers_leave_threads_for_hooks(serve, monkeypatch):
-    monkeypatch.setattr("sessionwire.server.handlers.MAX_THREADS", 1)
+    monkeypatch.setattr("sessionwire.server.thread_pool.MAX_THREADS", 1)
     began, may_end, hooked = threading.Event(), threading.Event(), []
 
     def setup(wire):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from harness.model import ask, settled, until
-from sessionwire.server import handlers
+from sessionwire.server import thread_pool
 
 
 async def approve(tab, index):
@@ -115,8 +115,8 @@ async def test_working_on_after_asking_commits_nothing_and_is_drained(serve, any
 
 
 async def test_waiting_threads_block_no_answer(serve, monkeypatch):
-    monkeypatch.setattr(handlers, "MAX_THREADS", 2)
-    monkeypatch.setattr(handlers, "MAX_WAITING_THREADS", 3)
+    monkeypatch.setattr(thread_pool, "MAX_THREADS", 2)
+    monkeypatch.setattr(thread_pool, "MAX_WAITING_THREADS", 3)
     called_with = []
 
     def handler(session, message):

@@ -12,7 +12,7 @@ from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.staff import is_asked
 from sessionwire.protocol.state import Audience
-from sessionwire.server.invocation import failure_text
+from sessionwire.server.handler_session import failure_text
 from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 

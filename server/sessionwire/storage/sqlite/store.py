@@ -2,14 +2,11 @@
 
 import asyncio
 import sqlite3
-import threading
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager
 from copy import copy
 from pathlib import Path
-from queue import SimpleQueue
-from typing import Any, TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple
 
 from sessionwire.records import Entry, IndexKeys, Lookup, Row, Selection, Stored, SummaryRow, Write
 
@@ -19,18 +16,16 @@ from ..readiness import ReadinessCheck
 from .connection import open_exclusive, store_error
 from .database import Database
 from .session_cache import FLUSH_BATCH_ROWS, MAX_ENTRIES_TO_RECOVER
+from .thread import StoreThread
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 
-_Call = tuple[asyncio.Future[Any], Callable[..., Any], tuple[Any, ...]]
-
-
 class SqliteStore:
     """Nodes in one event loop can share an instance. The last to close it closes the file."""
 
-    _thread: "_StoreThread"
+    _thread: StoreThread
     _database: Database
     _writing: asyncio.Lock
     _readiness: ReadinessCheck
@@ -43,7 +38,7 @@ class SqliteStore:
 
     async def open(self) -> None:
         if not self._times_opened:
-            self._thread = _StoreThread()
+            self._thread = StoreThread()
             self._writing = asyncio.Lock()
             try:
                 self._database = await self._run(
@@ -148,53 +143,3 @@ class SqliteStore:
             return await self._thread.run(work, *args)
         except (sqlite3.Error, OSError) as error:
             raise store_error(error) from error
-
-
-class _StoreThread:
-    """The one thread that uses the connection.
-
-    `ThreadPoolExecutor` takes several locks and a second future for each call. Measured through the
-    server, that costs 15% more CPU for an op that has a commit to itself (465 against 404 µs), and
-    17% more for a client that connects and subscribes. Only large batches hide it.
-    """
-
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._calls: SimpleQueue[_Call | None] = SimpleQueue()
-        self._outcomes: deque[tuple[asyncio.Future[Any], Any, Exception | None]] = deque()
-        self._has_woken_loop = self._is_stopped = False
-        threading.Thread(target=self._work, name="sessionwire-sqlite", daemon=True).start()
-
-    def run(self, work: Callable[[*Args], T], *args: *Args) -> asyncio.Future[T]:
-        """Calls run in the order in which they were made."""
-        if self._is_stopped:
-            raise StoreFailed("the store is closed")
-        future = self._loop.create_future()
-        self._calls.put((future, work, args))
-        return future
-
-    def stop(self) -> None:
-        self._is_stopped = True
-        self._calls.put(None)
-
-    def _work(self) -> None:
-        for future, work, args in iter(self._calls.get, None):
-            try:
-                self._outcomes.append((future, work(*args), None))
-            except Exception as error:
-                self._outcomes.append((future, None, error))
-            if not self._has_woken_loop:
-                self._has_woken_loop = True
-                with suppress(RuntimeError):  # The loop is closed, so nobody waits.
-                    self._loop.call_soon_threadsafe(self._deliver)
-
-    def _deliver(self) -> None:
-        self._has_woken_loop = False  # Reset first, or an outcome added meanwhile would wait.
-        while self._outcomes:
-            future, result, error = self._outcomes.popleft()
-            if future.cancelled():
-                continue
-            if error:
-                future.set_exception(error)
-            else:
-                future.set_result(result)
