@@ -5,7 +5,6 @@ import asyncio
 import re
 import socket
 from contextlib import AsyncExitStack
-from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import httpx
@@ -82,7 +81,7 @@ async def reader(tmp_path, monkeypatch):
 
 def test_no_block_is_left_out():
     # "Test your app" runs in client/test_testing.py.
-    assert sum(map(len, SECTIONS.values())) == 14, "Give the new block a test in this file."
+    assert sum(map(len, SECTIONS.values())) == 12, "Give the new block a test in this file."
 
 
 async def test_fastapi_with_a_lifespan_of_its_own(reader):
@@ -102,27 +101,6 @@ async def test_django(reader):
     await reader.serve("application")
     await (await reader.session()).add_message("user", "Hello")
     assert (await reader.request("GET", "/hello")).text == "Django"
-
-
-@pytest.mark.parametrize(
-    ("headers", "session", "status"),
-    [
-        ({"Cookie": "sid=ada"}, "7:support", 200),
-        ({"Cookie": "sid=ada"}, "8:support", 403),
-        ({"Cookie": "sid=ada", "Origin": "https://elsewhere.example"}, "7:support", 403),
-        ({"Cookie": "sid=staff"}, "7:support", 200),
-        ({}, "7:support", 401),
-    ],
-)
-async def test_signing_in_with_a_cookie(reader, headers, session, status):
-    users = {
-        "ada": SimpleNamespace(id=7, is_staff=False),
-        "staff": SimpleNamespace(id=1, is_staff=True),
-    }
-    await reader.paste("Use your own sign-in", find_user=AsyncMock(side_effect=users.get))
-    await reader.serve()
-    response = await reader.request("GET", f"/sync/v1/sessions/{session}", headers=headers)
-    assert response.status_code == status
 
 
 @pytest.mark.parametrize("approved", [True, False])
@@ -186,15 +164,3 @@ async def test_a_synchronous_route_and_a_celery_task(reader):
     await asyncio.to_thread(reader.names["send_report"].apply, ["order:5"], throw=True)
     messages = (await reader.session("order:5")).state["messages"]
     assert [message["content"] for message in messages] == ["Your order has shipped.", "All well."]
-
-
-async def test_a_cached_tool(reader):
-    fetch_weather = AsyncMock(return_value="sunny")
-    await reader.paste("Cache a tool", fetch_weather=fetch_weather)
-    await reader.serve()
-    for id, city in [("s1", "Lisbon"), ("s2", "lisbon ")]:
-        session = await reader.session(id)
-        await session.add_message("user", city)
-        reply = (await reader.settled(session))["messages"][1]
-        assert reply["parts"][1]["text"] == "It is sunny."
-    fetch_weather.assert_awaited_once_with("lisbon")

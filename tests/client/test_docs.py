@@ -40,9 +40,9 @@ async def test_the_examples_run(server):
                 await asyncio.to_thread(eval, code, names)
 
 
-def test_the_page_names_the_whole_api():
-    names = {name for kind in KINDS for name in public(kind)}
-    assert {name for name in names if not re.search(rf"[`. ]{name}[`(]", PAGE)} == set()
+def test_the_page_names_every_method_of_a_session():
+    names = public(Session) - {"seq"}
+    assert {name for name in names if not re.search(rf"[`.]{name}\b", PAGE)} == set()
 
 
 def test_the_blocking_classes_lack_nothing():

@@ -50,6 +50,7 @@ class Client:
 
     @property
     def status(self) -> Status:
+        """`connected`, `connecting` after a loss, or `closed`."""
         return self._protocol.status.value
 
     def status_updates(self) -> AsyncIterator[Status]:
@@ -115,11 +116,18 @@ async def connect(
 ) -> AsyncIterator[Client]:
     """Stay connected to the server at `url` for the length of an `async with` block.
 
-    `token` is a token, or a plain or async function that returns a fresh one. `headers` go with
-    every handshake, and `ssl` replaces the default TLS settings. `clock` and `random` are for
-    tests, which can then step through heartbeats and backoff without waiting.
+    `url` is `http`, `https`, `ws` or `wss`, with any prefix that the server is mounted under.
+    `headers` go with every handshake, and `ssl` replaces the default TLS settings. `clock` and
+    `random` are for tests, which can then step through heartbeats and backoff without waiting.
 
-    Raises `SessionwireError` if the first attempt fails. Later failures are retried.
+    `token` is a token, or a function that returns a fresh one. A plain function runs on the event
+    loop, so it must not block. It is called again a minute before the token expires (halfway, for a
+    short one), and when the token is refused. A token for another subject closes the client with
+    `unauthorized`, before any queued write is sent.
+
+    If the first attempt fails or takes 20 s, this raises `SessionwireError`, or what the token
+    function raised. Later failures, and two heartbeat intervals of silence, are logged to
+    `sessionwire.client` and retried after a random wait of up to 1 s, then 2 s and so on to 30 s.
     """
     protocol = ClientProtocol(clock or SystemClock())
     connection = Connection(protocol, Address(url, headers, ssl), token, random or Random())

@@ -175,7 +175,11 @@ def _streamed(
 
 
 class Session(Proxy[AsyncSession]):
-    """Any async `Session`, for the threads other than that of its event loop."""
+    """Any async `Session`, for the threads other than that of its event loop.
+
+    Ctrl-C ends a wait, but doesn't take a write back. A call raises `RuntimeError` on the thread of
+    that loop, and once the loop has stopped.
+    """
 
     id: str = forwarded("id")
     seq: int = forwarded("seq")

@@ -27,9 +27,15 @@ T = TypeVar("T")
 class Session:
     """A live copy of one session, from `Client.session`.
 
-    Writes apply in the order of the calls. Once a write is awaited, it is durable and `state`
-    shows it; a refusal raises `SessionwireError`. A write's `expect` is a list of
-    `(path, value)` that must all hold, or it is refused as a `conflict`.
+    Writes apply in the order of the calls. Once a write is awaited, it is durable and `state` shows
+    it; a refusal raises `SessionwireError`. A write's `expect` is a list of `(path, value)` that
+    must all hold, or it is refused as a `conflict`.
+
+    A value can be, or contain, a dataclass or a Pydantic model, which is sent as an object under
+    its aliases. NaN, an infinity, a number beyond ±2^53 and a lone surrogate are `invalid`.
+
+    Writes and queries also work from another thread's event loop. Streams, iterators and
+    `set_presence` raise `RuntimeError` there, and `state` may change while you read it.
     """
 
     def __init__(self, replica: Replica, backend: Backend) -> None:
@@ -54,7 +60,12 @@ class Session:
         return self._replica.seq
 
     def events(self) -> AsyncIterator[Event]:
-        """Every event from this call on, in order. A gap raises `EventsMissed`."""
+        """Every event from this call on, in order. A gap raises `EventsMissed`.
+
+        Each call has a buffer of its own, of 16 MiB. By the time that you see an event, `state`
+        includes it, and maybe later ones. The iterator ends when the session is left or the client
+        closes, and raises `SessionwireError` if the session is erased or access is lost.
+        """
         require_current(self._backend.loop, "events()")
         return self._replica.events.listen(self._replica)
 
@@ -240,7 +251,12 @@ class Session:
     ) -> Pending[Ack]:
         """Have the event `name` happen later. It replaces the timer with this `key`, or name.
 
-        With only `every`, the first turn comes after that long.
+        `after` and `every` are seconds, a `timedelta`, or text such as "10m", and `after` runs on
+        through a step of the clock. `at` needs a time zone and goes by the server's clock, and a
+        past time fires at once.
+
+        `every` is at least 100 ms, and by itself also gives the first delay. A repeating timer
+        keeps its rhythm, and adds no job to a queue in which an earlier turn still waits.
         """
         try:
             delay, period = duration_ms("after", after), duration_ms("every", every)
@@ -291,7 +307,8 @@ class Session:
     ) -> list[Message]:
         """The last `limit` messages, or those before the one with this id; oldest first.
 
-        Staff get each message with its staff parts, and with `notes` the notes among them.
+        Fewer than `limit` means that there are no more. Staff get each message with its staff
+        parts, and with `notes` the notes among them.
         """
         messages: list[Message] = []
         while True:

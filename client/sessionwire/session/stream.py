@@ -33,7 +33,16 @@ SMALL_RESULT_BYTES = 128
 
 
 class Stream:
-    """From `Session.stream`. Ending either the block or the message ends the other."""
+    """From `Session.stream`. Ending either the block or the message ends the other.
+
+    If the block raises, the message is `failed`. If someone else ends or removes the message, as
+    Stop does, the block is cancelled at its current `await` and ends quietly. If the server refuses
+    text or the metadata, the block is cancelled and raises that `SessionwireError`. A refused part
+    raises from its own call, so you can catch that and send a smaller one.
+
+    If Stop came before the stream began, the block is cancelled at its first `await`. With a
+    `message_id` of your own, entering raises `conflict` instead, as it does when that id is taken.
+    """
 
     id: str
     """The message's id, from when the block is entered."""
@@ -105,7 +114,12 @@ class Stream:
     # Writing
 
     async def append(self, text: str) -> None:
-        """Add to the answer. This waits for room to queue the text, not for its commit."""
+        """Add to the answer. This waits for room to queue the text, not for its commit.
+
+        The text goes into the content, or once the message has parts, into a text part at its end.
+        The first token goes out at once, and later ones are joined. About 40,000 characters can be
+        queued. An emoji that is split over two tokens is put together.
+        """
         if not self._try_buffer("text", text):
             await self._write_now("text", text)
 
@@ -146,7 +160,12 @@ class Stream:
     ) -> None:
         """Finish a tool call: as `done`, or with an `error` or an exception as `failed`.
 
-        What JSON lacks becomes text, and what the message has no room for is cut off.
+        `output` can be any value. Dataclasses and Pydantic models become objects, other collections
+        lists, dates ISO text, and bytes their UTF-8 text or else base64. Anything else that JSON
+        lacks becomes its `str()`.
+
+        A result has to fit in `max_op_bytes`, and large ones share seven eighths of
+        `max_message_bytes`. Of one that doesn't fit, the start is kept, with a line that says so.
         """
         self._check_open()
         if isinstance(output, BaseException) and error is None:
@@ -175,7 +194,12 @@ class Stream:
         return min(in_message, limits.op_bytes - ENVELOPE_BYTES - results.size_of(part))
 
     async def part(self, part: Object, *, audience: Audience | None = None) -> str:
-        """Add any part, or replace the one with its id. Gives back the id, made up if need be."""
+        """Add any part, or replace the one with its id. Gives back the id, made up if need be.
+
+        A part for `"staff"` stays one when it is replaced. A message's staff parts have
+        `max_message_bytes` to themselves, but if the whole passes 1 MiB, `history` leaves out the
+        oldest of them. A `text`, `reasoning` or `file` part for staff can't ask a person.
+        """
         self._check_open()
         marks = {} if audience is None else {"audience": audience}
         pending = PartWrite({"id": new_id(), **part, **marks}, awaited=True)

@@ -28,7 +28,10 @@ __all__ = ["Tool", "ToolCall", "pipe", "run", "to_messages", "to_system"]
 def to_messages(
     history: Iterable[Message], *, provider: str | None = None, files: Files = "all"
 ) -> list[Any]:
-    """The `messages` for a request. The history's system messages are left to `to_system`."""
+    """The `messages` for a request. The history's system messages are left to `to_system`.
+
+    `provider` and `files` are as in `openai.to_messages`.
+    """
     messages: list[Object] = []
     for entry in conversation(history, "messages", provider, files):
         if isinstance(entry, Question):

@@ -21,7 +21,14 @@ def to_messages(
     provider: str | None = None,
     files: Files = "all",
 ) -> list[Any]:
-    """The `messages` for a request. A message that is given twice counts in its last version."""
+    """The `messages` for a request. A message that is given twice counts in its last version.
+
+    The history's system messages come first, after `system`. Questions in a row are joined, and so
+    are answers. A missing turn or tool result gets a short line in its place.
+
+    `files` is "all" for a user's images and inline PDFs, "images" for inline PNG, JPEG and WebP
+    only, or "none". Other files are named in text. `provider` is the name that `pipe` was given.
+    """
     history = list(history)
     instructions = "\n\n".join(filter(None, [system, system_text(history)]))
     messages = [{"role": "system", "content": instructions}] if instructions else []

@@ -17,7 +17,10 @@ __all__ = ["Tool", "ToolCall", "pipe", "run", "to_input"]
 def to_input(
     history: Iterable[Message], *, provider: str | None = None, files: Files = "all"
 ) -> list[Any]:
-    """The `input` for a request. A message that is given twice counts in its last version."""
+    """The `input` for a request. A message that is given twice counts in its last version.
+
+    `provider` and `files` are as in `openai.to_messages`.
+    """
     history = list(history)
     system = system_text(history)
     items: list[Object] = [{"role": "system", "content": system}] if system else []

@@ -84,7 +84,12 @@ class _Parts(NamedTuple):
 class Sessionwire:
     """A sync server. Say who gets in: with `auth`, a `secret`, a `jwks_url`, or `open=True`.
 
-    Every other keyword is a setting, and falls back on its `SESSIONWIRE_` variable.
+    `store` is a SQLite file or a `postgresql://` URL, and `clock` is for tests. Every other keyword
+    is a setting, and falls back on its `SESSIONWIRE_` variable. A wrong one raises
+    `ConfigurationError`.
+
+    Register handlers, hooks, features and routes before the server starts. The other methods work
+    while it runs, from any thread of its process.
     """
 
     def __init__(
@@ -154,7 +159,10 @@ class Sessionwire:
             await parts.routes(scope, receive, send)
 
     def wrap(self, app: Callable[..., Any], prefix: str) -> ASGIApp:
-        """An ASGI app that serves this under `prefix`, and `app` elsewhere, with both lifespans."""
+        """An ASGI app that serves this under `prefix`, and `app` elsewhere, with both lifespans.
+
+        The lifespan of `app` can use sessions, and handlers run only between its start and its end.
+        """
         if not prefix.strip("/"):
             raise ValueError('The prefix must name a path, such as "/sync".')
         mount = Mount("/" + prefix.strip("/"), self)
@@ -182,12 +190,32 @@ class Sessionwire:
     ) -> AppFeature[T]:
         """Add `state[name]` to every session. Its type is a dataclass or a Pydantic model.
 
-        With the audience "staff", users and viewers get neither that key nor its events.
+        Every field of the type needs a default. A Pydantic model is stored under its aliases, with
+        its computed fields. Numbers lie within ±2^53, and values nest `max_depth` levels. Profile
+        sessions have the feature too.
+
+        With the audience "staff", users and viewers get neither that key nor its events, and its
+        ops are not activity.
         """
         return AppFeature(self._features, name, state_type, audience)
 
     def reply(self, handler: HandlerT) -> HandlerT:
-        """Call `handler(session, message)` whenever a user writes, retries or responds."""
+        """Call `handler(session, message)` whenever a user writes, retries or responds.
+
+        There is one reply handler, and profile sessions don't call it. In it, `stream()` sets
+        `replyTo`, and so does `add_message` for an `assistant` or a `component`. Once its last
+        message has ended, a crash doesn't make it run again.
+
+        After a response, `message` is the assistant's message that asked, and `stream()` continues
+        it. Several of its parts may be `responded` by then, so see to them all. If a crash cut the
+        handler off after the response, that message is `interrupted`, and `stream()` starts a new
+        one with copies of the parts that asked. Each part's `state` shows how far the first run
+        got.
+
+        A handler that waits in `reply.response()` goes on when the response comes. After a restart,
+        the response calls it anew. The same goes for a plain function that was cut off because over
+        1,000 threads were waiting on its node.
+        """
         self._handlers.set_reply(handler)
         return handler
 
@@ -196,7 +224,21 @@ class Sessionwire:
     ) -> Callable[[HandlerT], HandlerT]:
         """Call `handler(session, event)` after each event with one of these names.
 
-        If it raises, it runs again up to `retries` times. A `queue` waits for no other.
+        A crash can make it run twice. `event.key` is the same on every try and in every queue, and
+        no other event has it, even after a restore. No timer removes values from the state before
+        the handler has run, though a queue that keeps failing delays that by a day at most. While
+        the store is failing, the handler's writes wait.
+
+        If it raises, it runs again up to `retries` times, and then staff get `job-failed`. If that
+        was a `form-submitted` handler, the form reopens after the event's other jobs, if it is
+        still `submitted`.
+
+        Each `queue` of a session is ordered by itself, and waits for no other. The default one also
+        has the replies. Stored jobs follow a handler that a deploy moves to another queue. A node
+        runs up to 200 plain functions of each queue at once, in threads.
+
+        In a profile session, a user's op whose event has handlers is `forbidden`, unless that event
+        is `preferences-updated`.
         """
         check_options(retries, queue)
         known = [name for feature in self._features.all for name in feature.events]
@@ -221,7 +263,14 @@ class Sessionwire:
         return handler
 
     def before(self, *ops: str) -> Callable[[HookT], HookT]:
-        """Call `hook(proposal)` before each client's op with one of these names, or any for "*"."""
+        """Call `hook(proposal)` before each client's op with one of these names, or any for "*".
+
+        The hook may change `proposal.args`, which must still pass the rules for the sender's role,
+        or raise `SessionwireError` to refuse the op. A code that would make the client resend or
+        leave becomes `forbidden`. Any other exception, a return value or taking longer than
+        `hook_timeout` is logged, and refuses the op as `damaged`. A plain function runs in a
+        thread.
+        """
         _check_names("before", ops, [*self._features.ops, "*"])
 
         def register(hook: HookT) -> HookT:
@@ -235,7 +284,12 @@ class Sessionwire:
     def add_route(
         self, method: str, path: str, handler: Callable[[Call], Awaitable[object]]
     ) -> None:
-        """Serve `await handler(call)` beside the HTTP API, behind the same guards."""
+        """Serve `await handler(call)` beside the HTTP API, behind the same guards.
+
+        Its result is sent as JSON, `None` as 204, and a Starlette `Response` as it is. A
+        `SessionwireError` becomes the API's usual refusal. Any other exception is logged, and sent
+        as `damaged`.
+        """
         if self._running:
             raise ConfigurationError("Add routes before the server starts.")
         route = AddedRoute(method.upper(), path, handler)
@@ -282,7 +336,10 @@ class Sessionwire:
         unassigned: bool = False,
         waiting: bool = False,
     ) -> dict[str, Any]:
-        """`{"sessions": [summary], "cursor"}`, most recently active first."""
+        """`{"sessions": [summary], "cursor"}`, most recently active first.
+
+        `unread` goes by the read mark of the admin `server`, which a handler's `mark_read()` moves.
+        """
         arguments = {
             "prefix": prefix,
             "label": label,
@@ -321,7 +378,10 @@ class Sessionwire:
         await self._manage(Runtime.erase, session_id)
 
     async def idle(self, session_id: str) -> None:
-        """Wait until the session has no handler running, queued or due for a retry."""
+        """Wait until the session has no handler running, queued or due for a retry.
+
+        After an erase on this node, it waits for the erase handlers.
+        """
         check_session_id(session_id)
         parts = self._parts()
         await parts.sessions.on_loop(parts.runner.idle(session_id))

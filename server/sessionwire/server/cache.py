@@ -24,6 +24,8 @@ Source = Literal["mcp", "llm", "local"]
 
 
 class Metadata(TypedDict, total=False):
+    """Notes on an entry. `source` defaults to `local`, and `routingDecision` is yours."""
+
     source: Source
     routingDecision: Any
     responseTime: float
@@ -44,6 +46,12 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Stats:
+    """The live entries, and the lookups since the start.
+
+    `size_bytes` counts responses as JSON, bytes as they are, and other objects by their `repr`.
+    `hit_rate` is hits divided by lookups. Waiting for another caller's computation is a miss.
+    """
+
     entries: int
     total_hits: int
     size_bytes: int
@@ -67,7 +75,12 @@ class _Computation:
 
 
 class Cache:
-    """Each entry has its own lifetime, and the least recently used makes room. Thread-safe."""
+    """Each entry has its own lifetime, and the least recently used makes room. Thread-safe.
+
+    A `ttl` is seconds, a `timedelta`, or text such as "30m". It defaults to the setting
+    `cache_ttl`, and reading an entry doesn't lengthen it. Responses can have any size and are not
+    copied, so don't change one after you store or get it.
+    """
 
     def __init__(self, max_entries: int, ttl_ms: int, clock: Clock) -> None:
         self._default_ttl = ttl_ms / SECOND
@@ -81,6 +94,7 @@ class Cache:
         self._lookups = self._hits = 0
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The response, or `default`. A stored `None` is a hit, like any other value."""
         with self._lock:
             entry = self._look_up(key)
         return entry.response if entry else default
@@ -93,6 +107,7 @@ class Cache:
         ttl: Duration | None = None,
         metadata: Metadata | None = None,
     ) -> None:
+        """Store a new entry in place of any old one."""
         self._store(key, response, self._seconds(ttl), _checked(metadata))
 
     def delete(self, key: str) -> bool:
@@ -102,7 +117,11 @@ class Cache:
             return self._entries.pop(key, None) is not None
 
     def find(self, pattern: str | re.Pattern[str] = "*") -> list[Entry]:
-        """The entries whose key fits a wildcard whole, or holds a match of a compiled pattern."""
+        """The entries whose key fits a wildcard whole, or holds a match of a compiled pattern.
+
+        In a wildcard, `*` is any run of characters and `?` is one. Matching it takes linear time.
+        Finding an entry counts as neither a lookup nor a use.
+        """
         matches = _wildcard(pattern).match if isinstance(pattern, str) else pattern.search
         return [entry for entry in self._snapshot() if matches(entry.key)]
 
@@ -146,7 +165,18 @@ class Cache:
         ttl: Duration | None = None,
         metadata: Metadata | None = None,
     ) -> Any:
-        """The cached response, or else the result of one `compute()` that all callers share."""
+        """The cached response, or else the result of one `compute()` that all callers share.
+
+        `compute` is async, or plain and run in a thread. The first caller's is used, with its `ttl`
+        and `metadata`, and `responseTime` defaults to how long it took.
+
+        - If `compute` raises, each waiting caller gets the exception, and nothing is stored.
+        - If a caller is cancelled, the computation goes on and its result is stored.
+        - If the computation is cancelled, as when its event loop ends, callers get `RuntimeError`.
+        - If the key is set or deleted meanwhile, the waiting callers get the result, but it is not
+          stored.
+        - If `compute` asks for its own key, it waits for ever.
+        """
         found, ours = self._claim(key, ttl, metadata)
         if isinstance(found, Entry):
             return found.response

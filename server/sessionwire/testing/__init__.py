@@ -51,7 +51,12 @@ class Server:
         return self._clients.enter_context(blocking.connect(self.url + self._prefix, token=token))
 
     def wait_for_handlers(self, session: blocking.Session, *, timeout: float = 10) -> None:
-        """Return once the session's handlers have finished, and its `state` shows their work."""
+        """Return once the session's handlers have finished, and its `state` shows their work.
+
+        Raises `TimeoutError` after `timeout` seconds. A handler that waits in `response()` counts
+        as running until a later job has passed it, so follow `session.events()` to see its
+        question.
+        """
 
         async def idle() -> None:
             try:
@@ -69,6 +74,9 @@ def serve(app: _App, *, wire: Sessionwire | None = None, prefix: str = "") -> It
     """Run a `Sessionwire`, or an ASGI app that mounts one, in a thread and on an empty store.
 
     `wire` and its `prefix` are for an app whose routes are hidden, as by middleware around it.
+
+    The configured store is never opened, but `wire.cache` is not emptied between blocks. A server
+    that has only a `jwks_url` refuses its provider's tokens meanwhile, so use `Server.connect`.
     """
     if wire is None:
         wire, prefix = _find_wire(app)

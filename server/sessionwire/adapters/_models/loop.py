@@ -55,8 +55,21 @@ class Api:
     ) -> None:
         """Do all that a reply handler must, with the provider's async `client`.
 
-        A dict among the `tools` is one of the provider's own. After `max_rounds` rounds of calls
-        the model has to answer without. `options` go into each request, unless they are `None`.
+        - `tools` are functions, `Tool`s, and as dicts the tools that the provider runs itself.
+          Calls run one after another, and a plain function in a thread.
+        - `audience` is that of the reasoning and the calls.
+        - After `max_rounds` rounds of calls the model has to answer without, and the message gets
+          `metadata.roundLimitReached`.
+        - `history` stands in for `await session.history()`.
+        - `options` go into each request. `None` leaves a key out, such as `stream_options`.
+
+        A call runs only if its arguments are a JSON object and its response was complete. An
+        approval with `editedArgs` fails the call, and the model is told what was wanted. Stop or a
+        retry cancels an approval, while a new question leaves it open.
+
+        If a request with files is refused, it is sent again with only inline PNG, JPEG and WebP
+        images, and then with none. What a provider wants back goes only to the same `base_url`, so
+        a chat can change providers.
         """
         marks_for(audience)
         if max_rounds < 1:

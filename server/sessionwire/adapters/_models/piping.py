@@ -25,8 +25,14 @@ async def pipe(
 ) -> list[ToolCall]:
     """Write a response's chunks, as objects or dicts, and give back its complete tool calls.
 
-    `audience` is that of the reasoning and the calls. `provider` is any name for who answers.
-    Raises if the stream breaks off, which fails the message. The stream is closed in any case.
+    It takes any of the three APIs, and reads only the first choice. `audience` is that of the
+    reasoning and the calls. `provider` is any name for who answers. If you use several, give it to
+    the history's converter too, and each gets only its own data and ids back.
+
+    `metadata.finishReason` becomes `stop`, `tool_calls`, `length`, `content_filter` or the
+    provider's own word. Output of an unknown kind is skipped, with a warning to
+    `sessionwire.adapters`. Raises if the stream breaks off, which fails the message. The stream is
+    closed in any case.
     """
     async with closing(chunks):
         return await write(chunks, Completion(reply, audience, provider))

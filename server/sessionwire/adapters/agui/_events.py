@@ -43,8 +43,15 @@ async def pipe(
 ) -> None:
     """Write a run's events, as objects or dicts, into `reply`.
 
-    The agent's state is for staff, unless it is shared in a `component`. `audience` is that of
-    the reasoning and the calls, and `approval` who may answer interrupts.
+    The agent's state is for staff, unless it is shared in a `component`. `audience` is that of the
+    reasoning and the calls, and `approval` who may answer interrupts.
+
+    Text, reasoning and calls are written as they stream, or else from a `MESSAGES_SNAPSHOT`. A
+    result has no field for an error, so a call is `failed` only if Pydantic AI marks it so, or a
+    snapshot gives it an `error`. An interrupt goes into its call's part, or a part of its own, as
+    `interrupt`, with the agent's `message` and `responseSchema`. Output tokens are added to
+    `metadata.tokenCount`. Unknown events are skipped with a warning.
+
     Raises if the run fails or breaks off, which fails the message. The stream is always closed.
     """
     async with closing(events):

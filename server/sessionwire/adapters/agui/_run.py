@@ -34,7 +34,28 @@ async def run(
     audience: Audience = "user",
     approval: Audience = "user",
 ) -> None:
-    """Do all that a reply handler must: call `agent` with the history, and pipe its events."""
+    """Do all that a reply handler must: call `agent` with the history, and pipe its events.
+
+    The options are those of `pipe`. The input has no frontend tools, context or forwarded props,
+    but `agent` can add them.
+
+    A thread goes on while the session only grows. After a retry, switch, edit, removal or clear, or
+    an answer that didn't finish, a new one starts from the latest 50 messages and the state. A
+    change to an older message goes unnoticed. A graph's `messages` and `tools` are no part of its
+    state here, and the staff context's `agentThread` and `agentNulls` are the adapter's own.
+
+    Responses to an interrupt, other than a yes or a no:
+
+    - A value reaches the agent only if the interrupt has a schema, or the reason `input_required`.
+      One that doesn't fit the schema fails the message.
+    - `editedArgs` beside `approved` replace the call's arguments, with `HumanInTheLoopMiddleware`
+      or a schema that lists them. Any other agent gets a denial.
+    - `None`, or a denial that the schema has no form for, cancels the interrupt. LangGraph would
+      read that as consent, so it gets a denial, or isn't resumed if none fits.
+
+    With LangGraph's `emit_raw_events=False`, interrupts side by side fail the message unless
+    `emit_interrupt_outcome` is set.
+    """
     if not (stream := stream_for(session, message)):
         return
     if is_question := message["type"] == "user":

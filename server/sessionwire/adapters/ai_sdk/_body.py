@@ -11,7 +11,10 @@ BODY_KEY = "requestBody"
 
 
 def body(history: Sequence[Message]) -> Object:
-    """The `body` of the last question in a handler's history, or `{}`. The user chose all of it."""
+    """The `body` of the last question in a handler's history, or `{}`. The user chose all of it.
+
+    An edit or a regeneration replaces it, and the asker's approval or tool output adds to it.
+    """
     question = next((m for m in reversed(history) if m["type"] == "user"), None)
     text = question.get("metadata", {}).get(BODY_KEY, "") if question else ""
     try:

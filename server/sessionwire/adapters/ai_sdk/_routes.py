@@ -28,7 +28,22 @@ def add_routes(
 ) -> None:
     """Serve `useChat` at `/v1/ai/chat`. `upload(file)` stores an inline file, and gives its URL.
 
-    With `approval_reasons`, a tool part keeps the `reason` that came with its `response`.
+    `upload` runs before hooks see the message, and can raise `SessionwireError` to refuse the file.
+    A plain function runs in a thread.
+
+    An approval reaches the handler as a `response` of `True` or `False`. With `approval_reasons`,
+    the part also keeps the first 2,000 characters of its `reason`, which a model is told.
+
+    `useChat` posts the whole chat each time, with the files attached since the page loaded. A post
+    can have `max_body_bytes` and 50,000 messages, and a message 100 files and 10,000 parts.
+
+    The page gets parts of the types `text`, `reasoning`, `tool` and `file`, and the `data` of a
+    type that starts with `data-`. Staff get staff parts from the history but not live, and no
+    notes. An answer's `metadata.status` says how it ended.
+
+    A resume's `last` is the id of the page's last message if that may lack something, or else
+    empty. Without it, the node that streamed an answer sends it once more if that stream broke or
+    took over 2 s, unless the same subject has loaded the history since.
     """
     unfinished = Unfinished()
     wire.add_route(

@@ -55,6 +55,17 @@ class AppFeature(Generic[S]):
         """Make `function(state, ...)` the op `FEATURE.FUNCTION`, for this role and those above.
 
         The default is `user`, or in a feature for staff, `operator`.
+
+        The function changes `state` in place and returns nothing. The difference becomes the patch
+        of an event with the op's name, and no difference makes no event. A change that wouldn't
+        read back as it was left, such as a NaN or a subclass of a field's type, is refused as
+        `damaged`. After an op that removes an entry or replaces a list, a client that resumes from
+        before it gets a snapshot.
+
+        Arguments have JSON's types, `Literal`, enums, dates, `Decimal`, `UUID`, sets, tuples,
+        dataclasses or `TypedDict`, with any limits in `msgspec.Meta`. Clients send a date as ISO
+        text and a set as a list, and text is never read as a number. Pydantic checks its own models
+        and `Field`s, which a union of several classes needs.
         """
         roles = get_args(OpRole)[self._audience == "staff" :]
         if (role := roles[0] if role is None else role) not in roles:

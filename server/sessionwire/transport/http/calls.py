@@ -41,7 +41,10 @@ class AddedRoute(NamedTuple):
 
 
 class Call:
-    """An authenticated request. All that it does is checked as its sender's."""
+    """An authenticated request. All that it does is checked as its sender's.
+
+    `request` is Starlette's request, `who` the sender's `Identity`, and `limits` the server's.
+    """
 
     def __init__(self, exchange: Exchange, replies: Waiters) -> None:
         self.request = exchange.request
@@ -52,6 +55,7 @@ class Call:
         self._is_first_op = True
 
     async def body(self, max_bytes: int = MAX_FRAME_BYTES) -> bytearray:
+        """The request's body. One of more than `max_bytes` is refused as `too_large`."""
         return await self._exchange.body(max_bytes)
 
     def check(self, session: str, op: str | None = None) -> None:
@@ -68,6 +72,7 @@ class Call:
         return stored["seq"], stored["state"]
 
     async def query(self, session: str, name: str, args: Object) -> Any:
+        """The result of a query, such as `history`."""
         self.check(session)
         return await self._decode(await self._exchange.query(session, name, args))
 
@@ -86,7 +91,10 @@ class Call:
     def follow(self, session: str, translator: Translator, headers: Mapping[str, str]) -> ASGIApp:
         """A response to return at once: the session's subscription, translated.
 
-        It gets `{"type": "replied"}` when the reply handlers that were due at its start are over.
+        `translator.translate(message)` gives the bytes to send for each `snapshot`, `ready`,
+        `event` and `error` of the protocol. It also gets `{"type": "replied"}` when the reply
+        handlers that were due at the start are over. The response ends once `translator.finished`
+        is true.
         """
         self.check(session)
         return _TranslatedStream(self._exchange, session, self._replies, translator, headers)
