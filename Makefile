@@ -7,7 +7,7 @@ BIN := .venv/bin
 EXTRA := tests/browser/engines tests/browser/test_package.py tests/test_packaging.py \
 	tests/test_bench.py tests/test_chaos.py tests/integrations
 
-.PHONY: demo demo-model test test-extra lint format bench chaos fuzz
+.PHONY: demo demo-model test test-extra lint format docs bench chaos fuzz
 .PHONY: bytecode chromium firefox webkit nginx postgres curl node
 
 demo: .venv/installed
@@ -44,6 +44,9 @@ format: .venv/installed-lint node_modules/.package-lock.json
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	npm run --silent format
+
+docs: .venv/installed
+	$(BIN)/python -m tools.reference
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \

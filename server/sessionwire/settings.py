@@ -1,4 +1,11 @@
-"""Every setting, from keywords or from `SESSIONWIRE_` variables."""
+"""Every setting, from keywords or from `SESSIONWIRE_` variables.
+
+Each setting is a keyword of `Sessionwire`, such as `idle_timeout`, and a variable, such as
+`SESSIONWIRE_IDLE_TIMEOUT`. The keyword wins. A switch is `on` or `off`, and a list has commas
+between its items. A wrong value or an unknown keyword stops the server from starting.
+
+For the address, the workers and the log level, see docs/reference/commands.md#serve.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -115,75 +122,159 @@ def _setting(default: Any, parse: Callable[[Any], Any]) -> Any:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Settings:
-    """Parsed settings: times are in milliseconds here, and sizes in bytes."""
+    """Parsed settings: times are in milliseconds here, and sizes in bytes.
 
+    In the reference, each comment below is a heading, and its further lines are the introduction.
+    """
+
+    # Access
+    # See docs/access.md.
     secret: str | None = _setting(None, _secret)
+    """Signs and checks tokens."""
     jwks_url: str | None = _setting(None, _url)
+    """Where your identity provider publishes its public keys."""
     audience: str | None = _setting(None, str)
+    """The `aud` or `client_id` that the provider's tokens must have."""
     issuer: str | None = _setting(None, str)
+    """The `iss` that the provider's tokens must have."""
     role_claim: str = _setting("role", _claim_path)
+    """The claim that holds the role, by its name or dotted path."""
     own_sessions: bool = _setting(False, _switch)
+    """Grant a token that has no `sessions` claim its subject's own prefix, such as `ada:*`."""
     guests: bool = _setting(False, _switch)
+    """Let anonymous visitors get a token."""
     guest_ttl: Millis = _setting(30 * 24 * HOUR, duration)
+    """How long a guest's token lasts."""
     guests_per_minute: int = _setting(30, _count)
+    """How many guest tokens one address may ask for."""
     users_may_erase: bool = _setting(False, _switch)
+    """Let a user erase a granted session that they started."""
     origins: frozenset[str] = _setting(frozenset(), _origins)
+    """The other origins that browsers may come from."""
 
+    # Content
     analysis: bool | Analysis = _setting(True, _analysis)
+    """Keep the sentiment and the search terms of user messages in the context. As a keyword it
+    can also be a function. See docs/sessions.md#analysis."""
     sensitive_paths: tuple[tuple[str, ...], ...] = _setting((("context", "user", "email"),), _paths)
-
+    """Dotted paths under `context`, `staffContext` or `preferences`, whose values the idle
+    timeout removes."""
     registered_forms_only: bool | None = _setting(None, _switch)
-    """With None it is on once a form is registered."""
+    """Let users start only registered forms. Unless you set it, it is on once one is registered."""
     workflow_commands: int = _setting(3, _count)
+    """The number of commands that gives a session the type `workflow`."""
+
+    # Store
+    # For these, and for how to name the store itself, see docs/storage.md.
     listen_url: str | None = _setting(None, _secret)
+    """A direct PostgreSQL URL, for when the store's URL leads to a connection pooler."""
     encryption_key: str | None = _setting(None, _secret)
+    """The keys for encryption at rest. The first one encrypts, and any others only decrypt."""
 
+    # Times
+    # A time is a number of seconds, or has a unit: `500ms`, `90s`, `30m`, `24h`, `7d`. A shorter
+    # timeout reaches a stored session when that session is next loaded.
     checkpoint_interval: Millis = _setting(5 * SECOND, duration)
+    """How often a changed session's state is written out. One that changed little for its size
+    waits longer."""
     stream_timeout: Millis = _setting(2 * MINUTE, duration)
+    """The silence after which a stream is `interrupted`."""
     form_ttl: Millis = _setting(5 * MINUTE, duration)
+    """How long a completed form stays in the state."""
     component_ttl: Millis = _setting(HOUR, duration)
+    """How long an unused component stays in the state."""
     idle_timeout: Millis = _setting(30 * MINUTE, duration)
+    """The quiet after which a session is `idle` and loses its sensitive values."""
     retention: Millis | None = _setting(None, duration)
+    """The time since its last activity after which a session is erased."""
     log_ttl: Millis = _setting(24 * HOUR, duration)
+    """How long events are kept for resuming."""
     unload_after: Millis = _setting(30 * SECOND, duration)
+    """How long an unused session stays in memory."""
     heartbeat: Millis = _setting(25 * SECOND, duration)
+    """The interval of pings. Keep it under your proxy's idle timeout."""
     hello_timeout: Millis = _setting(10 * SECOND, duration)
+    """How long a new socket has to say `hello`."""
     job_lease: Millis = _setting(6 * SECOND, duration)
+    """How long after a crash a handler is run again."""
     retry_delay: Millis = _setting(SECOND, duration)
+    """The wait before a handler's first retry. It doubles with each further one."""
     shutdown_grace: Millis = _setting(20 * SECOND, duration_or_zero)
+    """How long running handlers get to finish when the server is stopped. It may be `0`."""
     hook_timeout: Millis = _setting(30 * SECOND, duration)
+    """How long an op's hooks may take."""
     cache_ttl: Millis = _setting(5 * MINUTE, duration)
+    """The default lifetime of an entry in the response cache."""
 
+    # Limits
+    # A size is a number of bytes of encoded JSON, or has a unit: `256KiB`, `16MiB`. What has to fit
+    # in one frame can have `1020KiB` at most. A request past a `max_` limit is `too_large`, unless
+    # its row says otherwise. See also docs/protocol.md#limits-per-subject.
     max_op_bytes: int = _setting(256 * KIB, _within_a_frame)
+    """The size of one op."""
     max_message_bytes: int = _setting(512 * KIB, _within_a_frame)
+    """The size of one message, with its parts, metadata and reactions. A full one can still end,
+    with up to 1 KiB of further metadata."""
     max_event_bytes: int = _setting(768 * KIB, _within_a_frame)
+    """The size of one event."""
     max_presence_bytes: int = _setting(KIB, _within_a_frame)
+    """The size of one connection's presence data."""
     max_state_bytes: int = _setting(16 * MIB, _size)
+    """The size of a session's state. Its staff content has as much again. Timers, endings and
+    ops that shrink the state always pass."""
     max_state_memory: int = _setting(48 * MIB, _size)
+    """How far users and operators can grow a state, in estimated memory. Past it, each can still
+    add 1 MiB. Staff content has as much again, without that extra."""
     subject_memory: int = _setting(64 * MIB, _size)
+    """The memory of the sessions that one subject keeps loaded. Past it, the least recently used
+    are unloaded."""
     max_feature_bytes: int = _setting(256 * KIB, _within_a_frame)
+    """The size of the state of one of your own features."""
     max_import_bytes: int = _setting(64 * MIB, _size)
+    """The size of a file to import."""
     max_depth: int = _setting(32, _depth)
+    """How deeply a value may nest, at most 100. A deeper one is `invalid`."""
     max_forms: int = _setting(100, _count)
+    """Forms in a session's state."""
     max_components: int = _setting(1000, _count)
+    """Components in a session's state."""
     max_open_messages: int = _setting(20, _count)
+    """Streaming messages in a session."""
     max_waiting_messages: int = _setting(200, _count)
+    """Messages in a session that wait for a person. Past it, the next stream cancels the oldest."""
     max_versions: int = _setting(100, _count)
+    """Versions of one message. Past it, a retry is refused and no version is dropped."""
     max_timers: int = _setting(100, _count)
+    """Timers in a session."""
     max_timer_bytes: int = _setting(8 * KIB, _within_a_frame)
+    """The size of one timer's `data`."""
     max_jobs: int = _setting(1000, _count)
+    """Jobs that wait for their handlers, in each queue of a session."""
     max_running_jobs: int = _setting(20, _count)
+    """Jobs of one user that run at once on a node, in each queue. The rest wait."""
     cache_entries: int = _setting(100, _count)
+    """Entries in the response cache."""
     max_connections: int = _setting(128, _count)
+    """Open sockets, event streams and HTTP requests of one subject. One more is `rate_limited`."""
     max_subscriptions: int = _setting(1000, _count)
+    """Sessions that one connection or one subject follows."""
     max_log_events: int = _setting(10_000, _count)
+    """Events that a session keeps for resuming. Older ones are dropped."""
     max_backlog_bytes: int = _setting(4 * MIB, _size)
+    """How far a reader may fall behind before its connection is closed."""
     state_messages: int = _setting(50, _count)
+    """Messages in the state. The oldest ended ones move to the archive to make room."""
     state_message_bytes: int = _setting(8 * MIB, _size)
+    """The total size of those messages. A growing stream can pass it until it ends or the next
+    message arrives."""
     rate: int = _setting(100, _count)
+    """Messages and requests a second from one subject. Further messages wait."""
     burst: int = _setting(1000, _count)
+    """How many of those may come at once."""
     window: int = _setting(2000, _count)
+    """Messages of one connection that may wait for their answers."""
     window_bytes: int = _setting(8 * MIB, _size)
+    """The total size of those messages."""
 
     def limits(self) -> Limits:
         return Limits(

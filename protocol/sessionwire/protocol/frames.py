@@ -33,6 +33,12 @@ class ClientMessage(
 
 
 class Hello(ClientMessage, tag="hello"):
+    """The first message, and a later one to renew the token.
+
+    If the new token changes the audience, its `welcome` waits for all earlier answers. Each
+    subscribed session that has had staff content then sends a snapshot and `ready`.
+    """
+
     token: str | None = None
 
 
@@ -68,6 +74,8 @@ class SendPresence(ClientMessage, tag="presence"):
 
 
 class Watch(ClientMessage, tag="watch"):
+    """Get the summaries under `prefix` as they change. The same `id` again replaces the watch."""
+
     id: Id
     prefix: Prefix = ""
 
@@ -105,8 +113,10 @@ class Limits(Struct, rename="camel", frozen=True):
     frame_bytes: int
     op_bytes: int
     message_bytes: int
+    """Of a chat message."""
     presence_bytes: int
     depth: int
+    """This and the next five are the settings of the same name, some with `max_` in front."""
     subscriptions: int
     rate: int
     burst: int
@@ -127,14 +137,18 @@ class ServerMessage(Struct, tag_field="type", rename="camel", omit_defaults=True
 class Welcome(ServerMessage, tag="welcome"):
     protocol: int
     connection: str
+    """This connection's id in presence."""
     sub: str
     role: str
     profile: str
+    """The id of the subject's profile session."""
     heartbeat: int
     limits: Limits
     expires_at: int | None = None
     now: int = 0
+    """The server's time."""
     prefix: str = ""
+    """How the ids of the subject's own conversations start."""
 
 
 class Snapshot(ServerMessage, tag="snapshot"):

@@ -49,15 +49,21 @@ class Message(TypedDict):
     content: Any
     """Text, or for a component message `{type, summary?, componentId?, ...}`."""
     timestamp: int
+    """When it was added."""
     status: MessageStatus
     by: NotRequired[str]
+    """The subject that added it."""
     replyTo: NotRequired[str]
+    """The id of the message that it answers."""
     parts: NotRequired[list[Part]]
     metadata: NotRequired[dict[str, Any]]
     reactions: NotRequired[dict[str, Any]]
+    """One value for each subject."""
     editedAt: NotRequired[int]
+    """When an update or a retry last replaced its content or parts."""
     version: NotRequired[int]
     versions: NotRequired[int]
+    """How many versions it has, once it was retried. `version` is the current one."""
     earlierTools: NotRequired[list[EarlierTool]]
     audience: NotRequired[Literal["staff"]]
     after: NotRequired[str]
@@ -133,9 +139,14 @@ class Component(TypedDict):
 
 
 class Metadata(TypedDict):
+    """A fork also has `forkedFrom`, the id of the session that it was copied from."""
+
     messageCount: int
+    """Archived messages count too."""
     startedAt: NotRequired[int]
+    """When the first change was made."""
     lastActiveAt: NotRequired[int]
+    """When the latest message was added."""
     title: NotRequired[str]
     labels: NotRequired[list[str]]
     assignee: NotRequired[str]
@@ -144,9 +155,16 @@ class Metadata(TypedDict):
 class State(TypedDict):
     id: str
     status: Literal["active", "idle"]
+    """`idle` from the idle timeout until the next change."""
     messages: list[Message]
     metadata: Metadata
     context: dict[str, Any]
+    """The app's own keys, such as `user`, `business` and `ai`, and the server's `session`.
+
+    `session` has the `startTime`, and the `interactionCount` and `lastInteraction` of user
+    messages, context updates, form submits and component interactions. Once the session has woken
+    from a timeout, it also has `restored` and `restoredAt`.
+    """
     forms: dict[str, Form]
     components: dict[str, Component]
     preferences: dict[str, Any]

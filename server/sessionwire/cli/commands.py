@@ -30,14 +30,22 @@ app = typer.Typer(
 def serve(
     target: Annotated[
         str | None,
-        typer.Argument(metavar="[MODULE:NAME]", help="Your own Sessionwire, with its handlers."),
+        typer.Argument(
+            metavar="[MODULE:NAME]",
+            help="Your own Sessionwire, with its handlers, store and sign-in.",
+        ),
     ] = None,
-    host: Annotated[str, typer.Option(envvar="SESSIONWIRE_HOST")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(envvar="SESSIONWIRE_PORT", help="0 picks one.")] = 8000,
-    store: Annotated[
-        str | None,
-        typer.Option(help="A SQLite file, or a postgresql:// URL.", show_default="sessionwire.db"),
-    ] = None,
+    host: Annotated[
+        str,
+        typer.Option(
+            envvar="SESSIONWIRE_HOST",
+            help="The address to listen on. Open mode takes only loopback.",
+        ),
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(envvar="SESSIONWIRE_PORT", help="The port. 0 picks a free one.")
+    ] = 8000,
+    store: storage.StoreOption = None,
     workers: Annotated[
         int,
         typer.Option(
@@ -46,13 +54,22 @@ def serve(
     ] = 1,
     demo: Annotated[
         bool,
-        typer.Option("--demo", help="Also serve the demo page. With no secret set, as --open."),
+        typer.Option(
+            "--demo",
+            help="Also serve the demo page. With no secret or JWKS URL, it implies --open.",
+        ),
     ] = False,
     open: Annotated[
         bool, typer.Option("--open", help="Ask for no token: everyone on this machine is an admin.")
     ] = False,
 ) -> None:
-    """Run the server. Its other settings are SESSIONWIRE_ variables."""
+    """Run the server. Its other settings are SESSIONWIRE_ variables.
+
+    With neither a secret nor a key set, it makes a secret and says how to get a token.
+    SESSIONWIRE_LOG_LEVEL is debug, info, warning (the default) or error.
+
+    SIGTERM and Ctrl-C let running handlers finish, and a second Ctrl-C stops waiting.
+    """
     from sessionwire.server import ConfigurationError, serving
 
     from .server_options import ServerOptions, start_logging

@@ -20,7 +20,7 @@ Url = Annotated[
 ]
 Token = Annotated[
     str | None,
-    typer.Option(help="By default SESSIONWIRE_TOKEN, or one signed with the server's secret."),
+    typer.Option(help="The token. By default SESSIONWIRE_TOKEN, or one signed with the secret."),
 ]
 
 

@@ -22,12 +22,18 @@ _EXPORT_START = re.compile(rb'\s*{\s*"format"\s*:\s*"sessionwire"')
 
 def export(
     session: SessionId,
-    file: Annotated[str, typer.Argument(metavar="[FILE]", help="Where to; - is stdout.")] = "-",
+    file: Annotated[
+        str, typer.Argument(metavar="[FILE]", help="The file to write; - is stdout.")
+    ] = "-",
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
 ) -> None:
-    """Write a session, with its whole history, as one JSON document."""
+    """Write a session, with its whole history, as one JSON document.
+
+    Only its owner can read the file. It replaces an existing file only once it is whole, so a
+    failed export harms nothing. With a file and --json it prints `{session, file, bytes}`.
+    """
     with open_api(url, token) as api:
         if file != "-":
             with _replacing(Path(file)) as target:
@@ -47,7 +53,10 @@ def import_session(
     url: Url = None,
     token: Token = None,
 ) -> None:
-    """Make a session from an export or an AIOX session file."""
+    """Make a session from an export or an AIOX session file.
+
+    It needs an admin's token. With --json it prints `{session, seq, at}`.
+    """
     with open_api(url, token, "admin") as api:
         with _file_errors("read", file):
             content = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
@@ -70,7 +79,10 @@ def fork(
     url: Url = None,
     token: Token = None,
 ) -> None:
-    """Copy a session, with its history."""
+    """Copy a session, with its history.
+
+    With --json it prints the copy's `{session, seq, at}`.
+    """
     given = {name: value for name, value in {"to": to, "upTo": up_to}.items() if value is not None}
     with open_api(url, token) as api, progress("Copying"):
         made = api.call("POST", session_path(session, "/fork"), given, keys="session seq at")

@@ -19,7 +19,11 @@ _TRANSIENT_ERRORS = "unavailable", "rate_limited"
 def follow(
     session: SessionId, as_json: AsJson = False, url: Url = None, token: Token = None
 ) -> None:
-    """Print a session's events as they happen, until Ctrl-C."""
+    """Print a session's events as they happen, until Ctrl-C.
+
+    It reconnects by itself, goes on where it was, and says so if it missed events. It fails once
+    the session is erased or the token is refused. With --json it prints one event a line.
+    """
     with open_api(url, token) as api:
         for event in _events(api, session):
             if as_json:

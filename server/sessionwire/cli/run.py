@@ -17,20 +17,32 @@ from sessionwire.client._printable import printable
 from sessionwire.client.recording import Recorder
 
 SUMMARY = "Run a program, and record it as an agent's command."
+_DETAILS = """\
+Its command line and its output are never recorded, since they may hold secrets. It has the \
+terminal to itself and gets the usual signals, and this command ends as the program did: with its \
+exit code or its signal. The code is 127 if it isn't found, and 126 if it can't be started.\
+"""
 
 
-def run(arguments: list[str]) -> NoReturn:
+def make_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="sessionwire run",
         usage="%(prog)s --agent AGENT [OPTIONS] NAME -- PROGRAM [ARGUMENT ...]",
-        description=f"{SUMMARY} Its command line and its output are never recorded.",
+        description=f"{SUMMARY}\n\n{_DETAILS}",
         allow_abbrev=False,
     )
     parser.add_argument("name", metavar="NAME", help="What to record it as, such as review.")
     parser.add_argument("--agent", required=True, help="Whose command it is, such as qa.")
-    parser.add_argument("--session", help="By default, that of the project's directory.")
+    parser.add_argument(
+        "--session", help="The session. By default, that of the project's directory."
+    )
     parser.add_argument("--url", help="The server. By default SESSIONWIRE_URL.")
-    parser.add_argument("--token", help="By default SESSIONWIRE_TOKEN.")
+    parser.add_argument("--token", help="The token. By default SESSIONWIRE_TOKEN.")
+    return parser
+
+
+def run(arguments: list[str]) -> NoReturn:
+    parser = make_parser()
     split = arguments.index("--") if "--" in arguments else len(arguments)
     options, extra = parser.parse_known_args(arguments[:split])
     program = arguments[split + 1 :]

@@ -29,18 +29,29 @@ _PAGE_SIZE = 1000
 
 
 def list_sessions(
-    prefix: Annotated[str | None, typer.Option(help="Only ids that start so.")] = None,
+    prefix: Annotated[str | None, typer.Option(help="Only ids that start with this.")] = None,
     label: Annotated[str | None, typer.Option(help="Only sessions with this label.")] = None,
-    assignee: Annotated[str | None, typer.Option(help="Only this subject's sessions.")] = None,
-    unassigned: Annotated[bool, typer.Option("--unassigned", help="Only nobody's.")] = False,
-    unread: Annotated[bool, typer.Option("--unread", help="Only with unread messages.")] = False,
-    waiting: Annotated[bool, typer.Option("--waiting", help="Only awaiting an answer.")] = False,
+    assignee: Annotated[
+        str | None, typer.Option(help="Only those assigned to this subject.")
+    ] = None,
+    unassigned: Annotated[
+        bool, typer.Option("--unassigned", help="Only those with no assignee.")
+    ] = False,
+    unread: Annotated[
+        bool, typer.Option("--unread", help="Only those with unread messages.")
+    ] = False,
+    waiting: Annotated[
+        bool, typer.Option("--waiting", help="Only those that await an answer.")
+    ] = False,
     limit: Annotated[int, typer.Option(min=0, help="At most this many; 0 for all.")] = 50,
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
 ) -> None:
-    """List sessions, most recently active first."""
+    """List sessions, most recently active first.
+
+    With --json it prints an array of summaries.
+    """
     found: list[dict[str, Any]] = []
     cursor = None
     flags = {"unassigned": unassigned, "unread": unread, "waiting": waiting}
@@ -64,7 +75,11 @@ def list_sessions(
 
 
 def show(session: SessionId, as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
-    """Show a session's messages, forms, components and commands."""
+    """Show a session's messages, forms, components and commands.
+
+    It shows the newest messages and the last ten commands. With --json it prints
+    `{session, seq, at, state}`.
+    """
     with open_api(url, token) as api:
         stored = api.call("GET", session_path(session), keys="session seq at state")
         if not stored["seq"]:
@@ -86,7 +101,11 @@ def send(
     url: Url = None,
     token: Token = None,
 ) -> None:
-    """Add a message to a session, or send it any op."""
+    """Add a message to a session, or send it any op.
+
+    Text from stdin is read as UTF-8, less a byte order mark and the last line ends. With --json it
+    prints the ack.
+    """
     with open_api(url, token) as api:
         try:
             if text == "-":
@@ -109,7 +128,11 @@ def delete(
     url: Url = None,
     token: Token = None,
 ) -> None:
-    """Erase a session for good."""
+    """Erase a session for good.
+
+    It needs an admin's token, and fails if there is no such session. With --json it prints
+    `{session, status}`.
+    """
     with open_api(url, token, "admin") as api:
         # The server would mark a mistyped id as gone, and the real session would live on.
         if not _exists(api, session):
@@ -141,12 +164,15 @@ def _confirmed(question: str) -> bool:
 def greet(
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="Who starts work, such as dev.")],
     session: Annotated[
-        str | None, typer.Option(help="By default, that of the project's directory.")
+        str | None, typer.Option(help="The session. By default, that of the project's directory.")
     ] = None,
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
 ) -> None:
-    """Activate an agent, and tell it what came before."""
+    """Activate an agent, and tell it what came before.
+
+    With --json it prints the greeting's fields and the `session`.
+    """
     greeting = Recorder(url, token=token, session=session).greet(agent)
     print_result(as_json, greeting, *greeting["text"].split("\n"))

@@ -1,4 +1,8 @@
-"""The sentiment and the search terms of a user's text."""
+"""The sentiment and the search terms of a user's text.
+
+The terms are its first different words, in lower case, other than English stop words. Any script
+works, but text without spaces is split only at punctuation.
+"""
 
 import logging
 import re

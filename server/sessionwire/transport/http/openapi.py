@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from inspect import getdoc
 from typing import Any
 
 import msgspec
@@ -79,7 +80,8 @@ def _operations(
             endpoint.path.replace("{query}", query.name): operation
             | {
                 "operationId": f"query_{query.name}",
-                "summary": query.__doc__,
+                "summary": (getdoc(query) or "").partition("\n")[0],
+                "description": getdoc(query),
                 "parameters": parameters + _parameters(query),
             }
             for query in queries
