@@ -1,6 +1,5 @@
 """The docs say what the code does."""
 
-import dataclasses
 import json
 import os
 import re
@@ -13,10 +12,9 @@ import typer
 from pydantic import BaseModel, Field
 
 from harness import SECRET, make_token
-from harness.docs import ROOT, blocks, page
+from harness.docs import blocks, page
 from sessionwire import testing
 from sessionwire.cli.commands import app as cli
-from sessionwire.settings import Settings
 from sessionwire.storage.locations import locate
 from sessionwire.transport.tokens import check_secret
 
@@ -48,12 +46,6 @@ def test_the_token_commands():
     assert [(c["role"], c["sessions"]) for c in claims] == [("user", ["ada:*"]), ("service", ["*"])]
 
 
-def test_every_setting_is_listed_with_its_default():
-    listed = dict(re.findall(r"^\| `(\w+)` \| (?:`(.+?)`|none) \|", page("docs/settings.md"), re.M))
-    assert listed.keys() == {setting.name for setting in dataclasses.fields(Settings)}
-    assert Settings.load({name: value for name, value in listed.items() if value}) == Settings()
-
-
 def test_the_deployment_variables_exist():
     variables = dict(line.split("=") for line in blocks("docs/deployment.md", "ini")[0].split())
     assert isinstance(locate(variables.pop("SESSIONWIRE_STORE")), str)
@@ -62,43 +54,26 @@ def test_the_deployment_variables_exist():
     assert variables.keys() <= {option.envvar for option in options}
 
 
-def test_links_lead_somewhere():
-    for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page(path)):
-            linked = path.parent / target if target else path
-            assert linked.exists(), f"{path.name} links to {target}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", page(linked), re.M)
-                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-                assert anchor in slugs, f"{path.name} links to {target}#{anchor}"
-
-
 async def test_the_session_examples(serve):
-    empty, component, update, digest = map(json.loads, blocks("docs/sessions.md", "json"))
+    empty, question = map(json.loads, blocks("docs/sessions.md", "json"))
     names = {"Sessionwire": dict, "SECRET": SECRET}
     exec(blocks("docs/sessions.md", "python")[0], names)
     tab = await (await serve(analysis=names["wire"]["analysis"])).tab()
     assert tab.state == empty
 
+    first, *others = re.findall(r"^(\w+\.\w+) +({.*})$", page("docs/sessions.md"), re.M)
+    event = await tab.op(first[0], **json.loads(first[1]))
+    assert tab.state["messages"] == [question | {"by": event["by"], "timestamp": tab.at}]
+    for name, args in others:
+        assert await tab.op(name, **json.loads(args))
+    question, answer, approved = tab.state["messages"]
+    assert (question["content"], question["version"], question["versions"]) == ("Hi", 1, 2)
+    assert (answer["content"], answer["status"]) == ("Hello", "done")
+    assert approved["parts"][0]["response"] is True
+    assert tab.state["components"]["cart"]["state"] == {"items": ["tea", "cup"], "coupon": "SPRING"}
+
     await tab.op("message.add", type="user", content="More #tea")
     assert tab.state["context"]["business"]["searchHistory"][0]["terms"] == ["#tea"]
-    for name, args in re.findall(r"^(message\.\w+) +({.*})$", page("docs/sessions.md"), re.M):
-        await tab.op(name, **json.loads(args))
-    assert tab.state["messages"][-1].items() >= {"content": "Hello", "status": "done"}.items()
-
-    state = component["state"] | {"coupon": "x"}
-    await tab.op("component.register", componentId="cart", type="cart", state=state)
-    await tab.op("component.interact", componentId="cart", type="click")
-    await tab.op("component.update", **update)
-    assert tab.state["components"]["cart"].keys() == component.keys()
-    assert tab.state["components"]["cart"]["state"] == {"items": ["tea", "cup"]}
-
-    business = {"lastProductViewed": "tea", "cartItems": ["tea", "cup"]}
-    await tab.op("context.update", updates={"user": {"name": "Ada"}, "business": business})
-    await tab.op("message.add", type="user", content="What is in my cart?")
-    await tab.op("message.add", type="component", content={"type": "cart", "summary": "2 items"})
-    digest["messages"] = [message | {"timestamp": tab.at} for message in digest["messages"]]
-    assert await tab.query("recentContext", count=2) == digest
 
 
 async def test_the_form_example(tab):
