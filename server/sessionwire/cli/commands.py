@@ -65,7 +65,7 @@ def serve(
 ) -> None:
     """Run the server. Its other settings are SESSIONWIRE_ variables.
 
-    With neither a secret nor a key set, it makes a secret and says how to get a token.
+    With no secret or JWKS URL configured, it makes a secret and says how to get a token.
     SESSIONWIRE_LOG_LEVEL is debug, info, warning (the default) or error.
 
     SIGTERM and Ctrl-C let running handlers finish, and a second Ctrl-C stops waiting.
