@@ -1,5 +1,6 @@
 """The docs say what the code does."""
 
+import ast
 import json
 import os
 import re
@@ -76,10 +77,10 @@ async def test_the_session_examples(serve):
     assert tab.state["context"]["business"]["searchHistory"][0]["terms"] == ["#tea"]
 
 
-async def test_the_form_example(tab):
-    exec(blocks("docs/forms.md", "python")[0], names := {"BaseModel": BaseModel, "Field": Field})
-    schema = names["Lead"].model_json_schema()
-    await tab.op("form.start", formId="lead", formType="lead", schema=schema)
-    await tab.op("form.set", formId="lead", field="email", value="ada@")
-    varying = {"schema": schema, "startedAt": tab.at, "lastUpdatedAt": tab.at}
-    assert tab.state["forms"]["lead"] == json.loads(blocks("docs/forms.md", "json")[0]) | varying
+async def test_the_form_example(server):
+    example = blocks("docs/forms.md", "python")[0]
+    code = compile(example, "example", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    await eval(code, {"BaseModel": BaseModel, "Field": Field, "wire": server.wire})
+    form = (await server.tab()).state["forms"]["lead"]
+    varying = {key: form[key] for key in ("schema", "startedAt", "lastUpdatedAt")}
+    assert form == json.loads(blocks("docs/forms.md", "json")[0]) | varying

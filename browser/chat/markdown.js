@@ -1,3 +1,15 @@
+// An assistant's Markdown. It is GitHub's, changed where models mean something else:
+//
+//   code         A fence that names one of highlight.js's 36 common languages is coloured.
+//   formulas     \(…\), \[…\], $$…$$, $…$, \begin{…} and `math` fences become MathML. `\\` starts
+//                a line and `%` is a percent sign. One that is malformed or defines macros stays text.
+//   direction    Each block, list item, cell and line runs the way of its own words.
+//   emphasis     It also works against punctuation in scripts without spaces: **注意：**これ
+//   tables       A row with too many `|` keeps the extra ones as text.
+//   lists        Items keep their numbers, unless all are the same. Two spaces nest a bullet.
+//   definitions  `[name]: address` is shown unless a link uses it. `[1]: address` always is.
+//   as written   3~5, $5 and $10, 2*3*4, src/**/*.js, __init__.py, \d+\.\d+, C:\Users, footnotes
+
 import { attempt } from "../core/errors.js";
 import { h } from "../elements/dom.js";
 import { copyFormulasAsSource } from "./markdown/copy.js";

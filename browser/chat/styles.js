@@ -1,3 +1,16 @@
+// The widget's CSS parts, for `sessionwire-chat::part(name)`:
+//
+//   frame     panel, header, heading, launcher, unread, notice, failure, conversations,
+//             conversation, last-message, count, list-badge
+//   list      log, empty, older, latest, typing
+//   message   message (with its type, own and operator), author, bubble, text, code, formula,
+//             reasoning, tool, question (an agent's, in a tool), file, embed (around a component),
+//             actions, status, editor, versions, preview, earlier-tools, warning
+//   input     composer, input, attach, attachments, attachment, send, stop
+//   staff     note (in place of system), staff-only, data, responder, reactions, staff-bar,
+//             takeover, mode, note-composer, note-input, add-note, to-approval
+//   buttons   button, primary, icon-button
+
 import { MARKDOWN_STYLES } from "./markdown-styles.js";
 
 export const STYLES = `

@@ -1,5 +1,5 @@
 // Lets a function change an immutable JSON value as if in place. Immer does this too, but the core
-// has no dependencies, and a budget of 12 KB gzipped.
+// has no dependencies, and has to stay small.
 
 import { isContainer, isEqual, shallowCopy } from "./patch.js";
 

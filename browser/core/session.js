@@ -50,7 +50,7 @@ export class Session {
     return this.#replica.status;
   }
 
-  /** Why the status is `ended`. */
+  /** Why the status is `ended`. After `gone` or `forbidden`, the copy is emptied, in storage too. */
   get error() {
     return this.#replica.error;
   }
@@ -94,7 +94,8 @@ export class Session {
 
   /**
    * @template {EventName} Name
-   * @param {NoBuiltInOp<Name>} name An event's, such as `message-added`, `cart.add` or `timer-nudge`.
+   * @param {NoBuiltInOp<Name>} name An event's, such as `message-added`, `cart.add` or `timer-nudge`,
+   *   or `*` for all. The session's own are `status`, `ready`, `presence`, `refused` and `unsent`.
    * @param {(value: Heard<Name>) => void} listener
    * @returns {() => void} Stops listening.
    */
@@ -152,7 +153,7 @@ export class Session {
   }
 
   /**
-   * For staff alone.
+   * For staff alone. It is pending in `state.staff.notes`.
    * @template {string} Type
    * @param {string} text
    * @param {{messageId?: string, parts?: NewPart<Type>[], metadata?: Data} & Guard} [options]

@@ -19,6 +19,8 @@
 
 /**
  * `predict` changes a draft of the state as the op will, and that shows until the op is answered.
+ * Write JSON values, and test for a key with `in`, as a draft's objects have no methods. A
+ * prediction that throws changes nothing.
  * @template [App={}]
  * @typedef {Guard & {predict?: (state: StateWith<App>) => void}} OpOptions
  */

@@ -168,6 +168,7 @@ export class Wire {
 
   /**
    * Remove a session for good, as an admin, or as its starter if the server has `users_may_erase`.
+   * This browser's copy goes too. Offline it waits, but doesn't outlast a reload.
    * @param {string} id
    */
   erase(id) {
@@ -196,7 +197,8 @@ export class Wire {
 
   /**
    * Disconnect for good. Stored writes wait for the next page, unless `forget` drops them along
-   * with all else that this browser holds of the subject, as signing out should.
+   * with all else that this browser holds of the subject, as signing out should. That needs the
+   * subject to be known. Its other open tabs stay connected, but store nothing more.
    * @param {{forget?: boolean}} [options]
    */
   async close({ forget = false } = {}) {

@@ -22,10 +22,14 @@ import { Values } from "./values.js";
 
 /**
  * Keep an HTML form and a session's form the same. Controls are matched to fields by `name`.
+ *
+ * Values in the markup, and those typed before this call, prefill a new form. They replace the
+ * schema's defaults, but not the starting `data` or the answers of a form that was begun earlier.
+ * Next and Submit also take a value that a script has put in a control.
  * @param {HTMLFormElement} element
  * @param {Form} form From `session.form(id)`. Starting the form is up to you.
  * @param {Options} [options]
- * @returns {() => void} Unbinds the form.
+ * @returns {() => void} Unbinds the form: removes its attributes and messages, and leaves the values.
  */
 export function bindForm(element, form, options) {
   if (!(element instanceof HTMLFormElement) || !form?.session) {

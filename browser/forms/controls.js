@@ -1,4 +1,19 @@
 // Reading and writing controls. A `group` is the controls that share a field, such as its radios.
+//
+// The value that each control gives:
+//
+//   text, colour, range, date, time  Its text. Empty removes the value, and half a date is an error.
+//   any of these, for a number       The number, of up to 15 digits. A field that also takes text,
+//                                    as a Decimal does, gets text such as "1200.50".
+//   type="number"                    The same. While bound it is a text input with `data-number`,
+//                                    since it would drop what it can't read.
+//   datetime-local                   For `format: date-time`, with the offset, unless `x-local`.
+//   a checkbox                       True or false. A required, untouched one is false on Submit.
+//   a list's checkboxes, `multiple`  A list.
+//   radios, select                   The schema's matching choice, so "2" can be the number 2.
+//                                    Delete unticks a radio.
+//   type="hidden"                    Its value, if the schema names it.
+//   a name that the schema lacks     None. The browser checks its `required` as usual.
 
 import { fitsType } from "./conditions.js";
 import { hasAnswer, parentOf, pruned, same, sameAnswer, valueAt } from "./fields.js";

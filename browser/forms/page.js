@@ -15,7 +15,7 @@ import { TEXTS } from "./texts.js";
 /**
  * @typedef {object} Options
  * @property {boolean} [readonly] Show the form, and change nothing.
- * @property {boolean} [presence] False leaves the session's presence alone.
+ * @property {boolean} [presence] False leaves the session's presence alone. Its key there is `form`.
  * @property {Partial<Texts>} [texts]
  */
 

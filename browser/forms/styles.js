@@ -1,3 +1,12 @@
+// The form element's CSS parts, for `sessionwire-form::part(name)`:
+//
+//   frame     form, header, title, description, step-count, progress, step, actions
+//   fields    field, switch, group, row, label, input, choice, presence
+//   messages  error, summary, warning, notice, status (with the name of its text, as in completed)
+//   buttons   button, with back, next, submit, add, remove, clear or notice-button
+//
+// In an app's own markup, each notice is a `span` with `part="notice"`.
+
 export const STYLES = `
 :host {
   --accent: var(--sw-accent, light-dark(#4f46e5, #a5b4fc));

@@ -1,4 +1,16 @@
 // The markup for one field: which kind of control can show its value, and that control's elements.
+// Besides the common cases in docs/browser-forms.md:
+//
+//   $ref, allOf, a union with null   The schema that it resolves to.
+//   a choice with `default: null`    A list, however few choices it has.
+//   prefixItems                      A control for each item.
+//   type null                        Only the title and description.
+//   a union of objects with no tag   All branches' fields, and a line on which go together.
+//   several types                    The list or object among them, if the schema describes it.
+//                                    Otherwise a text area, read as JSON if that fits, else as text.
+//   a key under several patterns     A text area of JSON.
+//   x-secret                         A password input.
+//   a value that fits no control     Text, or one more choice, so that it can be corrected.
 
 import { h, setText } from "../elements/dom.js";
 import { inputModeFor } from "./controls.js";

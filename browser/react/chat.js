@@ -18,7 +18,8 @@ import { SessionwireError } from "../core/errors.js";
  */
 
 /**
- * A failure goes to `error`, and the promise then gives undefined.
+ * A failure goes to `error`, and the promise then gives undefined. `stop`, `retry`, `switchVersion`
+ * and `respond` apply only to what was on show, even after a wait offline.
  * @typedef {object} ChatActions
  * @property {<Type extends string>(text: string, options?: {parts?: NewPart<Type>[], metadata?: Data}) => Promise<string | undefined>} send
  * @property {() => Promise<Ack | undefined>} stop

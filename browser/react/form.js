@@ -12,7 +12,7 @@ import { useSession } from "./session.js";
  * Binds the `<form>` that gets `ref`, whose inputs are matched to fields by `name`.
  * @param {Form | null | undefined} form From `session.form(id)`.
  * @param {Options & {formType?: string, schema?: Data}} [options] With either of these two, it
- *   starts the form.
+ *   starts the form. The others are `bindForm`'s, and `texts` is read once.
  * @returns {{ref: (element: HTMLFormElement | null) => void, state: FormState | undefined, error: SessionwireError | undefined}}
  *   `error` says why starting was refused.
  */

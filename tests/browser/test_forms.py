@@ -207,7 +207,7 @@ async def test_two_tabs_errors_presence_and_unbinding(site):
 
 async def test_the_docs_examples(site):
     await site.start(open=True)
-    own, drawn = [await site.open(html) for html in blocks("docs/browser-forms.md", "html")]
+    drawn, own = [await site.open(html) for html in blocks("docs/browser-forms.md", "html")]
     await own.bring_to_front()
     await own.get_by_label("Name").fill("Ada")
     await expect(drawn.get_by_label("Name")).to_have_value("Ada")

@@ -25,7 +25,10 @@ _SKIP_TIMEOUTS = 30
 class Recorder:
     """Records into `session`, or by default into that of the working directory's project.
 
-    No call raises because of the server, or waits for it longer than `timeout` seconds.
+    No call raises because of the server, or waits for it longer than `timeout` seconds. After a
+    timeout it skips recording for 30 times as long, and a greeting is that of a new session.
+    It holds no connection, and threads can share it. `record` and `greet` block, so call them
+    through `asyncio.to_thread` in async code.
     """
 
     def __init__(

@@ -75,7 +75,7 @@ async def test_the_form_element(site, network):
 
 
 async def test_the_documented_markup_with_bind_form(site, network):
-    markup = blocks("docs/browser-forms.md", "html")[0]
+    markup = blocks("docs/browser-forms.md", "html", "Your own markup")[0]
     markup = markup.replace('url: "/"', f'url: "{network.url}", token: "{ADA}"')
     html = f"{WATCH}<main><h1>Contact</h1>{markup}</main>"
     one = await site.open(html)

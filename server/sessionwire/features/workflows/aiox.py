@@ -1,4 +1,15 @@
-"""Reading an AIOX session file. Scripts and people both write these, so it forgives a lot."""
+"""Reading an AIOX session file. Scripts and people both write these, so it forgives a lot.
+
+- A time is seconds, milliseconds or ISO 8601 text, which is UTC unless it names a zone. A number
+  may be in quotes. An entry with no time gets the file's, or else that of the import.
+- An entry of `commandHistory` may be just a name. With no agent it belongs to `currentAgent`, or
+  else to `unknown`.
+- The other lists count too, each command once: `agentSequence` gives the agents, their hand-overs
+  and their last commands, `taskHistory` the outcomes, and `lastCommands` the remaining commands.
+- `startTime` and `lastActivity` stand for `createdAt` and `lastUpdated`.
+- Null and empty text count as absent.
+- `sessionType` is the file's, or a higher one if its commands and transitions call for that.
+"""
 
 import re
 from collections import Counter, deque
