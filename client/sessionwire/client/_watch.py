@@ -3,7 +3,6 @@
 from asyncio import AbstractEventLoop, Future
 from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Self, TypedDict
 from weakref import finalize
 
@@ -11,7 +10,7 @@ import msgspec
 
 from sessionwire.protocol import SessionwireError, Summary, frames
 from sessionwire.session.signals import Signal
-from sessionwire.session.threads import require_current
+from sessionwire.session.threads import call_soon, require_current
 
 from ._outbox import Request
 
@@ -79,7 +78,7 @@ class SummaryIterator:
 
     def __init__(self, watch: Watch, loop: AbstractEventLoop, unwatch: Callable[[], None]) -> None:
         self._watch, self._loop = watch, loop
-        finalize(self, _call_soon, loop, unwatch)
+        finalize(self, call_soon, loop, unwatch)
 
     def __aiter__(self) -> Self:
         return self
@@ -87,9 +86,3 @@ class SummaryIterator:
     async def __anext__(self) -> Summary:
         require_current(self._loop, "watch()")
         return await self._watch.take()
-
-
-def _call_soon(loop: AbstractEventLoop, callback: Callable[[], None]) -> None:
-    # The collector runs on any thread, and also after the loop is closed.
-    with suppress(RuntimeError):
-        loop.call_soon_threadsafe(callback)

@@ -24,7 +24,7 @@ def to_json(value: Any, depth: int, parents: tuple[int, ...] = ()) -> Any:
     if isinstance(plain, int | float):
         return plain if -MAX_NUMBER <= plain <= MAX_NUMBER else str(plain)
     if isinstance(plain, str) or not isinstance(plain, Collection) or depth <= 0:
-        return None if plain is None else _text(plain)
+        return None if plain is None else well_formed(str(plain))
     inside = (depth - 1, (*parents, id(value)))
     if isinstance(plain, Mapping):
         return {_as_text(to_json(key, 1)): to_json(item, *inside) for key, item in plain.items()}
@@ -83,8 +83,9 @@ def _unwrapped(value: Any) -> Any:
     return float(value) if isinstance(value, float) else value
 
 
-def _text(value: Any) -> str:
-    return str(value).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+def well_formed(text: str) -> str:
+    """With pairs of surrogates joined and lone ones replaced, since JSON can't carry them."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def _as_text(value: Any) -> str:

@@ -315,7 +315,7 @@ class Stream:
         text = self._high_surrogates.pop(type, "") + text
         if "\ud800" <= text[-1:] <= "\udbff":
             text, self._high_surrogates[type] = text[:-1], text[-1]
-        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        return results.well_formed(text)
 
     def _check_open(self) -> None:
         require_current(self._backend.loop, "A stream")

@@ -5,6 +5,7 @@ import concurrent.futures
 from asyncio import AbstractEventLoop
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from inspect import isawaitable
 from typing import TypeVar, overload
 
@@ -37,6 +38,12 @@ def refuse_current(loop: AbstractEventLoop) -> None:
             "A blocking call on the session's own event loop would wait for itself. "
             "Use the async session here, or move the call to a thread with asyncio.to_thread."
         )
+
+
+def call_soon(loop: AbstractEventLoop, callback: Callable[[], None]) -> None:
+    """For a finalizer. The collector runs on any thread, and also after the loop is closed."""
+    with suppress(RuntimeError):
+        loop.call_soon_threadsafe(callback)
 
 
 def submit(loop: AbstractEventLoop, function: Callable[[], Awaitable[T] | T]) -> Future[T]:

@@ -6,6 +6,8 @@ from typing import Any, Literal, NotRequired, Required, TypedDict
 Audience = Literal["user", "staff"]
 MessageType = Literal["user", "assistant", "system", "component"]
 MessageStatus = Literal["streaming", "waiting", "done", "cancelled", "failed", "interrupted"]
+OPEN = ("streaming", "waiting")
+"""The statuses of a message that has not ended."""
 
 
 class Part(TypedDict, total=False):
@@ -254,3 +256,8 @@ def message_text(message: Message) -> str:
     content = message["content"]
     texts = [part["text"] for part in message.get("parts", ()) if part["type"] == "text"]
     return "".join([content if isinstance(content, str) else "", *texts])
+
+
+def awaits_answer(message: Message) -> bool:
+    """Whether one of its parts asks a person, who has yet to respond."""
+    return any(part.get("state") == "awaiting" for part in message.get("parts", ()))

@@ -127,6 +127,11 @@ def is_inline(file: Part) -> bool:
     return file["url"][:5].lower() == "data:"
 
 
+def base64_of(file: Part) -> str | None:
+    header, _, data = file["url"].partition(",")
+    return data if is_inline(file) and header.lower().endswith(";base64") else None
+
+
 def is_http(file: Part) -> bool:
     return file["url"][:8].lower().startswith(("http://", "https://"))
 

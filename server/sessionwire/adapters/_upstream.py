@@ -11,7 +11,7 @@ import orjson
 from sessionwire.protocol import Message, SessionwireError
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
-from sessionwire.protocol.state import Audience
+from sessionwire.protocol.state import Audience, Part
 from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 
@@ -39,6 +39,11 @@ def stream_for(session: Session, message: Message) -> Stream | None:
     if message["status"] in ("waiting", "interrupted"):
         return session.stream(resume=message["id"])
     return None
+
+
+def parts_of(reply: Stream) -> list[Part]:
+    """Copies, since the state's own change with each write."""
+    return [part.copy() for part in message.get("parts", ())] if (message := reply.message) else []
 
 
 @asynccontextmanager

@@ -1,6 +1,5 @@
 """The parent of `serve --workers`: uvicorn's supervisor, with our own start and stop."""
 
-import logging
 import os
 import signal
 import sys
@@ -13,6 +12,7 @@ from typing import cast
 from uvicorn import Config
 from uvicorn.supervisors import multiprocess
 
+from sessionwire.logs import logger
 from sessionwire.server import ConfigurationError, serving
 
 from .server_options import ServerOptions
@@ -21,8 +21,6 @@ from .worker import Report, Worker
 FROZEN_SECONDS = 20
 """A worker that doesn't answer the supervisor's ping for this long is replaced."""
 POLL_SECONDS = 0.05
-
-logger = logging.getLogger("sessionwire")
 
 
 def supervise(

@@ -1,15 +1,13 @@
 """Calling the app's code while an op is being decided."""
 
-import logging
 from asyncio import CancelledError
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sessionwire.logs import logger
 from sessionwire.protocol.errors import CLOSING, SessionwireError
 
 from .transaction import TransientRefusal
-
-logger = logging.getLogger("sessionwire")
 
 
 @contextmanager

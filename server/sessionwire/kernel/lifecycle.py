@@ -13,17 +13,10 @@ from .transaction import NEVER, Transaction
 TIMEOUT_EVENT = "session-timeout"
 
 # After a clear the log still needs its scrub, and earlier events still need their handlers.
-_KEPT_ON_CLEAR = (
-    "activeAt",
-    "startedBy",
-    "sensitive",
-    *empty_queue().keys() - {"replies"},
-    "queues",
-    "failedJobs",
-)
-
+_KEPT_ON_CLEAR = {"activeAt", "startedBy", "sensitive", "queues", "failedJobs"}
+_KEPT_ON_CLEAR |= empty_queue().keys() - {"replies"}
 # Staff content starts retention and a scrub too, and a client may still hold a copy that has it.
-_KEPT_OF_STAFF = ("storedAt", "scrubAt", "hadStaff")
+_KEPT_ON_CLEAR |= {"storedAt", "scrubAt", "hadStaff"}
 
 
 def record_activity(tx: Transaction) -> None:
@@ -101,7 +94,7 @@ def clear(tx: Transaction, keep: Collection[str]) -> bool:
         elif value != empty.get(key):
             tx.set((key,), empty.get(key))
     for key, value in tx.features.empty_internal_state().items():
-        if key not in _KEPT_ON_CLEAR and key not in _KEPT_OF_STAFF:
+        if key not in _KEPT_ON_CLEAR:
             tx.set_internal((key,), value)
     if is_new and all(step[1][0] in staff_keys for step in tx.patch):
         tx.audience = "staff"

@@ -1,10 +1,10 @@
 """Group commit: while one commit runs, the next one gathers."""
 
 import asyncio
-import logging
 from collections.abc import Iterable
 from typing import Protocol
 
+from sessionwire.logs import logger
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.records import StoreDamaged, Write
 from sessionwire.storage import Sessions, StoreFailed
@@ -12,8 +12,6 @@ from sessionwire.storage import Sessions, StoreFailed
 from .clock import NodeClock
 from .failures import unavailable
 from .metrics import Metrics
-
-logger = logging.getLogger("sessionwire")
 
 REPORT_EVERY_SECONDS = 10
 

@@ -1,4 +1,4 @@
-"""What clients are told when the store fails."""
+"""What clients are told when the store or the node can't serve them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,3 +28,7 @@ def store_errors() -> Iterator[None]:
         raise unavailable() from failure
     except StoreDamaged as damage:
         raise damaged(damage) from damage
+
+
+def shutting_down() -> SessionwireError:
+    return SessionwireError("unavailable", "The server is shutting down.", 1000)

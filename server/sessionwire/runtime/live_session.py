@@ -5,13 +5,13 @@ it and all behind it go into the queue, which a task works off.
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 from time import perf_counter
 
 from sessionwire.kernel.kernel import Kernel
 from sessionwire.kernel.transaction import RowsNeeded, Transaction
+from sessionwire.logs import logger
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Position
 from sessionwire.records import Lookup, StoreDamaged, Write
@@ -26,8 +26,6 @@ from .loader import Freshness, Loader
 from .node import Node
 from .requests import EXPIRY, CheckpointRequest, OpRequest, Request, Wait
 from .subscribers import Subscribers
-
-logger = logging.getLogger("sessionwire")
 
 LONG_TAIL_LINES = 32
 MAX_PREFETCHED_KEYS = 512

@@ -1,6 +1,5 @@
 """What all the live sessions of one server process share."""
 
-import logging
 import secrets
 from collections.abc import Callable
 
@@ -8,6 +7,7 @@ from cachetools import TTLCache
 
 from sessionwire.kernel.session import Session
 from sessionwire.kernel.transaction import Environment
+from sessionwire.logs import logger
 from sessionwire.records import StoreDamaged
 from sessionwire.storage import Store
 
@@ -17,8 +17,6 @@ from .committer import Committer
 from .hooks import Hooks
 from .metrics import Metrics
 from .watches import Watches
-
-logger = logging.getLogger("sessionwire")
 
 
 class Node:

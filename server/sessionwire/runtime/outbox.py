@@ -43,13 +43,13 @@ class Sink(Protocol):
     ) -> None: ...
 
 
-def pack(messages: Sequence[bytes], max_bytes: int = MAX_PAYLOAD_BYTES) -> list[bytes]:
-    """The messages joined by commas, into frames of at most `max_bytes`."""
-    if sum(map(len, messages)) + len(messages) <= max_bytes:
+def pack(messages: Sequence[bytes]) -> list[bytes]:
+    """The messages joined by commas, into as few frames as they fit in."""
+    if sum(map(len, messages)) + len(messages) <= MAX_PAYLOAD_BYTES:
         return [b",".join(messages)] if messages else []
     frames, start, size = [], 0, 0
     for end, message in enumerate(messages):
-        if size + len(message) > max_bytes and end > start:
+        if size + len(message) > MAX_PAYLOAD_BYTES and end > start:
             frames.append(b",".join(messages[start:end]))
             start, size = end, 0
         size += len(message) + 1

@@ -6,10 +6,9 @@ from msgspec.json import encode
 from sessionwire.kernel.access import Identity
 from sessionwire.kernel.registry import HandlerRegistry
 from sessionwire.protocol.clock import Clock
-from sessionwire.protocol.frames import MAX_FRAME_BYTES
 from sessionwire.storage import Notifications
 
-from .outbox import Sink
+from .outbox import MAX_PAYLOAD_BYTES, Sink
 from .peers import Member, Peers
 
 
@@ -59,7 +58,7 @@ def _presence(session: str, members: dict[str, Member], left: list[str]) -> obje
 
 def _listing(session: str, members: list[tuple[str, Member]]) -> list[bytes]:
     whole = encode(_presence(session, dict(members), []))
-    if len(whole) < MAX_FRAME_BYTES - 2 or len(members) == 1:
+    if len(whole) < MAX_PAYLOAD_BYTES or len(members) == 1:
         return [whole]
     half = len(members) // 2
     return _listing(session, members[:half]) + _listing(session, members[half:])

@@ -1,18 +1,17 @@
 """The way in for requests: the sessions that are in memory, and the node's start and end."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 
 from sessionwire.kernel.transaction import Environment
-from sessionwire.protocol.errors import SessionwireError
+from sessionwire.logs import logger
 from sessionwire.protocol.state import Audience
 from sessionwire.storage import Store
 
 from . import erasure
 from .clock import NodeClock, SharedTime
-from .failures import store_errors
+from .failures import shutting_down, store_errors
 from .hooks import Hooks
 from .indexing import Indexer
 from .live_session import LiveSession
@@ -24,8 +23,6 @@ from .revocations import Revocations
 from .scheduler import Scheduler
 from .subscribers import Subscriber
 from .ticker import Ticker
-
-logger = logging.getLogger("sessionwire")
 
 
 class Runtime(Node):
@@ -43,7 +40,7 @@ class Runtime(Node):
 
     def submit(self, request: Request) -> None:
         if not self._is_running:
-            request.caller.answer(request, _shutting_down())
+            request.caller.answer(request, shutting_down())
             return
         id = request.session
         if (live := self._live.get(id)) is None:
@@ -100,7 +97,7 @@ class Runtime(Node):
             await self.committer.finished()
             sessions = list(self._live.values())
             for live in sessions:
-                live.close(_shutting_down())
+                live.close(shutting_down())
             await asyncio.gather(self.committer.finished(), *(live.stop() for live in sessions))
             self.store.notifications.unsubscribe(self.node_id)
             await self.store.close()
@@ -143,7 +140,3 @@ async def _run_forever(*loops: Callable[[], Awaitable[None]]) -> None:
     async with asyncio.TaskGroup() as group:
         for loop in loops:
             group.create_task(restart_on_error(loop))
-
-
-def _shutting_down() -> SessionwireError:
-    return SessionwireError("unavailable", "The server is shutting down.", 1000)

@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
+from msgspec.structs import asdict
 from starlette.routing import Mount, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -243,12 +244,8 @@ class Sessionwire:
         check_options(retries, queue)
         known = [name for feature in self._features.all for name in feature.events]
         timers = [name for name in events if isinstance(name, str) and is_timer_name(name)]
-        _check_names(
-            "on",
-            events,
-            [*known, TIMEOUT_EVENT, failed_jobs.EVENT, *timers],
-            ", or a timer's: timer-NAME",
-        )
+        known += [TIMEOUT_EVENT, failed_jobs.EVENT, *timers]
+        _check_names("on", events, known, ", or a timer's: timer-NAME")
 
         def register(handler: HandlerT) -> HandlerT:
             for event in dict.fromkeys(events):
@@ -340,17 +337,8 @@ class Sessionwire:
 
         `unread` goes by the read mark of the admin `server`, which a handler's `mark_read()` moves.
         """
-        arguments = {
-            "prefix": prefix,
-            "label": label,
-            "cursor": cursor,
-            "limit": limit,
-            "unread": unread,
-            "assignee": assignee,
-            "unassigned": unassigned,
-            "waiting": waiting,
-        }
-        return await self._query(convert(arguments, SessionsQuery, "sessions"))
+        query = SessionsQuery(prefix, label, cursor, limit, unread, assignee, unassigned, waiting)
+        return await self._query(convert(asdict(query), SessionsQuery, "sessions"))
 
     async def workflows(self, prefix: str = "") -> dict[str, Any]:
         """The commonest command sequences and hand-overs, and each command's success rate."""

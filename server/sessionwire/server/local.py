@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import suppress
 from itertools import count
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary, finalize, ref
@@ -62,7 +61,7 @@ class LocalBackend:
         self._on_held: Callable[[], None] | None = None
         self._present = False
         self._ending = SessionwireError("unavailable", "The server has stopped.")
-        finalize(replica, self._close_soon).atexit = False
+        finalize(replica, threads.call_soon, self.loop, self.close).atexit = False
 
     def join(self) -> asyncio.Future[Any]:
         self._check_usable()
@@ -231,10 +230,6 @@ class LocalBackend:
                 answer.exception()  # Nobody has to be waiting for it.
         if replica := self._replica():
             replica.end(error)
-
-    def _close_soon(self) -> None:
-        with suppress(RuntimeError):  # The loop is closed. The collector runs on any thread.
-            self.loop.call_soon_threadsafe(self.close)
 
 
 def _copy(name: str, value: Any, depth: int) -> Any:

@@ -14,6 +14,7 @@ from sessionwire.kernel.access import Identity, own_grant
 from sessionwire.protocol.amounts import duration
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Role
+from sessionwire.protocol.state import audience_of
 from sessionwire.runtime.clock import NodeClock
 from sessionwire.settings import ConfigurationError, Settings
 
@@ -70,7 +71,7 @@ def mint(
     except ValueError as expected:
         raise ValueError(f"The ttl must be {expected}.") from None
     if sessions is None:
-        sessions = ["*" if role in ("operator", "service", "admin") else own_grant(sub)]
+        sessions = ["*" if audience_of(role) == "staff" else own_grant(sub)]
     who = Identity(sub, role, sessions)
     for grant in sessions:
         check_grant(grant)

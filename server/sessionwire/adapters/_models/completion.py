@@ -13,7 +13,7 @@ from sessionwire.session.backend import new_id
 from sessionwire.session.stream import Stream
 
 from .. import _turns
-from .._upstream import SkippedKinds, log, marks_for, parse_arguments, upstream_error
+from .._upstream import SkippedKinds, log, marks_for, parse_arguments, parts_of, upstream_error
 from . import replay
 from .think import ThinkSplitter
 from .tools import ToolCall
@@ -37,7 +37,7 @@ class Completion:
         self._has_tools = has_tools
         self.skipped = SkippedKinds("a chunk")
         self.drafts: list[Draft] = []
-        self.text_length = 0
+        self._text_length = 0
         self.finish_reason: str | None = None
         """In the words of the chat-completions API."""
         self.calls_are_whole = False
@@ -53,12 +53,18 @@ class Completion:
     async def flush(self) -> None:
         await self._write(*self._think.rest())
 
+    async def end_text(self) -> int:
+        """One block of text is over. Gives back its length."""
+        await self.flush()
+        length, self._text_length = self._text_length, 0
+        return length
+
     async def _write(self, thought: str, text: str) -> None:
         if thought:
             await self.reason(thought)
         if text:
             text, self._separator = self._separator + text, ""
-            self.text_length += len(text)
+            self._text_length += len(text)
             await self._reply.append(text)
 
     async def reason(self, text: str) -> None:
@@ -79,7 +85,7 @@ class Completion:
 
     def uses_tools(self) -> bool:
         """Whether the request is known to offer any, or the message calls one."""
-        parts = message.get("parts", ()) if (message := self._reply.message) else ()
+        parts = parts_of(self._reply)
         return self._has_tools or bool(self.drafts) or any(part["type"] == "tool" for part in parts)
 
     async def finish(

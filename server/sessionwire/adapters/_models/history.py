@@ -162,8 +162,8 @@ def _allowed_files(messages: list[Message], files: Files) -> list[Files]:
 
 def _file(part: Part, allowed: Files) -> File | str:
     media_type = _turns.media_type(part).replace("image/jpg", "image/jpeg")
-    header, _, data = part["url"].partition(",")
-    is_base64 = _turns.is_inline(part) and header.lower().endswith(";base64")
+    data = _turns.base64_of(part)
+    is_base64 = data is not None
     is_image = media_type in (*_COMMON_IMAGES, "image/gif")
     if is_base64 and media_type in _COMMON_IMAGES:
         is_given = allowed != "none"
@@ -174,7 +174,7 @@ def _file(part: Part, allowed: Files) -> File | str:
     if not is_given:
         return _turns.placeholder_text(part)
     url = f"data:{media_type};base64,{data}" if is_base64 else part["url"]
-    return File(media_type, part.get("filename") or "file.pdf", url, data if is_base64 else None)
+    return File(media_type, part.get("filename") or "file.pdf", url, data)
 
 
 def _call(message: Message, part: Part, id: str) -> Call:

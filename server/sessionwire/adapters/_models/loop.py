@@ -17,7 +17,7 @@ from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 
 from .. import _turns
-from .._upstream import closing, marks_for, stream_for
+from .._upstream import closing, marks_for, parts_of, stream_for
 from .completion import Completion, failed
 from .history import Files
 from .piping import write
@@ -84,7 +84,7 @@ class Api:
             return
         earlier = deepcopy(list(await session.history() if history is None else history))
         async with stream as reply:
-            parts = _parts(reply)
+            parts = parts_of(reply)
             await _run_approved(reply, parts, own)
             if any(part.get("state") == "awaiting" for part in parts):
                 return
@@ -106,7 +106,7 @@ class Api:
                 if is_last or not (has_calls or completion.finish_reason == "pause_turn"):
                     return
                 ids = {draft.part_id for draft in completion.drafts}
-                if any(part["id"] in ids and is_asked(part) for part in _parts(reply)):
+                if any(part["id"] in ids and is_asked(part) for part in parts_of(reply)):
                     return  # The response, even if it has come already, calls the handler again.
                 rounds += 1
 
@@ -134,10 +134,6 @@ class _Asker:
                     raise
                 logger.warning("The model refused a request. Asking again with fewer files.")
                 prompt = prompt_with(self._files[0])
-
-
-def _parts(reply: Stream) -> list[Part]:
-    return [part.copy() for part in reply.message.get("parts", ())] if reply.message else []
 
 
 def _admit(tools: dict[str, Tool], is_last: bool, call: ToolCall) -> Object:

@@ -35,7 +35,6 @@ class MessagesReader:
         self._out = completion
         self._slots: list[Object] = []
         self._blocks: dict[int, _Block] = {}
-        self._text_start = 0
 
     async def take(self, event: Object) -> None:
         match event.get("type"):
@@ -90,9 +89,7 @@ class MessagesReader:
                 block.pieces.append(as_text(item["input"]))
             self._slots.append({"call": block.draft.part_id})
         elif item["type"] == "text":
-            await self._out.flush()
-            self._slots.append({"text": self._out.text_length - self._text_start})
-            self._text_start = self._out.text_length
+            self._slots.append({"text": await self._out.end_text()})
         elif item["type"] == "thinking":
             if item.get("signature"):
                 self._slots.append({"item": {**item, "thinking": text}})

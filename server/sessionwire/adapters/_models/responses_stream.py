@@ -16,9 +16,7 @@ class ResponsesReader:
         self._out = completion
         self._slots: list[Object] = []
         self._drafts: dict[int | None, Draft] = {}
-        self._done: set[int | None] = set()
-        self._has_streamed = self._has_summary = False
-        self._text_start = 0
+        self._has_items = self._has_streamed = self._has_summary = False
 
     async def take(self, event: Object) -> None:
         index = event.get("output_index")
@@ -56,7 +54,7 @@ class ResponsesReader:
         return draft
 
     async def _take_item(self, index: int | None, item: Object) -> None:
-        self._done.add(index)
+        self._has_items = True
         kept = {key: item[key] for key in ("id", "phase", "namespace") if key in item}
         if item["type"] == "function_call":
             draft = self._draft(index, item)
@@ -69,10 +67,8 @@ class ResponsesReader:
                     self._out.note_refusal()
                 if not self._has_streamed:
                     await self._out.say(content.get("text") or content.get("refusal") or "")
-            await self._out.flush()
-            self._slots.append({"text": self._out.text_length - self._text_start, "with": kept})
-            self._text_start, self._has_streamed = self._out.text_length, False
-            self._has_summary = False
+            self._slots.append({"text": await self._out.end_text(), "with": kept})
+            self._has_streamed = self._has_summary = False
         elif "call_id" in item and item.get("execution") != "server":
             self._out.skipped.note(item["type"])  # The API would want its output too.
         else:
@@ -83,7 +79,7 @@ class ResponsesReader:
         if ending == "failed":
             why = fields(response.get("error")).get("message")
             raise upstream_error(f"The model failed: {quote(why)}")
-        if not self._done:
+        if not self._has_items:
             for index, item in enumerate(response.get("output") or ()):
                 await self._take_item(index, as_sent(item))
         if ending == "completed" and (response.get("status") or ending) == "completed":

@@ -11,7 +11,7 @@ from sessionwire.protocol.state import Audience
 from sessionwire.session.stream import Stream
 
 from .._turns import as_text
-from .._upstream import SkippedKinds, marks_for, parse_arguments
+from .._upstream import SkippedKinds, marks_for, parse_arguments, parts_of
 from ._interrupts import Question, asking_part, finished_part, is_answered, is_denied
 from ._messages import LAST_TEXT_ID
 
@@ -38,7 +38,7 @@ class Calls:
         self._results: dict[str, str] = {}
         """The part that each of the agent's tool messages is the result of."""
         self._chunked_call: str | None = None
-        for part in reply.message.get("parts", ()) if reply.message else ():
+        for part in parts_of(reply):
             if part["type"] == "tool":
                 self._remember(dict(part))
 
@@ -164,7 +164,7 @@ class Calls:
         output = result.model_dump(mode="json", by_alias=True, include={"content"})["content"]
         if len(as_text(output)) > LONG_RESULT and not is_denied(call):
             await self._reply.tool_result(call["id"], output)  # It cuts what has no room.
-            parts = self._reply.message.get("parts", ()) if self._reply.message else ()
+            parts = parts_of(self._reply)
             output = next((p.get("output") for p in parts if p["id"] == call["id"]), None)
         return {**finished_part(call), "output": output}
 

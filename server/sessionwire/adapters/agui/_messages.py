@@ -81,9 +81,8 @@ def _result(id: str, call: Part) -> core.ToolMessage:
 
 def _file(file: Part) -> core.ContentPart:
     media_type = _turns.media_type(file)
-    header, _, data = file["url"].partition(",")
     source: core.DataSource | core.UrlSource
-    if _turns.is_inline(file) and header.lower().endswith(";base64"):
+    if (data := _turns.base64_of(file)) is not None:
         source = core.DataSource(value=data, mime_type=media_type)
     elif _turns.is_http(file):
         source = core.UrlSource(value=file["url"], mime_type=media_type)

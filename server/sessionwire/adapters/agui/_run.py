@@ -11,11 +11,11 @@ from ag_ui import core
 
 from sessionwire.protocol import Message, Part, SessionwireError
 from sessionwire.protocol.staff import staff_parts_of
-from sessionwire.protocol.state import Audience
+from sessionwire.protocol.state import Audience, awaits_answer
 from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 
-from .._upstream import closing, log, stream_for
+from .._upstream import closing, log, parts_of, stream_for
 from . import _langgraph
 from ._events import Writer
 from ._interrupts import finished_part, is_answered, is_denied
@@ -61,8 +61,7 @@ async def run(
     if is_question := message["type"] == "user":
         await _cancel_approvals(session)
     message = deepcopy(message)
-    parts = message.get("parts", [])
-    answered = [] if is_question else [part for part in parts if is_answered(part)]
+    answered = [] if is_question else list(filter(is_answered, message.get("parts", ())))
     history = deepcopy(await session.history(limit=HISTORY_LIMIT))
     earlier = list(takewhile(lambda other: other["id"] != message["id"], history))
     thread, state = Thread(session), AgentState(session, component)
@@ -99,7 +98,7 @@ async def run(
     writer = None
     async with stream as reply:
         # A run must answer all of its interrupts at once, so the message waits again.
-        if any(part.get("state") == "awaiting" for part in parts):
+        if awaits_answer(message):
             return
         resume = resume_entries(answered)
         if is_question:
@@ -149,6 +148,6 @@ async def _end_denied(reply: Stream) -> None:
         "The agent can't be told of a denial, so its answer ends there. "
         "Give the interrupt a response schema that is a boolean or has `approved`."
     )
-    for part in list(reply.message.get("parts", ())) if reply.message else ():
+    for part in parts_of(reply):
         if is_denied(part):
             await reply.part(finished_part(dict(part)))

@@ -5,12 +5,13 @@ from msgspec.json import encode
 from sessionwire.protocol import Message, Part, SessionwireError
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import MAX_REMARK, Object
+from sessionwire.protocol.state import OPEN
 from sessionwire.server import Call
 
 from ._body import as_metadata, body
 from ._ops import argument, once
 from ._posted import MAX_BODY_BYTES, Posted, PostedPart
-from ._ui_messages import OPEN, answer_key, approval_id, is_clients
+from ._ui_messages import answer_key, approval_id, is_clients
 
 
 async def respond(

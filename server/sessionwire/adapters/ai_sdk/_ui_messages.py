@@ -6,12 +6,10 @@ from sessionwire.logs import logger
 from sessionwire.protocol import Message, Part
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
-from sessionwire.protocol.state import VERSION_KEYS
+from sessionwire.protocol.state import OPEN, VERSION_KEYS, awaits_answer
 
 from .._turns import REPLAY, approval_of, as_written
 from ._body import BODY_KEY
-
-OPEN = ("streaming", "waiting")
 
 
 def answer_key(message: Message) -> str:
@@ -29,9 +27,7 @@ def is_clients(part: Part) -> bool:
 
 
 def awaits_response(message: Message) -> bool:
-    return message["status"] == "waiting" and any(
-        part.get("state") == "awaiting" for part in message.get("parts", [])
-    )
+    return message["status"] == "waiting" and awaits_answer(message)
 
 
 def ui_metadata(message: Message, question: Message | None) -> Object:

@@ -14,6 +14,7 @@ from sessionwire.logs import logger
 from sessionwire.protocol import Message, Part, SessionwireError
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
+from sessionwire.protocol.state import OPEN
 from sessionwire.server import Call, Identity
 
 from .._turns import is_inline
@@ -21,7 +22,7 @@ from ._body import as_metadata, body
 from ._ops import argument, once
 from ._posted import Posted, PostedPart
 from ._responses import respond
-from ._ui_messages import OPEN, answer_key
+from ._ui_messages import answer_key
 
 ENVELOPE_BYTES = 512  # An op's ids and field names.
 MAX_FILES = 100

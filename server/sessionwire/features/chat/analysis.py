@@ -4,7 +4,6 @@ The terms are its first different words, in lower case, other than English stop 
 works, but text without spaces is split only at punctuation.
 """
 
-import logging
 import re
 from functools import cache
 from string import punctuation
@@ -13,9 +12,8 @@ from types import SimpleNamespace
 import msgspec
 import regex
 
+from sessionwire.logs import logger
 from sessionwire.settings import Analysis
-
-logger = logging.getLogger("sessionwire")
 
 # VADER's time grows with the square of the word count, and it spells each emoji out in words.
 SENTIMENT_CHARACTERS = 1000

@@ -7,12 +7,10 @@ from sessionwire.kernel.edits import merge
 from sessionwire.kernel.feature import NewEvent
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.ops import Object, SessionClear, SessionUpdate
-from sessionwire.protocol.state import State
+from sessionwire.protocol.state import OPEN, State, awaits_answer
 
 from . import previews, takeover, unread
-from .parts import awaits_answer
 from .transaction import ChatInternalState, Transaction
-from .transcript import OPEN
 
 
 def update(tx: Transaction, op: SessionUpdate) -> NewEvent | None:

@@ -11,7 +11,7 @@ from sessionwire.kernel.copies import at_place, check_counter, check_limit, chec
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import ComponentUpdate, Id, MessageRemove, Object, SessionUpdate
 from sessionwire.protocol.parsing import convert
-from sessionwire.protocol.state import Component, Message, MessageStatus
+from sessionwire.protocol.state import OPEN, Component, Message, MessageStatus
 from sessionwire.records import RowRange
 
 from . import components, notes, staff_parts, stored_parts, transcript, unread, version_copies
@@ -200,7 +200,7 @@ def _prepare_message(tx: Transaction, message: Message, if_open: MessageStatus) 
     if notes.is_note(message):
         raise SessionwireError("invalid", 'a message with an "audience" belongs in "notes".')
     _check_message(tx, message)
-    if message["status"] in transcript.OPEN:
+    if message["status"] in OPEN:
         message["status"] = if_open
 
 

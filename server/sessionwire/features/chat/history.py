@@ -10,6 +10,7 @@ from sessionwire.records import RowRange
 from sessionwire.settings import MIB
 
 from . import notes, staff_view, transcript
+from .entry import page_of
 from .staff_view import PAGE_BYTES
 from .transaction import Transaction
 
@@ -66,13 +67,8 @@ def _page(
         entries += notes.in_archive(tx, span._replace(limit=limit))
     entries.sort(key=attrgetter("rank"), reverse=True)
     entries = staff_view.of(tx, entries[:limit], span.max_bytes) if tx.is_staff else entries[:limit]
-    page: list[Message] = []
-    for entry in entries:
-        max_bytes -= entry.size + len(",")
-        if max_bytes < 0 and page:
-            return page[::-1], True
-        page.append(entry.message)
-    return page[::-1], False
+    page, is_full = page_of(entries, max_bytes)
+    return [entry.message for entry in reversed(page)], is_full
 
 
 def _as_text(message: Message) -> str:

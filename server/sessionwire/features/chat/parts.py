@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from sessionwire.protocol.staff import staff_parts_of
-from sessionwire.protocol.state import Message, Part
+from sessionwire.protocol.state import OPEN, Message, Part
 
 from .transaction import Transaction
-from .transcript import OPEN
 
 
 class _Index:
@@ -22,11 +21,6 @@ class _Index:
             self._positions[self.parts[self._count]["id"]] = self._count
             self._count += 1
         return self._positions.get(part_id)
-
-
-def awaits_answer(message: Message) -> bool:
-    """Of an open message."""
-    return any(part.get("state") == "awaiting" for part in message.get("parts", ()))
 
 
 def part_index(tx: Transaction, message: Message, part_id: str) -> int | None:

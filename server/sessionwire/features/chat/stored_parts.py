@@ -10,7 +10,7 @@ import orjson
 
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.staff import staff_parts_of
-from sessionwire.protocol.state import Part
+from sessionwire.protocol.state import OPEN, Part
 from sessionwire.records import RowRange
 
 from . import staff_state
@@ -71,7 +71,7 @@ def make_room(tx: Transaction, message_id: str, size: int) -> None:
     sizes = tx.internal["staffSizes"]
     excess = sum(sizes.values()) - sizes.get(message_id, 0) + size - _budget(tx)
     for message in tx.state["messages"] if excess > 0 else ():
-        id, is_open = message["id"], message["status"] in ("streaming", "waiting")
+        id, is_open = message["id"], message["status"] in OPEN
         if excess > 0 and id in sizes and id != message_id and not is_open:
             archive(tx, id)
             excess -= sizes[id]

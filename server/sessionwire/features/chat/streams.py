@@ -13,7 +13,7 @@ from sessionwire.protocol import ops
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Path, Step
-from sessionwire.protocol.state import Message
+from sessionwire.protocol.state import OPEN, Message
 from sessionwire.protocol.values import same
 
 from . import seen, staff_parts, stops, stored_parts, transcript, unread
@@ -21,7 +21,6 @@ from .content import check_audiences, check_part
 from .entry import Entry
 from .parts import part_index, staff_part_index
 from .transaction import Transaction
-from .transcript import OPEN
 
 ENDING_BYTES = 1024
 """Room past the size limit for an ending's metadata, so that a full message can still end."""

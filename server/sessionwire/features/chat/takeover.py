@@ -4,15 +4,13 @@ from collections import defaultdict
 
 from sessionwire.kernel import jobs, leases
 from sessionwire.kernel.internal_state import Job
-from sessionwire.protocol.state import Message
+from sessionwire.protocol.state import OPEN, Message, awaits_answer
 from sessionwire.records import RowRange
 from sessionwire.settings import MIB
 
 from . import stops, streams, transcript
 from .entry import Entry
-from .parts import awaits_answer
 from .transaction import Transaction
-from .transcript import OPEN
 
 SEARCHED_MESSAGES, SEARCHED_BYTES = 50, MIB
 """How much of the archive a hand-back searches for a question."""

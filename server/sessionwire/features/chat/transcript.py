@@ -17,7 +17,7 @@ from sessionwire.kernel.transaction import ArchivedValue
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Draft, Patch, Step
-from sessionwire.protocol.state import VERSION_KEYS, Message, message_text
+from sessionwire.protocol.state import OPEN, VERSION_KEYS, Message, message_text
 from sessionwire.records import RowRange
 from sessionwire.settings import KIB, MIB
 
@@ -25,7 +25,6 @@ from . import archived_edits, components, previews, stored_parts, unread
 from .entry import Entry
 from .transaction import Transaction
 
-OPEN = ("streaming", "waiting")
 OPENING_CHARACTERS = 80
 OPENING_SEARCH_BYTES = MIB
 BATCH_BYTES = 256 * KIB

@@ -1,6 +1,6 @@
 """Versions of a message: a retry starts one, and a switch makes another one current."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from operator import attrgetter, itemgetter
 
@@ -14,7 +14,7 @@ from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Step
 from sessionwire.protocol.queries import VersionQuery
-from sessionwire.protocol.state import EarlierTool, Message
+from sessionwire.protocol.state import OPEN, EarlierTool, Message
 from sessionwire.records import RowRange
 
 from . import (
@@ -31,11 +31,10 @@ from . import (
     streams,
     transcript,
 )
-from .entry import Entry
+from .entry import Entry, page_of
 from .staff_view import PAGE_BYTES
 from .stored_versions import Version
 from .transaction import Transaction
-from .transcript import OPEN
 
 
 def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
@@ -133,7 +132,7 @@ def _find_own(tx: Transaction, op: ops.MessageRetry | ops.MessageSwitch) -> Entr
 def read(tx: Transaction, query: VersionQuery) -> Object:
     others = stored_versions.of(tx, query.message_id)
     if not (version := _numbered(others, query.version)):
-        page, more = _page(_current_line(tx, query))
+        page, more = page_of(_current_line(tx, query), PAGE_BYTES)
         if tx.is_staff:
             page, is_cut = _for_staff(tx, page)
             more = more or is_cut
@@ -150,7 +149,7 @@ def read(tx: Transaction, query: VersionQuery) -> Object:
     if tx.is_staff:  # A version's first message has no `earlierTools`.
         first = [] if skip else staff_view.of_loaded(tx, line[:1], with_tools=False)
         line = first + staff_view.of_loaded(tx, line[len(first) :])
-    page, _ = _page(line)
+    page, _ = page_of(line, PAGE_BYTES)
     return {"messages": [entry.message for entry in page], "more": skip + len(page) < len(ids)}
 
 
@@ -160,7 +159,7 @@ def _for_staff(tx: Transaction, page: list[Entry]) -> tuple[list[Entry], bool]:
     # A range is read newest first, so it has to fit as a whole.
     while kept[1:] and (span := stored_parts.rows_of(tx, kept, PAGE_BYTES)) and tx.overflows(span):
         kept = kept[: len(kept) // 2]
-    kept, _ = _page(staff_view.of(tx, kept))
+    kept, _ = page_of(staff_view.of(tx, kept), PAGE_BYTES)
     return kept, len(kept) < len(page)
 
 
@@ -177,17 +176,6 @@ def _current_line(tx: Transaction, query: VersionQuery) -> Iterator[Entry]:
         known[later.message["id"]] = later
         if not _stays(tx, later, entry.rank, known):
             yield later
-
-
-def _page(line: Iterable[Entry]) -> tuple[list[Entry], bool]:
-    """The entries that fit in a page, and whether there are more."""
-    page: list[Entry] = []
-    room = PAGE_BYTES
-    for entry in line:
-        if (room := room - entry.size - len(",")) < 0 and page:
-            return page, True
-        page.append(entry)
-    return page, False
 
 
 def _what_follows(

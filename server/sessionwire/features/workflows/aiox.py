@@ -108,7 +108,7 @@ def _turn(entry: Any, place: str, undated: int) -> Object:
     if not isinstance(entry, dict):
         return {"agent": agent_name(entry, place), "timestamp": undated}
     given = _present(entry)
-    at = _time(given["activatedAt"], f"{place}.activatedAt") if "activatedAt" in given else undated
+    at = _time_at(given, "activatedAt", place, undated)
     turn = {"agent": agent_name(given.get("agentId"), f"{place}.agentId"), "timestamp": at}
     if "lastCommand" in given:
         turn["command"] = command_name(given["lastCommand"], f"{place}.lastCommand")
@@ -119,7 +119,7 @@ def _task(entry: Any, place: str, agent: str, undated: int) -> Object:
     if not isinstance(entry, dict):
         raise wrong(place, "an object")
     given = _present(entry)
-    at = _time(given["completedAt"], f"{place}.completedAt") if "completedAt" in given else undated
+    at = _time_at(given, "completedAt", place, undated)
     return {
         "command": command_name(given.get("task"), f"{place}.task"),
         "agent": agent_name(given.get("agentId", agent), f"{place}.agentId"),
@@ -171,7 +171,7 @@ def _command(entry: Any, place: str, agent: str, undated: int, settings: Setting
     given = _present({"command": entry} if isinstance(entry, str) else entry)
     known: Object = {key: given[key] for key in _TAKEN_AS_THEY_ARE if key in given}
     known["agent"] = given.get("agent", agent)
-    known["timestamp"] = _timestamp(given, place, undated)
+    known["timestamp"] = _time_at(given, "timestamp", place, undated)
     if error := given.get("error"):
         check_value(f"{place}.error", error, settings.max_depth)
         known["error"] = error if isinstance(error, str) else orjson.dumps(error).decode()
@@ -184,7 +184,7 @@ def _transition(entry: Any, place: str, undated: int) -> Object | None:
         raise wrong(place, "an object")
     given = _present(entry)
     to = agent_name(given.get("to"), f"{place}.to")
-    at = _timestamp(given, place, undated)
+    at = _time_at(given, "timestamp", place, undated)
     kept = checked_transition({"from": given.get("from", to), "to": to, "timestamp": at}, place)
     return None if kept["from"] == to else kept
 
@@ -200,8 +200,8 @@ def _present(values: Object) -> Object:
     return {key: value for key, value in values.items() if value is not None and value != ""}
 
 
-def _timestamp(entry: Object, place: str, undated: int) -> int:
-    return _time(entry["timestamp"], f"{place}.timestamp") if "timestamp" in entry else undated
+def _time_at(entry: Object, key: str, place: str, undated: int) -> int:
+    return _time(entry[key], f"{place}.{key}") if key in entry else undated
 
 
 def _time(value: Any, place: str) -> int:

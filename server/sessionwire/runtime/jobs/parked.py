@@ -60,11 +60,8 @@ class ParkedHandlers:
     def take(self, session: str, job: Job) -> Invocation | None:
         """The handler that this job resumes, if it is on this node."""
         target = jobs.target_of(job)
-        return (
-            self._remove(session, target).call
-            if target in self._sessions.get(session, ())
-            else None
-        )
+        is_here = target in self._sessions.get(session, ())
+        return self._remove(session, target).call if is_here else None
 
     def update(self, session: Session, running: Iterable[Job]) -> None:
         """End or wake the handlers whose wait was stopped, or taken over by another node."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import logging
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from sessionwire.kernel import leases, parking, queues
 from sessionwire.kernel.internal_state import Job, QueueState
 from sessionwire.kernel.leases import Outcome
 from sessionwire.kernel.session import Session
+from sessionwire.logs import logger
 from sessionwire.protocol import SessionwireError
 
 from ..runtime import Runtime
@@ -19,8 +19,6 @@ from .admission import Admission
 from .parked import Invocation, ParkedHandlers
 from .requests import apply_rule, submit_rule
 from .waiters import Waiters
-
-logger = logging.getLogger("sessionwire")
 
 RENEWALS_PER_LEASE = 3
 SHUTDOWN_SECONDS = 2
@@ -151,10 +149,8 @@ class Runner:
             self._start_if_admitted(session, queue)
 
     async def _work(self, session: str, run: _Run) -> None:
-        apply, alive = (
-            partial(apply_rule, self._runtime, session, run.id),
-            self._runtime.registry.runs,
-        )
+        apply = partial(apply_rule, self._runtime, session, run.id)
+        alive = self._runtime.registry.runs
         alive.add(run.id)
         try:
             if work := await apply(partial(leases.start, run.job), leases.work):

@@ -13,7 +13,7 @@ from sessionwire.protocol.frames import Ack, Error, SendOp
 from sessionwire.protocol.ops import Id, Object
 from sessionwire.protocol.parsing import convert
 from sessionwire.runtime import Answer, Request
-from sessionwire.runtime.clock import SLICE_SECONDS
+from sessionwire.runtime.clock import TimeSlice
 
 from ..access import op_request
 from ..accounts import SMALL_BYTES
@@ -55,13 +55,10 @@ class Batch:
         self.failure: SessionwireError | None = None
 
     async def apply(self, ops: list[Any]) -> list[Ack | Error]:
-        now = self._runtime.clock.monotonic
         for start in range(0, len(ops), MAX_OPS_IN_FLIGHT):
-            slice_ends = now() + SLICE_SECONDS
+            time_slice = TimeSlice(self._runtime.clock)
             for index, op in enumerate(ops[start : start + MAX_OPS_IN_FLIGHT], start):
-                if now() > slice_ends:
-                    await asyncio.sleep(0)
-                    slice_ends = now() + SLICE_SECONDS
+                await time_slice.yield_if_over()
                 await self._submit(index, op)
             while self._waiting:
                 self._has_answer.clear()

@@ -13,6 +13,7 @@ from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Position
 from sessionwire.protocol.state import Audience
 from sessionwire.runtime import Answer, Outbox, Request
+from sessionwire.runtime.failures import shutting_down
 
 from ..access import subscribe_request
 from ..accounts import SMALL_BYTES, Client
@@ -195,7 +196,7 @@ class EventStream(Client):
     # Ending
 
     def shut_down(self) -> None:
-        self.end(SessionwireError("unavailable", "The server is shutting down.", 1000))
+        self.end(shutting_down())
 
     def _fell_behind(self) -> None:
         self._runtime.metrics.slow_readers += 1

@@ -54,10 +54,8 @@ class Exchange(Client):
     async def authenticate(self) -> None:
         who = await self.connections.authenticator.identify(self.request)
         # A cookie can change between two requests, and one person's ops must not go as another's.
-        if (meant := unquote(self.request.headers.get("sessionwire-subject", ""))) not in (
-            "",
-            who.sub,
-        ):
+        meant = unquote(self.request.headers.get("sessionwire-subject", ""))
+        if meant not in ("", who.sub):
             raise SessionwireError(
                 "unauthorized", f"This request is {quote(meant)}'s, but someone else is signed in."
             )

@@ -1,6 +1,5 @@
 """Running a model on a form's data, and surviving whatever its validators do."""
 
-import logging
 from bisect import bisect_left
 from traceback import format_tb
 from typing import Any
@@ -8,12 +7,12 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from sessionwire.logs import logger
+
 from ..data.values import deep_copy
 from ..validation.models import ModelError
 from .messages import message_for
 from .schema import Aliases
-
-logger = logging.getLogger("sessionwire")
 
 # The errors that a strict field gives for the JSON form of its type, such as a date as text.
 _NOT_JSON = frozenset(
