@@ -53,11 +53,7 @@ CREATE TABLE sessionwire_revocations (
     noted timestamptz NOT NULL DEFAULT now()
 );
 CREATE TABLE sessionwire_notes (name text PRIMARY KEY, value bytea NOT NULL);
-"""
 
-# A commit is one round trip, so a node that freezes holds no lock. It waits for no lock either: a
-# locked row counts as a conflict, and only that session then waits, in `PostgresStore.lock`.
-_COMMIT = """
 CREATE TYPE sessionwire_write AS (
     id text COLLATE "C", rev bigint, life bigint, changes boolean, erase boolean,
     entry bytea, seq bigint, at bigint, summary bytea, active bigint, wake bigint,
@@ -66,7 +62,35 @@ CREATE TYPE sessionwire_write AS (
 CREATE TYPE sessionwire_filing AS (
     session text COLLATE "C", kind text COLLATE "C", key bytea, rank bigint, body bytea
 );
-CREATE FUNCTION sessionwire_commit(
+"""
+
+# `sessionwire_sessions.grp` is the group on the main shelf, and empty until the session is indexed.
+_INDEX = """
+ALTER TABLE sessionwire_sessions ADD grp bytea NOT NULL DEFAULT '';
+CREATE INDEX ON sessionwire_sessions (grp, active, id);
+CREATE TABLE sessionwire_shelves (
+    id text COLLATE "C" NOT NULL,
+    shelf bytea NOT NULL,
+    grp bytea NOT NULL,
+    active bigint NOT NULL,
+    PRIMARY KEY (id, shelf)
+);
+CREATE INDEX ON sessionwire_shelves (shelf, grp, active, id);
+ALTER TYPE sessionwire_write
+    ADD ATTRIBUTE grp bytea, ADD ATTRIBUTE shelves bytea[], ADD ATTRIBUTE groups bytea[];
+"""
+
+MIGRATIONS = [_TABLES, "", "", _INDEX]
+"""`MIGRATIONS[n]` leads from version n to n + 1. A migration never changes once released.
+
+`_COMMIT` is installed after them, so changing it takes a new version too, as 2 and 3 did.
+"""
+FORMAT_VERSION = len(MIGRATIONS)
+
+# A commit is one round trip, so a node that freezes holds no lock. It waits for no lock either: a
+# locked row counts as a conflict, and only that session then waits, in `PostgresStore.lock`.
+_COMMIT = """
+CREATE OR REPLACE FUNCTION sessionwire_commit(
     asked sessionwire_write[], filings sessionwire_filing[], channel text, node text
 ) RETURNS text[] LANGUAGE plpgsql
 -- Its plans are kept, and one made while the tables were empty must still go by the indexes.
@@ -76,6 +100,7 @@ AS $$
 DECLARE
     writes sessionwire_write[];
     whole sessionwire_write[];
+    shelved sessionwire_write[];
     erased text[];
     conflicts text[];
 BEGIN
@@ -103,10 +128,21 @@ BEGIN
     INSERT INTO sessionwire_log
     SELECT id, rev + 1, seq, at, entry FROM unnest(writes) WHERE entry IS NOT NULL;
     UPDATE sessionwire_sessions s SET rev = s.rev + 1, seq = w.seq, at = w.at,
-        summary = w.summary, active = greatest(s.active, w.active), wake = coalesce(w.wake, s.wake)
+        summary = coalesce(nullif(w.summary, ''), s.summary), grp = coalesce(w.grp, s.grp),
+        active = greatest(s.active, w.active), wake = coalesce(w.wake, s.wake)
     FROM unnest(writes) w WHERE s.id = w.id AND w.entry IS NOT NULL;
     UPDATE sessionwire_sessions s SET wake = w.wake
     FROM unnest(writes) w WHERE s.id = w.id AND w.entry IS NULL AND w.wake IS NOT NULL;
+
+    UPDATE sessionwire_shelves e SET active = w.active
+    FROM unnest(writes) w WHERE e.id = w.id AND w.entry IS NOT NULL AND e.active < w.active;
+    shelved := ARRAY(SELECT w FROM unnest(writes) w WHERE w.grp IS NOT NULL OR w.erase);
+    IF cardinality(shelved) > 0 THEN
+        DELETE FROM sessionwire_shelves WHERE id = ANY(ARRAY(SELECT id FROM unnest(shelved)));
+        INSERT INTO sessionwire_shelves SELECT s.id, e.shelf, e.grp, s.active
+        FROM unnest(shelved) w JOIN sessionwire_sessions s ON s.id = w.id,
+            unnest(w.shelves, w.groups) e (shelf, grp);
+    END IF;
 
     erased := ARRAY(SELECT id FROM unnest(writes) WHERE erase);
     IF cardinality(erased) > 0 THEN
@@ -116,7 +152,7 @@ BEGIN
         DELETE FROM sessionwire_sessions s USING unnest(writes) w
         WHERE s.id = w.id AND w.erase AND w.checkpoint IS NULL;
         UPDATE sessionwire_sessions
-        SET rev = rev + 1, life = 0, seq = 0, at = 0, active = 0, summary = NULL
+        SET rev = rev + 1, life = 0, seq = 0, at = 0, active = 0, summary = NULL, grp = ''
         WHERE id = ANY(erased);
     END IF;
 
@@ -133,7 +169,8 @@ BEGIN
             ), w.rev + 2) AS first_kept
             FROM unnest(whole) w WHERE w.trim_rev IS NOT NULL OFFSET 0
         ) t WHERE l.session = t.id AND l.rev < t.first_kept;
-        DELETE FROM sessionwire_archive a USING unnest(whole) w WHERE a.session = w.id AND w.wipe;
+        DELETE FROM sessionwire_archive a USING unnest(whole) w
+        WHERE a.session = w.id AND w.wipe AND a.kind <> 'op';
         DELETE FROM sessionwire_archive a USING unnest(filings) f
         WHERE f.body IS NULL AND f.session <> ALL(conflicts)
         AND (a.session, a.kind, a.key) = (f.session, f.kind, f.key);
@@ -155,53 +192,6 @@ BEGIN
     RETURN conflicts;
 END $$;
 """
-
-_WIPE = "WHERE a.session = w.id AND w.wipe"
-_SPARE_RECEIPTS = (
-    _COMMIT[_COMMIT.index("CREATE FUNCTION") :]
-    .replace("CREATE FUNCTION", "CREATE OR REPLACE FUNCTION")
-    .replace(_WIPE, f"{_WIPE} AND a.kind <> 'op'")
-)
-_KEEP_SUMMARY = _SPARE_RECEIPTS.replace(
-    "summary = w.summary", "summary = coalesce(nullif(w.summary, ''), s.summary)"
-)
-
-# `sessionwire_sessions.grp` is the group on the main shelf, and empty until the session is indexed.
-_INDEX_TABLES = """
-ALTER TABLE sessionwire_sessions ADD grp bytea NOT NULL DEFAULT '';
-CREATE INDEX ON sessionwire_sessions (grp, active, id);
-CREATE TABLE sessionwire_shelves (
-    id text COLLATE "C" NOT NULL,
-    shelf bytea NOT NULL,
-    grp bytea NOT NULL,
-    active bigint NOT NULL,
-    PRIMARY KEY (id, shelf)
-);
-CREATE INDEX ON sessionwire_shelves (shelf, grp, active, id);
-ALTER TYPE sessionwire_write
-    ADD ATTRIBUTE grp bytea, ADD ATTRIBUTE shelves bytea[], ADD ATTRIBUTE groups bytea[];
-"""
-_SHELVE = """
-    UPDATE sessionwire_shelves e SET active = w.active
-    FROM unnest(writes) w WHERE e.id = w.id AND w.entry IS NOT NULL AND e.active < w.active;
-    shelved := ARRAY(SELECT w FROM unnest(writes) w WHERE w.grp IS NOT NULL OR w.erase);
-    IF cardinality(shelved) > 0 THEN
-        DELETE FROM sessionwire_shelves WHERE id = ANY(ARRAY(SELECT id FROM unnest(shelved)));
-        INSERT INTO sessionwire_shelves SELECT s.id, e.shelf, e.grp, s.active
-        FROM unnest(shelved) w JOIN sessionwire_sessions s ON s.id = w.id,
-            unnest(w.shelves, w.groups) e (shelf, grp);
-    END IF;
-"""
-_INDEX = _INDEX_TABLES + (
-    _KEEP_SUMMARY.replace("    erased text[];", "    shelved sessionwire_write[]; erased text[];")
-    .replace("s.summary)", "s.summary), grp = coalesce(w.grp, s.grp)")
-    .replace("summary = NULL", "summary = NULL, grp = ''")
-    .replace("\n    erased :=", _SHELVE + "\n    erased :=")
-)
-
-MIGRATIONS = [_TABLES + _COMMIT, _SPARE_RECEIPTS, _KEEP_SUMMARY, _INDEX]
-"""`MIGRATIONS[n]` leads from version n to n + 1. A migration never changes once released."""
-FORMAT_VERSION = len(MIGRATIONS)
 
 
 async def stored_version(db: Connection) -> int:
@@ -225,8 +215,8 @@ async def prepare(db: Connection) -> None:
         return
     async with db.transaction(isolation="read_committed"):
         await db.execute("SELECT pg_advisory_xact_lock($1)", SETUP_LOCK)
-        for migration in MIGRATIONS[await stored_version(db) :]:
-            await db.execute(migration)
+        if migrations := MIGRATIONS[await stored_version(db) :]:
+            await db.execute("".join(migrations) + _COMMIT)
         # It alone has no primary key, and a table that is published can't be updated without one.
         await db.execute("ALTER TABLE sessionwire_format REPLICA IDENTITY FULL")
         await db.execute("UPDATE sessionwire_format SET version = $1", FORMAT_VERSION)
