@@ -4,7 +4,7 @@ import { h } from "../elements/dom.js";
 import { registerComponent, SessionwireChat } from "../widget.js";
 import { linkInInbox } from "./route.js";
 
-// The form itself would show its sensitive answers, which that tab masks.
+// A link to the Forms tab, which masks the sensitive answers that the form itself would show.
 registerComponent("form", ({ content, session }) => {
   const href = linkInInbox({ session: session.id, tab: "forms" });
   return h("a", { part: "form-link", href }, `Form: ${content.summary ?? content.formId}`);

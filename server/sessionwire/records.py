@@ -78,22 +78,22 @@ class SummaryRow(NamedTuple):
     summary: bytes
 
 
-MAIN_SHELF = b""
+MAIN_PARTITION = b""
 
 
 class IndexKeys(NamedTuple):
-    """Where a session is in the index: in one group on the main shelf, and on any other shelves."""
+    """A session's group in the index's main partition, and in any others that it is in."""
 
     group: bytes
     """A group starts with a byte below 128, and doesn't end in a zero byte."""
-    shelves: tuple[tuple[bytes, bytes], ...] = ()
-    """Each other shelf, with the group there."""
+    partitions: tuple[tuple[bytes, bytes], ...] = ()
+    """Each other partition, with the group there."""
 
 
 class Selection(NamedTuple):
-    """The sessions in some groups of one shelf."""
+    """The sessions in some groups of one partition."""
 
-    shelf: bytes
+    partition: bytes
     accepts: Callable[[bytes], bool]
     """It is asked about each group, on any thread."""
 

@@ -1,8 +1,7 @@
 """The HTTP API for short-lived programs. It uses no proxy and follows no redirect.
 
 This is on `http.client` and signs its own token, because `sessionwire run` pays for every import
-before each command. That takes 68 ms of CPU, against a target of 150. PyJWT would add 59 ms,
-urllib3 45 ms, and an httpx client 154 ms.
+before each command. PyJWT, urllib3 or httpx would each add half as much again, or more.
 """
 
 import base64

@@ -33,7 +33,7 @@ class SkippedKinds:
 
 
 def stream_for(session: Session, message: Message) -> Stream | None:
-    """Where a reply handler writes: an answer to a question, or on in one that waited."""
+    """Where a reply handler writes: a new answer, or the rest of one that waited."""
     if message["type"] == "user":
         return session.stream(reply_to=message["id"])
     if message["status"] in ("waiting", "interrupted"):

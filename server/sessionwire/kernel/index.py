@@ -1,12 +1,12 @@
 """Where a summary puts its session in the store's index, and where a filtered list looks.
 
-The index has shelves: one of all sessions, and one for each label. On a shelf, the sessions that
-answer every filter alike form a group, in the order of their activity. A list merges the groups
-that pass its filters, so it reads no session that it won't show, however they are combined.
+The index has partitions: one of all sessions, and one for each label. Within a partition, the
+sessions that answer every filter alike form a group, in the order of their activity. A list merges
+the groups that pass its filters, so it reads no session that it won't show.
 
-`unread` asks who has *not* read a session. So one that some staff have read to its end is also on a
-second shelf, in a group that names them, and a list takes the groups that don't name the caller.
-Those groups are more numerous, and no other filter goes through them.
+`unread` asks who has *not* read a session. So one that some staff have read to its end is also in a
+second partition, in a group that names them, and a list takes the groups that don't name the
+caller. Those groups are more numerous, and no other filter goes through them.
 
 What is stored depends on this file. A change needs a migration that empties the index.
 """
@@ -15,12 +15,12 @@ from functools import lru_cache
 from typing import Any
 
 from sessionwire.protocol.queries import SessionsQuery
-from sessionwire.records import MAIN_SHELF, IndexKeys, Selection
+from sessionwire.records import MAIN_PARTITION, IndexKeys, Selection
 
 from .access import ANONYMOUS, Identity
 from .readers import ANYONE_ELSE, KEY_LENGTH, counts_as_staff, reader_key
 
-# A group is a byte of these flags, the assignee's key, and on a second shelf the readers' keys.
+# A group is a byte of these flags, the assignee's key, and in a second partition readers' keys.
 _WAITING = 1
 _UNREAD_BY_VISITOR = 2
 _UNREAD_BY_ASSIGNEE = 4
@@ -53,11 +53,11 @@ def index_keys(summary: dict[str, Any]) -> IndexKeys:
 @lru_cache(1024)
 def _keys(flags: int, assignee: str, readers: str, *labels: str) -> IndexKeys:
     group = bytes([flags]) + assignee.encode()
-    shelves = dict.fromkeys(map(_shelf, labels), group)
+    partitions = dict.fromkeys(map(_partition, labels), group)
     if readers:
-        for shelf in (MAIN_SHELF, *shelves):
-            shelves[_PARTLY_READ + shelf] = group + readers.encode()
-    return IndexKeys(group, tuple(shelves.items()))
+        for partition in (MAIN_PARTITION, *partitions):
+            partitions[_PARTLY_READ + partition] = group + readers.encode()
+    return IndexKeys(group, tuple(partitions.items()))
 
 
 def selections(query: SessionsQuery, who: Identity) -> list[Selection]:
@@ -65,7 +65,7 @@ def selections(query: SessionsQuery, who: Identity) -> list[Selection]:
 
     They can hold more, as the keys are short hashes and a user's `unread` is not in them.
     """
-    shelf, own = _shelf(query.label), reader_key(who.sub).encode()
+    partition, own = _partition(query.label), reader_key(who.sub).encode()
     flags, assignee, is_for_other_staff = _WAITING if query.waiting else 0, None, False
     if query.assignee is not None or query.unassigned:
         assignee = (_NOBODY if query.assignee is None else reader_key(query.assignee)).encode()
@@ -78,6 +78,9 @@ def selections(query: SessionsQuery, who: Identity) -> list[Selection]:
     def passes(group: bytes) -> bool:
         return group[0] & flags == flags and assignee in (None, group[1:_READERS_START])
 
+    def is_read_by_nobody(group: bytes) -> bool:
+        return passes(group) and bool(group[0] & _UNREAD_BY_ALL_STAFF)
+
     def is_read_by_others(group: bytes) -> bool:
         starts = range(_READERS_START, len(group), KEY_LENGTH)
         is_named = own in group and any(group.startswith(own, start) for start in starts)
@@ -85,11 +88,11 @@ def selections(query: SessionsQuery, who: Identity) -> list[Selection]:
 
     if is_for_other_staff:
         return [
-            Selection(shelf, lambda group: passes(group) and bool(group[0] & _UNREAD_BY_ALL_STAFF)),
-            Selection(_PARTLY_READ + shelf, is_read_by_others),
+            Selection(partition, is_read_by_nobody),
+            Selection(_PARTLY_READ + partition, is_read_by_others),
         ]
-    return [Selection(shelf, passes)] if shelf or flags or assignee else []
+    return [Selection(partition, passes)] if partition or flags or assignee else []
 
 
-def _shelf(label: str | None) -> bytes:
-    return MAIN_SHELF if label is None else reader_key(label).encode()
+def _partition(label: str | None) -> bytes:
+    return MAIN_PARTITION if label is None else reader_key(label).encode()

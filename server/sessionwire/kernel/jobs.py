@@ -97,7 +97,7 @@ def _too_many(tx: Transaction) -> TransientRefusal:
 
 
 def were_added(tx: Transaction) -> bool:
-    """To the default queue."""
+    """Whether the transaction has added a job to the default queue."""
     return bool(tx.internal_patch) and tx.internal_patch[-1][:2] == ("add", ("jobs",))
 
 

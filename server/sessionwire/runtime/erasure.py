@@ -33,7 +33,7 @@ _PREFIX = "!"  # No session's id starts with it.
 
 
 def is_tombstone(id: str) -> bool:
-    """Or a notice."""
+    """A notice counts as one too."""
     return id.startswith(_PREFIX)
 
 

@@ -55,7 +55,7 @@ class Indexer:
         return index_keys(summary)
 
     async def _update_if_waiting(self, id: str) -> None:
-        """An earlier release's summary doesn't say. The commit indexes the session too."""
+        """An earlier release's summary lacks `waiting`. The commit also indexes the session."""
         node = self._node
         session = Session(id, node.env)
         while True:

@@ -128,10 +128,12 @@ class _EncryptedStore(_EncryptedSessions):
 
     def _as_stored(self, selection: Selection) -> list[Selection]:
         def accepts(stored: bytes) -> bool:
-            group = self._keys.decrypt_group(selection.shelf, stored)
+            group = self._keys.decrypt_group(selection.partition, stored)
             return not group or selection.accepts(group)  # The summaries will tell.
 
-        return [Selection(name, accepts) for name in self._keys.shelf_names(selection.shelf)]
+        return [
+            Selection(name, accepts) for name in self._keys.partition_names(selection.partition)
+        ]
 
     async def list_unindexed(self, limit: int) -> list[SummaryRow]:
         return list(map(self._summary, await self._store.list_unindexed(limit)))

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from msgspec import DecodeError, Struct, json
 
-from sessionwire.records import MAIN_SHELF, IndexKeys, StoreDamaged
+from sessionwire.records import MAIN_PARTITION, IndexKeys, StoreDamaged
 from sessionwire.settings import ConfigurationError
 
 SETTING = "SESSIONWIRE_ENCRYPTION_KEY"
@@ -84,31 +84,32 @@ class Keys:
     def is_current(self, record: bytes) -> bool:
         return record.startswith(FORMAT + self._first)
 
-    def shelf_names(self, shelf: bytes) -> list[bytes]:
+    def partition_names(self, partition: bytes) -> list[bytes]:
         """Its name under each key, and from before encryption was turned on."""
-        return [shelf, *(self._shelf_name(id, shelf) for id in self._by_id if shelf != MAIN_SHELF)]
+        ids = () if partition == MAIN_PARTITION else self._by_id
+        return [partition, *(self._partition_name(id, partition) for id in ids)]
 
-    def _shelf_name(self, id: bytes, shelf: bytes) -> bytes:
-        return hmac.digest(self._by_id[id], b"index shelves\0" + shelf, "sha256")[:12]
+    def _partition_name(self, id: bytes, partition: bytes) -> bytes:
+        return hmac.digest(self._by_id[id], b"index shelves\0" + partition, "sha256")[:12]
 
     def _encrypt_index(self, keys: IndexKeys) -> IndexKeys:
-        """Equal groups of one shelf have to stay equal, so this encryption is deterministic."""
+        """Equal groups of one partition have to stay equal, so this encryption is deterministic."""
         id = self._first
 
-        def encrypt(shelf: bytes, group: bytes) -> bytes:
+        def encrypt(partition: bytes, group: bytes) -> bytes:
             padded = group + bytes(-len(group) % GROUP_BLOCK_BYTES)
-            return FORMAT + id + self._group_ciphers[id].encrypt(padded, [b"/" + shelf])
+            return FORMAT + id + self._group_ciphers[id].encrypt(padded, [b"/" + partition])
 
-        shelves = [(self._shelf_name(id, shelf), encrypt(shelf, g)) for shelf, g in keys.shelves]
-        return IndexKeys(encrypt(MAIN_SHELF, keys.group), tuple(shelves))
+        others = [(self._partition_name(id, p), encrypt(p, group)) for p, group in keys.partitions]
+        return IndexKeys(encrypt(MAIN_PARTITION, keys.group), tuple(others))
 
-    def _decrypt_group(self, shelf: bytes, group: bytes) -> bytes | None:
+    def _decrypt_group(self, partition: bytes, group: bytes) -> bytes | None:
         """None if it is damaged, or from a node that is a key ahead."""
         if group[:1] != FORMAT:
             return group
         try:
             cipher = self._group_ciphers[group[_ID]]
-            return cipher.decrypt(group[_ID.stop :], [b"/" + shelf]).rstrip(b"\0")
+            return cipher.decrypt(group[_ID.stop :], [b"/" + partition]).rstrip(b"\0")
         except (KeyError, InvalidTag):
             return None
 

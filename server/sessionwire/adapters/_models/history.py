@@ -144,7 +144,7 @@ def _entries(
 
 
 def _allowed_files(messages: list[Message], files: Files) -> list[Files]:
-    """For each message. A request that failed outright may have done so over a file.
+    """Which files to give of each message. A request may have failed outright over a file.
 
     So that it doesn't fail for good, its question's files are left out from then on, and the
     earlier ones that not every provider takes.

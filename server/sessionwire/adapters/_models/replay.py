@@ -21,7 +21,7 @@ PIECE_LENGTH = 32_000
 
 
 def provider_mark(provider: str | None) -> Object:
-    """Users may see a call, and its provider's address is no business of theirs."""
+    """Users may see a call, and must not learn its provider's address from it."""
     return {"provider": sha256(provider.encode()).hexdigest()[:8]} if provider else {}
 
 

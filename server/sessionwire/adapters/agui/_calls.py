@@ -147,7 +147,7 @@ class Calls:
             part = asking_part(question, call, thread_id)
             if who != "user":
                 part |= {"approval": who, **self._marks}
-            elif self._marks and not call:  # A question for the user, less what is staff's.
+            elif self._marks and not call:  # The user gets the question, without staff's input.
                 part["input"] = question.interrupt.get("message")
             await self._put(part)
 

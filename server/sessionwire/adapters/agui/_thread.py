@@ -32,7 +32,7 @@ class Thread:
         return self._session.id in (id, id.rpartition(":")[0])
 
     async def begin(self, conversation: Conversation, *, is_whole: bool) -> None:
-        """For the question that ends the conversation. The thread counts as spoilt until `end`."""
+        """For the question that ends the conversation. The thread can't be reused until `end`."""
         held, now = self._record.get("holds", []), _digests(conversation)
         if self._record.get("settled") and self.is_own(self._record["id"]) and held[-1] in now[:-1]:
             shared = now[: now.index(held[-1]) + 1]
@@ -45,12 +45,12 @@ class Thread:
         self.id, self._goes_on = id, id == self._record.get("id")
 
     def messages(self, conversation: Conversation) -> list[core.Message]:
-        """Less those that the agent has dropped or rewritten, as it would take them for new."""
+        """Without those that the agent has dropped or rewritten, which it would take for new."""
         dropped = set(self._record["dropped"]) if self._goes_on else ()
         return [m for entries in conversation.values() for m in entries if m.id not in dropped]
 
     def state(self, state: Object) -> Object:
-        """Less what a checkpointer has, as a reducer would add it to itself."""
+        """Without what the checkpointer has already, which a reducer would add a second time."""
         held = set(self._record["state"]) if self._goes_on else ()
         return {key: value for key, value in state.items() if _digest([key, value]) not in held}
 

@@ -1,4 +1,4 @@
-"""An op's `seen` is the `seq` that its sender had on show. These keep it from a later target."""
+"""Refusing an op whose target has changed since `seen`, the `seq` that its sender had on show."""
 
 from collections.abc import Iterable
 

@@ -18,7 +18,7 @@ from .entry import Entry
 from .transaction import Transaction
 
 STEP_BYTES = 600
-"""The most that a step which sets a message's staff parts takes, beside them."""
+"""The most that the step which sets a message's staff parts adds to their size."""
 
 
 def any_stored(tx: Transaction) -> bool:

@@ -252,7 +252,7 @@ def resume(tx: Transaction, op: ops.MessageResume) -> NewEvent | None:
 
 
 def of_run(tx: Transaction, queue: QueueState | None = None) -> list[str]:
-    """The messages that a queue's running job is streaming, by default the replies' queue's."""
+    """The messages that a queue's running job is streaming. With no queue, it is the default."""
     return [id for id in (queue or tx.internal)["replies"] if id in tx.internal["streams"]]
 
 
@@ -290,7 +290,7 @@ def _status_steps(tx: Transaction, message: Message, status: str) -> list[Step]:
     if status == message["status"]:
         return []
     rank = tx.internal["ranks"][message["id"]]
-    # Cutting off what an earlier release left open is no news.
+    # A message that an earlier release left open must not become unread by being cut off.
     if status not in ("cancelled", "interrupted") or unread.arrival_of(tx, message, rank):
         unread.arrive(tx, message, rank)
     if status == "streaming":

@@ -293,7 +293,7 @@ def replace(tx: Transaction, old: list[Entry], new: list[Entry]) -> set[str]:
 
 
 def _newest_that_fit(tx: Transaction, line: list[Entry], placed: set[int]) -> list[Entry]:
-    """Of a line that starts with the newest. `placed` has the ranks that are in the state now."""
+    """`line` starts with the newest, and `placed` has the ranks that are in the state now."""
     settings = tx.settings
     kept = [entry for entry in line if entry.message["status"] in OPEN]
     count = settings.state_messages - sum(e.message["status"] == "streaming" for e in kept)

@@ -32,7 +32,7 @@ def export(tx: Transaction, current: list[Entry], notes: list[Entry]) -> Object:
 
 
 def staff_parts(line: list[Entry]) -> Object:
-    """That key of the document, or of one of its versions."""
+    """The `staffParts` of the document, or of one of its versions."""
     parts = {entry.message["id"]: entry.staff_parts for entry in line if entry.staff_parts}
     return {"staffParts": parts} if parts else {}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sessionwire.records import MAIN_SHELF, IndexKeys, Selection, SummaryRow
+from sessionwire.records import MAIN_PARTITION, IndexKeys, Selection, SummaryRow
 
 from ..interface import MAX_ROWS_TO_SORT
 from .connection import Connection
@@ -43,7 +43,7 @@ _BY_INDEX = """
 SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off; SET LOCAL enable_sort = off;
 SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off
 """
-# What is lost of this is built again at the next start.
+# This commit needn't be durable, since the next start indexes whatever is missing.
 _WRITE = f"""
 WITH lacking AS (
     SELECT id FROM sessionwire_sessions WHERE id = ANY($1) AND length(grp) = 0 AND active + 0 > 0
@@ -79,18 +79,18 @@ async def _list_selected(
     db: Connection, page: tuple[object, ...], only: Selection, *, is_few: bool
 ) -> list[SummaryRow]:
     # With `grp` in an array and in the order, no plan can go by the index of activity instead.
-    table, on_shelf, in_group = "sessionwire_sessions", "true", "grp = ANY(ARRAY[chosen])"
-    if only.shelf != MAIN_SHELF:
-        table, on_shelf = "sessionwire_shelves", f"shelf = decode('{only.shelf.hex()}', 'hex')"
-        in_group = "grp = chosen"
-    source = f"{table} WHERE {on_shelf}"
+    table, in_partition, in_group = "sessionwire_sessions", "true", "grp = ANY(ARRAY[chosen])"
+    if only.partition != MAIN_PARTITION:
+        table, in_group = "sessionwire_shelves", "grp = chosen"
+        in_partition = f"shelf = decode('{only.partition.hex()}', 'hex')"
+    source = f"{table} WHERE {in_partition}"
     groups = list(filter(only.accepts, await db.fetchval(_GROUPS.format(source))))
     if not groups:
         return []
     found = _MERGED.format(f"{source} AND {in_group}")
     if is_few:
         few = _FEW.format(f"* FROM {table}")
-        found = f"SELECT id FROM ({few} AND {on_shelf} AND grp = ANY($6) {_NEWEST} $5) page"
+        found = f"SELECT id FROM ({few} AND {in_partition} AND grp = ANY($6) {_NEWEST} $5) page"
     select = f"{LISTED} WHERE id = ANY(ARRAY({found})) ORDER BY active + 0 DESC, id DESC"
     return [SummaryRow(*row) for row in await db.fetch(select, *page, groups)]
 
@@ -102,6 +102,6 @@ async def list_unindexed(db: Connection, limit: int) -> list[SummaryRow]:
 
 
 async def put_if_missing(db: Connection, sessions: Mapping[str, IndexKeys]) -> None:
-    entries = [(id, *entry) for id, keys in sessions.items() for entry in keys.shelves]
+    entries = [(id, *entry) for id, keys in sessions.items() for entry in keys.partitions]
     groups = [keys.group for keys in sessions.values()]
     await db.execute(_WRITE, list(sessions), groups, *([e[n] for e in entries] for n in range(3)))

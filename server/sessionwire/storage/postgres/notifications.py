@@ -30,9 +30,9 @@ CATCH_UP_ROWS = 50_000
 _NOW = "SELECT pg_current_snapshot()::text, now()"
 # NOTIFY queues behind a commit that waits for a standby. It must not outlast its sender's wait.
 # Nor may it wait for the standby itself, as it does if it happens to tidy a page of the catalog.
-_IN_PASSING = f"set_config('lock_timeout', '{TIMEOUT_SECONDS}s', true), {NO_WAIT}"
-_HEARTBEAT = f"{_NOW}, pg_notify($1, $2), {_IN_PASSING}"
-_PUBLISH = f"SELECT pg_notify($1, payload), {_IN_PASSING} FROM unnest($2::text[]) payload"
+_NO_LONG_WAIT = f"set_config('lock_timeout', '{TIMEOUT_SECONDS}s', true), {NO_WAIT}"
+_HEARTBEAT = f"{_NOW}, pg_notify($1, $2), {_NO_LONG_WAIT}"
+_PUBLISH = f"SELECT pg_notify($1, payload), {_NO_LONG_WAIT} FROM unnest($2::text[]) payload"
 # A failover can reuse transaction ids, and a clock can step back, so either test counts.
 _REVOKED = f"SELECT sub FROM sessionwire_revocations WHERE noted > $2 OR {IS_NEWER}"
 _WRITTEN = f"""

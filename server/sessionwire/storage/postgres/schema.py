@@ -64,7 +64,8 @@ CREATE TYPE sessionwire_filing AS (
 );
 """
 
-# `sessionwire_sessions.grp` is the group on the main shelf, and empty until the session is indexed.
+# `sessionwire_sessions.grp` is the group in the main partition, and empty until the session is
+# indexed. `sessionwire_shelves` holds the other partitions, and `shelf` names one.
 _INDEX = """
 ALTER TABLE sessionwire_sessions ADD grp bytea NOT NULL DEFAULT '';
 CREATE INDEX ON sessionwire_sessions (grp, active, id);

@@ -128,6 +128,6 @@ def _fields(w: Write) -> tuple[Any, ...]:
     checkpoint = (w.checkpoint, *(w.trim or (None, None, None)), w.wipe_archive)
     index: tuple[Any, ...] = (None, None, None)
     if w.index:
-        shelves = dict(w.index.shelves)
-        index = (w.index.group, list(shelves), list(shelves.values()))
+        partitions = dict(w.index.partitions)
+        index = (w.index.group, list(partitions), list(partitions.values()))
     return (w.session, w.rev, w.incarnation, changes, w.erase, *entry, *checkpoint, *index)

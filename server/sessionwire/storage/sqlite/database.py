@@ -136,7 +136,7 @@ class Database(Reader):
                 summary_entry = entry if write.summary else current.summary_entry
                 row = SessionRow(key, rev, entry, active, write.incarnation, summary_entry)
                 cache.dirty[write.session] = row
-                if write.index and (current.key or write.index.shelves):
+                if write.index and (current.key or write.index.partitions):
                     index.put(self.db, write.session, write.index)
             if write.wake is not None:
                 wakes.append((key, write.wake))

@@ -1,6 +1,6 @@
 """The statements that list sessions, and that keep their index. They block."""
 
-from sessionwire.records import MAIN_SHELF, IndexKeys, Selection, SummaryRow
+from sessionwire.records import MAIN_PARTITION, IndexKeys, Selection, SummaryRow
 
 from ..interface import MAX_ROWS_TO_SORT
 from .connection import Connection
@@ -31,13 +31,13 @@ def list_sessions(
         index = "sqlite_autoindex_sessions_1" if is_few else "sessions_by_activity"
         rows = db.execute(f"{LISTED} INDEXED BY {index} WHERE {_PAGE}", page)
         return [SummaryRow(*row) for row in rows]
-    if only.shelf == MAIN_SHELF:
+    if only.partition == MAIN_PARTITION:
         by_group = "sessions INDEXED BY sessions_by_group WHERE true"
         by_id = "sessions INDEXED BY sqlite_autoindex_sessions_1 WHERE true"
     else:
-        shelf = f"WHERE shelf = x'{only.shelf.hex()}'"
-        by_group = f"shelves INDEXED BY shelves_by_group {shelf}"
-        by_id = f"shelves INDEXED BY sqlite_autoindex_shelves_1 {shelf}"
+        where = f"WHERE shelf = x'{only.partition.hex()}'"
+        by_group = f"shelves INDEXED BY shelves_by_group {where}"
+        by_id = f"shelves INDEXED BY sqlite_autoindex_shelves_1 {where}"
     groups = [group for (group,) in db.execute(_GROUPS.format(by_group)) if only.accepts(group)]
     found: list[tuple[int, str]] = []
     for start in range(0, len(groups), GROUPS_PER_STATEMENT):
@@ -63,11 +63,11 @@ def put(db: Connection, session: str, keys: IndexKeys) -> None:
     """The first write after a load brings keys that rarely differ, and then no page is written."""
     db.execute("UPDATE sessions SET grp = ?2 WHERE id = ?1 AND grp <> ?2", (session, keys.group))
     stored = db.execute("SELECT shelf, grp FROM shelves WHERE id = ?", (session,))
-    if set(stored) != set(keys.shelves):
+    if set(stored) != set(keys.partitions):
         db.execute("DELETE FROM shelves WHERE id = ?", (session,))
         db.executemany(
             "INSERT INTO shelves SELECT id, ?, ?, active FROM sessions WHERE id = ?",
-            [(*entry, session) for entry in keys.shelves],
+            [(*entry, session) for entry in keys.partitions],
         )
 
 

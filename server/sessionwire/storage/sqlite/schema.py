@@ -72,7 +72,8 @@ CREATE TABLE revocations (sub TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROW
 CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
 PRAGMA application_id = {APPLICATION_ID};
 """
-# `sessions.grp` is the group on the main shelf, and empty until the session is indexed.
+# `sessions.grp` is the group in the main partition, and empty until the session is indexed.
+# `shelves` holds the other partitions, and `shelf` names one.
 _INDEX = """
 ALTER TABLE sessions ADD grp BLOB NOT NULL DEFAULT x'';
 CREATE INDEX sessions_by_group ON sessions (grp, active, id);

@@ -1,4 +1,4 @@
-"""Helpers for JSON values, and the rules for which of them count as empty."""
+"""JSON values, and which of them count as empty."""
 
 from collections.abc import Callable, Iterable
 from itertools import starmap
