@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from harness import SECRET, make_token
 from harness.cli import SESSIONWIRE, finish, start
 from harness.docs import blocks
+from harness.storage import sql
 from harness.stranger import dead_url, stranger
 from sessionwire.cli.commands import app
 
@@ -73,6 +74,14 @@ async def test_list_filters_and_pages(server, cli, monkeypatch):
     head, row = result.stdout.splitlines()
     assert (row[:2], row[head.index("TITLE") :]) == ("b2", "On b2")
     assert "There are more" in result.stderr
+
+
+async def test_list_shows_a_damaged_session(server, cli, trip):
+    await server.stop()
+    sql(server.store, "UPDATE sessions SET summary = x'00'")
+    await server.start()
+    result = await cli("list", URL=server.url)
+    assert result.stdout.splitlines()[1].split()[:2] == ["trip", "damaged"]
 
 
 async def test_show_has_every_part_and_escapes_control_characters(cli, trip):

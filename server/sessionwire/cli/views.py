@@ -15,15 +15,16 @@ _RECENT_COMMANDS = 10
 
 
 def summaries(sessions: list[_Json]) -> str:
+    """A damaged session's summary has only its id, position and status."""
     rows = (
         (
             s["session"],
             s["status"],
             _time(s["at"]),
-            s["messageCount"],
+            s.get("messageCount", ""),
             s.get("currentAgent", ""),
-            ",".join(s["labels"]),
-            s["title"],
+            ",".join(s.get("labels", ())),
+            s.get("title", ""),
         )
         for s in sessions
     )
