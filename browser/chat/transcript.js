@@ -93,11 +93,6 @@ export class Transcript {
     ];
   }
 
-  /** @param {string} id */
-  has(id) {
-    return this.#known.has(id);
-  }
-
   get hasOlder() {
     return this.#known.size < this.#session.state.metadata.messageCount;
   }

@@ -66,7 +66,7 @@ export function time(ms) {
 export const more = (title, ...rest) => h("details", {}, h("summary", {}, title), ...rest);
 
 /** @param {unknown} value */
-export function asText(value) {
+function asText(value) {
   const text = typeof value === "string" ? value : JSON.stringify(value, null, 2);
   if (text.length <= LONG_TEXT) return [text];
   const splitsPair = (text.codePointAt(LONG_TEXT - 1) ?? 0) > 0xffff;

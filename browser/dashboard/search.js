@@ -8,7 +8,7 @@ import { counted, number } from "./components.js";
 /** @typedef {{cursor?: string, after?: string, read?: number}} Start Where a page begins. */
 /** @typedef {{rows: Summary[], next: Start | undefined, caption: string}} Page */
 
-export const PAGE_ROWS = 50;
+const PAGE_ROWS = 50;
 const TITLES_PER_READ = 1000;
 const READS_PER_PAGE = 5;
 
