@@ -447,8 +447,8 @@ def _check_names(
 @contextmanager
 def _start_up_frozen() -> Iterator[None]:
     """A full collection would walk every imported module, and stall all streams for 0.1 s."""
-    is_frozen_by_app = gc.get_freeze_count() > 10_000  # Python 3.12 freezes a few by itself.
-    if is_frozen_by_app or not server_of_lifespan():
+    # The app may have frozen them, and Python 3.12 freezes a few by itself. Counting is slow.
+    if not server_of_lifespan() or gc.get_freeze_count() > 10_000:
         yield
         return
     gc.freeze()
