@@ -3,10 +3,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# What `make test` leaves to `make test-extra`: other browsers and packages, packaging, and the tools' tests.
-EXTRA := tests/browser/engines tests/browser/test_package.py tests/test_packaging.py \
-	tests/test_bench.py tests/test_chaos.py tests/integrations
-
 .PHONY: demo demo-model test test-extra lint format docs bench chaos fuzz
 .PHONY: bytecode chromium firefox webkit nginx postgres curl node
 
@@ -16,13 +12,12 @@ demo: .venv/installed
 demo-model: .venv/installed-$(if $(MODEL_URL),endpoint,local-model)
 	@$(BIN)/python -m sessionwire.demo.model --model "$$MODEL" --url "$$MODEL_URL" $(ARGS)
 
-# The tests wait for sockets and disks a lot, so four workers also pay on two cores.
+# The tests wait for sockets and disks a lot, so three workers pay on two cores.
 test: .venv/installed-test bytecode node_modules/.package-lock.json chromium nginx postgres curl
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist worksteal \
-		$(addprefix --ignore=,$(EXTRA)) $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal -m "not extra" $(ARGS)
 
-test-extra: .venv/installed-test-extra bytecode node_modules/.package-lock.json chromium firefox webkit postgres
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadgroup $(EXTRA) $(ARGS)
+test-extra: .venv/installed-test-extra bytecode node_modules/.package-lock.json chromium firefox webkit nginx postgres curl
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadgroup -m extra $(ARGS)
 
 bench: .venv/installed-bench bytecode node_modules/.package-lock.json postgres
 	$(BIN)/python -m tools.bench $(ARGS)

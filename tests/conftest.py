@@ -8,6 +8,8 @@ from harness import Server
 
 pytest_plugins = [
     "harness.browser",
+    "harness.bundle",
+    "harness.extra",
     "harness.http",
     "harness.nginx",
     "harness.no_skips",
@@ -23,6 +25,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(50_000, 20, 20)  # As under `sessionwire serve`.
         gc.enable()
 
 

@@ -50,10 +50,12 @@ async def test_a_printed_token_opens_its_sessions(server):
         (["serve"], {"LOG_LEVEL": "loud"}, "SESSIONWIRE_LOG_LEVEL"),
     ],
 )
+@pytest.mark.extra
 def test_a_mistake_gets_one_line(arguments, variables, naming, tmp_path):
     assert_one_line_failure(run(*arguments, cwd=tmp_path, **variables), naming)
 
 
+@pytest.mark.extra
 async def test_a_second_server_on_the_same_file_or_port_refuses(tmp_path):
     async with ServerProcess(tmp_path / "a.db", "--open") as first:
         assert "Open mode" in first.greeting
@@ -65,6 +67,7 @@ async def test_a_second_server_on_the_same_file_or_port_refuses(tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.extra
 async def test_a_signal_ends_the_server_cleanly_despite_a_stalled_reader(tmp_path, how):
     async with ServerProcess(
         tmp_path / "a.db", secret=SECRET, max_backlog_bytes="64MiB"

@@ -29,6 +29,7 @@ async def cli(*arguments, cwd=None):
     return await finish(process, None)
 
 
+@pytest.mark.extra
 async def test_only_its_owner_gets_into_a_server_with_no_way_in(tmp_path, monkeypatch, nginx, http):
     monkeypatch.delenv("XDG_STATE_HOME")
     monkeypatch.setenv("HOME", str(tmp_path))
@@ -49,6 +50,7 @@ async def test_only_its_owner_gets_into_a_server_with_no_way_in(tmp_path, monkey
         assert {summary["session"] for summary in page["sessions"]} == {"s1", "s2"}
 
 
+@pytest.mark.extra
 async def test_workers_share_the_secret_that_they_make(postgres_url, stored, http):
     async with ServerProcess(postgres_url, "--workers", "2") as server:
         _, token, _ = await cli("token", "--sub", "ada")
@@ -74,6 +76,7 @@ async def test_the_stored_secret_signs_nothing_for_another_machine(serve, stored
 @pytest.mark.parametrize(
     ("content", "mode", "naming"), [("", 0o600, "holds no secret"), (SECRET, 0o644, "chmod 600")]
 )
+@pytest.mark.extra
 async def test_a_spoiled_secret_is_named(server, stored, tmp_path, content, mode, naming):
     stored.write_text(content)
     stored.chmod(mode)
@@ -85,6 +88,7 @@ async def test_a_spoiled_secret_is_named(server, stored, tmp_path, content, mode
         assert SECRET not in error
 
 
+@pytest.mark.extra
 async def test_a_home_that_cant_hold_a_secret_is_named(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from harness import ManualClock
+from harness.extra import seeds
 from harness.frames import op, subscribe
 from harness.peer import patched
 from sessionwire.storage import SqliteStore
@@ -120,7 +121,7 @@ def tally(number):
     return "preferences.update", {"updates": {"tally": {str(number): True}}}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *seeds(1, 2, 3)])
 async def test_replicas_converge_and_each_op_applies_once(serve, tmp_path, seed):
     rng, clock, store = random.Random(seed), ManualClock(), SqliteStore(tmp_path / "shared.db")
     settings = {

@@ -56,6 +56,7 @@ async def violations(page):
     return [(rule["id"], node["target"]) for rule in found for node in rule["nodes"]]
 
 
+@pytest.mark.extra
 async def test_the_assistant_sells_a_tea_and_an_operator_takes_over(page):
     chat = page.locator("#chat sessionwire-chat")
     await expect(page.locator("#answering")).to_have_text("Scripted assistant")
@@ -97,6 +98,7 @@ async def test_the_assistant_sells_a_tea_and_an_operator_takes_over(page):
     await expect(chat).to_contain_text("I follow a script")
 
 
+@pytest.mark.extra
 async def test_a_form_begun_without_a_network_is_watched_and_confirmed(page):
     form, watched = page.locator("#booking"), page.locator("#operator")
     markup = "<img src=x onerror=alert(1)> Ada"
@@ -129,6 +131,7 @@ async def test_a_form_begun_without_a_network_is_watched_and_confirmed(page):
     await expect(page.locator("#log")).to_contain_text("form-completed")
 
 
+@pytest.mark.extra
 async def test_the_demo_goes_on_after_its_session_is_erased(demo, page, http):
     for session in "demo", "demo-2":
         await click(page, "Add to cart: Spring Sencha")
@@ -146,6 +149,7 @@ async def press(page, name, times):
     await button.evaluate("(button, times) => { while (times--) button.click(); }", times)
 
 
+@pytest.mark.extra
 async def test_every_press_on_the_cart_counts_once_and_shows_at_once(demo, browser, page):
     other = await browser.new_page()
     await other.goto(demo.url)
@@ -182,6 +186,7 @@ async def test_every_press_on_the_cart_counts_once_and_shows_at_once(demo, brows
         await totals_are(1, 1)
 
 
+@pytest.mark.extra
 async def test_a_killed_server_loses_and_doubles_nothing(demo, browser, page):
     await click(page, "Take over")  # Or the assistant would answer every message.
     async with browser.expect_page() as opened:

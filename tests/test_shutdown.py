@@ -131,6 +131,7 @@ async def last_answer(tab):
 
 
 @pytest.mark.parametrize("how", ["serve", "mounted", "outer lifespan", "request limit"])
+@pytest.mark.extra
 async def test_a_running_answer_finishes_and_no_other_starts(launch, http, tmp_path, how):
     process, server = await launch(how)
     tab, api = await ask(server), http(server.url)
@@ -149,6 +150,7 @@ async def test_a_running_answer_finishes_and_no_other_starts(launch, http, tmp_p
     assert (tmp_path / "runs").read_text() == "1"
 
 
+@pytest.mark.extra
 async def test_a_second_ctrl_c_ends_the_workers_wait(launch, http, postgres_url, monkeypatch):
     monkeypatch.setenv("SESSIONWIRE_STORE", postgres_url)
     process, server = await launch("serve", "--workers", "2")
@@ -161,6 +163,7 @@ async def test_a_second_ctrl_c_ends_the_workers_wait(launch, http, postgres_url,
     assert await asyncio.wait_for(process.wait(), 20) == 0
 
 
+@pytest.mark.extra
 async def test_stalled_clients_behind_middleware_dont_keep_the_process(launch, http):
     process, server = await launch("mounted")
     api, writer = http(server.url), await server.peer()
@@ -191,6 +194,7 @@ async def test_stalled_clients_behind_middleware_dont_keep_the_process(launch, h
     ],
     ids=["stuck thread", "swallowed cancellation"],
 )
+@pytest.mark.extra
 async def test_a_handler_that_wont_end_is_left_behind(launch, monkeypatch, how, op, args):
     monkeypatch.setenv("SESSIONWIRE_SHUTDOWN_GRACE", "0")
     process, server = await launch(how)
@@ -202,6 +206,7 @@ async def test_a_handler_that_wont_end_is_left_behind(launch, monkeypatch, how, 
     assert await asyncio.wait_for(process.wait(), 20) == 0
 
 
+@pytest.mark.extra
 async def test_an_apps_request_that_waits_for_a_job_doesnt_keep_the_process(
     launch, http, monkeypatch
 ):
@@ -233,6 +238,7 @@ async def test_any_other_server_drains_as_the_lifespan_ends(serve):
     assert (await server.tab()).state["messages"][-1]["content"] == "Done"
 
 
+@pytest.mark.extra
 async def test_an_answer_that_outlasts_the_grace_is_given_again(launch, monkeypatch, tmp_path):
     monkeypatch.setenv("SESSIONWIRE_SHUTDOWN_GRACE", "50ms")
     process, server = await launch("serve")

@@ -35,6 +35,7 @@ def workers_of(parent):
     return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
 
 
+@pytest.mark.extra
 async def test_dead_workers_are_replaced_and_none_outlives_the_parent(postgres_url, monkeypatch):
     monkeypatch.setenv("SESSIONWIRE_WORKERS", "2")
     async with serving("--store", postgres_url) as parent:
@@ -58,6 +59,7 @@ async def test_dead_workers_are_replaced_and_none_outlives_the_parent(postgres_u
     )
 
 
+@pytest.mark.extra
 async def test_the_workers_of_an_app_outlast_a_failed_replacement_and_end_on_a_signal(
     postgres_url, tmp_path
 ):
@@ -86,6 +88,7 @@ async def test_the_workers_of_an_app_outlast_a_failed_replacement_and_end_on_a_s
     [([], "need PostgreSQL"), (["app:wire"], "KeyError: 'key' (")],
     ids=["sqlite", "broken app"],
 )
+@pytest.mark.extra
 async def test_a_failed_start_is_one_line(tmp_path, arguments, naming):
     (tmp_path / "app.py").write_text("{}['key']")
     async with serving("--workers", "2", *arguments, cwd=tmp_path) as parent:

@@ -45,7 +45,7 @@ class Site:
 
 
 @pytest.fixture
-def site(serve, browser):
+def site(serve, browser, bundled):
     return Site(serve, browser)
 
 

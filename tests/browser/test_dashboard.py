@@ -16,6 +16,8 @@ from harness.docs import blocks, page
 from harness.widget import part, stored_text
 from sessionwire.server import Identity
 
+pytestmark = pytest.mark.usefixtures("bundled")
+
 MARKUP = '<img src="x" alt="bold"><b>bold</b>'
 MASK = "••••••"
 

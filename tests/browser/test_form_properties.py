@@ -16,6 +16,7 @@ from string import ascii_lowercase
 import pytest
 
 from harness import make_token
+from harness.extra import seeds
 from harness.page import ADA, until
 
 SEEDS = range(*map(int, os.environ.get("FORM_SEEDS", "0:3").split(":")))
@@ -427,7 +428,7 @@ def check_all_meant(people, data):
     assert all(tag in answers or tag[0] in removed for tag in start if "rows" in tag[0])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(*SEEDS))
 async def test_the_backend_gets_the_screen_and_no_edit_is_lost_in_silence(site, chromium, seed):
     backend = await (await site.start()).tab()
     await backend.op("form.start", formId="f", formType="f", schema=SCHEMA, data=START)

@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 from playwright.async_api import expect
 
+from harness.extra import seeds
 from harness.proxy import Proxy
 from harness.widget import CHAT, chat, reconnect
 from sessionwire.client import SessionwireError
@@ -46,7 +47,7 @@ PRESSES = {
 EVENTS = {"cut": 1, "silence": 1, "heal": 3, "reload": 2, "reopen": 1, "refuse": 1}
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", seeds(1, 2))
 async def test_no_word_is_lost_or_doubled(site, seed):
     rng, numbers, refusals, words = random.Random(seed), count(), [], set()
 

@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 
 from harness import Refused
+from harness.extra import seeds
 
 KINDS = [
     {"type": "string", "minLength": 2, "pattern": "^a"},
@@ -31,7 +32,7 @@ def random_schema(rng, kinds):
     }
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(0, 1))
 async def test_checking_one_field_agrees_with_checking_them_all(tab, seed):
     rng = random.Random(seed)
     for _ in range(5):
@@ -57,7 +58,7 @@ def answers(value):
     return value.strip() if isinstance(value, str) else value
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(0, 1))
 async def test_another_validator_agrees_with_each_submit(tab, seed):
     rng = random.Random(seed)
     for _ in range(10):

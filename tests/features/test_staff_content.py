@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from harness import make_token, refused
+from harness.extra import seeds
 from harness.peer import Refused
 
 STAFF = {"audience": "staff"}
@@ -288,7 +289,7 @@ def plain(value):
     return re.sub(r"full|bare", "", json.dumps(value))
 
 
-@pytest.mark.parametrize("seed", [0, 5])
+@pytest.mark.parametrize("seed", seeds(0, 5))
 async def test_users_get_the_history_that_had_no_staff_content(serve, seed):
     server = await serve(state_messages=4, state_message_bytes=2000, rate=10_000)
     twins = Twins(server, Random(seed))

@@ -7,7 +7,7 @@ from tools.postgres import Postgres
 @pytest.fixture(scope="session")
 def postgres():
     """One for all tests of a process. A test that stops it starts it again."""
-    with Postgres(fsync="off") as server:
+    with Postgres(fsync="off", autovacuum="off") as server:
         yield server
 
 

@@ -12,6 +12,7 @@ from random import Random
 import pytest
 
 from harness import ManualClock, Tab, make_token
+from harness.extra import seeds
 from harness.frames import subscribe
 from harness.http import Events
 from harness.peer import Refused
@@ -239,7 +240,7 @@ class Script:
         return sender, op, args, args
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(0, 1))
 async def test_users_get_no_staff_content_and_the_history_without_it(serve, http, seed):
     random, clock = Random(seed), ManualClock()
     script = Script(random)

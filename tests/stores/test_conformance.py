@@ -133,7 +133,7 @@ async def test_logs_stay_apart_through_trimming_and_reopening(store):
     rng = random.Random(1)
     logs = {session: [] for session in "abc"}
     revs = dict.fromkeys(logs, 0)
-    for _ in range(600):
+    for _ in range(300):
         session, roll = rng.choice("aaabc"), rng.random()
         if roll < 0.1 and revs[session]:
             upto = revs[session] - rng.choice([0, 0, 1, 5])

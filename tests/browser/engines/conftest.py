@@ -23,3 +23,8 @@ async def browser(engine):
     browser = Browser(engine)
     yield browser
     await browser.close()
+
+
+@pytest.fixture
+def bundled():
+    """These browsers load the modules one by one, as the server has them."""
