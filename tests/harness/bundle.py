@@ -1,7 +1,7 @@
 """The browser's modules in a few files, as a bundler gives them to an app.
 
-Loading a hundred modules one by one is most of what a page costs a test. The tests of the demo and of
-the dashboard's panels, and those in other browsers, load them that way.
+Loading a hundred modules one by one is half of what a page costs a test. The tests of the demo and
+of the dashboard's panels, and those in other browsers, load them that way.
 """
 
 import shutil
