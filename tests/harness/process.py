@@ -3,6 +3,26 @@ import os
 import re
 import signal
 import sys
+from contextlib import asynccontextmanager
+
+
+@asynccontextmanager
+async def uvicorn(*command, **options):
+    """Runs a command that starts uvicorn, on a free port of loopback. Gives the process and URL."""
+    process = await asyncio.create_subprocess_exec(
+        *command, "--host", "127.0.0.1", "--port", "0", stderr=asyncio.subprocess.PIPE, **options
+    )
+    try:
+        log = ""
+        while not (url := re.search(r"http://127\.0\.0\.1:\d+", log)):
+            line = await process.stderr.readline()
+            assert line, f"uvicorn ended before it listened: {log}"
+            log += line.decode()
+        yield process, url[0]
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
 
 
 class ServerProcess:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import socket
 import sys
 
@@ -10,9 +11,11 @@ import pytest
 from websockets.asyncio.client import connect
 
 from harness import SECRET, Peer, Tab, make_token
-from harness.docs import blocks
+from harness.docs import blocks, page
 from harness.frames import contents
-from harness.http import follow, say
+from harness.http import failure, follow, say
+from sessionwire.adapters import ai_sdk
+from sessionwire.settings import Settings
 
 APP = f"""
 import socket, sys, uvicorn
@@ -73,15 +76,44 @@ async def test_the_native_socket_behind_nginx(server, nginx, http):
     await check_sockets_and_events(url, http(url))
 
 
+async def test_nginx_leaves_the_limits_to_the_server(serve, nginx, http):
+    def setup(wire):
+        ai_sdk.add_routes(wire)
+
+        @wire.reply
+        async def answer(session, message):
+            await session.add_message("assistant", "Hi")
+
+    server = await serve(setup=setup, max_import_bytes="8MiB")
+    url = await nginx(server.url)
+    api = http(url, make_token("ops", "admin", ["*", "x" * 20_000]))
+
+    texts = [{"type": "text", "text": text} for text in ("x" * 1_200_000, "Hello")]
+    chat = [{"id": f"m{n}", "role": "user", "parts": [text]} for n, text in enumerate(texts)]
+    assert '"Hi"' in (await api.post("/v1/ai/chat", json={"id": "chat", "messages": chat})).text
+
+    for _ in range(3):
+        await api.post("/v1/sessions/large/ops", json=[say("x" * 250_000)] * 4)
+    exported = (await api.get("/v1/sessions/large/export")).content
+    assert len(exported) > 3_000_000
+    assert (await api.put("/v1/sessions/copy/import", content=exported)).is_success
+
+    # The server's own refusals arrive, though it hasn't read the body.
+    for client, refusal in (api, (413, "too_large")), (http(url, None), (401, "unauthorized")):
+        assert failure(await client.put("/v1/sessions/s/import", content=exported * 5)) == refusal
+    (timeout,) = re.findall(r"proxy_read_timeout (\d+)s;", page("deploy/nginx.conf"))
+    assert int(timeout) * 1000 > 2 * max(Settings().heartbeat, Settings().hook_timeout)
+
+
 async def test_curl_alone(server):
     write, listen = blocks("docs/http.md", "sh")
     env = {"PATH": os.environ["PATH"], "URL": server.url, "TOKEN": make_token()}
     options = {"env": env, "stdout": asyncio.subprocess.PIPE}
     script = await asyncio.create_subprocess_exec("sh", "-ec", write, **options)
-    ack, acks, history, page, read = map(json.loads, (await script.communicate())[0].splitlines())
+    ack, acks, history, listed, read = map(json.loads, (await script.communicate())[0].splitlines())
     assert [answer["seq"] for answer in [ack, *acks]] == [1, 2, 3]
     assert "Go in May." in json.dumps(history)
-    assert page["sessions"][0]["title"] == "Rome"
+    assert listed["sessions"][0]["title"] == "Rome"
     assert contents(read["state"]) == ["Rome?", "Go in May."]
 
     curl = await asyncio.create_subprocess_exec("sh", "-c", f"exec {listen}", **options)
