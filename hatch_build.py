@@ -1,6 +1,7 @@
 """Packs the browser's libraries into every build, so that a page needs no CDN.
 
-Their versions and hashes come from package-lock.json. Fetching them takes no Node.
+Their versions and hashes come from package-lock.json. Fetching them takes no Node, and writes
+nothing into the source tree: an editable install gets them in site-packages, like any other.
 """
 
 import base64
@@ -10,7 +11,10 @@ import json
 import os
 import tarfile
 import urllib.request
+from contextlib import suppress
+from importlib.util import cache_from_source
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -23,24 +27,35 @@ MODULES = {
     "temml": "dist/temml.mjs",
 }
 
+# Python cached this file's bytecode in the source tree when hatchling loaded it.
+with suppress(OSError):
+    _bytecode = Path(cache_from_source(__file__))
+    _bytecode.unlink()
+    _bytecode.parent.rmdir()
+
 
 class PackLibraries(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         locked = json.loads((root / "package-lock.json").read_bytes())["packages"]
+        self._downloads = TemporaryDirectory()
         for name in MODULES:
             pin = locked[f"node_modules/{name}"]
-            pack(name, pin["version"], pin["integrity"], root / FOLDER / name)
-            # Builds leave out what git ignores.
-            build_data["artifacts"].append(f"/{FOLDER}/{name}")
+            source = f"{name}@{pin['version']} from npm, {pin['integrity']}\n"
+            folder = root / FOLDER / name  # An sdist has it already, and so builds offline.
+            if not (folder / "SOURCE").is_file() or (folder / "SOURCE").read_text() != source:
+                folder = Path(self._downloads.name, name)
+                unpack(name, download(name, pin["version"], pin["integrity"]), folder)
+                (folder / "SOURCE").write_text(source)
+            build_data["force_include"][str(folder)] = f"{FOLDER}/{name}"
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self._downloads.cleanup()
 
 
-def pack(name: str, version: str, integrity: str, folder: Path) -> None:
-    receipt, source = folder / "SOURCE", f"{name}@{version} from npm, {integrity}\n"
-    if receipt.is_file() and receipt.read_text() == source:
-        return
-    with tarfile.open(fileobj=io.BytesIO(download(name, version, integrity))) as tarball:
-        folder.mkdir(parents=True, exist_ok=True)
+def unpack(name: str, content: bytes, folder: Path) -> None:
+    folder.mkdir(parents=True)
+    with tarfile.open(fileobj=io.BytesIO(content)) as tarball:
         wanted = {f"package/{MODULES[name]}": "index.js"} | {
             path: "LICENSE" for path in tarball.getnames() if path.lower() == "package/license"
         }
@@ -48,7 +63,6 @@ def pack(name: str, version: str, integrity: str, folder: Path) -> None:
             file = tarball.extractfile(path)
             assert file is not None
             (folder / target).write_bytes(file.read())
-    receipt.write_text(source)  # Last, so that an interrupted build starts over.
 
 
 def download(name: str, version: str, integrity: str) -> bytes:

@@ -15,6 +15,7 @@ import sysconfig
 import tarfile
 import tomllib
 import venv
+import zipfile
 from importlib.metadata import distribution, packages_distributions
 from pathlib import Path
 
@@ -22,10 +23,14 @@ import httpx
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from websockets.sync.client import connect
+from playwright.async_api import expect
 
-ROOT = Path(__file__).parents[1]
-PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+from harness.docs import ROOT, blocks, page
+from harness.process import uvicorn
+from harness.widget import part, say
+
+PYPROJECT = tomllib.loads(page("pyproject.toml"))
+VERSION = PYPROJECT["project"]["version"]
 DEPENDENCIES = [Requirement(text) for text in PYPROJECT["project"]["dependencies"]]
 BUILD_TOOLS = [Requirement(text) for text in PYPROJECT["build-system"]["requires"]]
 LIBRARIES = {
@@ -34,7 +39,21 @@ LIBRARIES = {
     "marked": "lib/marked.esm.js",
     "temml": "dist/temml.mjs",
 }
-BY_PRODUCTS = {"__pycache__", "node_modules", "types"}
+VENDORED = [
+    f"browser/vendor/{name}/{file}"
+    for name in LIBRARIES
+    for file in ("index.js", "LICENSE", "SOURCE")
+]
+BUILD_FILES = ["LICENSE", "README.md", "hatch_build.py", "package-lock.json", "pyproject.toml"]
+# What may lie about in a checkout. No build takes it, and the outdated library is never served.
+STRAYS = [
+    "notes.txt",
+    "browser/node_modules/index.js",
+    "browser/types/index.d.ts",
+    "browser/vendor/marked/index.js",
+]
+NOT_PACKED = {"__pycache__", "node_modules", "types", "vendor"}
+NOT_PACKED |= {"package.json", "tsconfig.json", "typings"}
 INSTALLED_AS = dict.fromkeys(ROOT.glob("*/sessionwire"), "sessionwire")
 INSTALLED_AS[ROOT / "browser"] = "sessionwire/browser"
 SOURCES = {
@@ -42,9 +61,8 @@ SOURCES = {
     for package, target in INSTALLED_AS.items()
     for path in package.rglob("*")
     if path.is_file()
-    and BY_PRODUCTS.isdisjoint(path.relative_to(package).parts)
+    and NOT_PACKED.isdisjoint(path.relative_to(package).parts)
     and not path.name.startswith(".")
-    and not path.is_relative_to(ROOT / "browser" / "vendor")
 }
 
 
@@ -95,90 +113,121 @@ def checkout(tmp_path, registry, monkeypatch):
 
 def build(kind, checkout):
     command = [sys.executable, "-m", "build", "--no-isolation", f"--{kind}", checkout]
+    command += ["--outdir", checkout.parent / "dist"]
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def built(kind, checkout):
+    done = build(kind, checkout)
+    assert done.returncode == 0, done.stdout
+    (archive,) = checkout.parent.glob("dist/*")
+    return archive
+
+
+def wheel(checkout, registry):
+    archive = built("wheel", checkout)
+    with zipfile.ZipFile(archive) as packed:
+        names = {name for name in packed.namelist() if ".dist-info/" not in name}
+    assert names == {*map(str, SOURCES), *(f"sessionwire/{name}" for name in VENDORED)}
+    return [archive]
 
 
 def sdist(checkout, registry):
     """pip makes a wheel of it, with no registry left to ask."""
-    for folder in "types", "node_modules":
-        (checkout / "browser" / folder).mkdir()
-        (checkout / "browser" / folder / "index.d.ts").touch()
-    built = build("sdist", checkout)
-    assert built.returncode == 0, built.stdout
+    archive = built("sdist", checkout)
     shutil.rmtree(registry)
-    (archive,) = checkout.glob("dist/*.tar.gz")
     with tarfile.open(archive) as tarball:
-        assert all(BY_PRODUCTS.isdisjoint(name.split("/")) for name in tarball.getnames())
-    return archive
+        names = {name.removeprefix(f"sessionwire-{VERSION}/") for name in tarball.getnames()}
+    sources = {str(path.relative_to(ROOT)) for path in SOURCES.values()}
+    assert names == {*sources, *VENDORED, *BUILD_FILES, "CHANGELOG.md", "PKG-INFO", ".gitignore"}
+    return [archive]
 
 
 def git_url(checkout, registry):
-    assert not (checkout / "browser" / "vendor").exists()
-    return f"git+{checkout.as_uri()}"
+    return [f"git+{checkout.as_uri()}"]
+
+
+def editable(checkout, registry):
+    return ["--editable", checkout]
 
 
 def install(source, environment, tools):
-    """Returns the environment's site-packages."""
     venv.create(environment, symlinks=True)
     site_packages = Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
-    link(DEPENDENCIES, site_packages)
+    link([*DEPENDENCIES, Requirement("fastapi")], site_packages)
     tools.mkdir()
     link(BUILD_TOOLS, tools)
-    pip = [sys.executable, "-m", "pip", "--python", environment / "bin" / "python"]
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin" / "python", "install"]
     subprocess.run(
-        [*pip, "install", "--no-index", "--no-build-isolation", "--no-cache-dir", source],
+        [*pip, "--no-index", "--no-build-isolation", "--no-cache-dir", "--no-compile", *source],
         env=os.environ | {"PYTHONPATH": str(tools)},
         check=True,
     )
-    return site_packages
 
 
-@pytest.mark.parametrize("make_source", [sdist, git_url])
-def test_an_installed_copy_serves_the_demo(make_source, checkout, registry, tmp_path, monkeypatch):
+def listing(folder):
+    files = (path for path in folder.rglob("*") if ".git" not in path.parts)
+    return {path: path.is_file() and path.stat().st_mtime_ns for path in files}
+
+
+async def check_the_readme_app(url, browser):
+    tab = await browser.new_page()
+    await tab.goto(url)
+    question = "Fish &amp; chips, $$x^2$$\n\n```js\nconst a = 1;\n```"
+    await say(tab, question)
+    await expect(part(tab, "bubble").last).to_contain_text("You said: Fish & chips")
+    await expect(tab.locator("math").last).to_be_visible()
+    await expect(tab.locator(".hljs-keyword").last).to_have_text("const")
+
+    async with httpx.AsyncClient(base_url=f"{url}/sync", trust_env=False) as http:
+        assert (await http.get("/v1/openapi.json")).json()["info"]["version"] == VERSION
+        assert "v1/client/dashboard/main.js" in (await http.get("/admin")).text
+        for name, module in LIBRARIES.items():
+            original, packed = ROOT / "node_modules" / name, f"/v1/client/vendor/{name}"
+            (terms,) = original.glob("[Ll][Ii][Cc]*")
+            for served, file in ("index.js", original / module), ("LICENSE", terms):
+                assert (await http.get(f"{packed}/{served}")).content == file.read_bytes()
+
+
+@pytest.mark.parametrize("make_source", [wheel, sdist, git_url, editable])
+async def test_an_installed_copy_runs_the_readme_app(
+    make_source, checkout, registry, tmp_path, monkeypatch, browser
+):
+    for name in STRAYS:
+        (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+        (checkout / name).touch()
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.chdir(tmp_path)
-    environment = tmp_path / "environment"
-    site_packages = install(make_source(checkout, registry), environment, tmp_path / "tools")
-    assert [name for name in SOURCES if not (site_packages / name).is_file()] == []
+    programs, before = tmp_path / "environment" / "bin", listing(checkout)
+    with monkeypatch.context() as patched:
+        patched.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+        install(make_source(checkout, registry), programs.parent, tmp_path / "tools")
+    assert listing(checkout) == before
+    if make_source is not editable:
+        shutil.rmtree(checkout)
 
-    locate = "import sessionwire.client; print(*sessionwire.__path__)"
-    location = subprocess.check_output([environment / "bin" / "python", "-c", locate], text=True)
-    assert location.strip() == str(site_packages / "sessionwire")
-
-    command = [environment / "bin" / "sessionwire", "serve", "--demo", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            addresses = (re.search(r"127\.0\.0\.1:\d+", line) for line in server.stdout)
-            address = next(filter(None, addresses))[0]
-            with httpx.Client(base_url=f"http://{address}", trust_env=False) as http:
-                assert "demo/page.js" in http.get("/").text
-                assert "javascript" in http.get("/demo/page.js").headers["content-type"]
-                assert http.get("/readyz").status_code == 200
-                assert "v1/client/dashboard/main.js" in http.get("/admin").text
-                assert http.get("/v1/client/dashboard/main.js").status_code == 200
-                libraries = http.get("/v1/client/vendor.js").text
-                for name, module in LIBRARIES.items():
-                    original, packed = ROOT / "node_modules" / name, f"/v1/client/vendor/{name}"
-                    assert f'"./vendor/{name}/index.js"' in libraries
-                    assert (
-                        http.get(f"{packed}/index.js").content == (original / module).read_bytes()
-                    )
-                    (terms,) = original.glob("[Ll][Ii][Cc]*")
-                    assert http.get(f"{packed}/LICENSE").content == terms.read_bytes()
-            with connect(f"ws://{address}/v1/ws", proxy=None) as socket:
-                socket.send('{"type": "hello"}')
-                assert "welcome" in socket.recv(timeout=20)
-        finally:
-            server.kill()
+    printed = subprocess.check_output([programs / "sessionwire", "--version"], text=True)
+    assert printed == f"sessionwire {VERSION}\n"
+    Path("app.py").write_text(blocks("README.md", "python")[0])
+    async with uvicorn(programs / "python", "-m", "uvicorn", "app:app") as (_, url):
+        await check_the_readme_app(url, browser)
 
 
-def test_a_build_refuses_a_library_that_is_altered_or_missing(checkout, registry):
+def test_a_build_refuses_a_library_that_is_altered_or_missing(checkout, registry, tmp_path):
     (tarball,) = registry.glob("marked/-/*.tgz")
     tarball.write_bytes(tarball.read_bytes() + b"\0")
     assert "does not match its hash" in build("wheel", checkout).stdout
     tarball.unlink()
     assert "Could not fetch marked" in build("wheel", checkout).stdout
-    assert not list(checkout.glob("dist/*"))
+    assert not list(tmp_path.glob("dist/*"))
+
+
+def test_the_image_gets_all_that_a_build_needs():
+    allowed = re.findall(r"^!(.*)", page("deploy/Dockerfile.dockerignore"), re.MULTILINE)
+    folders = {path.relative_to(ROOT).parts[0] for path in INSTALLED_AS}
+    assert set(allowed) == {*folders, *BUILD_FILES, "deploy/app"}
+    (extras,) = re.findall(r"/source\[(.*?)\]", page("deploy/Dockerfile"))
+    assert set(extras.split(",")) == PYPROJECT["project"]["optional-dependencies"].keys()
 
 
 def imported_packages(path):

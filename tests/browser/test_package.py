@@ -4,7 +4,6 @@ import gzip
 import json
 import shutil
 import subprocess
-import tarfile
 import tomllib
 from pathlib import Path
 
@@ -165,19 +164,18 @@ def run(*command, cwd, input=None):
 def project(tmp_path_factory):
     """It sees the package and what that declares, and no other. Packing is done on a copy."""
     checkout, project = tmp_path_factory.mktemp("checkout"), tmp_path_factory.mktemp("project")
-    shutil.copytree(ROOT / FOLDER, checkout / FOLDER)
+    shutil.copytree(ROOT / FOLDER, checkout / FOLDER, ignore=shutil.ignore_patterns("types"))
     shutil.copy(ROOT / "tsconfig.json", checkout)
     (checkout / "node_modules").symlink_to(ROOT / "node_modules")
     pack, install = blocks("docs/browser.md", "sh")[0].splitlines()
+    before = set((checkout / FOLDER).rglob("*"))
     run(*pack.split("&&")[1].split(), "--offline", "--pack-destination", project, cwd=checkout)
+    assert set((checkout / FOLDER).rglob("*")) == before
 
-    modules = project / "node_modules"
-    with tarfile.open(project / install.rpartition("/")[2]) as tarball:
-        tarball.extractall(modules, filter="data")
-    (modules / "package").rename(modules / "sessionwire")
-    for name in MANIFEST["dependencies"] | MANIFEST["peerDependencies"]:
-        (modules / name).parent.mkdir(exist_ok=True)
-        (modules / name).symlink_to(ROOT / "node_modules" / name)
+    (project / "package.json").write_text("{}")
+    tarball = project / install.rpartition("/")[2]
+    run("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", tarball, cwd=project)
+    (project / "node_modules/react").symlink_to(ROOT / "node_modules/react")  # An optional peer.
     return project
 
 

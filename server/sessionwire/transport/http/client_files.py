@@ -9,6 +9,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+import sessionwire
 from sessionwire.protocol.errors import quote
 from sessionwire.protocol.frames import Error
 
@@ -62,6 +63,9 @@ PAGE_HEADERS = HEADERS | {
 class ClientFiles(StaticFiles):
     def __init__(self) -> None:
         super().__init__(directory=FOLDER)
+        # An editable install has the libraries in site-packages, apart from the checkout's files.
+        self.all_directories[:0] = [Path(portion, "browser") for portion in sessionwire.__path__]
+        self._has_libraries = self.lookup_path("vendor/temml/index.js")[1] is not None
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         try:
@@ -70,8 +74,7 @@ class ClientFiles(StaticFiles):
         except (KeyError, HTTPException):
             return error_response(Error("not_found", f"The client has no file {quote(path)}."))
         if path == "vendor.js":
-            packed = (FOLDER / "vendor" / "temml").is_dir()
-            response = Response(PACKED_LIBRARIES if packed else MISSING_LIBRARIES)
+            response = Response(PACKED_LIBRARIES if self._has_libraries else MISSING_LIBRARIES)
         response.headers.update(HEADERS | {"Content-Type": f"{media_type}; charset=utf-8"})
         return response
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from importlib.metadata import version
 from inspect import getdoc
 from typing import Any
 
 import msgspec
 
 from sessionwire.kernel.feature import Features
-from sessionwire.protocol.frames import PROTOCOL_VERSION, Error, SessionId
+from sessionwire.protocol.frames import Error, SessionId
 from sessionwire.protocol.ops import Op
 from sessionwire.protocol.queries import CrossSessionQuery, Query
 from sessionwire.protocol.schema import type_args_by_name, type_keys_by_part
@@ -40,7 +41,7 @@ def _document(ops: Sequence[type[Op]], queries: Sequence[type[Query]]) -> Json:
     statuses = ", ".join(f"{status} {code}" for code, status in STATUSES.items())
     return {
         "openapi": "3.1.0",
-        "info": {"title": "sessionwire", "version": str(PROTOCOL_VERSION)},
+        "info": {"title": "sessionwire", "version": version("sessionwire")},
         "security": [{"token": []}],
         "paths": paths,
         "components": {
