@@ -1,4 +1,4 @@
-"""The examples and the tutorial run as their readers run them: as processes, on real sockets."""
+"""The examples run as their readers run them: as processes, on real sockets."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ from playwright.async_api import expect
 from examples import support_desk
 from examples.support_desk import stand_ins
 from harness import SECRET, ManualClock, make_token
-from harness.docs import ROOT, blocks
+from harness.docs import ROOT
 from harness.widget import button, part, say
 from sessionwire.client import connect
 from sessionwire.protocol.clock import SystemClock
@@ -184,31 +184,3 @@ async def test_of_two_equal_bids_the_first_wins_in_both_tabs(run, browser):
         await expect(tab.get_by_role("status")).to_have_text(f"{winner} leads with €10")
         refusal = "" if name == winner else f"Too late: {winner} bid €10."
         await expect(tab.get_by_role("alert", include_hidden=True)).to_have_text(refusal)
-
-
-async def test_the_tutorial(run, tmp_path):
-    app, follow, ask = blocks("docs/tutorial.md", "python")
-    start_app, start_following, ask_hello, _ = blocks("docs/tutorial.md", "sh")
-
-    def write_app(seconds_per_word):
-        (tmp_path / "app.py").write_text(app.replace("sleep(0.3)", f"sleep({seconds_per_word})"))
-
-    write_app("3600 if word == 'never' else 0")
-    server = await run(start_app, SESSIONWIRE_JOB_LEASE="2s")
-    port = await listening_port(server)
-    for name, code in [("follow.py", follow), ("ask.py", ask)]:
-        (tmp_path / name).write_text(code.replace("localhost:8000", f"127.0.0.1:{port}"))
-
-    follower = await run(start_following)
-    await printed(follower, "Following first")
-    assert await (await run(ask_hello)).wait() == 0
-    await printed(follower, re.escape(blocks("docs/tutorial.md", "text")[0].splitlines()[-1]))
-
-    await run("python ask.py 'now or never'")
-    await printed(follower, r"\(streaming\): You said: now or $")
-    server.kill()
-    await server.wait()
-    write_app("0")
-    await run(start_app, UVICORN_PORT=port)
-    await printed(follower, r"\(done\): You said: now or never")
-    await printed(await run(start_following), r"\(interrupted\): You said: now or $")

@@ -46,15 +46,20 @@ async def nginx(tmp_path):
     assert program, "These tests need nginx. `make nginx` installs it."
     processes = []
 
-    async def start(*upstreams, mounted=False, directives=None):
-        """With `directives`, the location has only those and a `proxy_pass`."""
+    async def start(*upstreams, mounted=False, directives=None, site=None):
+        """With `directives`, the location has only those and a `proxy_pass`.
+
+        A `site` takes the place of the whole file.
+        """
         # nginx inherits the listening socket, so there is no race for a port and no wait.
         with socket.create_server(("127.0.0.1", 0)) as listener:
             address = f"127.0.0.1:{listener.getsockname()[1]}"
             listener.setblocking(False)
             folder = tmp_path / f"nginx{len(processes)}"
             folder.mkdir()
-            site = _site(address, upstreams, mounted)
+            if site is None:
+                site = _site(address, upstreams, mounted)
+            site = site.replace("listen 80;", f"listen {address};")
             if directives is not None:
                 location = f"location /sync/ {{ proxy_pass {upstreams[0]}/; {directives} }}"
                 site = f"server {{ listen {address}; {location} }}"

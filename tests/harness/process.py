@@ -7,10 +7,12 @@ from contextlib import asynccontextmanager
 
 
 @asynccontextmanager
-async def uvicorn(*command, **options):
+async def uvicorn(*command, port=0, **options):
     """Runs a command that starts uvicorn, on a free port of loopback. Gives the process and URL."""
     process = await asyncio.create_subprocess_exec(
-        *command, "--host", "127.0.0.1", "--port", "0", stderr=asyncio.subprocess.PIPE, **options
+        *[*command, "--host", "127.0.0.1", "--port", str(port)],
+        stderr=asyncio.subprocess.PIPE,
+        **options,
     )
     try:
         log = ""

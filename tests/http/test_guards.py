@@ -1,9 +1,13 @@
 """Grants, origins, guests and revocation over HTTP."""
 
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
 import pytest
 from starlette.exceptions import HTTPException
 
 from harness import make_token
+from harness.docs import blocks
 from harness.http import bearer, failure, say
 from sessionwire.server import ConfigurationError, Identity, Sessionwire
 
@@ -121,3 +125,22 @@ async def test_revocation_covers_tokens_up_to_its_second_for_good(server, http):
     for issued, status in [(None, 401), (now - 1, 401), (now + 0.9, 401), (now + 1, 200)]:
         api = http(server.url, make_token("ada", iat=issued))
         assert (await api.get("/v1/sessions")).status_code == status
+
+
+async def test_the_documented_auth_function(serve, http, tmp_path, monkeypatch):
+    users = {
+        "ada": SimpleNamespace(id=7, is_staff=False),
+        "staff": SimpleNamespace(id=1, is_staff=True),
+    }
+    names = {"find_user": AsyncMock(side_effect=users.get)}
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("docs/access.md", "python", "Your own function")[0], names)
+    api = http((await serve(auth=names["who_is_it"], secret=None)).url, None)
+    for headers, session, status in [
+        ({"Cookie": "sid=ada"}, "7:support", 200),
+        ({"Cookie": "sid=ada"}, "8:support", 403),
+        ({"Cookie": "sid=ada", "Origin": "https://elsewhere.example"}, "7:support", 403),
+        ({"Cookie": "sid=staff"}, "7:support", 200),
+        ({}, "7:support", 401),
+    ]:
+        assert (await api.get(f"/v1/sessions/{session}", headers=headers)).status_code == status
