@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import subprocess
 import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -12,7 +13,7 @@ import yaml
 from playwright.async_api import expect
 
 from harness import SECRET
-from harness.docs import ROOT, page
+from harness.docs import ROOT, blocks, page
 from harness.process import uvicorn
 from harness.widget import part, say
 from sessionwire.cli.worker import STOP_SECONDS
@@ -52,6 +53,18 @@ async def test_a_guest_is_answered_also_after_a_node_stops(postgres_url, nginx, 
         await say(tab, "Two")
         shown = ["One", "You said: One", "Two", "You said: Two"]
         await expect(part(tab, "bubble")).to_have_text(shown)
+
+
+def test_the_manual_makes_the_secrets_once(tmp_path):
+    (tmp_path / "deploy").mkdir()
+    script, _ = blocks("docs/deployment.md", "sh")[0].split("docker compose")
+    made = set()
+    for _ in range(2):
+        subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True)
+        made.add((tmp_path / "deploy/.env").read_text())
+    (text,) = made
+    required = re.findall(r"\$\{(\w+):\?", page("deploy/compose.yaml"))
+    assert set(re.findall(r"^(\w+)=\w{64}$", text, re.M)) == set(required)
 
 
 def test_nothing_is_killed_while_it_drains():
