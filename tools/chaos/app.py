@@ -83,6 +83,8 @@ async def remind(session: Session, event: Event) -> None:
     if raises:
         await session.update_preferences({"failed": True})
         raise RuntimeError("As asked")
+    if event.name == "timer-once":
+        await session.update(title="Reminded")
 
 
 if os.environ["CHAOS_HANDLERS"]:

@@ -59,6 +59,7 @@ async def set_timers(client: Client, random: Random, record: Json) -> None:
     await session.schedule("timer-flaky", after=0.2)
     await session.schedule("timer-doomed", after=random.uniform(0.3, 1))
     await read_until("job-failed")
+    await read_until("session-updated")  # The handler of timer-once, whose queue may be behind.
     await session.schedule("timer-last", after=1)
     await read_until("timer-last")
     client.leave(session.id)
