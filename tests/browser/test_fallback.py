@@ -34,6 +34,8 @@ async def test_a_chat_and_a_form_work_through_cuts_and_reloads(site, network, up
 
     await box.fill("one"), await box.press("Enter")
     await page.get_by_label("City").fill("Ro")
+    # A write that is still under way could hold back the next, whose ack this test waits for.
+    await until(page, f"{session}.state.forms.f.data.city === 'Ro' && !{session}.unsent")
     await tab.op("message.add", type="assistant", content="two")
     await expect(bubbles).to_have_text(["one", "two"])
 
