@@ -20,11 +20,10 @@ def read_form(tx: Transaction, query: FormQuery) -> Form:
 
 def read_completed(tx: Transaction, query: CompletedFormsQuery) -> Object:
     before = tx.seq if query.cursor is None else query.cursor
-    rows = tx.get_rows(
-        RowRange("form", before=before, limit=_PAGE_FORMS + 1, max_bytes=_PAGE_BYTES)
-    )
+    span = RowRange("form", before=before, limit=_PAGE_FORMS + 1, max_bytes=_PAGE_BYTES)
+    rows = tx.get_rows(span)
     # The last row of a full read only shows that there is more, unless it is the only one.
-    is_full = len(rows) > _PAGE_FORMS or sum(row.size for row in rows) > _PAGE_BYTES
+    is_full = len(rows) > _PAGE_FORMS or tx.overflows(span)
     page = (rows[:-1] or rows) if is_full else rows
     return {
         "forms": [_with_marks(records.from_archive(tx, row.value)) for row in page],
