@@ -34,6 +34,8 @@ export class Socket {
   #retryAfter = 0;
   /** Something was sent, and nothing has come since. */
   #isUnanswered = false;
+  /** The network may have changed since this attempt began, so its failure earns no wait. */
+  #isWoken = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -63,7 +65,8 @@ export class Socket {
   wake() {
     this.#dialer.wake();
     if (this.#phase === "open") this.#ping(PROBE_MS);
-    else if (this.#phase !== "connecting") this.#connect();
+    else if (this.#phase === "connecting") this.#isWoken = true;
+    else this.#connect();
   }
 
   stop() {
@@ -81,7 +84,7 @@ export class Socket {
     // Only a lasting connection resets the backoff: a failing server may accept and close at once.
     if (this.#phase === "open" && performance.now() - this.#openedAt > STABLE_MS)
       this.#failures = 0;
-    const ceiling = Math.min(1000 * 2 ** this.#failures++, 30_000);
+    const ceiling = this.#isWoken ? 0 : Math.min(1000 * 2 ** this.#failures++, 30_000);
     this.#drop("waiting");
     this.#after(this.#retryAfter + Math.random() * ceiling, () => this.#connect());
     this.#retryAfter = 0;
@@ -97,6 +100,7 @@ export class Socket {
   async #connect() {
     const attempt = ++this.#attempt;
     this.#phase = "connecting";
+    this.#isWoken = false;
     this.#after(CONNECT_MS, () => this.restart());
     try {
       await this.#hello();
@@ -115,6 +119,7 @@ export class Socket {
     if (this.#socket) this.#drop("connecting");
     if (attempt !== this.#attempt) return socket.close();
     this.#socket = socket;
+    this.#isWoken = false;
     this.transport = transport;
     // After a silence the dialer has made sure that more than a welcome gets through.
     const isProven = transport === "http" || this.#isUnanswered;

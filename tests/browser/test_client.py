@@ -168,6 +168,19 @@ async def test_a_lost_ack_and_a_silent_network_double_nothing(site, network):
     assert await page.evaluate("readies") == [False, True]
 
 
+async def test_a_network_that_returns_during_a_failing_attempt_is_tried_at_once(site):
+    page = await live(await client(site, tokens=[ADA]))
+    await page.evaluate(
+        """() => {
+            Math.random = () => 1000; // Any backoff would outlast the test.
+            tokens.unshift(Promise.reject(new Error("No network")));
+            for (const name of ["pagehide", "pageshow", "online"]) dispatchEvent(new Event(name));
+        }"""
+    )
+    await until(page, "readies.length === 2")
+    assert await page.evaluate("errors") == ["unavailable"]
+
+
 async def test_half_a_snapshot_never_shows(site, network):
     page = await live(await client(site, url=network.url))
     await page.evaluate("session.addMessage('user', 'old')")
