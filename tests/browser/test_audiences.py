@@ -10,7 +10,7 @@ STORED = "adapters.hybridAdapter().read('sessionwire/').then(JSON.stringify)"
 
 @pytest.mark.parametrize("upgrades", [None, "refused"])
 async def test_a_copy_is_for_its_audience_and_none_of_staffs_is_stored(site, network, upgrades):
-    network.upgrades = upgrades
+    network.treat_websockets(upgrades)
     tab = await site.server.tab()
     await tab.op("session.update", title="Trip")
     await tab.op("context.update", updates={"prompt": "rhubarb"}, audience="staff")

@@ -19,7 +19,7 @@ NO_SOCKETS = "window.WebSocket = class { constructor() { throw new Error('blocke
 
 @pytest.mark.parametrize("upgrades", ["refused", "swallowed", "muted"])
 async def test_a_chat_and_a_form_work_through_cuts_and_reloads(site, network, upgrades):
-    network.upgrades = upgrades
+    network.treat_websockets(upgrades)
     tab = await site.server.tab()
     await tab.op("form.start", formId="f", formType="t", schema={"properties": {"city": {}}})
     shared = f'url="{network.url}" token="{ADA}" session="s1"'
@@ -58,7 +58,7 @@ async def test_a_chat_and_a_form_work_through_cuts_and_reloads(site, network, up
 
 
 async def test_http_keeps_the_sockets_promises_and_gives_way_to_it_again(site, network):
-    network.upgrades = "refused"
+    network.treat_websockets("refused")
     server = site.server
     page = await live(await client(site, url=network.url))
     outcome = await page.evaluate(
@@ -97,13 +97,13 @@ async def test_http_keeps_the_sockets_promises_and_gives_way_to_it_again(site, n
     await page.evaluate("session.addMessage('user', 'offline'); 0")
     await server.restart()
     await come_back(network, page)
-    network.upgrades = None
+    network.treat_websockets(None)
     await until(page, "wire.transport === 'websocket' && session.status === 'live'")
     assert await page.evaluate(f"[{SHOWN}, readies]") == ["mine offline", [False, True, True]]
 
 
 async def test_a_socket_that_passes_only_its_welcome_is_left_for_http(site, network):
-    network.upgrades = "welcomed"
+    network.treat_websockets("welcomed")
     await site.browser.clock.install()
     page = await client(site, url=network.url)
     await until(page, "window.wire?.transport === 'websocket'")
@@ -184,7 +184,7 @@ async def test_a_refusal_over_http_leaves_a_slow_socket_its_chance(site, serve):
     assert await page.evaluate("[wire.transport, errors]") == ["websocket", []]
 
     async with Proxy(server.port) as network:
-        network.upgrades = "swallowed"
+        network.treat_websockets("swallowed")
         page = await client(site, url=network.url)
         async with asyncio.timeout(20):
             while await page.evaluate("wire.status") != "closed":

@@ -10,6 +10,8 @@ class Direction:
     def __init__(self):
         self.passed = 0
         self.swallowed = bytearray()
+        self.barred = None
+        """A connection that carries these bytes is closed."""
         self._swallowing = False
         self._allowance = None
         self._swallowed_more = asyncio.Event()
@@ -40,6 +42,8 @@ class Direction:
                     self.swallowed += data
                     self._swallowed_more.set()
                     continue
+                if self.barred and self.barred in data:
+                    return True
                 if self._allowance is not None:
                     data = data[: self._allowance]
                     self._allowance -= len(data)
@@ -66,10 +70,20 @@ class Proxy:
         self.accepted = 0
         self.refusing = False
         """While this is set, a new connection is closed as soon as it is accepted."""
-        self.upgrades = None
-        """What becomes of a new WebSocket: "refused", "swallowed", "muted" once it is open, or
-        "welcomed" and then muted."""
+        self._upgrades = None
         self._relays = set()
+        # If the network came back between a browser's WebSocket and its try over HTTP, it would
+        # fall back, and soon connect once more. So only a test that breaks WebSockets gets HTTP.
+        self.up.barred = b"/v1/welcome "
+
+    def treat_websockets(self, how):
+        """New ones are "refused", "swallowed", "muted" once open, or "welcomed" and then muted.
+
+        None lets them pass again.
+        """
+        self._upgrades = how
+        if how:
+            self.up.barred = None
 
     @property
     def url(self):
@@ -122,7 +136,7 @@ class Proxy:
             to_server.close()
 
     async def _blocks(self, from_client, to_client, from_server, to_server):
-        if not (upgrades := self.upgrades):
+        if not (upgrades := self._upgrades):
             return False
         request = await from_client.read(2**16)
         if b"upgrade: websocket" not in request.lower():

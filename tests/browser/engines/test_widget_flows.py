@@ -113,7 +113,7 @@ async def test_a_draft_and_an_offline_message_outlast_their_page(site, network):
 
 
 async def test_a_chat_and_its_form_where_websockets_are_blocked(site, network):
-    network.upgrades = "refused"
+    network.treat_websockets("refused")
     bot, tab = await site.server.tab(), await chat(site, f'url="{network.url}"')
     await tab.type(INPUT, "Hello", Keys.RETURN)
     await tab.find("[part~=message][data-status=done]")
