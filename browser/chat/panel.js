@@ -63,6 +63,11 @@ export class Panel {
     if (launcher) {
       this.#launcher = new Launcher(say, () => toggle(Boolean(this.#panel.hidden)));
       this.element.prepend(this.#launcher.element);
+      // These show only where the panel fills the screen, so that Tab doesn't go behind it.
+      const edge = (/** @type {() => void} */ focus) =>
+        h("i", { class: "edge", tabindex: "0", focus });
+      this.#panel.prepend(edge(() => this.#focusEnd()));
+      this.#panel.append(edge(() => this.#panel.querySelector("button")?.focus()));
       this.element.addEventListener("keydown", (event) => {
         if (event.key === "Escape" && !event.defaultPrevented && !isComposing(event)) toggle(false);
       });
@@ -185,6 +190,12 @@ export class Panel {
     }
     if (this.#listButton) this.#listButton.ariaExpanded = String(Boolean(this.#conversationList));
     this.#updateCovered();
+  }
+
+  #focusEnd() {
+    if (!this.#conversationList) return this.focus();
+    const buttons = [...this.#conversationList.element.querySelectorAll("button")];
+    (buttons.findLast(({ hidden }) => !hidden) ?? this.#listButton)?.focus();
   }
 
   #drawUnread() {

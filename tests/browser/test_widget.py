@@ -373,6 +373,12 @@ async def test_axe_finds_nothing_under_a_strict_policy(site):
     await expect(tab.locator("[aria-live=polite]")).to_contain_text("Assistant: News")
     assert not violations
 
+    await button(tab, "Conversations").press("Shift+Tab")
+    await expect(part(tab, "input")).to_be_focused()
+    for _ in range(2):  # Past Send, and round to the start of the panel, which covers the page.
+        await tab.keyboard.press("Tab")
+    await expect(button(tab, "Conversations")).to_be_focused()
+
     await tab.evaluate(page("node_modules/axe-core/axe.min.js"))
     audit = """async () => (await axe.run()).violations.map(
       ({ id, nodes }) => [id, nodes.map((node) => node.html)])"""
@@ -386,6 +392,9 @@ async def test_axe_finds_nothing_under_a_strict_policy(site):
     await button(tab, "Conversations").click()
     await part(tab, "conversation").wait_for()
     assert await tab.evaluate(audit) == []
+    await tab.set_viewport_size({"width": 360, "height": 600})
+    await button(tab, "Conversations").press("Shift+Tab")
+    await expect(part(tab, "conversation")).to_be_focused()
 
 
 def test_it_imports_under_node():
