@@ -1,8 +1,6 @@
 import { Emitter } from "../core/emitter.js";
 import { randomId } from "../core/encode.js";
 import { attempt } from "../core/errors.js";
-import { Store } from "../core/store.js";
-import { webStorage } from "../core/web-storage.js";
 import { connectionOfWire } from "../core/wire.js";
 import { entryOf } from "./refusals.js";
 import { takeVersion1 } from "./tab-value.js";
@@ -57,9 +55,7 @@ export class ChatStorage {
   constructor(wire) {
     const connection = connectionOfWire(wire);
     this.#connection = connection;
-    // Until it is known who is writing, text is kept for whoever next opens that session here.
-    const early = webStorage(() => localStorage);
-    this.#store = new Store(early, wire.url, "", () => {});
+    this.#store = connection.earlyStore;
     previousPage ??= attempt(() => sessionStorage.getItem("sessionwire/2/page")) ?? "";
     attempt(() => sessionStorage.setItem("sessionwire/2/page", this.#page));
     const loaded = this.#load();

@@ -6,6 +6,7 @@ import { Replica } from "./replica.js";
 import { Socket } from "./socket.js";
 import { storableOp } from "./storable.js";
 import { Store } from "./store.js";
+import { webStorage } from "./web-storage.js";
 
 /** @import { Request } from "./outbox.js" */
 /** @import { Token } from "./socket.js" */
@@ -57,12 +58,14 @@ export class Connection {
 
   /**
    * @param {string} url
-   * @param {{token?: Token, subject?: string} & import("./dialer.js").Network} options
+   * @param {{token?: Token, subject?: string, storage?: Storage} & import("./dialer.js").Network} options
    * @param {Storage | undefined} storage
    */
-  constructor(url, { token, subject, WebSocket, fetch }, storage) {
+  constructor(url, { token, subject, WebSocket, fetch, storage: chosen }, storage) {
     this.#url = url;
     this.#storage = storage;
+    /** For text that is typed before anyone is signed in. It waits for whoever comes next. */
+    this.earlyStore = new Store(chosen ?? webStorage(() => localStorage), url, "", () => {});
     this.outbox = new Outbox(this.#page, {
       changed: (session) => this.replicas.get(session)?.pendingChanged(),
       refused: (request, error) => this.#refused(request, error),
@@ -292,7 +295,7 @@ export class Connection {
     for (const replica of this.replicas.values()) replica.interrupt();
   }
 
-  /** @param {string | undefined} sub The storage is not touched until the subject is known. */
+  /** @param {string | undefined} sub Ops and copies are stored only once this is known. */
   #identify(sub) {
     if (!sub) return;
     this.sub = sub;

@@ -8,10 +8,10 @@ const SCAN_MS = 15_000;
 const channelOf = ({ store }) => store && attempt(() => new BroadcastChannel(store.prefix));
 
 /** @param {Connection} connection */
-function forgetHere({ events, socket, store, sub }) {
+function forgetHere({ events, socket, store, earlyStore, sub }) {
   events.emit("signedOut");
   socket.forgetToken(sub);
-  return store?.clear();
+  return Promise.all([store?.clear(), earlyStore.clear()]);
 }
 
 /**

@@ -102,8 +102,7 @@ export class Store {
     this.#changes.clear();
     for (const [key] of await this.#entries(this.prefix)) this.#changes.set(key, null);
     // Parked entries go also if the database fails. Only deletions are parked from here on.
-    // The last prefix is of what the widget kept before it knew any subject.
-    purgeWebStorage(this.prefix, this.#widgetPrefix, `${this.#server}/`);
+    purgeWebStorage(this.prefix, this.#widgetPrefix);
     await this.flush();
   }
 

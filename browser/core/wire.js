@@ -197,8 +197,9 @@ export class Wire {
 
   /**
    * Disconnect for good. Stored writes wait for the next page, unless `forget` drops them along
-   * with all else that this browser holds of the subject, as signing out should. That needs the
-   * subject to be known. Its other open tabs stay connected, but store nothing more.
+   * with all else that this browser holds of the subject, as signing out should. With no
+   * subject known, it drops only what was typed before sign-in. The subject's other open tabs stay
+   * connected, but store nothing more.
    * @param {{forget?: boolean}} [options]
    */
   async close({ forget = false } = {}) {

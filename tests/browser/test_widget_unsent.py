@@ -66,6 +66,27 @@ async def test_what_is_written_before_anyone_is_signed_in_is_kept(site):
         await expect(part(tab, "status")).to_have_text(statuses)
         assert contents((await server.tab()).state) == ["A draft", "Next"]
 
+        await cut_off(network)
+        await tab.reload()
+        await say(tab, "Not for the next person")
+        assert "next person" in await stored_text(tab)
+        await tab.evaluate(f"{CHAT}.wire.close({{ forget: true }})")
+        assert "next person" not in await stored_text(tab)
+
+
+async def test_what_is_written_before_sign_in_goes_to_the_apps_own_storage(site):
+    tab = await site.open(f"""<sessionwire-chat session="s1"></sessionwire-chat>
+      <script type="module">
+        import {{ connect }} from "/v1/client/index.js";
+        import {{ sessionStorageAdapter }} from "/v1/client/storage.js";
+        const token = () => new Promise(() => {{}});
+        {CHAT}.wire = connect({{ token, storage: sessionStorageAdapter() }});
+      </script>{SCRIPT}""")
+    await part(tab, "input").fill("For this tab")
+    await tab.reload()
+    await expect(part(tab, "input")).to_have_value("For this tab")
+    assert "this tab" not in await tab.evaluate("JSON.stringify(localStorage)")
+
 
 async def test_a_message_that_waited_for_weeks_or_was_refused_elsewhere_stays(site, network):
     attributes = f'conversations url="{network.url}"'
