@@ -113,6 +113,38 @@ async def test_a_staff_part_that_asks_shows_only_that(tab, ada):
         assert question["earlierTools"] == [{"version": 1, "part": part}]
 
 
+@pytest.mark.parametrize(
+    ("response", "verdict"),
+    [
+        ({"approved": True, "editedArgs": {"margin": "hush"}}, {"response": True}),
+        ({"approved": False, "why": "hush"}, {"response": False}),
+        ({"approved": "hush"}, {}),
+        ("hush", {}),
+    ],
+)
+async def test_users_get_only_the_verdict_of_what_staff_answer(server, tab, ada, response, verdict):
+    asking = CALL | {"approval": "staff"}
+    await ada.op("message.add", type="user", messageId="q")
+    await tab.op("message.add", type="assistant", messageId="a", replyTo="q", streaming=True)
+    await tab.op("message.part", messageId="a", part=asking | STAFF)
+    olga = await server.tab("s1", "olga", "operator")
+    await olga.op("message.respond", messageId="a", partId="t", value=response)
+    for state in "responded", "done":
+        (whole,) = (await tab.query("history"))["messages"][1]["parts"]
+        shown = asking | {"state": state, "respondedBy": "olga"}
+        assert whole == shown | {"response": response} | STAFF
+        assert (await ada.query("history"))["messages"][1]["parts"] == [shown | verdict]
+        assert ada.state["messages"][1]["parts"] == [shown | verdict]
+        await tab.op("message.part", messageId="a", part=whole | {"state": "done"})
+
+    await tab.op("message.part", messageId="a", part=whole | {"state": "awaiting"})
+    assert (await tab.query("history"))["messages"][1]["parts"] == [asking | STAFF]
+    await olga.op("message.respond", messageId="a", partId="t", value=response)
+    await ada.op("message.retry", messageId="q")
+    earlier = await ada.query("version", messageId="q", version=1)
+    assert "hush" not in json.dumps([ada.state, earlier])
+
+
 async def test_a_reason_has_its_parts_audience_and_only_a_clients_tool_takes_a_result(serve):
     server = await serve()
     tab, ada = await server.tab(), await server.tab("s1", "ada", "user")

@@ -11,7 +11,7 @@ import orjson
 
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
-from sessionwire.protocol.patch import Path
+from sessionwire.protocol.patch import Path, lookup
 from sessionwire.protocol.staff import is_asked, staff_parts_of
 from sessionwire.protocol.state import Message, Part
 from sessionwire.protocol.values import same
@@ -67,8 +67,22 @@ def stub_of(part: Object, *, is_shown: bool) -> Object | None:
             " for staff.",
         )
     is_answered = is_asked(part) and part.get("state") != "awaiting"
-    keys = _STUB_KEYS + _ANSWER_KEYS if is_answered else _STUB_KEYS
-    return {key: part[key] for key in keys if key in part}
+    keys, shown = _STUB_KEYS + _ANSWER_KEYS if is_answered else _STUB_KEYS, _with_verdict(part)
+    return {key: shown[key] for key in keys if key in shown}
+
+
+def _has_private_response(part: Mapping[str, Any]) -> bool:
+    """What staff answer among themselves can hold remarks, or the call's edited arguments."""
+    return part.get("approval") == "staff" and not isinstance(part.get("response"), bool | None)
+
+
+def _with_verdict(part: Object) -> Object:
+    """Of a private response, users get only whether it approves."""
+    if not _has_private_response(part):
+        return part
+    rest = dict(part)
+    verdict = lookup(rest.pop("response"), ("approved",))
+    return rest | {"response": verdict} if type(verdict) is bool else rest
 
 
 def put(tx: Transaction, message: Message, part: Object, stub: Object | None) -> bool:
@@ -103,17 +117,23 @@ def follow_new_stub(tx: Transaction, message: Message, part_id: str) -> None:
             tx.set(("staff", "parts", message["id"], later, "after"), part_id)
 
 
-def note_response(tx: Transaction, message_id: str, part_id: str, reason: str | None) -> bool:
-    """Returns whether the part is for staff, which its reason then is too."""
-    if (index := staff_part_index(tx, message_id, part_id)) is None:
-        return False
-    tx.set(("staff", "parts", message_id, index, "state"), "responded")
-    if reason is not None:
-        tx.set(("staff", "parts", message_id, index, "reason"), reason)
-        # Never refused, since that would tell a user how large the staff parts are.
-        size = tx.internal["staffSizes"][message_id] + len(orjson.dumps({"reason": reason}))
-        tx.set_internal(("staffSizes", message_id), size)
-    return True
+def note_answer(tx: Transaction, message_id: str, stub: Part, answer: Object) -> Object:
+    """If the part is for staff, keep their share of an answer. Returns the users' share."""
+    if (index := staff_part_index(tx, message_id, stub["id"])) is None:
+        return answer
+    answered = {**stub, **answer}
+    keys = ("reason", "response") if _has_private_response(answered) else ("reason",)
+    private = {key: answer[key] for key in keys if key in answer}
+    for key, value in {"state": "responded", **private}.items():
+        tx.set(("staff", "parts", message_id, index, key), value)
+    if private:
+        size = tx.internal["staffSizes"][message_id] + len(orjson.dumps(private))
+        if tx.is_staff:
+            stored_parts.resize(tx, message_id, size)
+        else:  # A refusal would tell a user how large the staff parts are.
+            tx.set_internal(("staffSizes", message_id), size)
+    shown = _with_verdict(answered)
+    return {key: shown[key] for key in answer if key in shown and key != "reason"}
 
 
 def text_path(tx: Transaction, message_id: str, part_id: str) -> Path | None:
@@ -135,6 +155,8 @@ def _for_staff(part: Object, stub: Object | None, place: Mapping[str, Any]) -> P
     has_answer = stub and (part.get("state") == "awaiting" or stub.keys() & _ANSWER_KEYS)
     left_out = _PLACE_KEYS + _ANSWER_KEYS if has_answer else _PLACE_KEYS
     kept = {key: value for key, value in part.items() if key not in left_out}
+    if _has_private_response(part) and part.get("state") != "awaiting":
+        kept["response"] = part["response"]
     return cast(
         Part, kept | {"audience": "staff"} | {k: place[k] for k in _PLACE_KEYS if k in place}
     )

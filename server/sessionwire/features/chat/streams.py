@@ -221,10 +221,9 @@ def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
             f'The part {quote(op.part_id)} takes an answer only while its "state" is "awaiting".',
         )
     seen.check_part(tx, entry, op.part_id, op.seen)
-    answer = _answer(part, op) | {"respondedBy": tx.by}
-    if staff_parts.note_response(tx, op.message_id, op.part_id, op.reason):
-        answer["reason"] = None
-    steps = [("set", ("parts", index, k), v) for k, v in answer.items() if v is not None]
+    answer = {key: value for key, value in _answer(part, op).items() if value is not None}
+    answer = staff_parts.note_answer(tx, op.message_id, part, answer | {"respondedBy": tx.by})
+    steps = [("set", ("parts", index, key), value) for key, value in answer.items()]
     return "message-responded", {**transcript.edit(tx, entry, steps), "partId": op.part_id}
 
 
