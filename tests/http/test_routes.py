@@ -141,6 +141,11 @@ async def test_queries_and_pages(server, api, tab):
     assert [s["session"] for s in first["sessions"] + second["sessions"]] == ["s2", "s1"]
     blank = await api.get("/v1/sessions?prefix=&label=&cursor=&limit=")
     assert blank.json() == (await api.get("/v1/sessions")).json()
+    completed = await api.get("/v1/sessions/s1/queries/completedForms?cursor=5")
+    assert completed.json() == await tab.query("completedForms", cursor=5)
+    for spelling, count in [("True", 0), ("1", 0), ("FALSE", 3), ("+false", 3)]:
+        waiting = await api.get(f"/v1/sessions?waiting={spelling}&limit=+9")
+        assert len(waiting.json()["sessions"]) == count
 
 
 async def test_the_openapi_document_is_valid_and_true(api):

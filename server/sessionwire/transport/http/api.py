@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, TypedDict
 
-import msgspec
 from msgspec import Meta, Raw, Struct
-from msgspec.inspect import BoolType, IntType, type_info
 from msgspec.json import encode
 from prometheus_client import generate_latest
 from starlette.requests import Request
@@ -16,20 +14,22 @@ from starlette.types import ASGIApp
 
 from sessionwire.kernel.access import MAX_SUBJECT_LENGTH
 from sessionwire.protocol import json_schema
-from sessionwire.protocol.errors import SessionwireError, quote
+from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.frames import Ack, Error, Position, SessionId, Welcome
 from sessionwire.protocol.ops import Id, Op
 from sessionwire.protocol.parsing import convert
 from sessionwire.protocol.queries import Query, SessionsQuery, WorkflowsQuery
-from sessionwire.protocol.state import State, Summary
+from sessionwire.protocol.state import Audience, State, Summary
+from sessionwire.records import StoreDamaged
 from sessionwire.runtime import copying
 from sessionwire.runtime.copying import Copied
-from sessionwire.runtime.failures import store_errors
+from sessionwire.storage import StoreFailed
 
 from .. import tokens
 from ..access import check_access, erase
 from ..authentication import bearer
 from ..messages import decode_json, session_id
+from . import query_string
 from .batch import Batch, PostedOp, posted_ops
 from .events import EventStream
 from .exchange import Exchange
@@ -54,6 +54,11 @@ class SessionPage(TypedDict):
 class Fork(Struct, rename="camel", forbid_unknown_fields=True):
     to: SessionId | None = None
     up_to: Id | None = None
+
+
+class Following(Struct):
+    follow: bool = True
+    audience: Audience | None = None
 
 
 class Guest(Struct):
@@ -143,14 +148,10 @@ async def post_ops(exchange: Exchange) -> Response:
 async def get_events(exchange: Exchange) -> EventStream:
     """Follow a session, with one message in each event's data"""
     await exchange.admit()
-    follow = exchange.request.query_params.get("follow") or "true"
-    if follow not in ("true", "false"):
-        raise SessionwireError("invalid", '"follow" must be true or false.')
-    held: Any = exchange.request.query_params.get("audience") or None
-    if held not in (None, "user", "staff"):
-        raise SessionwireError("invalid", '"audience" must be user or staff.')
+    given = query_string.arguments(exchange.request, Following)
+    how = convert(given, Following, "events")
     after = _last_position(exchange.request)
-    return EventStream(exchange, _session(exchange), after, held, follows=follow == "true")
+    return EventStream(exchange, _session(exchange), after, how.audience, follows=how.follow)
 
 
 @_endpoint("GET", _SESSION + "/queries/{query}", Any)
@@ -242,15 +243,14 @@ async def get_readiness(exchange: Exchange) -> Response:
     if exchange.runtime.draining:
         raise SessionwireError("unavailable", "The server is shutting down.")
     try:
-        with store_errors():
-            await exchange.runtime.store.ping()
-    except SessionwireError:
+        await exchange.runtime.store.ping()
+    except (StoreFailed, StoreDamaged):
         raise SessionwireError("unavailable", "The store failed.") from None
     return json_response(Health())
 
 
 async def _query(exchange: Exchange, session: str | None, name: str) -> Response:
-    args = _query_args(exchange.request, exchange.runtime.features.queries.get(name))
+    args = query_string.arguments(exchange.request, exchange.runtime.features.queries.get(name))
     return json_response(await exchange.query(session, name, args))
 
 
@@ -263,32 +263,9 @@ def _encoded_schema(*ops: type[Op]) -> Raw:
     return Raw(encode(json_schema({op.name: op for op in ops})))
 
 
-def _query_args(request: Request, query: type[Query] | None) -> dict[str, Any]:
-    args: dict[str, Any] = {}
-    types = _field_types(query) if query else {}
-    for key, text in request.query_params.multi_items():
-        if not text:  # Forms and URL templates send an absent value as an empty one.
-            continue
-        if key in args:
-            raise SessionwireError("invalid", f"{quote(key)} is in the query string twice.")
-        if types.get(key) is IntType and re.fullmatch(r"-?[0-9]{1,20}", text):
-            args[key] = int(text)
-        elif types.get(key) is BoolType and text in ("true", "false"):
-            args[key] = text == "true"
-        else:
-            args[key] = text
-    return args
-
-
 def _last_position(request: Request) -> Position | None:
     if not (last_id := request.headers.get("last-event-id")):
         return None
     if match := re.fullmatch(r"([0-9]{1,15}):([0-9]{1,15})", last_id):
         return Position(int(match[1]), int(match[2]))
     raise SessionwireError("invalid", "Last-Event-ID must be an id from this stream: SEQ:AT.")
-
-
-@cache
-def _field_types(query: type[Query]) -> dict[str, type]:
-    fields = msgspec.structs.fields(query)
-    return {field.encode_name: type(type_info(field.type)) for field in fields}
