@@ -12,7 +12,7 @@ from harness import make_token
 from harness.frames import op, prefer, send_all, subscribe, types
 from harness.http import failure, follow, say
 from harness.peer import Tab
-from sessionwire.transport.websocket.asgi import UvicornSocket
+from sessionwire.transport.websocket.uvicorn_socket import UvicornSocket
 
 ADA = make_token("ada", "user")
 HELLO = {"type": "hello", "token": ADA}

@@ -1,6 +1,6 @@
 """The limits per subject: its share of a node, across all its sockets, streams and requests.
 
-Users and viewers have an account. Services and admins have no limits, and so no account.
+Services and admins have no limits, and so no account.
 """
 
 import asyncio

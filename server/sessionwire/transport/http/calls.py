@@ -1,13 +1,12 @@
 """Routes that an app or an adapter adds. They act as their caller, under the API's own guards."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
 
 import orjson
 from msgspec import Raw
 from starlette.responses import Response
-from starlette.types import ASGIApp, Send
+from starlette.types import ASGIApp
 
 from sessionwire.logs import logger
 from sessionwire.protocol import SessionwireError, State
@@ -16,22 +15,11 @@ from sessionwire.protocol.ops import Object
 from sessionwire.runtime.jobs.waiters import Waiters
 
 from ..access import check_access
-from ..accounts import SMALL_BYTES
 from ..messages import session_id
 from .batch import Batch
-from .events import EventStream
 from .exchange import Exchange
 from .responses import HEADERS, json_response
-
-
-class Translator(Protocol):
-    """Turns a subscription into another protocol's server-sent events."""
-
-    finished: bool
-    """Once this is true, the response ends."""
-
-    def translate(self, message: Object) -> bytes:
-        """What to send for a `snapshot`, `ready`, `event`, `error` or `replied`."""
+from .translation import TranslatedStream, Translator, decoded_size
 
 
 class AddedRoute(NamedTuple):
@@ -97,7 +85,7 @@ class Call:
         is true.
         """
         self.check(session)
-        return _TranslatedStream(self._exchange, session, self._replies, translator, headers)
+        return TranslatedStream(self._exchange, session, self._replies, translator, headers)
 
     def _count_op(self) -> None:
         if not self._is_first_op:  # The request itself was counted, and that covers one op.
@@ -106,7 +94,7 @@ class Call:
 
     async def _decode(self, value: Raw) -> Any:
         encoded = bytes(value)
-        self._exchange.hold(_decoded_size(encoded) - len(encoded))
+        self._exchange.hold(decoded_size(encoded) - len(encoded))
         await self._exchange.until()
         return orjson.loads(encoded)
 
@@ -115,7 +103,7 @@ async def serve_call(route: AddedRoute, replies: Waiters, exchange: Exchange) ->
     await exchange.admit()
     try:
         result = await route.handle(Call(exchange, replies))
-        if isinstance(result, Response | _TranslatedStream):
+        if isinstance(result, Response | TranslatedStream):
             return result
         return Response(None, 204, HEADERS) if result is None else json_response(result)
     except SessionwireError:
@@ -123,83 +111,3 @@ async def serve_call(route: AddedRoute, replies: Waiters, exchange: Exchange) ->
     except Exception:
         logger.exception("The handler of %s %s failed", route.method, route.path)
         raise SessionwireError("damaged", "This route failed. The server's log says why.") from None
-
-
-class _TranslatedStream(EventStream):
-    def __init__(
-        self,
-        exchange: Exchange,
-        session: str,
-        replies: Waiters,
-        translator: Translator,
-        headers: Mapping[str, str],
-    ) -> None:
-        super().__init__(exchange, session, None)
-        self._replies, self._translator = replies, translator
-        self.headers.update(headers)
-        # A translator may keep a replica of the state, whose memory counts as unsent bytes.
-        self._snapshot_size = self._growth = 0
-        self._has_gap = False
-
-    def unsent_bytes(self) -> int:
-        return super().unsent_bytes() + self._snapshot_size + self._growth
-
-    def backlog_bytes(self) -> int:
-        return super().backlog_bytes() + self._growth
-
-    def send(self, messages: bytes) -> None:
-        translator, account = self._translator, self.account
-        is_large = self._growth + len(messages) > SMALL_BYTES
-        self._has_gap |= bool(is_large and account and account.is_behind())
-        if self._has_gap and not self._ended:
-            asyncio.get_running_loop().call_soon(self.end)
-            return
-        decoded: Sequence[Object] = orjson.loads(b"[%b]" % messages)
-        if decoded[0]["type"] == "snapshot":
-            self._snapshot_size += _decoded_size(messages)
-        else:
-            text = _appended_text(decoded)
-            self._growth += _decoded_size(messages) if text is None else text
-        translated = [translator.translate(m) for m in decoded if not translator.finished]
-        if chunks := b"".join(translated):
-            self._put(chunks)
-        if translator.finished:  # Ending has to wait, since the outbox is in the middle of a flush.
-            asyncio.get_running_loop().call_soon(self.end)
-
-    async def _write(self, send: Send) -> None:
-        waiting = asyncio.create_task(self._tell_when_replied())
-        try:
-            await super()._write(send)
-        finally:
-            waiting.cancel()
-
-    async def _tell_when_replied(self) -> None:
-        try:
-            await self._replies.replied(self._session)
-        except SessionwireError as error:
-            self.end(error)
-        else:
-            self.outbox.put(b'{"type":"replied"}')  # After the events that the handlers caused.
-
-    def end(self, error: SessionwireError | None = None) -> None:
-        # The other protocol's client would take a quiet end for a whole answer.
-        if not (error or self._translator.finished):
-            error = SessionwireError("unavailable", "This stream fell too far behind. Resume it.")
-        super().end(error)
-
-
-def _decoded_size(encoded: bytes) -> int:
-    """An estimate of the memory that this JSON takes as Python objects."""
-    containers = encoded.count(b"[") + encoded.count(b"{")
-    return len(encoded) + 64 * containers + 16 * encoded.count(b",")
-
-
-def _appended_text(messages: Sequence[Object]) -> int | None:
-    """The length of the new text, if the messages only append text. Otherwise None.
-
-    Such events come by the thousand, and a replica keeps nothing of them but that text.
-    """
-    steps = [step for message in messages for step in message.get("patch", ())]
-    if all(step[0] == "add" and type(step[2]) is str for step in steps):
-        return sum(len(step[2]) for step in steps)
-    return None
