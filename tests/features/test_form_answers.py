@@ -129,6 +129,12 @@ async def test_a_user_changes_nothing_that_is_read_only(f, ada, tab):
     assert f["data"] == {"price": 8, "box": {"id": 3}}
 
 
+async def test_a_bad_row_id_is_told_its_own_rule(f):
+    await f.start({"rows": ROWS}, {"rows": []})
+    with refused("invalid", "1 to 64 of the characters A-Z a-z 0-9 _ -"):
+        await f.do("insert", field="rows", value={}, rowId="a.b")
+
+
 async def test_a_row_is_found_by_its_id_wherever_it_has_moved(f):
     await f.start({"rows": ROWS}, {"rows": [{"name": "a"}, {"name": "b", "cars": [1, 2]}]})
     for _ in range(2):

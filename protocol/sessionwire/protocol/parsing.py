@@ -20,6 +20,7 @@ _MESSAGES: dict[str, type[FromClient]] = {
     kind.__struct_config__.tag: kind for kind in get_args(FromClient)
 }
 _COMPLAINT = re.compile(r"(?P<what>.*?)(?: - at `(?:key` in `)?\$\.?(?P<where>[^`]*)`)?", re.DOTALL)
+_ID_PATTERN = re.compile(r"matching regex '\^\[(?P<characters>[^]]+)]\{1,(?P<length>\d+)}")
 _UNKNOWN_FIELD = "Object contains unknown field `"
 
 
@@ -75,8 +76,9 @@ def _explain(complaint: str, kind: type[Struct]) -> str:
         return f"unknown field {name}. It takes: {', '.join(fields) or 'nothing'}."
     if what.startswith("Invalid enum value") and where in fields:
         return f'"{where}" must be one of: {", ".join(_choices(fields[where]))}.'
-    if "matching regex" in what:
-        return f"{quote(where)} must be 1 to 128 of the characters A-Z a-z 0-9 . _ : @ ~ -"
+    if rule := _ID_PATTERN.search(what):
+        characters = " ".join(re.findall(r"\w-\w|.", rule["characters"]))
+        return f"{quote(where)} must be 1 to {rule['length']} of the characters {characters}"
     what = what[0].lower() + what[1:200]
     return f"{quote(where)} is wrong: {what}." if where else f"{what}."
 
