@@ -198,6 +198,16 @@ async def test_a_response_that_ran_nothing_is_not_shown_as_consent(server, ada):
     assert (tool["state"], tool["approval"]["approved"]) == ("output-denied", False)
 
 
+@pytest.mark.parametrize("state", ["responded", "failed", "done"])
+async def test_only_an_explicit_yes_is_shown_as_approved(server, ada, state):
+    responses = ["no", {"approved": "no"}, 1, True, {"approved": True}]
+    call = {"type": "tool", "name": "refund", "state": state}
+    parts = [{**call, "id": str(at), "response": each} for at, each in enumerate(responses)]
+    await (await server.wire.session("s1")).add_message("assistant", parts=parts, streaming=True)
+    tools = (await history(ada))[-1]["parts"]
+    assert [tool.get("approval", {}).get("approved") for tool in tools] == [None] * 3 + [True] * 2
+
+
 async def test_the_first_approval_wins_and_changes_nothing_else(ada):
     await post(ada, user("refund a"))
     no, yes = await approving(ada, False), await approving(ada)

@@ -100,14 +100,15 @@ def tool_part(message: Message, part: Part) -> Object:
         "input": part.get("input", {}),
         "providerExecuted": True,  # Or useChat would run it, and post its output again.
     }
-    if answered := "response" in part or state == "responded":
-        approved, reason = approval_of(part)
-        if state == "responded" and message["status"] not in OPEN:
-            approved = approved is True  # Another value, such as "no", that ran nothing.
-        tool["approval"] = {"id": approval_id(message, part), "approved": bool(approved)}
-        if reason:
-            tool["approval"]["reason"] = reason
-        if not approved:
+    if "response" in part or state == "responded":
+        answer, reason = approval_of(part)
+        ran_nothing = state == "responded" and message["status"] not in OPEN
+        is_denied = answer is not True and (not answer or ran_nothing)
+        # Any other value, such as "no", may be a refusal, and so never shows as approved.
+        if answer is True or is_denied:
+            approval = {"id": approval_id(message, part), "approved": not is_denied}
+            tool["approval"] = approval | {"reason": reason} if reason else approval
+        if is_denied:
             return tool | {"state": "output-denied"}
     if state == "done":
         return tool | {"state": "output-available", "output": part.get("output")}
@@ -122,7 +123,7 @@ def tool_part(message: Message, part: Part) -> Object:
     if state == "awaiting":
         approval = {"id": approval_id(message, part)}
         return tool | {"state": "approval-requested", "approval": approval}
-    return tool | {"state": "approval-responded" if answered else "input-available"}
+    return tool | {"state": "approval-responded" if "approval" in tool else "input-available"}
 
 
 def _skip(kind: str, skipped: set[str]) -> None:
