@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from datetime import date
 from decimal import Decimal
 from functools import partial
@@ -14,7 +15,7 @@ from adapters.chatting import chat_with_fixture, shown, warnings  # noqa: F401
 from adapters.scripted_model import call, chunk, model_fixture, says, usage  # noqa: F401
 from harness.docs import blocks
 from sessionwire.adapters import openai_responses
-from sessionwire.adapters.openai import Tool, run
+from sessionwire.adapters.openai import Tool, ToolCall, run
 from sessionwire.protocol import SessionwireError
 
 [ANSWERING] = blocks("docs/adapters.md", "python", "Models")
@@ -189,6 +190,13 @@ async def test_failed_calls_and_the_round_limit(chat_with, model, names, caplog)
     assert "ZeroDivisionError" in caplog.text
     with pytest.raises(RuntimeError, match="<lambda>"):
         Tool(lambda: None)
+
+
+async def test_slow_plain_tools_do_not_wait_for_each_other():
+    together = threading.Barrier(33, timeout=20)  # asyncio's own pool has 32 threads at most.
+    tool = Tool(lambda: together.wait(), name="meet")
+    arrivals = await asyncio.gather(*(tool.run(ToolCall("c", "meet", {})) for _ in range(33)))
+    assert sorted(arrivals) == list(range(33))
 
 
 async def test_the_page_runs_one_call_while_another_waits(chat_with, model, names):

@@ -1,15 +1,17 @@
 """An app's functions, as tools that a model can call."""
 
-import asyncio
 import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from sessionwire.logs import Misuse
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import Audience
+
+from .._threads import call_function
 
 NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 MAX_NAME_LENGTH = 64
@@ -87,11 +89,7 @@ class Tool:
         return given | dict.fromkeys(self._wants_call, call)
 
     async def run(self, call: ToolCall) -> Any:
-        arguments = self.arguments_for(call)
-        if inspect.iscoroutinefunction(self._function):
-            return await self._function(**arguments)
-        result = await asyncio.to_thread(self._function, **arguments)
-        return await result if inspect.isawaitable(result) else result
+        return await call_function(partial(self._function, **self.arguments_for(call)))
 
 
 def _model_of(name: str, parameters: list[inspect.Parameter]) -> Any:

@@ -1,11 +1,10 @@
 """Turns what is new in a POST into the sender's ops. A repeated POST applies once."""
 
-import asyncio
 import base64
 import hashlib
-import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import unquote_to_bytes
 
 from msgspec.json import encode
@@ -17,6 +16,7 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import OPEN
 from sessionwire.server import Call, Identity
 
+from .._threads import call_function
 from .._turns import is_inline
 from ._body import as_metadata, body
 from ._ops import argument, once
@@ -165,9 +165,7 @@ def _file_part(posted: PostedPart) -> Part:
 async def _uploaded(part: Part, upload: Upload, session: str, who: Identity) -> Part:
     file = File(session, who, part.get("filename"), part["mediaType"], _bytes_of(part))
     try:
-        # A plain function may block. An async one only makes its coroutine in the thread.
-        result = await asyncio.to_thread(upload, file)
-        url = await result if inspect.isawaitable(result) else result
+        url = await call_function(partial(upload, file))
         if not isinstance(url, str):
             raise TypeError("An upload function returns the file's URL.")
     except SessionwireError:
