@@ -1,12 +1,15 @@
 import { claimsOf } from "./core/encode.js";
 import { attempt } from "./core/errors.js";
+import { serverUrl } from "./core/url.js";
 
-const STORED = "sessionwire/1/guest/";
+const PREFIX = "sessionwire/1/guest/";
+/** Short, because other tabs wait for the lock meanwhile. */
+const TIMEOUT_MS = 10_000;
 
 /** @type {Map<string, string>} By route. With site data blocked, a page is still one guest. */
-const inPage = new Map();
+const inMemory = new Map();
 /** @type {Promise<unknown>} */
-let lastTurn = Promise.resolve();
+let queue = Promise.resolve();
 
 /**
  * A `token` for anonymous visitors, on a server with guests on. It is kept in localStorage, so the
@@ -15,59 +18,67 @@ let lastTurn = Promise.resolve();
  * @returns {() => Promise<string>}
  */
 export function guestToken(url) {
-  const routeOf = () => `${new URL(url, document.baseURI).href.replace(/\/+$/, "")}/v1/guests`;
-  let asked = false;
+  const routeOf = () => `${serverUrl(url)}/v1/guests`;
+  let isFirstCall = true;
 
-  async function fetchToken() {
+  async function getToken() {
     const route = routeOf();
-    let token = kept(route);
+    const stored = storedToken(route);
     // A second call can mean that the server refused the token, so only the first skips renewal.
-    const trusted = !asked && token && isFresh(token);
-    asked = true;
-    /** @param {string} [old] */
-    const post = (old) =>
-      fetch(route, {
-        method: "POST",
-        headers: old ? { authorization: `Bearer ${old}` } : {},
-        signal: AbortSignal.timeout(10_000), // Other tabs wait for this one.
-      });
-    if (!trusted) {
-      let response = await post(token).catch((error) => {
-        if (!token) throw error;
-      });
-      if (response?.status === 401) response = await post();
-      if (response?.ok) {
-        const fresh = (await response.json()).token;
-        token = fresh;
-        attempt(() => localStorage.setItem(STORED + route, fresh));
-      }
-      if (!token) throw new Error((await response?.json())?.message);
-    }
-    inPage.set(route, /** @type {string} */ (token));
-    return /** @type {string} */ (token);
+    const isUsable = isFirstCall && stored && isFresh(stored);
+    isFirstCall = false;
+    const token = isUsable ? stored : await renew(route, stored);
+    inMemory.set(route, token);
+    return token;
   }
 
   /** @param {string} [sub] The token opens their conversations, so signing out drops it. */
   function forget(sub) {
     const route = routeOf();
-    if (sub && claimsOf(kept(route)).sub !== sub) return;
-    inPage.delete(route);
-    attempt(() => localStorage.removeItem(STORED + route));
+    if (sub && claimsOf(storedToken(route)).sub !== sub) return;
+    inMemory.delete(route);
+    attempt(() => localStorage.removeItem(PREFIX + route));
   }
 
-  return Object.assign(() => inTurn(fetchToken), { forget });
+  return Object.assign(() => withLock(getToken), { forget });
+}
+
+/**
+ * Fetch and store a new token. If the server can't give one now, the old one is used.
+ * @type {(route: string, old: string | undefined) => Promise<string>}
+ */
+async function renew(route, old) {
+  /** @param {string} [token] */
+  const post = (token) =>
+    fetch(route, {
+      method: "POST",
+      headers: token ? { authorization: `Bearer ${token}` } : {},
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
+  let response = await post(old).catch((error) => {
+    if (!old) throw error;
+  });
+  if (response?.status === 401) response = await post();
+  if (response?.ok) {
+    const { token } = await response.json();
+    attempt(() => localStorage.setItem(PREFIX + route, token));
+    return token;
+  }
+  if (old) return old;
+  const refusal = await response?.json().catch(() => {}); // A proxy's answer isn't JSON.
+  throw new Error(refusal?.message ?? `${route} answered with status ${response?.status}.`);
 }
 
 /**
  * Two tabs or elements that start together must not become two guests.
  * @param {() => Promise<string>} work
  */
-function inTurn(work) {
-  const turn = lastTurn.then(async () => {
+function withLock(work) {
+  const done = queue.then(async () => {
     /** @type {Promise<string> | undefined} */
     let result;
     try {
-      await navigator.locks.request(STORED, () => {
+      await navigator.locks.request(PREFIX, () => {
         result = work();
         return result;
       });
@@ -76,12 +87,13 @@ function inTurn(work) {
     }
     return result ?? work();
   });
-  lastTurn = turn.catch(() => {});
-  return turn;
+  queue = done.catch(() => {});
+  return done;
 }
 
 /** @param {string} route */
-const kept = (route) => attempt(() => localStorage.getItem(STORED + route)) ?? inPage.get(route);
+const storedToken = (route) =>
+  attempt(() => localStorage.getItem(PREFIX + route)) ?? inMemory.get(route);
 
 /** @param {string} token */
 function isFresh(token) {

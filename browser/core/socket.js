@@ -152,7 +152,8 @@ export class Socket {
       if (this.#phase !== "open") this.#openedAt = performance.now();
       this.#phase = "open";
       this.#heartbeat = message.heartbeat;
-      if (message.expiresAt && typeof this.#token === "function") this.#renewBy(message.expiresAt);
+      const { expiresAt, now } = message;
+      if (expiresAt && typeof this.#token === "function") this.#scheduleRenewal(expiresAt - now);
     }
     const { type, code } = message;
     if (type === "error" && ["unauthorized", "rate_limited", "unavailable"].includes(code)) {
@@ -166,10 +167,10 @@ export class Socket {
     }
   }
 
-  /** @param {number} expiresAt By the server's clock, which ours may be far from. */
-  #renewBy(expiresAt) {
+  /** @param {number} timeLeft Measured on the server's clock, since this device's may be wrong. */
+  #scheduleRenewal(timeLeft) {
     const attempt = this.#attempt;
-    const wait = Math.min(Math.max((expiresAt - Date.now()) * 0.8, 5000), 2 ** 31 - 1);
+    const wait = Math.min(Math.max(timeLeft * 0.8, 5000), 2 ** 31 - 1);
     clearTimeout(this.#renewal);
     this.#renewal = setTimeout(async () => {
       // If this fails, the server closes the socket on time, and connecting asks again.

@@ -3,6 +3,7 @@ import { SessionwireError } from "./errors.js";
 import { hybridAdapter } from "./hybrid.js";
 import { followLifecycle, forgetSubject } from "./lifecycle.js";
 import { Session } from "./session.js";
+import { serverUrl } from "./url.js";
 
 /** @import { Data, Refusal, Storage, Summary } from "./types.js" */
 
@@ -47,9 +48,8 @@ export class Wire {
     if (!inPage && !(options.WebSocket ?? globalThis.WebSocket)) {
       throw new TypeError("There is no WebSocket here. Pass one, as in connect({ WebSocket }).");
     }
-    const { origin, pathname } = new URL(options.url ?? "/", inPage ? document.baseURI : undefined);
     /** The server's address, with its prefix. */
-    this.url = origin.replace(/^ws/, "http") + pathname.replace(/\/+$/, "");
+    this.url = serverUrl(options.url ?? "/");
     if (inPage) defaultStorage ??= hybridAdapter();
     this.#connection = new Connection(this.url, options, options.storage ?? defaultStorage);
     if (inPage) followLifecycle(this.#connection);

@@ -268,6 +268,18 @@ async def test_a_token_function_is_asked_again_and_a_fixed_token_is_not_retried(
     ]
 
 
+async def test_a_token_is_renewed_in_time_on_a_device_whose_clock_is_behind(site):
+    now = (await site.start()).clock.now() // 1000
+    await site.browser.clock.install(time=now - 86_400)
+    tokens = [make_token("ada", "user", exp=now + 3600), ADA]
+    page = await live(await client(site, tokens=tokens))
+    await page.clock.fast_forward("50:00")
+
+    await until(page, "sent.filter((m) => m.token).length === 2")
+    await page.evaluate("session.history()")
+    assert await page.evaluate("readies") == [False]
+
+
 async def test_presence_watching_and_guests(site):
     await site.start(guests=True)
     ada, bo = [await live(await client(site, token=t)) for t in (ADA, make_token("bo", "user"))]
@@ -281,15 +293,18 @@ async def test_presence_watching_and_guests(site):
     await until(bo, "Object.keys(session.presence).join() === wire.connectionId")
     assert await bo.evaluate("sent.filter((m) => m.type === 'presence').length") == 1
 
-    as_guest = """async () => {
+    as_guest = """async (url) => {
         const { connect } = await import("/v1/client/index.js");
         const { guestToken } = await import("/v1/client/guest.js");
-        const guest = connect({ token: guestToken("/") });
+        const guest = connect({ url, token: guestToken(url) });
         await guest.profile();
         return guest.sub;
     }"""
     other = await site.open()
-    subjects = await asyncio.gather(bo.evaluate(as_guest), other.evaluate(as_guest))
+    socket_url = site.server.url.replace("http", "ws")
+    subjects = await asyncio.gather(
+        bo.evaluate(as_guest, "/"), other.evaluate(as_guest, socket_url)
+    )
     assert subjects[0] == subjects[1] != "bo"
 
 
