@@ -4,8 +4,9 @@ import { isContainer, lookup } from "./patch.js";
 
 /** @import { Data, FormState, Path } from "./types.js" */
 
+// With the older drafts' keywords, since the server has yet to upgrade an unsent `form.start`'s schema.
 const SAME_VALUE = ["allOf", "anyOf", "oneOf", "if", "then", "else", "not"];
-const ANY_ROW = ["items", "prefixItems", "contains", "unevaluatedItems"];
+const ANY_ROW = ["items", "prefixItems", "additionalItems", "contains", "unevaluatedItems"];
 const ANY_KEY = ["additionalProperties", "unevaluatedProperties"];
 
 /** @type {(form: FormState) => Data} Its schema, with the marks of its earlier and later ones. */
@@ -27,7 +28,10 @@ export function isSensitive(schema, path, orInside = true, node = schema, depth 
   if (node.format === "password" && node.writeOnly) return true; // The server makes it a secret.
   const [key, ...rest] = path;
   const alike = SAME_VALUE.flatMap((word) => node[word] ?? []);
-  alike.push(...Object.values(node.dependentSchemas ?? {}));
+  alike.push(
+    ...Object.values(node.dependentSchemas ?? {}),
+    ...Object.values(node.dependencies ?? {}),
+  );
   if (node.$ref) {
     const keys = decodeURIComponent(node.$ref).split("/").slice(1);
     const target = keys.length && lookup(schema, keys.map(unescapePointer));

@@ -91,7 +91,7 @@ async def test_the_default_storage_keeps_a_pages_last_writes(site, network):
     await until(heir, "!Object.keys(localStorage).join().includes('/op/')")
 
 
-async def test_a_parked_write_never_undoes_a_later_one(site):
+async def test_a_journaled_write_never_undoes_a_later_one(site):
     read = await (await site.open()).evaluate(
         """async () => {
             const { hybridAdapter, memoryAdapter } = await import("/v1/client/storage.js");
@@ -271,6 +271,12 @@ async def test_sensitive_values_and_what_depends_on_them_are_never_stored(site, 
     await page.evaluate(
         """form.set("people.0.ssn", "hush 3"); form.insert("people", { ssn: "hush 4" });
         session.form("unknown yet").set("a", "hush 5"); form.submit();
+        const marked = { "x-sensitive": true }, draft7 = session.form("draft 7");
+        draft7.start("t", {
+            properties: { a: {}, pins: { items: [{}], additionalItems: marked } },
+            dependencies: { a: { properties: { b: marked } } },
+        });
+        draft7.set("b", "hush 7"); draft7.set("pins", ["", "hush 8"]);
         session.updateContext({ user: { email: "hush 6" } });
         session.addMessage("user", "after"); 0"""
     )
