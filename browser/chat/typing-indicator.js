@@ -1,4 +1,5 @@
 import { h, setText, show } from "../elements/dom.js";
+import { updatePresence } from "../elements/presence.js";
 import { tabValue } from "./tab-value.js";
 import { isOpen } from "./transcript.js";
 
@@ -39,13 +40,11 @@ export class TypingIndicator {
 
   /** @param {boolean} typing */
   setTyping(typing) {
-    const { session, wire } = this.#context;
     clearTimeout(this.#typingTimer);
     if (typing) this.#typingTimer = setTimeout(() => this.setTyping(false), TYPING_MS);
     if (typing === this.#typing) return;
     this.#typing = typing;
-    // A form on the same connection keeps its own keys in the presence data.
-    session.setPresence({ ...session.presence[wire.connectionId ?? ""]?.data, typing });
+    updatePresence(this.#context.session, { typing });
   }
 
   /** @param {SessionEvent} event */

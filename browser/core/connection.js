@@ -179,8 +179,7 @@ export class Connection {
   /** @type {(replica: Replica, data: any) => void} */
   setPresence(replica, data) {
     const { presenceBytes, depth } = this.limits;
-    const encoded = encode(data ?? null, presenceBytes, depth);
-    replica.ownPresence = `{"type":"presence","session":"${replica.id}","data":${encoded}}`;
+    replica.ownPresence = encode(data ?? null, presenceBytes, depth);
     // Only the latest value is sent, so frequent updates can't use up the connection's rate limit.
     replica.presenceTimer ??= setTimeout(() => {
       replica.presenceTimer = undefined;
@@ -330,8 +329,9 @@ export class Connection {
 
   /** @param {Replica} replica */
   #sendPresence(replica) {
-    const { ownPresence } = replica;
-    if (ownPresence && this.#subscribed.has(replica)) this.socket.send([ownPresence]);
+    const { id, ownPresence } = replica;
+    if (!ownPresence || !this.#subscribed.has(replica)) return;
+    this.socket.send([`{"type":"presence","session":"${id}","data":${ownPresence}}`]);
   }
 
   /** @param {object} request */

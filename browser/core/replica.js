@@ -29,7 +29,7 @@ export class Replica {
   audience;
   /** @type {Record<string, Member>} */
   presence = {};
-  /** @type {string | undefined} This tab's latest presence message. */
+  /** @type {string | undefined} This tab's latest presence data, as JSON. */
   ownPresence;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   presenceTimer;

@@ -156,6 +156,14 @@ async def test_typing_on_a_slow_link_keeps_the_caret_the_letters_and_a_compositi
     assert await control(page, "price").input_value() == "1.50"
 
 
+async def test_a_form_keeps_the_apps_own_presence(site):
+    page = await bound(site, '<input name="a">', {"a": TEXT})
+    await page.evaluate("session.setPresence({ name: 'Ada' }); document.forms[0].a.focus()")
+    own = "Object.values(session.presence)[0]?.data"
+    await until(page, f"{own}?.form?.field === 'a'")
+    assert await page.evaluate(f"{own}.name") == "Ada"
+
+
 async def test_two_tabs_errors_presence_and_unbinding(site):
     html = """<input name="a" aria-describedby="hint"><i data-presence-for="a"></i><input name="b">
       <input name="n" type="number"><input name="news" type="checkbox">
