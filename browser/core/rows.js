@@ -4,9 +4,12 @@ import { join, lookup, splitField } from "./patch.js";
 
 /** @import { FormState, Path } from "./types.js" */
 
+/** @type {(form: FormState, name: string, row: number) => string} */
+const rowId = (form, name, row) => lookup(form, ["rows", name, row]) ?? `${row}`;
+
 /** @type {(form: FormState, name: string, rows: unknown) => string[]} `name` has ids for its rows. */
 export const rowIds = (form, name, rows) =>
-  Array.isArray(rows) ? rows.map((_, n) => lookup(form, ["rows", name, n]) ?? `${n}`) : [];
+  Array.isArray(rows) ? rows.map((_, row) => rowId(form, name, row)) : [];
 
 /**
  * A field's path in the data, and its two spellings: `field` with numbers and `name` with ids.
@@ -20,12 +23,13 @@ export function locate(form, spelling) {
   let name = "";
   for (const key of splitField(spelling)) {
     const parent = lookup(form.data, path);
-    if (Array.isArray(parent) || (!parent && key[0] === "#")) {
-      const ids = rowIds(form, name, parent);
-      const row = key[0] === "#" ? ids.indexOf(key.slice(1)) : Number(key);
-      if (!ids[row]) return undefined;
+    if (!parent && key[0] === "#") return undefined;
+    if (Array.isArray(parent)) {
+      // A render locates every control by its number, so that must not scan the list.
+      const row = key[0] === "#" ? rowIds(form, name, parent).indexOf(key.slice(1)) : Number(key);
+      if (!(row in parent)) return undefined;
       path.push(row);
-      name = join(name, `#${ids[row]}`);
+      name = join(name, `#${rowId(form, name, row)}`);
     } else {
       path.push(key);
       name = join(name, key);

@@ -23,6 +23,8 @@ export class Drawing {
   #newKeys = new Map();
   #state = /** @type {FormState} */ ({});
   #shapes = /** @type {Shapes} */ ({});
+  /** @type {Set<string>} */
+  #required = new Set();
   #focusedField = "";
   #parent;
   #texts;
@@ -47,6 +49,7 @@ export class Drawing {
   draw(state, shapes) {
     this.#state = state;
     this.#shapes = shapes;
+    this.#required = new Set(state.progress.requiredFields);
     this.#focusedField = this.#parent.querySelector(":focus")?.getAttribute("name") ?? "";
     [this.#previous, this.#current] = [this.#current, new Map()];
     const root = /** @type {Shape} */ (shapes.of(""));
@@ -147,7 +150,7 @@ export class Drawing {
       );
       const children =
         kind === "list" ? this.#rows(field, shape, title) : this.#group(field, shape, title);
-      arrange(all(element, ".inside")[0], children);
+      arrange(/** @type {Element} */ (element.querySelector(".inside")), children);
     } else {
       const choices = withUnlisted((item ?? shape).choices, item ? [value].flat() : [value]);
       element = this.#reuse(field, [...key, shape.types, choices], () =>
@@ -157,7 +160,7 @@ export class Drawing {
       picker?.toggleAttribute("hidden", !this.#isEditable || !!shape.readOnly);
       picker?.setAttribute("aria-label", title);
     }
-    element.classList.toggle("required", this.#state.progress.requiredFields.includes(field));
+    element.classList.toggle("required", this.#required.has(field));
     labelFrame(element, field, title);
     return element;
   }
