@@ -130,6 +130,15 @@ async def test_an_archived_form_is_scrubbed_after_a_reset_replaced_it(server, ta
     await time_out(server, tab)
 
 
+async def test_queries_show_the_marks_that_came_after_a_form_was_archived(tab):
+    await start(tab, OPEN, data=DATA)
+    await tab.op("form.complete", formId="f")
+    await start(tab, MARKED, reset=True)
+    [archived] = (await tab.query("completedForms"))["forms"]
+    assert archived["alsoSensitive"] == {"allOf": [{"properties": {"ssn": {"x-sensitive": True}}}]}
+    assert await tab.query("form", formId="f") == tab.state["forms"]["f"]
+
+
 async def test_a_form_with_nothing_sensitive_is_left_alone(server, tab):
     await start(tab, MARKED, data={"name": "Ada"})
     await server.clock.advance(30 * 60)

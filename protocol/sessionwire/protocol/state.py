@@ -115,7 +115,7 @@ class Form(TypedDict):
     rows: NotRequired[dict[str, list[str]]]
     review: NotRequired[dict[str, Review]]
     alsoSensitive: NotRequired[dict[str, Any]]
-    """A schema with the `x-sensitive` marks that the form has from other schemas than its own."""
+    """A schema with the `x-sensitive` marks that hold besides those in `schema`, or repeat them."""
 
 
 class Interaction(TypedDict):

@@ -6,8 +6,8 @@ from sessionwire.protocol.state import Form
 from sessionwire.records import RowRange
 
 from . import records
-from .records import FormRecord, Transaction
-from .sensitive.marks import schema_of_others
+from .records import Transaction
+from .sensitive.marks import Marks, schema_of_others
 from .sensitive.masks import by_field
 
 _PAGE_FORMS = 20
@@ -15,7 +15,9 @@ _PAGE_BYTES = 256 * 1024
 
 
 def read_form(tx: Transaction, query: FormQuery) -> Form:
-    return _with_marks(records.find(tx, query.form_id, or_archived=True))
+    record = records.find(tx, query.form_id, or_archived=True)
+    marks = record.meta["marks"]
+    return _with_marks(record.form, marks, record.schema.sensitive_marks if marks else False)
 
 
 def read_completed(tx: Transaction, query: CompletedFormsQuery) -> Object:
@@ -25,18 +27,16 @@ def read_completed(tx: Transaction, query: CompletedFormsQuery) -> Object:
     # The last row of a full read only shows that there is more, unless it is the only one.
     is_full = len(rows) > _PAGE_FORMS or tx.overflows(span)
     page = (rows[:-1] or rows) if is_full else rows
-    return {
-        "forms": [_with_marks(records.from_archive(tx, row.value)) for row in page],
-        "cursor": page[-1].rank if is_full else None,
-    }
+    # Each form gets all its marks, since finding its own would compile every schema on the page.
+    forms = [_with_marks(row.value["form"], row.value["marks"], own=False) for row in page]
+    return {"forms": forms, "cursor": page[-1].rank if is_full else None}
 
 
 def read_secrets(tx: Transaction, query: SecretsQuery) -> Object:
     return by_field(records.find(tx, query.form_id, or_archived=True).meta.get("secrets", {}))
 
 
-def _with_marks(record: FormRecord) -> Form:
-    """An archived form takes later marks in its row only."""
-    marks = record.meta["marks"]
-    others = marks and schema_of_others(marks, record.schema.sensitive_marks)
-    return {**record.form, "alsoSensitive": others} if others else record.form
+def _with_marks(form: Form, mark_sets: list[Marks], own: Marks) -> Form:
+    """Marks that come after a form is archived are stored beside it, and not in it."""
+    others = schema_of_others(mark_sets, own)
+    return {**form, "alsoSensitive": others} if others else form
