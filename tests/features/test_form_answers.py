@@ -212,3 +212,25 @@ async def test_reset_goes_back_to_the_starting_data(f):
         await f.set(field, value)
     await f.do("reset")
     assert (f["data"], f["validation"]["touched"]) == ({"a": "x", "b": 1, "rows": [{}]}, [])
+
+
+async def test_a_required_object_that_may_be_null_gets_no_defaults_until_it_is_begun(f):
+    address = {"anyOf": [ADDRESS, {"type": "null"}]}
+    await f.start({"home": address, "work": address}, required=["home", "work"])
+    await f.set("home.city", "Ulm")
+    assert await f.submitted() == {"home": {"city": "Ulm", "land": "DE"}, "work": None}
+
+
+async def test_an_objects_own_rules_hold_when_all_its_fields_may_stay_empty(f):
+    maybe = {"type": ["string", "null"]}
+    contact = {
+        "properties": {"phone": maybe, "email": maybe},
+        "required": ["phone", "email"],
+        "not": {"additionalProperties": {"type": "null"}},
+        "x-message": "Give one of them.",
+    }
+    await f.start({"contact": contact}, required=["contact"])
+    await f.do("submit")
+    assert (f["status"], f["validation"]["errors"]) == ("open", {"contact": "Give one of them."})
+    await f.set("contact.phone", "1")
+    assert await f.submitted() == {"contact": {"phone": "1", "email": None}}

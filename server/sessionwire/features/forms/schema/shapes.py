@@ -1,6 +1,6 @@
 """Shapes: the fields and rows that a schema allows under any condition, whatever the data is."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 from weakref import proxy
@@ -12,7 +12,7 @@ from ..sensitive.marks import Marks
 from ..sensitive.masks import is_mask
 from . import costs
 from .costs import MemoryBudget
-from .subschemas import Subschema, schema_error, under_keywords
+from .subschemas import Subschema, schema_error, under_keywords, with_branches
 from .validator import Validator
 
 MAX_PAIRS = 200_000
@@ -26,7 +26,7 @@ class Shape:
     def __init__(
         self, subs: Sequence[Subschema], cache: "ShapeCache", is_form: bool = False
     ) -> None:
-        self.parts = parts = list(dict.fromkeys(_with_branches(subs)))
+        self.parts = parts = list(dict.fromkeys(with_branches(subs)))
         self.names = dict.fromkeys(name for part in parts for name in _names(part))
         self.fixed_rows = max((len(p.lists.get("prefixItems", ())) for p in parts), default=0)
         self.patterns = [p for part in parts for name, _ in part.patterns if (p := name.pattern)]
@@ -129,15 +129,6 @@ class ShapeCache:
             self._build_all(shape.row(row), budget)
         for child in [*filter(None, map(shape.child, shape.names)), shape.other_keys]:
             self._build_all(child, budget)
-
-
-def _with_branches(subs: Iterable[Subschema]) -> Iterator[Subschema]:
-    for sub in subs:
-        yield sub
-        yield from _with_branches(under_keywords([sub], "$ref", "if", "then", "else"))
-        yield from _with_branches(sub.maps.get("dependentSchemas", {}).values())
-        for keyword in ("allOf", "anyOf", "oneOf"):
-            yield from _with_branches(sub.lists.get(keyword, ()))
 
 
 def _names(part: Subschema) -> Iterator[str]:

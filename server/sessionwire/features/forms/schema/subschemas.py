@@ -132,6 +132,16 @@ def under_keywords(subs: Iterable[Subschema], *keywords: str) -> list[Subschema]
     return [sub.single[keyword] for sub in subs for keyword in keywords if keyword in sub.single]
 
 
+def with_branches(subs: Iterable[Subschema]) -> Iterator[Subschema]:
+    """The subschemas, and all that could describe the same value under some condition."""
+    for sub in subs:
+        yield sub
+        yield from with_branches(under_keywords([sub], "$ref", "if", "then", "else"))
+        yield from with_branches(sub.maps.get("dependentSchemas", {}).values())
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            yield from with_branches(sub.lists.get(keyword, ()))
+
+
 def default_of(parts: Iterable[Subschema]) -> Any:
     """The outermost default, unless it is empty."""
     default = next((part.keywords["default"] for part in parts if "default" in part.keywords), None)

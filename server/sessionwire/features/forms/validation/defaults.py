@@ -13,7 +13,7 @@ from sessionwire.settings import KIB
 from ..data.fields import join
 from ..data.values import is_unticked, without_empty, without_nulls
 from ..schema.compiler import Schema
-from ..schema.subschemas import Subschema, default_of
+from ..schema.subschemas import Subschema, default_of, with_branches
 from .answers import Answers, RuleEvaluator, max_passes
 from .conditions import active_subschemas, required_names
 
@@ -99,7 +99,8 @@ class _Filler:
         changes = {}
         for name, own_subs in inner.items():
             item, child = old.get(name), join(field, name)
-            new = self.filled(own_subs, item, answer.get(name), child, is_required=name in needed)
+            must_exist = name in needed and not self._accepts_null(own_subs)
+            new = self.filled(own_subs, item, answer.get(name), child, is_required=must_exist)
             if new is not item:
                 changes[name] = new
         if not changes:
@@ -129,6 +130,10 @@ class _Filler:
                 if item is not None:
                     answers[name] = item
         return made
+
+    def _accepts_null(self, subs: Sequence[Subschema]) -> bool:
+        names_null = any("null" in part.types for part in with_branches(subs))
+        return names_null and all(self._validator.is_valid(sub, None) for sub in subs)
 
     def _is_default(self, subs: Sequence[Subschema], value: Any, field: str) -> bool:
         parts = active_subschemas(self._validator, subs, value)

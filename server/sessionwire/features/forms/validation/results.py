@@ -107,8 +107,6 @@ class SchemaResult(ValidationResult):
         # An optional object asks for nothing until someone starts on it.
         if is_field and not is_required and is_unticked(value) and needed.keys() - (value or {}):
             value, needed = None, {}
-        if is_required and needed and value is None:
-            self._expanded.add(field)
         if is_required and not needed:
             self.required.append(field)
         if is_field and (not is_group or (is_required and not needed)):
@@ -119,8 +117,10 @@ class SchemaResult(ValidationResult):
             if value is None and field in self.fields:
                 self.fields[field] = False
         elif is_group or type(value) is dict:
-            emptied = len(self._emptied)
+            emptied, required = len(self._emptied), len(self.required)
             inside = self._visit_fields(shape, parts, value or {}, needed, field)
+            if value is None and len(self.required) > required:
+                self._expanded.add(field)
             if value is not None or (is_required and inside):
                 return inside
             del self._emptied[emptied:]
