@@ -13,9 +13,8 @@ from sessionwire.records import ANY_REV, Row, Trim, Write
 from sessionwire.server import ConfigurationError, Sessionwire
 from sessionwire.storage import SqliteStore
 from sessionwire.storage.sqlite import scrubbing, session_cache
-from sessionwire.storage.sqlite.bulk import dumping
+from sessionwire.storage.sqlite.bulk import Snapshot, dumping
 from sessionwire.storage.sqlite.connection import open_read_only
-from sessionwire.storage.sqlite.reader import Snapshot
 
 
 async def start(path):

@@ -22,6 +22,13 @@ Token = Annotated[
     str | None,
     typer.Option(help="The token. By default SESSIONWIRE_TOKEN, or one signed with the secret."),
 ]
+StoreOption = Annotated[
+    str | None,
+    typer.Option(
+        help="A SQLite file, or a postgresql:// URL.",
+        show_default="SESSIONWIRE_STORE, or sessionwire.db",
+    ),
+]
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 Each imports the slow modules that it needs, so that the other commands start quickly.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,21 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sessionwire.client._environment import variable
 from sessionwire.client._printable import printable
 
-from .common import AsJson, one_line_errors, print_result, progress
+from .common import AsJson, StoreOption, one_line_errors, print_result, progress
 
 if TYPE_CHECKING:
     from sessionwire.server.checking import Findings
     from sessionwire.storage.keys import Keys
-
-StoreOption = Annotated[
-    str | None,
-    typer.Option(
-        help="A SQLite file, or a postgresql:// URL.",
-        show_default="SESSIONWIRE_STORE, or sessionwire.db",
-    ),
-]
 
 
 class _Refused(Exception):
@@ -55,7 +47,6 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Read all of a store or a backup, and name what is damaged. It changes nothing."""
-
     with _failures("The store can't be checked"):
         if file and store:
             raise _Refused("Give a file or --store, but not both.")
@@ -80,14 +71,14 @@ def rekey(store: StoreOption = None) -> None:
     import asyncio
 
     from sessionwire.storage.keys import SETTING
-    from sessionwire.storage.sqlite.rekey import rekey as rewrite
+    from sessionwire.storage.sqlite import rekey as sqlite
 
     with _failures("Keep the old keys, since the rewrite didn't finish"):
         if not (keys := _keys()):
             raise _Refused(f"Set {SETTING} to the new key, a comma, and any old keys.")
         with progress("Rewriting") as report:
             if isinstance(location := _location(store), Path):
-                count = rewrite(location, keys, report)
+                count = sqlite.rekey(location, keys, report)
             else:
                 from sessionwire.storage.postgres import rekey as postgres
 
@@ -125,28 +116,21 @@ def _findings(location: Path | str) -> "Findings":
 
     from sessionwire.records import StoreDamaged
     from sessionwire.server import checking
-    from sessionwire.storage.sqlite.connection import open_read_only
-    from sessionwire.storage.sqlite.reader import Snapshot
+    from sessionwire.storage.sqlite import bulk as sqlite
 
     async def in_postgres(url: str) -> "Findings":
-        from sessionwire.storage.postgres.bulk import snapshot
+        from sessionwire.storage.postgres import bulk as postgres
 
-        with progress("Checking") as report:
-            async with snapshot(url) as view:
-                return await checking.check(view, _keys(), report)
+        async with postgres.snapshot(url) as view:
+            return await checking.check(view, _keys(), report)
 
     try:
-        if isinstance(location, str):
-            return asyncio.run(in_postgres(location))
-        with (
-            open_read_only(location) as db,
-            progress("Checking") as report,
-            asyncio.Runner() as runner,
-        ):
-            # The check never yields, so it needs the KeyboardInterrupt that `run` would hold back.
-            return runner.get_loop().run_until_complete(
-                checking.check(Snapshot(db), _keys(), report)
-            )
+        with progress("Checking") as report:
+            if isinstance(location, str):
+                return asyncio.run(in_postgres(location))
+            with sqlite.snapshot(location) as view, asyncio.Runner() as runner:
+                # Not `run`, which holds Ctrl-C back until the task yields. This one never does.
+                return runner.get_loop().run_until_complete(checking.check(view, _keys(), report))
     except StoreDamaged as damage:
         return checking.Findings(faults=[str(damage)])
 
@@ -154,7 +138,7 @@ def _findings(location: Path | str) -> "Findings":
 @contextmanager
 def _failures(outcome: str) -> Iterator[None]:
     from sessionwire.records import StoreDamaged
-    from sessionwire.server import ConfigurationError
+    from sessionwire.settings import ConfigurationError
     from sessionwire.storage import StoreFailed
 
     with one_line_errors(ConfigurationError, _Refused):
@@ -179,7 +163,6 @@ def _name(location: Path | str, article: str = "the") -> str:
 
 
 def _keys() -> "Keys | None":
-    from sessionwire.storage.keys import SETTING, Keys
+    from sessionwire.storage.keys import Keys
 
-    setting = os.environ.get(SETTING, "").strip()
-    return Keys(setting) if setting else None
+    return Keys(setting) if (setting := variable("ENCRYPTION_KEY")) else None

@@ -29,7 +29,8 @@ def supervise(
     """Serve until a signal comes. `started` is told the port, and whether the mode is open."""
     if sys.platform == "win32":
         raise ConfigurationError("--workers needs Unix. Run several servers behind a balancer.")
-    # uvicorn has no argument for the class of its workers.
+    # uvicorn has no argument for the class of its workers. The options go as a plain tuple, since
+    # unpickling their class would import the server before a worker can answer pings.
     vars(multiprocess)["Process"] = partial(Worker, host=host, options=tuple(options))
     config = Config("", workers=count, log_config=None, timeout_worker_healthcheck=FROZEN_SECONDS)
     with serving.listen(host, port) as listener:

@@ -14,7 +14,8 @@ from sessionwire.records import RowRange, StoreDamaged
 from sessionwire.runtime.erasure import is_tombstone
 from sessionwire.storage.encryption import DecryptingReader
 from sessionwire.storage.interface import SessionReader
-from sessionwire.storage.keys import KEY_IDS, Keys, check_keys
+from sessionwire.storage.key_ids import KEY_IDS, check_keys
+from sessionwire.storage.keys import Keys
 
 from .features import default_environment
 

@@ -25,7 +25,7 @@ TABLES = {
     "revocations": ("at", "sub"),
     "notes": ("name", "value"),
 }
-"""In the order of copying. Only a table's last column can be large.
+"""Each table's columns, in the order of copying. Only a table's last column can be large.
 
 An archive's `key` and a revocation's `sub` are UTF-8 bytes.
 """

@@ -21,7 +21,8 @@ from sessionwire.records import (
 )
 
 from .interface import SessionReader, Sessions, Store
-from .keys import KEY_IDS, OVERHEAD_BYTES, Encrypt, Keys, add_first_key
+from .key_ids import KEY_IDS, add_first_key
+from .keys import OVERHEAD_BYTES, Encrypt, Keys
 from .notifications import Listener, Notifications
 
 Record = TypeVar("Record", Entry, Row)
@@ -129,7 +130,7 @@ class _EncryptedStore(_EncryptedSessions):
     def _as_stored(self, selection: Selection) -> list[Selection]:
         def accepts(stored: bytes) -> bool:
             group = self._keys.decrypt_group(selection.partition, stored)
-            return not group or selection.accepts(group)  # The summaries will tell.
+            return not group or selection.accepts(group)  # If unreadable, its summaries decide.
 
         return [
             Selection(name, accepts) for name in self._keys.partition_names(selection.partition)

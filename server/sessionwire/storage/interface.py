@@ -65,7 +65,7 @@ class Store(Sessions, Protocol):
         """Sessions that were ever active and are not in the index, the most recent first."""
 
     async def write_index(self, sessions: Mapping[str, IndexKeys]) -> None:
-        """It passes over the sessions that a commit has indexed or erased meanwhile."""
+        """It skips the sessions that a commit has indexed or erased meanwhile."""
 
     async def revoke(self, sub: str, at: int, node: str) -> None: ...
 

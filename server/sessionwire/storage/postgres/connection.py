@@ -30,7 +30,7 @@ _last_used: dict[str, str] = {}
 
 
 class Connection(_Connection):
-    """If its wait for a standby is cancelled, a commit succeeds with no more than a warning."""
+    """Notices a commit whose wait for the standby was cancelled. PostgreSQL only warns of that."""
 
     _has_skipped_standby = False
 

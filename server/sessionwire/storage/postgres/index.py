@@ -11,10 +11,12 @@ from .replication import NO_WAIT
 LISTED = "SELECT id, seq, at, active, summary FROM sessionwire_sessions"
 CLEAR = "TRUNCATE sessionwire_shelves; UPDATE sessionwire_sessions SET grp = '' WHERE grp > ''"
 
+# In a listing, $1 and $2 bound the ids, $3 and $4 are the cursor, $5 the limit and $6 the groups.
 _WITHIN = "id >= $1 AND id < $2"
 _BEFORE = "active > 0 AND (active, id) < ($3, $4)"
 _NEWEST = "ORDER BY active DESC, id DESC LIMIT"
-# `OFFSET 0` makes the planner go by the ids, and `id || ''` keeps it from doing so.
+# For a prefix with few ids, `OFFSET 0` makes the planner use the primary key. For one with many,
+# `id || ''` keeps it from doing so.
 _FEW = f"SELECT * FROM (SELECT {{}} WHERE {_WITHIN} OFFSET 0) few WHERE {_BEFORE}"
 _MANY = f"id || '' BETWEEN $1 AND $2 AND {_BEFORE}"
 # It seeks from each group to the next, past all of its sessions.
@@ -25,8 +27,9 @@ WITH RECURSIVE found (last) AS (
     FROM found WHERE last IS NOT NULL
 ) SELECT ARRAY(SELECT last FROM found WHERE last > '')
 """
-# Only the groups with the newest heads can fill the page, and no row below the last of those can.
 _IN_ORDER = "ORDER BY grp DESC, active DESC, id DESC LIMIT"
+# A group's head is its newest session. Only the groups with the $5 newest heads can be on the page,
+# and if there are that many, no session that is older than all those heads.
 _MERGED = f"""
 WITH heads AS (
     SELECT chosen, active, id FROM unnest($6::bytea[]) chosen, LATERAL (
@@ -78,7 +81,7 @@ async def list_sessions(
 async def _list_selected(
     db: Connection, page: tuple[object, ...], only: Selection, *, is_few: bool
 ) -> list[SummaryRow]:
-    # With `grp` in an array and in the order, no plan can go by the index of activity instead.
+    # `grp` is matched in an array and sorted by, to keep the planner off the index of activity.
     table, in_partition, in_group = "sessionwire_sessions", "true", "grp = ANY(ARRAY[chosen])"
     if only.partition != MAIN_PARTITION:
         table, in_group = "sessionwire_shelves", "grp = chosen"

@@ -7,6 +7,7 @@ sends itself a heartbeat, and reconnects if the heartbeat doesn't arrive.
 import asyncio
 import secrets
 from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -28,8 +29,8 @@ CHUNK_BYTES = 5700  # As base64, this fits the 8,000 bytes of a payload.
 CATCH_UP_ROWS = 50_000
 
 _NOW = "SELECT pg_current_snapshot()::text, now()"
-# NOTIFY queues behind a commit that waits for a standby. It must not outlast its sender's wait.
-# Nor may it wait for the standby itself, as it does if it happens to tidy a page of the catalog.
+# NOTIFY queues behind any commit that waits for a standby, hence the timeout. It would also wait
+# for the standby itself whenever it happens to prune a page of the catalog.
 _NO_LONG_WAIT = f"set_config('lock_timeout', '{TIMEOUT_SECONDS}s', true), {NO_WAIT}"
 _HEARTBEAT = f"{_NOW}, pg_notify($1, $2), {_NO_LONG_WAIT}"
 _PUBLISH = f"SELECT pg_notify($1, payload), {_NO_LONG_WAIT} FROM unnest($2::text[]) payload"
@@ -71,9 +72,9 @@ class PostgresNotifications(LocalNotifications):
         self._chunks = bytearray()
         self._awaited_heartbeat = ""
 
-    async def start(self, channel: str, pool: Pool, *other_pools: Pool) -> None:
-        """Statements go through `pool`. A reconnect renews the connections of all the pools."""
-        self._channel, self._pool, self._all_pools = channel, pool, (pool, *other_pools)
+    async def start(self, channel: str, pool: Pool, all_pools: Sequence[Pool]) -> None:
+        """Statements go through `pool`. A reconnect renews the connections of `all_pools`."""
+        self._channel, self._pool, self._all_pools = channel, pool, all_pools
         self._lost_in_a_row = 0
         self._woken = asyncio.Event()
         self._db, self._complete_until = await self._listen()

@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..bulk import TABLES, Reencryptor, Report
-from ..keys import KEY_IDS, Keys, Place, add_first_key, encode_key_ids
+from ..key_ids import KEY_IDS, add_first_key, encode_key_ids
+from ..keys import Keys, Place
 from . import index
 from .bulk import snapshot
 from .connection import connected

@@ -1,8 +1,8 @@
-"""Keeping from clients what no synchronous standby has.
+"""Hiding a commit from clients until the synchronous standby has it.
 
-PostgreSQL hides a commit until the standby has it, unless that wait is cut short by a restart, a
-cancel or the backend's end. Nothing marks such a commit. But the log is replicated in order, so a
-later commit whose wait did finish vouches for all that was visible before it.
+PostgreSQL does so itself, unless its wait is cut short by a restart, a cancel or the backend's end.
+Nothing marks such a commit. But the log is replicated in order, so once a later commit's wait has
+finished, the standby has all that was visible before it.
 """
 
 import asyncio

@@ -69,7 +69,7 @@ class PostgresSessions:
         rows = await self._read(_LOAD, session, known_rev)
         if not rows:
             if known_rev and self._confirm:
-                await self._confirm([session])  # Or an erase would show that no standby has.
+                await self._confirm([session])  # It was erased, and the standby may not know yet.
             return Stored(0, None, None, [])
         rev, incarnation, wake, checkpoint_rev, body, tail = rows[0]
         checkpoint = Entry(checkpoint_rev, body) if checkpoint_rev else None
@@ -110,7 +110,7 @@ class PostgresSessions:
         return set(conflicts)
 
     async def _read(self, sql: str, session: str, *arguments: object) -> list[Any]:
-        """The last column is `HAS_STANDBY`, which spares other servers a second round trip."""
+        """The last column is `HAS_STANDBY`, so that a store without one needs no second query."""
         rows = await self._fetch(sql, session, *arguments)
         if rows and rows[0][-1] and self._confirm:
             await self._confirm([session])

@@ -39,8 +39,9 @@ class PostgresStore(PostgresSessions):
     async def open(self) -> None:
         # Separate pools, so that neither slow reads nor waits for a lock hold up the commits.
         commits = Pool(self._url, 2, self._wait_for_standby)
-        locks = Pool(self._url, 3, self._wait_for_standby)
-        self._pools = commits, (reads := Pool(self._url, 4)), locks
+        self._locks = Pool(self._url, 3, self._wait_for_standby)
+        reads = Pool(self._url, 4)
+        self._pools = reads, commits, self._locks
         self._readiness = ReadinessCheck(self._test_write)
         try:
             if parse(self._listen_url).is_pooled:
@@ -55,7 +56,7 @@ class PostgresStore(PostgresSessions):
             self._replication = Replication(reads, commits, channel, may_write)
             confirm = self._replication.confirm
             super().__init__(reads.connection, commits.connection, channel, may_write, confirm)
-            await self.notifications.start(channel, reads, commits, locks)
+            await self.notifications.start(channel, reads, self._pools)
         except BaseException as error:
             reads.close()
             if isinstance(error, StoreFailed):
@@ -93,7 +94,7 @@ class PostgresStore(PostgresSessions):
                     await db.execute("COMMIT")
                     db.check_replicated()
 
-        async with self._pools[2].connection() as db:
+        async with self._locks.connection() as db:
             await _begin(db)
             await db.execute("SELECT FROM sessionwire_sessions WHERE id = $1 FOR UPDATE", session)
             async with released_after():
@@ -108,7 +109,9 @@ class PostgresStore(PostgresSessions):
             " SELECT id FROM sessionwire_sessions WHERE wake <= $1"
             " ORDER BY wake LIMIT $3 FOR UPDATE SKIP LOCKED))"
             f" RETURNING id, {NO_WAIT}",
-            *(now, until, limit),
+            now,
+            until,
+            limit,
         )
         return [id for id, _ in rows]
 
@@ -125,7 +128,8 @@ class PostgresStore(PostgresSessions):
             return await index.list_unindexed(db, limit)
 
     async def write_index(self, sessions: Mapping[str, IndexKeys]) -> None:
-        async with self._reading() as db:  # It may wait for a lock, which no commit should.
+        # It may wait for a lock, so it stays out of the commits' pool.
+        async with self._reading() as db:
             await index.put_if_missing(db, sessions)
 
     async def find_sessions(self, sessions: Collection[str]) -> list[SummaryRow]:
@@ -174,8 +178,8 @@ class PostgresStore(PostgresSessions):
     async def _wait_for_standby(self, db: Connection) -> None:
         """A new connection does this before it may write.
 
-        A backend that waits for a standby stays after its client has given up. While the standby
-        is missing, no new connection gets far enough to leave another one behind.
+        A backend that waits for a standby outlives its client. While the standby is missing, this
+        step fails at a lock, so that such backends don't pile up.
         """
         await self._replication.wait(db)
 

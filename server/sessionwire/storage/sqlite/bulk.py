@@ -1,24 +1,30 @@
-"""Reading all rows of a stopped store, and loading them into an empty one. The calls block."""
+"""Reading a whole store, and loading rows into an empty one.
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+The calls block. They are async only to match PostgreSQL's.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
+from sessionwire.records import StoreDamaged
 from sessionwire.settings import ConfigurationError
 
 from ..bulk import BATCH_BYTES, BATCH_ROWS, Insert, Rows
-from .connection import Connection, command_errors, open_exclusive, open_stopped
+from .connection import Connection, command_errors, open_exclusive, open_read_only, open_stopped
+from .reader import Reader
 from .schema import MARK_EVERY
 from .session_cache import SessionCache
 
-_OWNED = "r CROSS JOIN sessions s ON s.key = r.session"
+_JOIN = "r CROSS JOIN sessions s ON s.key = r.session"
 _SELECTS = {
     "sessions": "id, life, rev, seq, at, active, wake, CAST(summary AS BLOB) FROM sessions",
-    "log": f"s.id, r.rev, r.seq, r.at, CAST(body AS BLOB) FROM log {_OWNED}",
-    "checkpoints": f"s.id, r.rev, CAST(body AS BLOB) FROM checkpoints {_OWNED}",
-    "archive": f"s.id, kind, CAST(r.key AS BLOB), rank, CAST(body AS BLOB) FROM archive {_OWNED}",
+    "log": f"s.id, r.rev, r.seq, r.at, CAST(body AS BLOB) FROM log {_JOIN}",
+    "checkpoints": f"s.id, r.rev, CAST(body AS BLOB) FROM checkpoints {_JOIN}",
+    "archive": f"s.id, kind, CAST(r.key AS BLOB), rank, CAST(body AS BLOB) FROM archive {_JOIN}",
     "revocations": "at, CAST(sub AS BLOB) FROM revocations",
     "notes": "name, CAST(value AS BLOB) FROM notes",
 }
@@ -30,12 +36,57 @@ _INSERTS = {
     "notes": "notes (name, value) VALUES (?,?)",
 }
 
+T = TypeVar("T")
+P = ParamSpec("P")
+
 IsSensitive = Callable[[str], Awaitable[bool]]
 """Whether a session's records may have to be purged one day."""
 
 
 @contextmanager
+def snapshot(path: Path) -> Iterator["Snapshot"]:
+    with open_read_only(path) as db:
+        yield Snapshot(db)
+
+
+def _as_async(query: Callable[P, T]) -> Callable[P, Coroutine[None, None, T]]:
+    async def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        with command_errors():
+            return query(*args, **kwargs)
+
+    return run
+
+
+class Snapshot:
+    """The store as of one moment, whatever is committed meanwhile."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        db.execute("BEGIN")
+        reader = Reader(db)
+        self.load = _as_async(reader.load)
+        self.read_log = _as_async(reader.read_log)
+        self.read_archive = _as_async(reader.read_archive)
+        self.read_summaries = _as_async(reader.read_summaries)
+        self.read_metadata = _as_async(db.read_metadata)
+
+    async def faults(self) -> list[str]:
+        try:
+            with command_errors():
+                found = self._db.execute("PRAGMA integrity_check(20)").fetchall()
+        except StoreDamaged as damage:
+            return [str(damage)]
+        lines = [line for (text,) in found for line in text.splitlines()]
+        return [line for line in lines if line != "ok" and not line.startswith("***")]
+
+    async def session_ids(self) -> list[str]:
+        with command_errors():
+            return [id for (id,) in self._db.execute("SELECT CAST(id AS TEXT) FROM sessions")]
+
+
+@contextmanager
 def dumping(path: Path) -> Iterator["Dump"]:
+    """All rows of a stopped store."""
     with open_stopped(path) as db:
         db.execute("BEGIN")  # Closing rolls the flush back, so the store stays as it was.
         SessionCache(db).flush_all()
@@ -65,14 +116,12 @@ class Dump:
 @contextmanager
 def loading(path: Path, is_sensitive: IsSensitive) -> Iterator[Insert]:
     """The whole load is one transaction."""
-    with command_errors(), open_exclusive(path.resolve()) as db:
-        db.execute("BEGIN IMMEDIATE")
+    with command_errors(), open_exclusive(path.resolve()) as db, db.transaction():
         if db.execute("SELECT 1 FROM sessions UNION ALL SELECT 1 FROM revocations").fetchone():
             raise ConfigurationError(f"{path} is not empty. Name a new file.")
         db.execute("DELETE FROM notes")
         yield _Loader(db, is_sensitive).insert
         db.execute("UPDATE progress SET entry = (SELECT coalesce(max(id), 0) FROM log)")
-        db.execute("COMMIT")
 
 
 class _Loader:
@@ -96,8 +145,8 @@ class _Loader:
             if table == "log":
                 self._append_to_log(found[0], pad, list(group))
             else:
-                owned = [(found[0], pad, *row[1:]) for row in group]
-                self._db.executemany(f"INSERT INTO {_INSERTS[table]}", owned)
+                keyed = [(found[0], pad, *row[1:]) for row in group]
+                self._db.executemany(f"INSERT INTO {_INSERTS[table]}", keyed)
 
     def _append_to_log(self, key: int, pad: bytes | int, entries: Rows) -> None:
         db = self._db

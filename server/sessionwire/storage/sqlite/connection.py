@@ -1,13 +1,11 @@
-"""Opening the file, passing rows in and out, and turning SQLite's errors into a store's."""
+"""Opening the file, and turning SQLite's errors into a store's."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from io import FileIO
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -34,13 +32,21 @@ PRAGMA wal_autocheckpoint = {AUTOCHECKPOINT_PAGES};
 PRAGMA journal_size_limit = {64 * 2**20};
 """
 
-ROWS_PER_STATEMENT = 128
-
 
 class Connection(sqlite3.Connection):
     raw: FileIO
     """The file itself. It must outlive the connection, since closing it drops SQLite's locks."""
     wal: Path
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            self.execute("BEGIN IMMEDIATE")
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            self.rollback()
+            raise
 
     def read_metadata(self, name: str) -> bytes | None:
         row = self.execute("SELECT value FROM notes WHERE name = ?", (name,)).fetchone()
@@ -76,7 +82,7 @@ def open_exclusive(path: Path) -> Iterator[Connection]:
             stack.enter_context(FileLock(f"{path}-lock", blocking=False))
             if not path.exists():
                 path.touch(mode=0o600)
-            raw = stack.enter_context(FileIO(path, "r+"))
+            raw = stack.enter_context(FileIO(str(path), "r+"))
             db = Connection(
                 path, timeout=BUSY_TIMEOUT_MS / 1000, isolation_level=None, cached_statements=256
             )
@@ -96,7 +102,7 @@ def open_exclusive(path: Path) -> Iterator[Connection]:
 @contextmanager
 def open_stopped(path: Path) -> Iterator[Connection]:
     """For a command that needs an existing store to itself."""
-    with open_read_only(path):
+    with open_read_only(path):  # It refuses a missing file, which `open_exclusive` would create.
         pass
     with command_errors(), open_exclusive(path.resolve()) as db:
         yield db
@@ -151,29 +157,3 @@ def command_errors() -> Iterator[None]:
         raise store_error(error) from error
     except OSError as error:
         raise StoreFailed(error.strerror) from error
-
-
-def execute_values(db: sqlite3.Connection, sql: str, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Fill `VALUES {}` with rows. `executemany` would contend for the GIL once for each row."""
-    done = 0
-    while left := len(rows) - done:
-        # Powers of two keep the prepared statements few.
-        count = min(ROWS_PER_STATEMENT, 1 << (left.bit_length() - 1))
-        values = list(chain.from_iterable(rows[done : done + count]))
-        db.execute(_with_rows(sql, count, len(rows[0])), values)
-        done += count
-
-
-@cache
-def _with_rows(sql: str, count: int, width: int) -> str:
-    return sql.format(",".join([f"({','.join('?' * width)})"] * count))
-
-
-def up_to(max_bytes: int, rows: sqlite3.Cursor) -> Iterable[tuple[Any, ...]]:
-    """The rows until their last columns add up to more than `max_bytes`."""
-    for row in rows:
-        yield row
-        max_bytes -= len(row[-1])
-        if max_bytes < 0:
-            rows.close()
-            return

@@ -10,8 +10,9 @@ from msgspec import json
 from sessionwire.records import ANY_REV, IndexKeys, Selection, SummaryRow, Trim, Write
 
 from . import index
-from .connection import Connection, execute_values
+from .connection import Connection
 from .reader import CHAIN, Reader
+from .rows import execute_values
 from .schema import MARK_EVERY
 from .scrubbing import Scrubber
 from .session_cache import FLUSH_BATCH_ROWS, SessionRow
@@ -215,10 +216,8 @@ class Database(Reader):
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         try:
-            self.db.execute("BEGIN IMMEDIATE")
-            yield
-            self.db.execute("COMMIT")
+            with self.db.transaction():
+                yield
         except BaseException:
             self._loaded_cache = None  # The cache may hold changes that are rolled back.
-            self.db.rollback()
             raise

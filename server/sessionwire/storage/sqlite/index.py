@@ -60,7 +60,7 @@ def list_unindexed(db: Connection, limit: int) -> list[SummaryRow]:
 
 
 def put(db: Connection, session: str, keys: IndexKeys) -> None:
-    """The first write after a load brings keys that rarely differ, and then no page is written."""
+    """It writes only what differs, since each load's first commit sends the keys again."""
     db.execute("UPDATE sessions SET grp = ?2 WHERE id = ?1 AND grp <> ?2", (session, keys.group))
     stored = db.execute("SELECT shelf, grp FROM shelves WHERE id = ?", (session,))
     if set(stored) != set(keys.partitions):
@@ -78,7 +78,6 @@ def put_if_missing(db: Connection, session: str, keys: IndexKeys) -> None:
 
 
 def clear(db: Connection) -> None:
-    db.execute("BEGIN IMMEDIATE")
-    with db:
+    with db.transaction():
         db.execute("DELETE FROM shelves")
         db.execute("UPDATE sessions SET grp = x'' WHERE grp > x''")

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from sessionwire.settings import ConfigurationError
 
-from ..bulk import BATCH_ROWS, Reencryptor, Report, Rows
-from ..keys import KEY_IDS, Keys, add_first_key, encode_key_ids
+from ..bulk import BATCH_BYTES, BATCH_ROWS, Reencryptor, Report, Rows
+from ..key_ids import KEY_IDS, add_first_key, encode_key_ids
+from ..keys import Keys
 from . import index
-from .connection import Connection, open_stopped, up_to
-
-BATCH_BYTES = 8 * 2**20
+from .connection import Connection, open_stopped
+from .rows import up_to
 
 
 class _Column(NamedTuple):
@@ -44,8 +44,7 @@ def rekey(store: Path, keys: Keys, report: Report) -> int:
             update = f"UPDATE {column.table} SET {column.name} = ? WHERE rowid = ?"
             for rows in _batches(db, column):
                 changes = reencryptor.changes((row[1:4], row[4], row[:1]) for row in rows)
-                db.execute("BEGIN IMMEDIATE")
-                with db:
+                with db.transaction():
                     db.executemany(update, changes)
                 reencryptor.advance(len(rows))
         rewritten = reencryptor.finish()

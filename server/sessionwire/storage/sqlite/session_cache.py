@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from .connection import Connection, execute_values
+from .connection import Connection
+from .rows import execute_values
 
 MAX_CLEAN_ROWS = 50_000
 MAX_ENTRIES_TO_RECOVER = 16_384
