@@ -45,6 +45,7 @@ async def test_a_printed_token_opens_its_sessions(server):
         (["serve", "--open", "--host", "0.0.0.0"], {}, "SESSIONWIRE_SECRET"),
         (["serve", "--open"], {"SECRET": SECRET}, "SESSIONWIRE_SECRET is set"),
         (["serve", "nowhere:wire"], {}, "nowhere"),
+        (["serve", "./app.py:wire"], {}, "app:wire"),
         (["serve", "json:loads"], {}, "not a Sessionwire"),
         (["serve"], {"FORM_TTL": "5 weeks"}, "SESSIONWIRE_FORM_TTL"),
         (["serve"], {"LOG_LEVEL": "loud"}, "SESSIONWIRE_LOG_LEVEL"),

@@ -472,7 +472,7 @@ def test_a_mistake_shows_at_registration():
 
     class Unknown: ...
 
-    wire = Sessionwire(":memory:", open=True)
+    wire = Sessionwire(open=True)
     box = wire.feature("box", Anything)
     for name, state_type, naming in [
         *((name, Anything, "reserved") for name in ("messages", "form", "Timer", "staffContext")),

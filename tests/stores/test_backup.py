@@ -121,11 +121,13 @@ async def test_bad_arguments_are_named(server, tmp_path, copy):
         (tmp_path / "none.db", "no store"),
         (tmp_path, "no store"),
         (other, "not a sessionwire store"),
+        ("~no-such-user/a.db", "no home folder"),
     ]:
         assert_refused(await command("backup", copy, "--store", store), naming)
         assert_refused(await command("check", "--store", store), naming)
     assert_refused(await command("check", other, "--store", server.store), "not both")
     assert_refused(await command("backup", copy / "a.db", "--store", server.store), "no folder")
+    assert_refused(await command("backup", "~monday.db", "--store", server.store), "put ./")
     assert_refused(await command("backup", f"{copy}-wal", "--store", server.store), "SQLite uses")
     assert not [*tmp_path.glob("none*"), *copy.parent.iterdir()]
 

@@ -155,7 +155,8 @@ async def test_sqlite_urls(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     await use("sqlite:///./near.db")
     await use(f"sqlite+aiosqlite:///{tmp_path}/far%20off.db?check_same_thread=false")
-    assert {path.name for path in tmp_path.glob("*.db")} == {"near.db", "far off.db"}
-    for url in ("sqlite://", "sqlite:///:memory:", "sqlite://two.db"):
+    await use("./~odd.db")
+    assert {path.name for path in tmp_path.glob("*.db")} == {"near.db", "far off.db", "~odd.db"}
+    for url in ("sqlite://", "sqlite:///:memory:", "sqlite://two.db", ":memory:"):
         await assert_refused(url, "name a file")
     await assert_refused("sqlite:///near.db?mode=ro", "mode")

@@ -45,11 +45,14 @@ class ServerOptions(NamedTuple):
 
 
 def _import_server(target: str) -> Sessionwire:
+    example = "An example: sessionwire serve app:wire"
+    if target.startswith(".") or "/" in target:
+        raise ConfigurationError(f"{target} names a file, and not a module. {example}")
     sys.path.insert(0, str(Path.cwd()))
     try:
         found = import_from_string(target)
     except ImportFromStringError as error:
-        raise ConfigurationError(f"{error} An example: sessionwire serve app:wire") from None
+        raise ConfigurationError(f"{error} {example}") from None
     if not isinstance(found, Sessionwire):
         raise ConfigurationError(
             f"{target} is a {type(found).__name__}, not a Sessionwire. Name that instead, or run "

@@ -25,10 +25,11 @@ class _Refused(Exception):
 
 
 def backup(
-    file: Annotated[Path, typer.Argument(help="The copy. It must not exist yet.")],
+    file: Annotated[str, typer.Argument(help="The copy. It must not exist yet.")],
     store: StoreOption = None,
 ) -> None:
     """Copy a SQLite store to a new file. The server can go on running."""
+    from sessionwire.storage.locations import expand_home
     from sessionwire.storage.sqlite.backup import back_up
 
     with _failures(f"No backup was written to {file}"), progress("Copying") as report:
@@ -37,7 +38,7 @@ def backup(
             raise _Refused(
                 "This command takes a SQLite file, and not a postgresql URL. Use pg_dump."
             )
-        back_up(source, file.expanduser(), report)
+        back_up(source, expand_home(file), report)
     typer.echo(printable(f"Copied {source} to {file}."))
 
 

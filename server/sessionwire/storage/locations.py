@@ -31,7 +31,9 @@ def locate(location: str) -> Path | str:
         # Messages name a file, so a mistyped URL with its password must not pass for one.
         if _NO_FILE.search(location):
             raise ConfigurationError("A database's URL has to start with postgresql://.")
-        return Path(location).expanduser()
+        if location == ":memory:":  # As a path, it would put on disk what was meant to stay off it.
+            raise ConfigurationError("A store can't be :memory:, so name a file.")
+        return expand_home(location)
     if url[1].lower() == "sqlite":
         return _sqlite_file(url[2])
     if url[1].lower() not in ("postgres", "postgresql"):
@@ -54,7 +56,16 @@ def _sqlite_file(rest: str) -> Path:
     for name, _ in parse_qsl(query, keep_blank_values=True):
         if name not in ("check_same_thread", "timeout"):  # The store has its own thread and lock.
             raise ConfigurationError(f"A SQLite URL can't have the parameter {quote(name)}.")
-    return Path(unquote(path[1:])).expanduser()
+    return expand_home(unquote(path[1:]))
+
+
+def expand_home(path: str) -> Path:
+    """It takes a string, since `Path` drops the ./ that says that a ~ is part of the name."""
+    if (expanded := os.path.expanduser(path)).startswith("~"):  # noqa: PTH111
+        raise ConfigurationError(
+            f"{quote(path)} leads to no home folder. If ~ is part of the name, put ./ before it."
+        )
+    return Path(expanded)
 
 
 def store_at(location: str, listen_url: str | None = None) -> Store:

@@ -31,7 +31,7 @@ class SqliteStore:
     _readiness: ReadinessCheck
 
     def __init__(self, path: str | Path) -> None:
-        self._path = Path(path).expanduser().resolve()
+        self._path = Path(path).resolve()
         self._file = ExitStack()
         self._times_opened = 0
         self.notifications = LocalNotifications()
