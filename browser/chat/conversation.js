@@ -88,7 +88,7 @@ export class Conversation {
     addEventListener("focus", restore); // The tab that had a draft may have closed.
     this.#stops = [
       session.on("*", (event) => this.#follow(event)),
-      session.on("ready", ({ resumed }) => resumed || this.#transcript.reset()),
+      session.on("ready", ({ resumed }) => resumed || this.#onSnapshot()),
       session.on("presence", draw),
       wire.on("status", draw),
       storage.events.on("failure", () => this.#notice.flash(say("noStorage"))),
@@ -127,6 +127,12 @@ export class Conversation {
     for (const { draft, edits, unsent } of [this.#context, this.#context.notes ?? []].flat())
       for (const each of [draft, edits, unsent]) each.restore();
     this.#draw();
+  }
+
+  #onSnapshot() {
+    if (this.#log.isAtEnd) return this.#transcript.reset();
+    const reloaded = this.#transcript.reload().catch(this.#context.showError);
+    reloaded.then(() => this.#draw());
   }
 
   /** @param {string} name */

@@ -5,6 +5,7 @@ import { Conversation } from "./conversation.js";
 import { ConversationList } from "./conversation-list.js";
 import { Launcher } from "./launcher.js";
 import { Summaries } from "./summaries.js";
+import { trapFocus } from "./tab-stops.js";
 import { tabValue } from "./tab-value.js";
 import { writingOf } from "./writing.js";
 
@@ -63,11 +64,7 @@ export class Panel {
     if (launcher) {
       this.#launcher = new Launcher(say, () => toggle(Boolean(this.#panel.hidden)));
       this.element.prepend(this.#launcher.element);
-      // These show only where the panel fills the screen, so that Tab doesn't go behind it.
-      const edge = (/** @type {() => void} */ focus) =>
-        h("i", { class: "edge", tabindex: "0", focus });
-      this.#panel.prepend(edge(() => this.#focusEnd()));
-      this.#panel.append(edge(() => this.#panel.querySelector("button")?.focus()));
+      trapFocus(this.#panel);
       this.element.addEventListener("keydown", (event) => {
         if (event.key === "Escape" && !event.defaultPrevented && !isComposing(event)) toggle(false);
       });
@@ -140,10 +137,12 @@ export class Panel {
   /** Opens the first session, as soon as its id is known. */
   #begin() {
     const { wire, storage } = this.#setup;
-    if (wire.prefix && !PLAIN_SUBJECT.test(wire.sub ?? "")) storage.set("prefix", wire.prefix);
     const { session, conversations } = this.#layout;
     const listed = conversations !== null;
-    if (this.#conversation || (!this.#prefix && (listed || !session))) return;
+    const needsPrefix = listed || !session;
+    if (needsPrefix && wire.prefix && !PLAIN_SUBJECT.test(wire.sub ?? ""))
+      storage.set("prefix", wire.prefix);
+    if (this.#conversation || (needsPrefix && !this.#prefix)) return;
     const first = session || `${this.#prefix}chat`;
     if (!this.#summaries && (listed || this.#launcher)) {
       const summaries = new Summaries(this.#setup, listed ? this.#prefix : undefined, first);
@@ -190,12 +189,6 @@ export class Panel {
     }
     if (this.#listButton) this.#listButton.ariaExpanded = String(Boolean(this.#conversationList));
     this.#updateCovered();
-  }
-
-  #focusEnd() {
-    if (!this.#conversationList) return this.focus();
-    const buttons = [...this.#conversationList.element.querySelectorAll("button")];
-    (buttons.findLast(({ hidden }) => !hidden) ?? this.#listButton)?.focus();
   }
 
   #drawUnread() {

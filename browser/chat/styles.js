@@ -168,9 +168,9 @@ button[part~=stop] { background: var(--surface); color: var(--text); }
 [part=launcher] svg { width: 26px; height: 26px; }
 [part=unread] { position: absolute; top: -4px; inset-inline-end: -4px; min-width: 22px; padding: 0 6px; border-radius: 11px; background: var(--danger); color: var(--background); font-size: 12px; font-weight: 700; line-height: 22px; }
 :host([launcher]) [part=panel] { position: absolute; bottom: 70px; inset-inline-end: 0; width: 390px; height: min(620px, 100dvh - 110px); box-shadow: 0 16px 48px #0003; }
-.edge { display: none; position: absolute; }
+.focus-guard { display: none; position: absolute; }
 @media (max-width: 480px), (max-height: 420px) {
-  .edge { display: block; }
+  .focus-guard { display: block; }
   :host([launcher]) [part=panel] { position: fixed; inset: 0; width: auto; height: 100dvh; padding-bottom: env(safe-area-inset-bottom); border: 0; border-radius: 0; }
   .open [part=launcher] { visibility: hidden; }
 }

@@ -1,5 +1,7 @@
-// A long conversation is one tab stop. The arrow keys go from message to message, and Tab then
-// reaches that message's own buttons and links.
+// Where the keyboard's focus goes. A long conversation is one tab stop: the arrow keys go from
+// message to message, and Tab then reaches that message's own buttons and links.
+
+import { h } from "../elements/dom.js";
 
 const CONTROLS = "a[href], button, summary, input, select, textarea, [tabindex]";
 
@@ -43,4 +45,21 @@ export function moveByArrow(event, scroller, messages) {
   event.preventDefault();
   next.focus({ preventScroll: true });
   next.scrollIntoView({ block: "nearest" });
+}
+
+/**
+ * Makes Tab wrap around inside a panel. The styles show the guards only where it fills the screen.
+ * @param {HTMLElement} panel
+ */
+export function trapFocus(panel) {
+  /** @param {boolean} toEnd */
+  function wrap(toEnd) {
+    const controls = /** @type {HTMLElement[]} */ ([...panel.querySelectorAll("button, textarea")]);
+    for (const control of toEnd ? controls.reverse() : controls) {
+      control.focus(); // A hidden or disabled one doesn't take it.
+      if (control.matches(":focus")) return;
+    }
+  }
+  panel.prepend(h("i", { class: "focus-guard", tabindex: "0", focus: () => wrap(true) }));
+  panel.append(h("i", { class: "focus-guard", tabindex: "0", focus: () => wrap(false) }));
 }

@@ -69,6 +69,8 @@ export class Transcript {
   #search = newSearch();
   /** @type {Set<SessionEvent[]>} For each page being fetched, the events since it was asked for. */
   #eventsDuringLoads = new Set();
+  /** @type {Message[]} What showed before a snapshot, until `reload` has read it again. */
+  #stale = [];
   #session;
   #isStaff;
 
@@ -87,10 +89,7 @@ export class Transcript {
     const state = this.#state;
     const pending = [...state.messages, ...notesOf(state)].filter((m) => m.pending);
     pending.sort((a, b) => a.timestamp - b.timestamp);
-    return [
-      ...withNotes([...this.#known.values()], [...this.#notes.values()], !this.hasOlder),
-      ...pending,
-    ];
+    return [...this.#confirmed(), ...pending];
   }
 
   get hasOlder() {
@@ -103,6 +102,23 @@ export class Transcript {
     this.#notes = new Map();
     this.#staffParts.clear();
     this.#search = newSearch();
+    this.#stale = [];
+  }
+
+  /** Like `reset`, but reads the history again as far back as before, so a reader keeps their place. */
+  async reload() {
+    const stale = this.#confirmed();
+    const since = (this.#stale[0] ?? this.#oldest)?.timestamp ?? Infinity;
+    this.reset();
+    this.#takeState();
+    this.#stale = stale;
+    try {
+      let more = this.hasOlder;
+      while (more && this.#stale === stale && (this.#oldest?.timestamp ?? since) >= since)
+        more = await this.#loadPage();
+    } finally {
+      if (this.#stale === stale) this.#stale = [];
+    }
   }
 
   /** @param {SessionEvent} event */
@@ -138,19 +154,25 @@ export class Transcript {
   }
 
   async loadOlder() {
+    await this.#loadPage();
+  }
+
+  /** @returns {Promise<boolean>} Whether there may be more. */
+  async #loadPage() {
     const known = this.#known;
-    const { page } = await this.#read({ before: this.#oldest, limit: PAGE });
-    if (known !== this.#known) return;
+    const { page, more } = await this.#read({ before: this.#oldest?.id, limit: PAGE });
+    if (known !== this.#known) return true;
     for (const id of page.keys()) this.#beforeGap.delete(id);
     const first = [...known].filter(([id]) => this.#beforeGap.has(id));
     this.#known = new Map([...first, ...page, ...known]);
+    return more;
   }
 
   /** Notes and staff parts that have left the state may lie among the messages on show. */
   get mayLackStaffContent() {
     const { passed, isBusy, isDone } = this.#search;
     if (this.#session.status !== "live" || isBusy || isDone) return false;
-    return !this.hasOlder || !passed.has(this.#oldest ?? "");
+    return !this.hasOlder || !passed.has(this.#oldest?.id ?? "");
   }
 
   /** After a failure it stays busy, so that it isn't tried in a loop. A snapshot starts it anew. */
@@ -175,10 +197,16 @@ export class Transcript {
     this.#notes = new Map(all.sort(([, a], [, b]) => a.timestamp - b.timestamp));
   }
 
-  /** The id of the message from which there is no gap. */
+  /** The first message after which there is no gap. */
   get #oldest() {
-    for (const id of this.#known.keys()) if (!this.#beforeGap.has(id)) return id;
+    for (const [id, message] of this.#known) if (!this.#beforeGap.has(id)) return message;
     return undefined;
+  }
+
+  #confirmed() {
+    const fresh = withNotes([...this.#known.values()], [...this.#notes.values()], !this.hasOlder);
+    const stale = this.#stale.filter(({ id }) => !this.#known.has(id) && !this.#notes.has(id));
+    return [...stale, ...fresh];
   }
 
   /** @type {(query: Data) => Promise<{page: Map<string, Message>, more: boolean}>} */

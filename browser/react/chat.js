@@ -50,6 +50,7 @@ function chatStore(session) {
   /** @type {Pick<ChatState, "error" | "refusal">} */
   let failure = {};
   let state = EMPTY;
+  let wantsOlder = false;
 
   function update() {
     if (!session || !transcript) return;
@@ -92,7 +93,10 @@ function chatStore(session) {
     switchVersion: (messageId, version) => press("message.switch", { messageId, version }),
     respond: (messageId, partId, value, options) =>
       press("message.respond", { ...options, messageId, partId, value }),
-    loadOlder: () => act(() => transcript?.loadOlder()),
+    loadOlder() {
+      wantsOlder = true;
+      return act(() => transcript?.loadOlder());
+    },
   };
 
   /** @param {() => void} changed */
@@ -103,7 +107,8 @@ function chatStore(session) {
       events.on("change", changed),
       session.on("*", (event) => transcript.follow(event)),
       session.on("ready", ({ resumed }) => {
-        if (!resumed) transcript.reset();
+        if (!resumed && wantsOlder) transcript.reload().then(update, update);
+        else if (!resumed) transcript.reset();
         update();
       }),
       session.on("status", update),

@@ -283,6 +283,16 @@ async def test_the_inbox_follows_sessions_between_its_filters(serve, browser):
     await expect(rows.locator("code")).to_have_text(["d", "a", "c"])
 
 
+async def test_signing_out_asks_nothing_of_an_operator_who_wrote_nothing(site):
+    server = await site.start()
+    await (await server.tab()).op("message.add", type="user", content="Hello")
+    token = make_token("auth0|7", "operator")  # It fits in no id, so it is given a prefix.
+    desk = await sign_in(site.browser, server.url, token, "#session=s1")
+    await shows(["Hello"], desk)
+    await button(desk, "Sign out").click()  # A question would be answered with No.
+    await expect(desk.get_by_label("Token")).to_be_visible()
+
+
 async def test_an_outage_loses_no_reply_and_outlasts_no_token(serve, browser):
     server = await serve()
     bot = await server.tab()

@@ -96,6 +96,11 @@ async def test_the_hooks_make_a_whole_chat_and_a_form(site):
     await expect(lines.last).to_have_text("Paying")
     await expect(lines).to_have_count(54)
 
+    await page.evaluate("dispatchEvent(new Event('pagehide'))")
+    await tab.op("message.remove", messageId="a")  # The page can't resume, and gets a snapshot.
+    await page.evaluate("dispatchEvent(new Event('pageshow'))")
+    await expect(lines).to_have_count(53)
+
     await enter("Email", "ada")
     await expect(page.get_by_label("Email")).to_have_attribute("aria-invalid", "true")
     await tab.op("form.set", formId="lead", field="email", value="ada@example.com")

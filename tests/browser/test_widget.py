@@ -19,7 +19,9 @@ from harness.widget import (
     begin,
     button,
     chat,
+    cut_off,
     part,
+    reconnect,
     say,
     shows,
     soon,
@@ -263,6 +265,26 @@ async def test_history_and_a_reader_who_stays_put(site):
     await shows([], tab)
 
 
+async def test_a_reader_stays_put_through_a_snapshot(site, network):
+    texts = [f"m{n}" for n in range(100)]
+    adds, peer = [op(text, messageId=text) for text in texts], await site.server.peer()
+    await send_all(peer, adds[:65])
+    tab = await chat(site, f'session="s1" url="{network.url}"')
+    await expect(part(tab, "bubble").last).to_be_in_viewport()
+    await part(tab, "log").evaluate("log => { log.scrollTop = 0 }")
+    await shows(texts[:65], tab)
+    read, place = tab.get_by_text("m5", exact=True), "node => node.getBoundingClientRect().top"
+    await read.evaluate("node => node.scrollIntoView()")
+    top = await read.evaluate(place)
+
+    await cut_off(network, tab)
+    await send_all(peer, adds[65:])
+    await (await site.server.tab()).op("message.remove", messageId="m2")  # No resuming past this.
+    await reconnect(network, tab)
+    await shows([text for text in texts if text != "m2"], tab)
+    assert abs(await read.evaluate(place) - top) <= 1
+
+
 async def test_a_guests_launcher_and_conversations(site):
     server = await site.start(guests=True, clock=SystemClock())  # Watches pause by the clock.
     html = blocks("docs/widget.md", "html")[0].replace("/sync", "").replace('url=""', "")
@@ -307,6 +329,16 @@ async def test_a_launcher_that_opens_before_its_guest_is_known_keeps_the_keyboar
             await expect(part(tab, "input")).to_be_visible()
         await expect(part(waits, "input")).to_be_focused()
         await expect(moves_on.locator("body > input")).to_be_focused()
+
+
+async def test_tab_reaches_close_in_a_full_screen_panel_without_an_input(site, network):
+    network.refusing = True
+    tab = await site.open(f'{SCRIPT}<sessionwire-chat launcher url="{network.url}">')
+    await tab.set_viewport_size({"width": 360, "height": 600})
+    await button(tab, "Open chat").press("Enter")
+    for key in "Tab", "Shift+Tab":
+        await tab.keyboard.press(key)
+        await expect(part(tab, "header").get_by_label("Close chat")).to_be_focused()
 
 
 async def test_the_readmes_page_with_the_documented_theme_and_properties(site):
@@ -374,9 +406,8 @@ async def test_axe_finds_nothing_under_a_strict_policy(site):
     assert not violations
 
     await button(tab, "Conversations").press("Shift+Tab")
-    await expect(part(tab, "input")).to_be_focused()
-    for _ in range(2):  # Past Send, and round to the start of the panel, which covers the page.
-        await tab.keyboard.press("Tab")
+    await expect(button(tab, "Stop")).to_be_focused()
+    await tab.keyboard.press("Tab")  # Round to the start of the panel, which covers the page.
     await expect(button(tab, "Conversations")).to_be_focused()
 
     await tab.evaluate(page("node_modules/axe-core/axe.min.js"))
