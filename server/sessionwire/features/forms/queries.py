@@ -4,6 +4,7 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.queries import CompletedFormsQuery, FormQuery, SecretsQuery
 from sessionwire.protocol.state import Form
 from sessionwire.records import RowRange
+from sessionwire.settings import KIB
 
 from . import records
 from .records import Transaction
@@ -11,7 +12,7 @@ from .sensitive.marks import Marks, schema_of_others
 from .sensitive.masks import by_field
 
 _PAGE_FORMS = 20
-_PAGE_BYTES = 256 * 1024
+_PAGE_BYTES = 256 * KIB
 
 
 def read_form(tx: Transaction, query: FormQuery) -> Form:

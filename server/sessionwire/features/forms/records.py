@@ -190,12 +190,12 @@ class FormRecord:
             self.tx.scrubs = True
         return meta
 
-    def note_write(self, path: Path = ()) -> None:
-        """Request a scrub at the next timeout, if a value at this path may be sensitive."""
+    def request_scrub_if_marked(self, path: Path = ()) -> None:
+        """Call this after a write at this path, so that the next timeout removes the value."""
         if any(marks_under(self.meta["marks"], path)):
             request_scrub(self.tx)
 
-    def note_marked_edit(self) -> None:
+    def save_marked_edit(self) -> None:
         """From now on, a mask that a page saw earlier may stand for a different value."""
         self.tx.set_internal(("forms", _LIVE, self.id, "markedAt"), self.tx.seq)
 

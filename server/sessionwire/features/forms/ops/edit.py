@@ -59,7 +59,7 @@ def set_field(tx: Transaction, op: FormSet) -> NewEvent | None:
         step = location.write_step(value)
         ids.replace(location.name, lookup(shown, path), mask_secrets(value, secret_marks, path)[0])
         if any(marks_under(record.all_marks, path)):
-            record.note_marked_edit()
+            record.save_marked_edit()
     field = location.field
     return _apply(record, location, step, ids, field, written=field, new_secrets=new_secrets)
 
@@ -94,7 +94,7 @@ def _set_alone(record: FormRecord, schema: Schema, field: str, value: Any) -> Ne
     tx.set(("forms", form_id, "lastUpdatedAt"), tx.now)
     if (marks := record.meta["marks"]) and any(marks_under(marks, [field])):
         records.request_scrub(tx)
-        record.note_marked_edit()
+        record.save_marked_edit()
 
     answer = without_empty(value)
     error, warning = validate_field(schema, field, answer)
@@ -135,7 +135,7 @@ def insert_row(tx: Transaction, op: FormInsert) -> NewEvent | None:
     if record.secret_marks:
         row = without_masks(row)
     if any(redact(row, marks) != row for marks in marks_under(record.all_marks, (*path, 0))):
-        record.note_marked_edit()
+        record.save_marked_edit()
     if type(rows) is list:
         step: Step = ("add", path, row)
         written = join(field, len(rows))
@@ -174,7 +174,7 @@ def remove_row(tx: Transaction, op: FormRemove) -> NewEvent | None:
     rows, ids = parents(location.field)[-1], RowIds(record.form, tx.seq)
     ids.remove(parents(location.name)[-1], lookup(record.data, list_path), row)
     if True in marks_under(record.all_marks, location.path):
-        record.note_marked_edit()  # One mask may stand for the whole list.
+        record.save_marked_edit()  # One mask may stand for the whole list.
     renamed = partial(without_row, rows=rows, removed=row)
     return _apply(record, location, ("del", location.path), ids, rows, renamed=renamed)
 
@@ -252,7 +252,7 @@ def _apply(
         masked = record.save_secrets(data)
     if added_defaults:
         new_form["data"] = masked
-        record.note_write()
+        record.request_scrub_if_marked()
     elif step:
         step = masked_step(step, form["data"], masked) if record.secret_marks else step
         tx.patch.append((step[0], ("forms", record.id, "data", *step[1]), *step[2:]))
@@ -260,7 +260,7 @@ def _apply(
     if not record.update(new_form) and not new_secrets:
         return None
     record.save_backend_errors(backend_errors)
-    record.note_write(location.path)
+    record.request_scrub_if_marked(location.path)
     percent = new_form["progress"]["completion"]
     tx.keeps_summary = percent == form["progress"]["completion"]
     return _progress_event(record.id, location.field, percent)

@@ -47,8 +47,8 @@ def save_owner(tx: Transaction, op: FormStart, earlier: Form | None) -> None:
 
 def check_schema_still_allowed(tx: Transaction, form: Form) -> None:
     """A user may have brought the schema before the app registered its own."""
-    is_users = tx.is_limited and has_user_schema(tx, form["id"])
-    if is_users and (form["formType"] in registered_forms(tx) or _registered_only(tx)):
+    is_from_user = tx.is_limited and has_user_schema(tx, form["id"])
+    if is_from_user and (form["formType"] in registered_forms(tx) or _registered_only(tx)):
         problem = f"The form {quote(form['id'])} has a schema that this server no longer takes."
         raise SessionwireError("forbidden", f"{problem} Start it again, as a reload does.")
 

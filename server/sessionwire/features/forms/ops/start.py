@@ -45,8 +45,8 @@ def start(tx: Transaction, op: FormStart) -> NewEvent | None:
 
     digest = digest_of(source)
     schema = compile_schema(digest, source, schema_choice.origin_of(tx, op, chosen, earlier))
-    marks = _with_marks(tx, old.meta["marks"] if old else [], schema.sensitive_marks)
-    secret_marks = _with_marks(tx, old.secret_marks, schema.secret_marks) if old else []
+    marks = _add_mark_set(tx, old.meta["marks"] if old else [], schema.sensitive_marks)
+    secret_marks = _add_mark_set(tx, old.secret_marks, schema.secret_marks) if old else []
     has_new_marks = old and _protect_stored_copies(old, marks, secret_marks)
 
     if not old or op.reset:
@@ -199,7 +199,7 @@ def _change_schema(
     if "markedAt" in old.meta:
         meta["markedAt"] = old.meta["markedAt"]
     new.save_meta(meta)
-    new.note_write()
+    new.request_scrub_if_marked()
     answers = with_defaults(new.schema, data, fields_without_default(form))
     touched = form["validation"]["touched"]
     form = with_validation(form, new.validate(answers), touched, old.backend_errors)
@@ -212,7 +212,7 @@ def _change_schema(
     old.update(form)
 
 
-def _with_marks(tx: Transaction, mark_sets: list[Marks], marks: Marks) -> list[Marks]:
+def _add_mark_set(tx: Transaction, mark_sets: list[Marks], marks: Marks) -> list[Marks]:
     if not marks or marks in mark_sets:
         return mark_sets
     mark_sets = [*mark_sets, marks]

@@ -70,7 +70,7 @@ def submit(tx: Transaction, op: FormSubmit) -> NewEvent | None:
     ids.replace("", form["data"], new["data"], in_place=True)
     record.update(ids.saved_in(new))
     record.save_backend_errors(())
-    record.note_write()
+    record.request_scrub_if_marked()
     tx.report_interaction()
     if failing:
         return "form-rejected", {"formId": op.form_id, "fields": failing}
@@ -134,7 +134,7 @@ def _with_typed_secrets(record: FormRecord, data: dict[str, Any], typed: Secrets
     new = with_secrets(data, merged)
     if record.tx.is_limited:
         read_only.check_unchanged(record.schema, data, new)
-    record.note_marked_edit()
+    record.save_marked_edit()
     return new
 
 
@@ -164,7 +164,7 @@ def complete(tx: Transaction, op: FormComplete) -> NewEvent | None:
     last = {"formId": op.form_id, "formType": form["formType"], "completedAt": tx.now}
     tx.set(("context", "business", "lastFormSubmitted"), last)
     records.archive(tx, {**new, "lastUpdatedAt": tx.now}, record.meta["marks"], tx.seq)
-    record.note_write()
+    record.request_scrub_if_marked()
     record.save_completed(record.discard_secrets())
     return "form-completed", {"formId": op.form_id}
 
@@ -186,7 +186,7 @@ def fail(tx: Transaction, op: FormFail) -> NewEvent | None:
     record.save_backend_errors(errors)
     if not record.update(new):
         return None
-    record.note_write()
+    record.request_scrub_if_marked()
     return "form-failed", {"formId": op.form_id}
 
 

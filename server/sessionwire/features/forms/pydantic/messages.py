@@ -8,24 +8,30 @@ from typing import get_args
 from pydantic_core import ErrorDetails
 from pydantic_core.core_schema import ErrorType
 
-from ..validation.messages import CHOOSE, FORMATS, PATTERN, REQUIRED, TYPES, UNEXPECTED
+from ..validation.messages import CHOOSE, FORMATS, LIMITS, PATTERN, REQUIRED, TYPES, UNEXPECTED
 from ..validation.models import MessageSource
 
 _MAX_LENGTH = 300
 _BUILT_IN = frozenset(get_args(ErrorType))
 _DATE_OR_TIME = re.compile(r"\d{4}-|\d\d:")
 
+
+def _limit(keyword: str, name: str) -> str:
+    """The message for a JSON Schema keyword, with Pydantic's name for the limit."""
+    return LIMITS[keyword].replace("{limit}", f"{{{name}}}")
+
+
 # By the start of the error's type; the first match counts. They show constraints, never values.
 _MESSAGES = {
-    "greater_than_equal": "Enter {ge} or more.",
-    "greater_than": "Enter more than {gt}.",
-    "less_than_equal": "Enter {le} or less.",
-    "less_than": "Enter less than {lt}.",
-    "multiple_of": "Enter a multiple of {multiple_of}.",
-    "too_short": "Add at least {min_length} item{s}.",
-    "too_long": "Keep at most {max_length} item{s}.",
-    "string_too_short": "Enter at least {min_length} character{s}.",
-    "string_too_long": "Enter at most {max_length} character{s}.",
+    "greater_than_equal": _limit("minimum", "ge"),
+    "greater_than": _limit("exclusiveMinimum", "gt"),
+    "less_than_equal": _limit("maximum", "le"),
+    "less_than": _limit("exclusiveMaximum", "lt"),
+    "multiple_of": _limit("multipleOf", "multiple_of"),
+    "too_short": _limit("minItems", "min_length"),
+    "too_long": _limit("maxItems", "max_length"),
+    "string_too_short": _limit("minLength", "min_length"),
+    "string_too_long": _limit("maxLength", "max_length"),
     "string_pattern": PATTERN,
     "string_type": TYPES["string"],
     "decimal_max_digits": "Enter at most {max_digits} digit{s}.",
@@ -46,7 +52,7 @@ _MESSAGES = {
     "timezone_aware": "Enter a time with its time zone.",
     "time_delta": FORMATS["duration"],
     "time_": FORMATS["time"],
-    "url_too_long": "Enter at most {max_length} character{s}.",
+    "url_too_long": _limit("maxLength", "max_length"),
     "url": FORMATS["uri"],
     "uuid": FORMATS["uuid"],
     "enum": CHOOSE,

@@ -13,7 +13,7 @@ from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.settings import MIB
 
 from ..data.fields import join, row_number, split
-from .costs import USERS_PATTERNS_BYTES, MemoryBudget, decoded_bytes
+from .costs import USER_PATTERN_BYTES, MemoryBudget, decoded_bytes
 from .parser import Parser
 from .rules import order_rules
 from .shapes import Shape, ShapeCache, marks_of
@@ -29,7 +29,7 @@ _SMALL_BYTES = MIB
 
 class Schema:
     def __init__(self, source: dict[str, Any], origin: Origin) -> None:
-        budget = MemoryBudget(is_users=origin == "user")
+        budget = MemoryBudget(from_user=origin == "user")
         budget.add(decoded_bytes(source))
         parser = Parser(source, budget)
         if parser.limit_error and origin != "store":
@@ -74,7 +74,7 @@ class Schema:
 
     def _may_be_empty(self, name: str) -> bool:
         shape, sub = self.shape.child(name), self.root.properties.get(name)
-        return self.empty_values(shape, [sub])[:1] not in ([], [""]) if shape and sub else False
+        return bool(shape and sub and needs_no_answer(self.empty_values(shape, [sub])))
 
     def _count_steps(self, steps: Any) -> int:
         if type(steps) is not list or any(type(step) is not list for step in steps):
@@ -114,6 +114,11 @@ class Schema:
         return scalars if self.required or is_fixed else {}
 
 
+def needs_no_answer(empty_values: list[Any]) -> bool:
+    """Whether a required field with these `empty_values` may stay empty. Blank text won't do."""
+    return any(value != "" for value in empty_values)
+
+
 def _has_branches(sub: Subschema) -> bool:
     """Whether some of a subschema's fields may not apply. A union with only null hides none."""
     is_choice = sum(not branch.is_leaf for branch in sub.union) > 1
@@ -141,7 +146,7 @@ def compile_schema(digest: str, source: dict[str, Any], origin: Origin = "store"
     if schema and origin == "store":
         return schema
     # A schema that was compiled for another origin may exceed the limits of this origin.
-    recheck_above = USERS_PATTERNS_BYTES if origin == "user" else inf
+    recheck_above = USER_PATTERN_BYTES if origin == "user" else inf
     if not schema or schema.limit_error or schema.memory > recheck_above:
         schema = Schema(source, origin)
     with _lock:

@@ -27,23 +27,23 @@ SHAPE_BYTES = 1500
 ENTRY_BYTES = 100
 BYTES_PER_CHECK = 2000  # What can be compiled in the time of one check.
 
-_USERS_BYTES = 24 * MIB
-USERS_PATTERNS_BYTES = 20 * MIB
-_PATTERNS_BYTES = 64 * MIB
+_USER_SCHEMA_BYTES = 24 * MIB
+USER_PATTERN_BYTES = 20 * MIB
+_BACKEND_PATTERN_BYTES = 64 * MIB
 
 
 class MemoryBudget:
     """Add each part's size before building it, so that a large schema is refused early."""
 
-    def __init__(self, *, is_users: bool) -> None:
+    def __init__(self, *, from_user: bool) -> None:
         self.bytes = 0.0
-        self.patterns_limit = USERS_PATTERNS_BYTES if is_users else _PATTERNS_BYTES
-        self._limit = _USERS_BYTES if is_users else inf
+        self.patterns_limit = USER_PATTERN_BYTES if from_user else _BACKEND_PATTERN_BYTES
+        self._limit = _USER_SCHEMA_BYTES if from_user else inf
 
     def add(self, size: float) -> None:
         self.bytes += size
         if self.bytes > self._limit:
-            problem = f'A user\'s "schema" may take {_USERS_BYTES // MIB} MiB once compiled.'
+            problem = f'A user\'s "schema" may take {_USER_SCHEMA_BYTES // MIB} MiB once compiled.'
             advice = "Use fewer subschemas, options and patterns, or register the form."
             raise SessionwireError("too_large", f"{problem} {advice}")
 

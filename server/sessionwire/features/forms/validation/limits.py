@@ -26,6 +26,7 @@ _Copied = tuple[str, ...] | Literal["split"] | None
 """The fields that each error of a subschema copies. None means all of them."""
 
 _Part = tuple[Subschema, int, float, _Copied]
+"""A `_Use`, with what its errors copy."""
 
 
 def count_checks(sub: Subschema, value: Any) -> float:
@@ -48,22 +49,24 @@ class _CheckCounter:
             raise SessionwireError("too_large", f"{problem} {cause}, or split the form.")
 
     def visit(
-        self, uses: list[_Use], value: Any, length: int, asked: Sequence[Subschema] = ()
+        self, uses: list[_Use], value: Any, length: int, separate: Sequence[Subschema] = ()
     ) -> float:
         """Returns the cost of copying the value, as each error about it does.
 
-        `asked` are the subschemas that `find_errors` passes to the validator one at a time.
+        `length` is that of the field's name. `separate` are the subschemas that `find_errors`
+        passes to the validator one at a time.
         """
         if length > 2 * MAX_FIELD_LENGTH:
             field = field_of(self._path)
             raise SessionwireError("too_large", f"The field {quote(field)} needs a shorter name.")
         parts: list[_Part] = []
-        alone = Counter(asked) if asked and type(value) is dict else None
+        left = Counter(separate) if separate and type(value) is dict else None
         for sub, listings, runs in uses:
-            is_asked = bool(alone and alone[sub])
-            if alone and is_asked:
-                alone[sub] -= 1
-            self._expand(parts, (sub, listings, runs, _copied(sub) if is_asked else None), 0)
+            copied = None
+            if left and left[sub]:
+                left[sub] -= 1
+                copied = _copied(sub)
+            self._expand(parts, (sub, listings, runs, copied), 0)
 
         floats_before = self._floats
         copies: dict[str, float] = {}
@@ -135,7 +138,7 @@ class _CheckCounter:
         self, parts: list[_Part], value: dict[str, Any], length: int
     ) -> dict[str, float]:
         """Returns the cost of copying each field."""
-        asked: defaultdict[str, list[Subschema]] = defaultdict(list)
+        separate: defaultdict[str, list[Subschema]] = defaultdict(list)
         fields: dict[str, list[_Use]] = {key: [] for key in value}
         names = _uses(parts, "propertyNames")
         patterns: list[_Use] = []
@@ -143,7 +146,7 @@ class _CheckCounter:
             for name, inner in sub.properties.items():
                 fields.setdefault(name, []).append((inner, listings, runs))
                 if inner.is_split and copied == "split":
-                    asked[name].append(inner)
+                    separate[name].append(inner)
             for name in sub.required:
                 fields.setdefault(name, [])
             for keyword in ("additionalProperties", "unevaluatedProperties"):
@@ -166,7 +169,7 @@ class _CheckCounter:
             if names:
                 self.visit(names, key, length)
             inside = self.visit(
-                uses + patterns, value.get(key), length + len(key) + 1, asked.get(key, ())
+                uses + patterns, value.get(key), length + len(key) + 1, separate.get(key, ())
             )
             if key in value:
                 copies[key] = inside + copy_cost(key)

@@ -1,9 +1,12 @@
 """Error messages for the person who fills in the form. They never repeat the value."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from jsonschema_rs import ValidationError
+
+from ..schema.subschemas import Subschema
 
 REQUIRED = "Fill in this field."
 UNEXPECTED = "Leave this field out."
@@ -34,7 +37,7 @@ FORMATS = {
     "ipv6": "Enter an IPv6 address.",
     "uuid": "Enter a UUID.",
 }
-_LIMITS = {
+LIMITS = {
     "minLength": "Enter at least {limit} character{s}.",
     "maxLength": "Enter at most {limit} character{s}.",
     "minimum": "Enter {limit} or more.",
@@ -63,6 +66,11 @@ _FIXED = {
 }
 
 
+def custom(parts: Iterable[Subschema]) -> str | None:
+    """The first `x-message` of a field's subschemas."""
+    return next(filter(None, (part.keywords.get("x-message") for part in parts)), None)
+
+
 def generic(field: str) -> str:
     if field:
         return "Check this answer."
@@ -74,9 +82,9 @@ def for_error(error: ValidationError, field: str) -> str:
     keyword = kind.name
     if keyword in _FIXED:
         return _FIXED[keyword]
-    if keyword in _LIMITS:
+    if keyword in LIMITS:
         limit = str(kind.value).removesuffix(".0")
-        return _LIMITS[keyword].format(limit=limit, s="" if kind.value == 1 else "s")
+        return LIMITS[keyword].format(limit=limit, s="" if kind.value == 1 else "s")
     if keyword == "format":
         return FORMATS.get(kind.value, PATTERN)
     if keyword == "type":

@@ -65,11 +65,11 @@ def _message(located: _Located, may_leak: bool) -> str:
         return messages.MODEL_CRASHED
     if error.source != "standard" and error.text and not may_leak:
         return error.text
-    custom = (part.keywords.get("x-message") for part in located.shape.parts)
+    if custom := messages.custom(located.shape.parts):
+        return custom
     # A missing field that the schema lacks is located at its parent, where "fill in" would mislead.
     is_usable = not may_leak and not (error.kind == "missing" and located.value is not None)
-    fallback = (is_usable and error.text) or messages.generic(located.field)
-    return next(filter(None, custom), fallback)
+    return (is_usable and error.text) or messages.generic(located.field)
 
 
 def _in_best_branches(found: list[_Located]) -> list[_Located]:

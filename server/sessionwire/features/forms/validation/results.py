@@ -8,7 +8,7 @@ from sessionwire.protocol.errors import SessionwireError
 
 from ..data.fields import join, parents, split
 from ..data.values import is_unticked
-from ..schema.compiler import Schema
+from ..schema.compiler import Schema, needs_no_answer
 from ..schema.shapes import Shape
 from ..schema.subschemas import Subschema, default_of
 from ..schema.validator import Validator
@@ -90,7 +90,7 @@ class SchemaResult(ValidationResult):
             self.required += [field] if is_required else []
             return value
         parts = list(active_subschemas(self._validator, subs, value))
-        if message := _custom_message(parts):
+        if message := messages.custom(parts):
             self._messages[field] = message
         if warning := _custom_warning(self._validator, parts, value):
             self.warnings[field] = warning
@@ -98,7 +98,7 @@ class SchemaResult(ValidationResult):
         # A required field needs no answer if the schema accepts an empty value, such as `[]`.
         has_default = self._schema.has_defaults and default_of(parts) is not None
         empties = self._schema.empty_values(shape, subs) if is_required or has_default else []
-        is_required = is_required and empties[:1] in ([], [""])
+        is_required = is_required and not needs_no_answer(empties)
 
         is_group = bool(shape.names) and (
             type(value) is dict or (value is None and _may_be_object(parts))
@@ -181,11 +181,7 @@ def validate_field(schema: Schema, field: str, answer: Any) -> tuple[str | None,
     if not (error and schema.has_messages) and not schema.has_warnings:
         return error, None
     parts = list(active_subschemas(validator, [sub], answer))
-    return error and (_custom_message(parts) or error), _custom_warning(validator, parts, answer)
-
-
-def _custom_message(parts: Sequence[Subschema]) -> str | None:
-    return next(filter(None, (part.keywords.get("x-message") for part in parts)), None)
+    return error and (messages.custom(parts) or error), _custom_warning(validator, parts, answer)
 
 
 def _custom_warning(validator: Validator, parts: Sequence[Subschema], answer: Any) -> str | None:
