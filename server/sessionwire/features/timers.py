@@ -26,7 +26,7 @@ class StoredTimer(TypedDict):
     every: NotRequired[int]
     setAt: int
     queues: NotRequired[list[str]]
-    """Those of its handlers when it was set, since a node that lacks them may fire it."""
+    """Its handlers' queues when it was set, since a node that lacks the handlers may fire it."""
 
 
 class TimersInternalState(InternalState):
@@ -116,7 +116,7 @@ def _deadline(tx: Transaction, timer: StoredTimer) -> int:
 def _fire(key: str, tx: Transaction) -> NewEvent:
     timer = tx.internal["timers"][key]
     if every := timer.get("every"):
-        # It keeps its rhythm, and skips the turns that it has missed.
+        # Stay on schedule, and skip any repeats that were missed.
         late = tx.steady - _deadline(tx, timer)
         tx.set_internal(("timers", key, "due"), tx.steady + every - late % every)
         if "isWallTime" in timer:

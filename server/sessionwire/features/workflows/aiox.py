@@ -29,7 +29,7 @@ from sessionwire.protocol.values import check_value
 from sessionwire.settings import Settings
 
 from . import tally
-from .copies import checked_command, checked_transition, placed, session_type, wrong
+from .copies import checked_command, checked_transition, must_be, session_type, with_places
 from .entries import AGENT_KEYS, KEPT, TIME_KEYS, promoted_type
 
 UNKNOWN_AGENT = "unknown"
@@ -39,7 +39,7 @@ _TYPICAL_KEYS = (
     *("lastCommands", "agentSequence"),
 )
 _TIME_KEYS = {"startTime": "createdAt", "lastActivity": "lastUpdated"} | {k: k for k in TIME_KEYS}
-_TAKEN_AS_THEY_ARE = ("command", "success", "result", "undone")
+_COPIED_KEYS = ("command", "success", "result", "undone")
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 _FIRST_MILLIS = 10**11  # As milliseconds this is in 1973, and as seconds in 5138.
 _YEAR_10000 = 253_402_300_800_000
@@ -100,7 +100,7 @@ def _workflow(document: Object, now: int, settings: Settings) -> Object:
 
 
 def _entries(given: Object, key: str) -> list[tuple[str, Any]]:
-    return [each for each in placed(given.get(key, []), key) if each[1] not in (None, "")]
+    return [each for each in with_places(given.get(key, []), key) if each[1] not in (None, "")]
 
 
 def _turn(entry: Any, place: str, undated: int) -> Object:
@@ -117,7 +117,7 @@ def _turn(entry: Any, place: str, undated: int) -> Object:
 
 def _task(entry: Any, place: str, agent: str, undated: int) -> Object:
     if not isinstance(entry, dict):
-        raise wrong(place, "an object")
+        raise must_be(place, "an object")
     given = _present(entry)
     at = _time_at(given, "completedAt", place, undated)
     return {
@@ -139,19 +139,19 @@ def _other_commands(
         for place, entry in _entries(given, "lastCommands")
     ]
     found = [_command(entry, "agentSequence", agent, undated, settings) for entry in dated]
-    return [each | {"command": _bare(each)} for each in _merged(found, named)]
+    return [each | {"command": _bare_name(each)} for each in _merged(found, named)]
 
 
 def _merged(commands: list[Object], others: list[Object]) -> list[Object]:
     """Add those of `others` that `commands` lacks, each where the order of `others` puts it."""
-    to_come = Counter(map(_bare, others))
-    lacking = to_come - Counter(map(_bare, commands))
+    to_come = Counter(map(_bare_name, others))
+    lacking = to_come - Counter(map(_bare_name, commands))
     left, merged = deque(commands), []
     for other in others:
-        while left and not to_come[_bare(left[0])]:
+        while left and not to_come[_bare_name(left[0])]:
             merged.append(left.popleft())
-        to_come[name := _bare(other)] -= 1
-        if left and _bare(left[0]) == name:
+        to_come[name := _bare_name(other)] -= 1
+        if left and _bare_name(left[0]) == name:
             merged.append(left.popleft())
         elif lacking[name]:
             lacking[name] -= 1
@@ -159,7 +159,7 @@ def _merged(commands: list[Object], others: list[Object]) -> list[Object]:
     return [*merged, *left]
 
 
-def _bare(entry: Object) -> str:
+def _bare_name(entry: Object) -> str:
     """AIOX writes some commands as they are typed, after a star."""
     name: str = entry["command"]
     return name.lstrip("* ") or name
@@ -167,9 +167,9 @@ def _bare(entry: Object) -> str:
 
 def _command(entry: Any, place: str, agent: str, undated: int, settings: Settings) -> Object:
     if not isinstance(entry, str | dict):
-        raise wrong(place, "an object or a command's name")
+        raise must_be(place, "an object or a command's name")
     given = _present({"command": entry} if isinstance(entry, str) else entry)
-    known: Object = {key: given[key] for key in _TAKEN_AS_THEY_ARE if key in given}
+    known: Object = {key: given[key] for key in _COPIED_KEYS if key in given}
     known["agent"] = given.get("agent", agent)
     known["timestamp"] = _time_at(given, "timestamp", place, undated)
     if error := given.get("error"):
@@ -181,7 +181,7 @@ def _command(entry: Any, place: str, agent: str, undated: int, settings: Setting
 def _transition(entry: Any, place: str, undated: int) -> Object | None:
     """Neither the first agent nor the same one again is a transition."""
     if not isinstance(entry, dict):
-        raise wrong(place, "an object")
+        raise must_be(place, "an object")
     given = _present(entry)
     to = agent_name(given.get("to"), f"{place}.to")
     at = _time_at(given, "timestamp", place, undated)
@@ -215,5 +215,5 @@ def _time(value: Any, place: str) -> int:
     elif type(value) in (int, float):
         millis = value if value >= _FIRST_MILLIS else value * 1000
     if not 0 <= millis < _YEAR_10000:
-        raise wrong(place, "a time since 1970: seconds, milliseconds or ISO 8601 text")
+        raise must_be(place, "a time since 1970: seconds, milliseconds or ISO 8601 text")
     return round(millis)

@@ -33,20 +33,21 @@ def restore(tx: Transaction, document: Object) -> int:
 
 def _checked_tally(value: object, settings: Settings) -> Object:
     given = _object(value, tally.KEY, ("last", *tally.TABLES))
-    last = placed(given.get("last"), f"{tally.KEY}.last")[-2:]
+    last = with_places(given.get("last"), f"{tally.KEY}.last")[-2:]
     checked: Object = {"last": [checked_command(entry, at, settings) for at, entry in last]}
     for name in tally.TABLES:
         table, place = given.get(name), f"{tally.KEY}.{name}"
         if not isinstance(table, dict) or len(table) > tally.MAX_TALLIED:
-            raise wrong(place, f"an object of at most {tally.MAX_TALLIED} counts")
+            raise must_be(place, f"an object of at most {tally.MAX_TALLIED} counts")
         for key, count in table.items():
             names, at = key.split(tally.SEPARATOR), f"{place}[{quote(key)}]"
             if len(names) != _NAMES_IN_KEY.get(name, 2):
-                raise wrong(at, f"under {_NAMES_IN_KEY.get(name, 2)} names, one to a line")
-            if any(command_name(each, at) != each for each in names) or not _whole(count, at):
-                raise wrong(at, "a count above 0, under trimmed names")
+                raise must_be(at, f"under {_NAMES_IN_KEY.get(name, 2)} names, one to a line")
+            is_trimmed = all(command_name(each, at) == each for each in names)
+            if not (is_trimmed and _whole_number(count, at)):
+                raise must_be(at, "a count above 0, under trimmed names")
             if name == "failures" and count > checked["commands"].get(key, 0):
-                raise wrong(at, "at most the command's count")
+                raise must_be(at, "at most the command's count")
         checked[name] = table
     return checked
 
@@ -59,11 +60,11 @@ def _checked(workflow: object, place: str, settings: Settings) -> Object:
     handovers = [checked_transition(entry, at) for at, entry in transitions]
     return {
         "sessionType": session_type(given.get("sessionType"), f"{place}.sessionType"),
-        "commandCount": _whole(given.get("commandCount"), f"{place}.commandCount"),
+        "commandCount": _whole_number(given.get("commandCount"), f"{place}.commandCount"),
         "commandHistory": [checked_command(entry, at, settings) for at, entry in commands],
         "agentTransitions": [each for each in handovers if each["from"] != each["to"]],
         **{key: agent_name(given[key], f"{place}.{key}") for key in AGENT_KEYS if key in given},
-        **{key: _whole(given[key], f"{place}.{key}") for key in TIME_KEYS if key in given},
+        **{key: _whole_number(given[key], f"{place}.{key}") for key in TIME_KEYS if key in given},
     }
 
 
@@ -71,13 +72,13 @@ def checked_command(entry: object, place: str, settings: Settings) -> Object:
     given = _object(entry, place, _COMMAND_KEYS)
     for key in ("success", "undone"):
         if not isinstance(given.get(key, False), bool):
-            raise wrong(f"{place}.{key}", "true or false")
+            raise must_be(f"{place}.{key}", "true or false")
     if not isinstance(given.get("error", ""), str):
-        raise wrong(f"{place}.error", "text")
+        raise must_be(f"{place}.error", "text")
     check_value(f"{place}.result", given.get("result"), settings.max_depth)
     command = command_name(given.get("command"), f"{place}.command")
     agent = agent_name(given.get("agent"), f"{place}.agent")
-    at = _whole(given.get("timestamp"), f"{place}.timestamp")
+    at = _whole_number(given.get("timestamp"), f"{place}.timestamp")
     success, result, error = given.get("success"), given.get("result"), given.get("error")
     kept = command_entry((agent, command), at, success, result, error, settings)
     return kept | {"undone": True} if given.get("undone") else kept
@@ -88,43 +89,43 @@ def checked_transition(entry: object, place: str) -> Object:
     return {
         "from": agent_name(given.get("from"), f"{place}.from"),
         "to": agent_name(given.get("to"), f"{place}.to"),
-        "timestamp": _whole(given.get("timestamp"), f"{place}.timestamp"),
+        "timestamp": _whole_number(given.get("timestamp"), f"{place}.timestamp"),
     }
 
 
 def session_type(value: object, place: str) -> str:
     if not isinstance(value, str) or value not in SESSION_TYPES:
-        raise wrong(place, f"one of: {', '.join(SESSION_TYPES)}")
+        raise must_be(place, f"one of: {', '.join(SESSION_TYPES)}")
     return value
 
 
-def placed(entries: object, place: str) -> list[tuple[str, Any]]:
-    """Each entry of a list, after its place."""
+def with_places(entries: object, place: str) -> list[tuple[str, Any]]:
+    """Each entry of a list as `(place, entry)`, where the place is for error messages."""
     if not isinstance(entries, list):
-        raise wrong(place, "a list")
+        raise must_be(place, "a list")
     return [(f"{place}[{index}]", entry) for index, entry in enumerate(entries)]
 
 
-def wrong(place: str, right: str) -> SessionwireError:
-    return SessionwireError("invalid", f'"{place}" must be {right}.')
+def must_be(place: str, expected: str) -> SessionwireError:
+    return SessionwireError("invalid", f'"{place}" must be {expected}.')
 
 
 def _entries(entries: object, place: str) -> list[tuple[str, Any]]:
     if isinstance(entries, list) and len(entries) > KEPT:
-        raise wrong(place, f"a list of at most {KEPT} entries")
-    return placed(entries, place)
+        raise must_be(place, f"a list of at most {KEPT} entries")
+    return with_places(entries, place)
 
 
 def _object(value: object, place: str, keys: Collection[str]) -> Object:
     if not isinstance(value, dict):
-        raise wrong(place, "an object")
+        raise must_be(place, "an object")
     if unknown := [key for key in value if key not in keys]:
         raise SessionwireError("invalid", f'"{place}" has the unknown key {quote(unknown[0])}.')
     return value
 
 
-def _whole(value: object, place: str) -> int:
+def _whole_number(value: object, place: str) -> int:
     # Half the range, so that a count has room to go on.
     if type(value) is not int or not 0 <= value <= MAX_NUMBER // 2:
-        raise wrong(place, "a whole number from 0 to 2^52")
+        raise must_be(place, "a whole number from 0 to 2^52")
     return value

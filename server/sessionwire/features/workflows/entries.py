@@ -16,17 +16,22 @@ AGENT_KEYS = ("currentAgent", "previousAgent")
 TIME_KEYS = ("createdAt", "lastUpdated")
 
 Command = tuple[str, str]
-"""An agent, and a command of its own."""
+"""An agent's name and a command's name."""
 
 
 def command_entry(
-    command: Command, at: int, success: bool | None, result: Any, error: str | None, s: Settings
+    command: Command,
+    at: int,
+    success: bool | None,
+    result: Any,
+    error: str | None,
+    settings: Settings,
 ) -> Object:
     agent, name = command
     success = error is None if success is None else success
     entry: Object = {"command": name, "agent": agent, "timestamp": at, "success": success}
-    # Together they take at most a quarter of the state, so they never crowd out the next one.
-    limit = max(16, min(MAX_OUTCOME_BYTES, s.max_state_bytes // (8 * KEPT)))
+    # All results and errors together take at most a quarter of the state, so a new one has room.
+    limit = max(16, min(MAX_OUTCOME_BYTES, settings.max_state_bytes // (8 * KEPT)))
     for key, outcome in (("result", result), ("error", error)):
         if outcome is not None:
             entry[key] = _within(outcome, limit)

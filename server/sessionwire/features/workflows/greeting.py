@@ -63,9 +63,9 @@ def _agent(
     for command, description in described.items():
         _check_text(description, f"the description of {quote(command)}")
     marked = tuple(dict.fromkeys(_names(quick, "quick")))
-    if strays := [command for command in marked if command not in described]:
+    if unknown := [command for command in marked if command not in described]:
         raise SessionwireError(
-            "invalid", f'"quick" has {quote(strays[0])}, but "commands" lacks it.'
+            "invalid", f'"quick" has {quote(unknown[0])}, but "commands" lacks it.'
         )
     return Agent(title, described, marked)
 
@@ -77,13 +77,13 @@ def _names(given: object, place: str) -> list[str]:
 
 
 def _check_text(value: object, what: str) -> None:
-    # Half an emoji would fail every greeting.
+    # JSON can't carry a lone surrogate, so one would fail every greeting.
     if not isinstance(value, str) or any("\ud800" <= each <= "\udfff" for each in value):
         raise SessionwireError("invalid", f"{what} must be text.")
 
 
 def greet(tx: Transaction, query: GreetingQuery) -> Greeting:
-    """It is the same just before and just after activating."""
+    """The greeting is the same whether or not the agent has been activated yet."""
     name, workflow = agent_name(query.agent), tx.state["workflow"]
     agent = tx.features.by_name["workflows"].definitions.get(name, Agent())
     current = workflow.get("currentAgent")
@@ -96,21 +96,22 @@ def greet(tx: Transaction, query: GreetingQuery) -> Greeting:
     tally = tally_of(tx.internal)
     history = [*tally["last"][-1:], *not_undone(workflow)]
     commands = [command_of(entry) for entry in history]
-    suggested = _successors(commands, tally["pairs"]) or _openers(name, agent, commands)
+    suggested = _successors(commands, tally["pairs"]) or _first_commands(name, agent, commands)
     greeting: Greeting = {
         "level": _LEVELS[session_type],
         "text": "",
-        "suggestions": [_shown(each) for each in suggested[:MAX_SUGGESTIONS]],
+        "suggestions": [_as_object(each) for each in suggested[:MAX_SUGGESTIONS]],
     }
     lines = [heading(name, agent.title)]
     if session_type != "new":
         if history:
-            greeting["continuingFrom"] = _shown(commands[-1])
+            greeting["continuingFrom"] = _as_object(commands[-1])
             lines.append(_continuing(history[-1]))
         if cycle := _cycle(handovers[-KEPT:], name):
             greeting["cycle"] = cycle
             lines.append("Cycle: " + " -> ".join(f"@{each}" for each in cycle))
-    lines += _briefing(greeting["level"], agent, tx.state["context"].get("projectStatus"))
+    status = tx.state["context"].get("projectStatus")
+    lines += _status_and_commands(greeting["level"], agent, status)
     if suggested:
         lines.append("Suggested next: " + ", ".join(map(_mention, greeting["suggestions"])))
     greeting["text"] = "\n".join(lines)
@@ -128,7 +129,7 @@ def _successors(commands: list[Command], earlier: dict[str, int]) -> list[Comman
     return [command for command, _ in counts.most_common()]
 
 
-def _openers(name: str, agent: Agent, commands: list[Command]) -> list[Command]:
+def _first_commands(name: str, agent: Agent, commands: list[Command]) -> list[Command]:
     """A first guess, for a last command that nothing has followed yet."""
     if not commands:
         return []
@@ -148,7 +149,7 @@ def _continuing(entry: Object) -> str:
     return f"Continuing from @{entry['agent']}'s `{entry['command']}`{outcome}."
 
 
-def _briefing(level: str, agent: Agent, status: Any) -> Iterator[str]:
+def _status_and_commands(level: str, agent: Agent, status: Any) -> Iterator[str]:
     if status is not None and not isinstance(status, str):
         status = orjson.dumps(status).decode()
     status = (status or "").strip()
@@ -165,7 +166,7 @@ def _listed(caption: str, agent: Agent, names: Iterable[str]) -> list[str]:
     return [caption, *lines] if lines else []
 
 
-def _shown(command: Command) -> AgentCommand:
+def _as_object(command: Command) -> AgentCommand:
     return {"agent": command[0], "command": command[1]}
 
 

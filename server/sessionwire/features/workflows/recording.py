@@ -14,7 +14,7 @@ def activate(tx: Transaction, op: AgentActivate) -> NewEvent | None:
     agent, previous = agent_name(op.agent), tx.state["workflow"].get("currentAgent")
     if agent == previous:
         return None
-    _turn_to(tx, agent, tx.state["workflow"]["commandCount"])
+    _set_agent(tx, agent, tx.state["workflow"]["commandCount"])
     return "agent-activated", {"agent": agent} | ({"previousAgent": previous} if previous else {})
 
 
@@ -22,7 +22,7 @@ def record(tx: Transaction, op: CommandRecord) -> NewEvent:
     agent, command = agent_name(op.agent), command_name(op.command)
     entry = command_entry((agent, command), tx.now, op.success, op.result, op.error, tx.settings)
     _append(tx, "commandHistory", entry)
-    _turn_to(tx, agent, tx.state["workflow"]["commandCount"] + 1)
+    _set_agent(tx, agent, tx.state["workflow"]["commandCount"] + 1)
     return "command-recorded", {"agent": agent, "command": command, "success": entry["success"]}
 
 
@@ -46,7 +46,7 @@ def time_out(tx: Transaction) -> None:
     _update(tx, {"commandCount": 0, "sessionType": "new"})
 
 
-def _turn_to(tx: Transaction, agent: str, count: int) -> None:
+def _set_agent(tx: Transaction, agent: str, count: int) -> None:
     workflow = tx.state["workflow"]
     previous = workflow.get("currentAgent", agent)
     if previous != agent:

@@ -1,7 +1,7 @@
 """Counts of the commands and hand-overs that have left a workflow's lists.
 
-An undo reaches only what is still listed, so these never go down. A figure is the tally plus the
-lists, and a session from before there was a tally simply has an empty one.
+An undo reaches only what is still listed, so these never go down. A session's totals are its tally
+plus its lists.
 """
 
 from collections import Counter
