@@ -13,6 +13,8 @@ from msgspec import Struct
 
 ANY_REV = -1
 
+UNBOUNDED = 2**62
+
 
 class RowKey(NamedTuple):
     """The one row with this key, if there is one."""
@@ -29,9 +31,9 @@ class RowRange(NamedTuple):
 
     kind: str
     after: int = -1
-    before: int = 2**62
-    limit: int = 2**62
-    max_bytes: int = 2**62
+    before: int = UNBOUNDED
+    limit: int = UNBOUNDED
+    max_bytes: int = UNBOUNDED
 
 
 Lookup = RowKey | RowRange

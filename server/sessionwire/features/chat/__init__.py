@@ -6,6 +6,7 @@ from sessionwire.kernel.feature import Feature
 from sessionwire.protocol import ops, queries
 
 from . import (
+    cancellation,
     components,
     context,
     conversation,
@@ -28,7 +29,7 @@ def feature() -> Feature[Transaction]:
             ops.MessageAppend: streams.append,
             ops.MessagePart: streams.put_part,
             ops.MessageEnd: streams.end,
-            ops.MessageCancel: streams.cancel,
+            ops.MessageCancel: cancellation.cancel,
             ops.MessageRespond: streams.respond,
             ops.MessageResume: streams.resume,
             ops.MessageRetry: versions.retry,

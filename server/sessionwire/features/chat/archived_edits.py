@@ -1,6 +1,6 @@
 """Small edits of large archived messages.
 
-They are kept in a row of their own, beside the message's, until they are worth a rewrite.
+They collect in a separate row, so that a reaction doesn't rewrite the whole message.
 """
 
 from typing import Any

@@ -62,7 +62,7 @@ def update(tx: Transaction, op: ComponentUpdate) -> NewEvent | None:
         tx.set((*path, "metrics", "renderTime"), op.render_time)
     if not tx.patch:
         return None
-    _used(tx, op.component_id)
+    _mark_used(tx, op.component_id)
     return "component-state-updated", {"componentId": op.component_id, "keys": keys}
 
 
@@ -81,22 +81,22 @@ def interact(tx: Transaction, op: ComponentInteract) -> NewEvent:
     tx.set((*path, "metrics", "interactionCount"), component["metrics"]["interactionCount"] + 1)
     if op.type == "error":
         tx.set((*path, "metrics", "errorCount"), component["metrics"]["errorCount"] + 1)
-    _used(tx, op.component_id)
+    _mark_used(tx, op.component_id)
     tx.report_interaction()
     return "component-interaction", {"componentId": op.component_id, "type": op.type}
 
 
 def show(tx: Transaction, content: Object) -> None:
-    """A message with this content is being written."""
+    """Register or refresh the component that a message with this content shows."""
     if component_id := content.get("componentId"):
         register(tx, ComponentRegister(component_id, content["type"]))
-        _used(tx, component_id)
+        _mark_used(tx, component_id)
 
 
 def show_again(tx: Transaction, content: Object, max_bytes: int) -> int | None:
-    """A message with this content is coming back. Returns the bytes that it adds to the event.
+    """Bring back the component of a returning message. Returns the bytes added to the event.
 
-    With None, its component has no room there or in the state, and nothing is recorded.
+    Returns None, and records nothing, if the event or the state has no room for it.
     """
     id = content.get("componentId", "")
     added = {step[1][1] for step in tx.patch if step[1][0] == "components"}
@@ -133,7 +133,7 @@ def timers(tx: Transaction) -> Iterator[Timer]:
 def _clean_up(component_id: str, tx: Transaction) -> NewEvent | None:
     component = tx.state["components"][component_id]
     if len(orjson.dumps(component)) > archivable_bytes(tx):
-        _used(tx, component_id)
+        _mark_used(tx, component_id)
         return None
     archive(tx, component, tx.seq)
     tx.delete(("components", component_id))
@@ -193,6 +193,6 @@ def _find(tx: Transaction, component_id: str) -> Component:
     )
 
 
-def _used(tx: Transaction, component_id: str) -> None:
+def _mark_used(tx: Transaction, component_id: str) -> None:
     if component_id in tx.internal["components"]:
         tx.set_internal(("components", component_id), tx.steady)

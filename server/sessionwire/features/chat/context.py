@@ -58,7 +58,7 @@ def forget_searches(tx: Transaction, messages: list[Message]) -> None:
 
 
 def replace_searches(tx: Transaction, gone: list[Message], back: list[Message]) -> None:
-    """The messages that come back get the terms that they had, which an edited one has none of."""
+    """Restore the terms of the messages that come back. An edited message has none."""
     asked = [each for each in back if each["type"] == "user" and "editedAt" not in each]
     found = [
         {"terms": terms, "timestamp": message["timestamp"]}

@@ -114,9 +114,10 @@ def truncate(document: Object, up_to: str) -> None:
     ids = [message["id"] for message in document["messages"]]
     if up_to not in ids:
         raise SessionwireError("not_found", f'"upTo": there is no message {quote(up_to)}.')
-    del document["messages"][ids.index(up_to) + 1 :]
-    document["beforeAssignee"] = min(document["beforeAssignee"], ids.index(up_to))
-    for id in ids[ids.index(up_to) + 1 :]:
+    last = ids.index(up_to)
+    del document["messages"][last + 1 :]
+    document["beforeAssignee"] = min(document["beforeAssignee"], last)
+    for id in ids[last + 1 :]:
         document.get("staffParts", {}).pop(id, None)
     if all_notes := document.pop("notes", None):
         earlier = set(takewhile(lambda id: id != up_to, document["order"]))
@@ -178,9 +179,8 @@ def _restore_messages(tx: Transaction, document: Object) -> int:
         if (id := version["messages"][0]["id"]) not in ids:
             with at_place(f"versions[{n}]"):
                 raise SessionwireError("invalid", f"there is no message {quote(id)}.")
-    _prepare_staff_parts(tx, document, "")
-    for n, version in enumerate(document.get("versions", ())):
         _prepare_staff_parts(tx, version, f"versions[{n}].")
+    _prepare_staff_parts(tx, document, "")
     for number, note in enumerate(document.get("notes", ())):
         with at_place(f"notes[{number}]"):
             _prepare_note(tx, note)

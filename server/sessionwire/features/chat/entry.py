@@ -13,7 +13,7 @@ class Entry(NamedTuple):
     position: int | None
     """Its index in the state's list, or None if it is archived."""
     staff_parts: Sequence[Part] = ()
-    """Empty until they are loaded, and no part of `size`."""
+    """Empty until they are loaded. `size` doesn't count them."""
 
 
 def page_of(line: Iterable[Entry], room: int) -> tuple[list[Entry], bool]:

@@ -60,9 +60,9 @@ def add(tx: Transaction, op: ops.MessageAdd) -> NewEvent:
     if op.reply_to is not None:
         _check_reply(tx, op.reply_to, op.type)
     if op.type == "user":
-        seen.note_change(tx)
+        seen.record_change(tx)
     elif op.type == "assistant" and (tx.is_operator or "assignee" in tx.state["metadata"]):
-        seen.note_change(tx)
+        seen.record_change(tx)
         if tx.is_operator or op.reply_to is None:
             tx.set_internal(("assigneeRank",), tx.seq)
     if isinstance(content, dict):
@@ -109,7 +109,7 @@ def update(tx: Transaction, op: ops.MessageUpdate) -> NewEvent | None:
     if steps[0][1] == ("content",):
         retract(tx, [entry])
         if not notes.is_note(entry.message):
-            seen.note_change(tx)
+            seen.record_change(tx)
     return "message-updated", _edit(tx, entry, steps)
 
 

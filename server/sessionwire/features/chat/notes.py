@@ -1,6 +1,6 @@
 """Where notes are kept: the newest in `state.staff.notes`, and the rest in the archive.
 
-A note ranks among the messages, but is no part of their list, their count or their versions.
+A note has a rank among the messages, but isn't in their list, their count or their versions.
 """
 
 from collections.abc import Iterator

@@ -9,7 +9,7 @@ from .transaction import Transaction
 
 
 class _Index:
-    """It holds for one list, which only grows, and whose items never change their ids."""
+    """Positions by id in one list. That list only grows, and its items keep their ids."""
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self.parts = parts

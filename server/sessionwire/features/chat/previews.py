@@ -1,11 +1,17 @@
-"""The preview of a conversation's last message."""
+"""The texts in a session's summary: its default title, and the preview of its last message."""
 
 from sessionwire.features.text import shorten
-from sessionwire.protocol.state import LastMessage, Message, State
+from sessionwire.protocol.state import LastMessage, Message, State, message_text
 
 from .transaction import ChatInternalState, Transaction
 
 CHARACTERS = 80
+
+
+def set_title(tx: Transaction, rank: int, message: Message | None) -> None:
+    """The default title is the start of the first user message. None clears it."""
+    tx.set_internal(("opening",), shorten(message_text(message), CHARACTERS) if message else "")
+    tx.set_internal(("openingRank",), rank)
 
 
 def last_message(state: State, internal: ChatInternalState) -> LastMessage | None:
@@ -15,8 +21,8 @@ def last_message(state: State, internal: ChatInternalState) -> LastMessage | Non
     return internal["closing"]
 
 
-def note_archived(tx: Transaction, rank: int, message: Message | None) -> None:
-    """The last message is in the archive, which a summary can't read. None takes that back."""
+def set_archived_last(tx: Transaction, rank: int, message: Message | None) -> None:
+    """Keep the last message's preview, since a summary can't read the archive. None clears it."""
     tx.set_internal(("closing",), message and _preview(message))
     tx.set_internal(("closingRank",), rank)
 

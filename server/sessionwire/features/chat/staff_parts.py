@@ -40,8 +40,8 @@ def split(parts: list[Object]) -> tuple[list[Object], list[Part]]:
     return shown, hidden
 
 
-def is_meant(tx: Transaction, message_id: str, part: Object) -> bool:
-    """Whether the part is for staff. A replacement that forgets to say so is, too."""
+def is_for_staff(tx: Transaction, message_id: str, part: Object) -> bool:
+    """A part that replaces a staff part is for staff, even if it has no `audience`."""
     if staff_part_index(tx, message_id, part["id"]) is None:
         return part.get("audience") == "staff"
     if part.get("audience") == "user":
@@ -67,12 +67,13 @@ def stub_of(part: Object, *, is_shown: bool) -> Object | None:
             " for staff.",
         )
     is_answered = is_asked(part) and part.get("state") != "awaiting"
-    keys, shown = _STUB_KEYS + _ANSWER_KEYS if is_answered else _STUB_KEYS, _with_verdict(part)
+    keys = _STUB_KEYS + _ANSWER_KEYS if is_answered else _STUB_KEYS
+    shown = _with_verdict(part)
     return {key: shown[key] for key in keys if key in shown}
 
 
 def _has_private_response(part: Mapping[str, Any]) -> bool:
-    """What staff answer among themselves can hold remarks, or the call's edited arguments."""
+    """A staff approval that is more than a boolean can hold remarks, or edited arguments."""
     return part.get("approval") == "staff" and not isinstance(part.get("response"), bool | None)
 
 
@@ -117,8 +118,8 @@ def follow_new_stub(tx: Transaction, message: Message, part_id: str) -> None:
             tx.set(("staff", "parts", message["id"], later, "after"), part_id)
 
 
-def note_answer(tx: Transaction, message_id: str, stub: Part, answer: Object) -> Object:
-    """If the part is for staff, keep their share of an answer. Returns the users' share."""
+def record_answer(tx: Transaction, message_id: str, stub: Part, answer: Object) -> Object:
+    """Store the private keys of an answer in the staff part, if any. Returns the other keys."""
     if (index := staff_part_index(tx, message_id, stub["id"])) is None:
         return answer
     answered = {**stub, **answer}
@@ -144,7 +145,7 @@ def text_path(tx: Transaction, message_id: str, part_id: str) -> Path | None:
 
 
 def _end_of(message: Message) -> Object:
-    """Text may go on past a staff part, as if it weren't there, so its place is in that text."""
+    """The place for a new staff part. It has an offset, since the text before it may still grow."""
     last = message["parts"][-1] if message.get("parts") else None
     text = last.get("text") if last else message["content"]
     place: Object = {"after": last["id"]} if last else {}
@@ -152,6 +153,7 @@ def _end_of(message: Message) -> Object:
 
 
 def _for_staff(part: Object, stub: Object | None, place: Mapping[str, Any]) -> Part:
+    """The part as it is stored for staff: with its place, and without what its stub holds."""
     has_answer = stub and (part.get("state") == "awaiting" or stub.keys() & _ANSWER_KEYS)
     left_out = _PLACE_KEYS + _ANSWER_KEYS if has_answer else _PLACE_KEYS
     kept = {key: value for key, value in part.items() if key not in left_out}

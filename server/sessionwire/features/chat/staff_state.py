@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sessionwire.protocol.patch import Draft, Path, lookup
+from sessionwire.protocol.patch import Path, lookup
 
-from .transaction import Transaction
+from .transaction import Transaction, with_steps
 
 
 def put(tx: Transaction, path: Path, value: Any) -> None:
@@ -22,9 +22,4 @@ def delete(tx: Transaction, path: Path) -> None:
 
 
 def as_recorded(tx: Transaction) -> Any:
-    """With this transaction's steps, since one op can move the content of several messages."""
-    draft = Draft(tx.state)
-    for step in tx.patch:
-        if step[1][0] == "staff":
-            draft.apply(step)
-    return draft.value
+    return with_steps(tx.state, tx.patch, "staff")

@@ -14,7 +14,7 @@ PAGE_BYTES = MAX_FRAME_BYTES - 2 * KIB
 
 
 def of(tx: Transaction, entries: list[Entry], max_bytes: int = PAGE_BYTES) -> list[Entry]:
-    """For the current line. Those past `max_bytes` from the newest are not complete."""
+    """For current messages. Staff parts are read newest first, and only up to `max_bytes`."""
     return of_loaded(tx, stored_parts.load(tx, entries, max_bytes))
 
 
@@ -35,7 +35,8 @@ def _merged(tx: Transaction, entry: Entry, versions: list[stored_versions.Versio
         return entry._replace(message=message, size=size)
     size += len(orjson.dumps(parts)) + len(',"parts":')
     excess, first = size - PAGE_BYTES, 0
-    while excess > 0 and first < len(parts):  # Each half has its own limit, so both can be full.
+    # A message and its staff parts have a limit each, so together they can exceed a page.
+    while excess > 0 and first < len(parts):
         excess -= len(orjson.dumps(parts[first]))
         first += 1
     return entry._replace(message=with_staff_parts(message, parts[first:]), size=size)

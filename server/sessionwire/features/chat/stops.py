@@ -3,7 +3,7 @@
 from .transaction import Transaction
 
 REMEMBERED = 50
-"""How many messages' latest retries are told apart, and how many messages' switches."""
+"""For how many messages the latest retry is kept, and for how many the latest switch."""
 
 
 def is_stopped(tx: Transaction, rank: int) -> bool:
@@ -15,14 +15,14 @@ def is_switched(tx: Transaction, rank: int) -> bool:
     return any(first <= rank <= last for first, last in tx.internal["switched"])
 
 
-def note_stop(tx: Transaction, last: int) -> None:
+def record_stop(tx: Transaction, last: int) -> None:
     """A person wants no answer to the questions up to this rank."""
     for key in ("stopped", "dueAfter"):
         tx.set_internal((key,), max(tx.internal[key], last))
     tx.set_internal(("spared",), [rank for rank in tx.internal["spared"] if rank > last])
 
 
-def note_takeover(tx: Transaction, spared: list[int]) -> None:
+def record_takeover(tx: Transaction, spared: list[int]) -> None:
     tx.set_internal(("stopped",), tx.seq)
     tx.set_internal(("spared",), spared)
 
@@ -38,19 +38,19 @@ def asked_by(tx: Transaction, seq: int) -> int:
     return min(seq, tx.seq - 1, *retried_since)
 
 
-def note_retry(tx: Transaction, rank: int) -> None:
+def record_retry(tx: Transaction, rank: int) -> None:
     """The message may be answered again."""
     for key in ("stopped", "dueAfter"):
         tx.set_internal((key,), min(tx.internal[key], rank - 1))
     tx.set_internal(("switched",), _switched_before(tx, rank))
     retried = [*_retried_before(tx, rank), [rank, tx.seq]]
-    if len(retried) > REMEMBERED:  # A Stop from between these two then stops less, never more.
+    if len(retried) > REMEMBERED:  # Merge the oldest two. A late Stop then stops less, never more.
         retried[:2] = [[retried[0][0], retried[1][1]]]
     tx.set_internal(("retried",), retried)
 
 
-def note_switch(tx: Transaction, rank: int) -> None:
-    """An answer that has yet to begin was meant for the other version."""
+def record_switch(tx: Transaction, rank: int) -> None:
+    """Refuse the answers that have yet to begin, since they are for the other version."""
     tx.set_internal(("switched",), [*_switched_before(tx, rank), [rank, tx.seq]][-REMEMBERED:])
     tx.set_internal(("retried",), _retried_before(tx, rank))
 

@@ -11,7 +11,7 @@ import orjson
 from sessionwire.protocol.errors import SessionwireError
 from sessionwire.protocol.staff import staff_parts_of
 from sessionwire.protocol.state import OPEN, Part
-from sessionwire.records import RowRange
+from sessionwire.records import UNBOUNDED, RowRange
 
 from . import staff_state
 from .entry import Entry
@@ -33,9 +33,7 @@ def rows_of(tx: Transaction, entries: list[Entry], max_bytes: int) -> RowRange |
     return RowRange("staffParts", min(ranks) - 1, max(ranks) + 1, max_bytes=max_bytes)
 
 
-def load(
-    tx: Transaction, entries: list[Entry], max_bytes: int = RowRange("").max_bytes
-) -> list[Entry]:
+def load(tx: Transaction, entries: list[Entry], max_bytes: int = UNBOUNDED) -> list[Entry]:
     """The entries with their staff parts. Past `max_bytes`, the older ones get none."""
     if not any_stored(tx):
         return entries

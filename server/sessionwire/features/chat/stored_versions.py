@@ -14,7 +14,7 @@ import orjson
 
 from sessionwire.protocol.staff import with_staff_parts
 from sessionwire.protocol.state import EarlierTool, Message, Part
-from sessionwire.records import RowRange
+from sessionwire.records import UNBOUNDED, RowRange
 
 from . import earlier_tools, stored_parts
 from .entry import Entry
@@ -55,7 +55,7 @@ def has_id(tx: Transaction, message_id: str) -> bool:
 
 
 def read(
-    tx: Transaction, version: Version, skip: int = 0, max_bytes: int = RowRange("").max_bytes
+    tx: Transaction, version: Version, skip: int = 0, max_bytes: int = UNBOUNDED
 ) -> list[Entry]:
     """The line, oldest first. `max_bytes` holds for its messages, and for their staff parts."""
     top, length = version["top"], len(version["ids"])
@@ -128,13 +128,13 @@ def delete_all(tx: Transaction, entry: Entry) -> None:
     """Delete a message's versions, and those of the messages in them."""
     if "versions" not in entry.message:
         return
-    doomed = {entry.message["id"]}
+    to_delete = {entry.message["id"]}
     reach = max((each["reach"] for each in of(tx, entry.message["id"])), default=entry.rank)
     for index in reversed(tx.get_rows(RowRange("versions", entry.rank - 1, reach + 1))):
-        if index.key in doomed:
+        if index.key in to_delete:
             tx.delete_row("versions", index.key)
             for version in index.value:
-                doomed.update(version["ids"])
+                to_delete.update(version["ids"])
                 delete_line(tx, version)
 
 

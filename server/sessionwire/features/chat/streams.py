@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
-from sessionwire.kernel import jobs, queues
+from sessionwire.kernel import queues
 from sessionwire.kernel.feature import NewEvent, Timer
-from sessionwire.kernel.internal_state import Job, QueueState
+from sessionwire.kernel.internal_state import QueueState
 from sessionwire.protocol import ops
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
@@ -16,7 +16,7 @@ from sessionwire.protocol.patch import Path, Step
 from sessionwire.protocol.state import OPEN, Message
 from sessionwire.protocol.values import same
 
-from . import seen, staff_parts, stops, stored_parts, transcript, unread
+from . import seen, staff_parts, stored_parts, transcript, unread
 from .content import check_audiences, check_part
 from .entry import Entry
 from .parts import part_index, staff_part_index
@@ -80,25 +80,24 @@ def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
     index = part_index(tx, entry.message, op.part["id"])
     old: Mapping[str, Any] = {} if index is None else entry.message["parts"][index]
     part = _with_approval_of(old, op.part)
-    if staff_parts.is_meant(tx, op.message_id, part):
+    if staff_parts.is_for_staff(tx, op.message_id, part):
         stub = staff_parts.stub_of(part, is_shown=bool(old))
         is_changed = staff_parts.put(tx, entry.message, part, stub)
         if not stub or same(old, stub):
             if is_changed and part.get("state") == "awaiting":
-                seen.note_staff_change(tx, op.message_id)
+                seen.record_staff_change(tx, op.message_id)
             tx.audience, tx.keeps_summary = "staff", True
             data = {"messageId": op.message_id, "audience": "staff"}
             return ("message-updated", data) if is_changed else None
         if not old:
             staff_parts.follow_new_stub(tx, entry.message, part["id"])
         part = stub
-    return _put_for_users(tx, entry, index, part)
+    return _put_for_users(tx, entry, index, old, part)
 
 
 def _put_for_users(
-    tx: Transaction, entry: Entry, index: int | None, part: Object
+    tx: Transaction, entry: Entry, index: int | None, old: Mapping[str, Any], part: Object
 ) -> NewEvent | None:
-    old: Mapping[str, Any] = {} if index is None else entry.message["parts"][index]
     step: Step
     if "parts" not in entry.message:
         step = ("set", ("parts",), [part])
@@ -108,8 +107,7 @@ def _put_for_users(
         return None
     else:
         step = ("set", ("parts", index), part)
-    if part.get("state") == "awaiting":
-        seen.note_parts(tx, entry.message["id"], [part])
+    seen.record_requests(tx, entry.message["id"], [part])
     changes_counts = unread.arrive(tx, entry.message, entry.rank)
     # A waiting message may never end, so its preview can't wait for that.
     is_previewed = entry.rank == tx.internal["openingRank"] or entry.message["status"] == "waiting"
@@ -144,69 +142,10 @@ def end(tx: Transaction, op: ops.MessageEnd, *, any_size: bool = False) -> NewEv
     steps = _status_steps(tx, message, op.status) + transcript.metadata_steps(message, metadata)
     if not steps:
         return None
-    is_limited = op.metadata and not any_size
-    max_bytes = tx.settings.max_message_bytes + ENDING_BYTES if is_limited else None
+    checks_size = op.metadata and not any_size
+    max_bytes = tx.settings.max_message_bytes + ENDING_BYTES if checks_size else None
     transcript.make_room_for(tx, entry, transcript.rewrite(tx, entry, steps, max_bytes))
     return _ended([op.message_id], op.status)
-
-
-def cancel(tx: Transaction, op: ops.MessageCancel) -> NewEvent | None:
-    tx.ignores_limits = True
-    if op.message_id is None:
-        return _ended(_stop(tx), "cancelled") if op.seen is None else _stop_as_of(tx, op.seen)
-    if transcript.find(tx, op.message_id).message["status"] not in OPEN:
-        return None
-    return end_all(tx, [op.message_id], "cancelled")
-
-
-def _stop(tx: Transaction) -> list[str]:
-    """Cancel every open message, and refuse the answers that have yet to begin."""
-    entries = [entry for entry in transcript.in_state(tx) if entry.message["status"] in OPEN]
-    for entry in entries:
-        _set_status(tx, entry, "cancelled")
-    stops.note_stop(tx, tx.seq)
-    jobs.cancel_replies(tx)
-    return [entry.message["id"] for entry in reversed(entries)]
-
-
-def _stop_as_of(tx: Transaction, seq: int) -> NewEvent | None:
-    """A Stop that spares what was asked after this `seq`."""
-    last = stops.asked_by(tx, seq)
-
-    def is_meant(entry: Entry) -> bool:
-        id = entry.message.get("replyTo")
-        question = transcript.look_up(tx, id) if id else None
-        return question.rank <= last if question else entry.rank <= seq
-
-    def is_job_meant(job: Job) -> bool:
-        if job["name"] != tx.features.replies.response_event:
-            return job["seq"] <= seq
-        responded = transcript.look_up(tx, job["replyTo"])
-        return responded is not None and is_meant(responded)
-
-    held = list(transcript.in_state(tx))[::-1]
-    ids = [e.message["id"] for e in held if e.message["status"] in OPEN and is_meant(e)]
-    has_jobs = any("replyTo" in job and is_job_meant(job) for job in tx.internal["jobs"])
-    due = (rank <= last and not stops.is_stopped(tx, rank) for rank in _unanswered(held))
-    if not (ids or has_jobs or any(due)):
-        return None
-    if jobs.cancel_replies(tx, is_job_meant):
-        ids += [id for id in of_run(tx) if id not in ids]
-    stops.note_stop(tx, last)
-    return end_all(tx, ids, "cancelled")
-
-
-def _unanswered(entries: list[Entry]) -> list[int]:
-    """The ranks of the questions with no answer. One without a `replyTo` answers all before it."""
-    questions: dict[str, int] = {}
-    for message, rank, *_ in entries:
-        if message["type"] == "user":
-            questions[message["id"]] = rank
-        elif message["type"] == "assistant" and "replyTo" in message:
-            questions.pop(message["replyTo"], None)
-        elif message["type"] == "assistant":
-            questions.clear()
-    return list(questions.values())
 
 
 def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
@@ -222,7 +161,7 @@ def respond(tx: Transaction, op: ops.MessageRespond) -> NewEvent:
         )
     seen.check_part(tx, entry, op.part_id, op.seen)
     answer = {key: value for key, value in _answer(part, op).items() if value is not None}
-    answer = staff_parts.note_answer(tx, op.message_id, part, answer | {"respondedBy": tx.by})
+    answer = staff_parts.record_answer(tx, op.message_id, part, answer | {"respondedBy": tx.by})
     steps = [("set", ("parts", index, key), value) for key, value in answer.items()]
     return "message-responded", {**transcript.edit(tx, entry, steps), "partId": op.part_id}
 

@@ -33,13 +33,13 @@ def begin(tx: Transaction) -> None:
         cut_off = [job["replyTo"] for job in queued if "replyTo" in job and is_dropped(job)]
         tx.set_internal(("dueAfter",), min([tx.seq, *(rank - 1 for rank in _ranks(tx, cut_off))]))
     questions = [each.get("replyTo", each["id"]) for each in opened if each["id"] in asking]
-    stops.note_takeover(tx, spared=_ranks(tx, questions))
+    stops.record_takeover(tx, spared=_ranks(tx, questions))
     streams.end_all(tx, [each["id"] for each in opened if each["id"] not in asking], "cancelled")
     jobs.cancel_replies(tx, is_dropped)
 
 
 def _has_open_approval(message: Message) -> bool:
-    """One is open until its tool has a result, or taking over would undo what was just approved."""
+    """An approval is open until its tool has a result, so a takeover lets that tool finish."""
     is_tool_due = any(
         part["type"] == "tool"
         and part.get("state") in ("responded", "running")
@@ -78,7 +78,7 @@ def unanswered(tx: Transaction) -> Entry | None:
 
 
 def _is_answer(message: Message) -> bool:
-    """One that was cut off after an approval counts, or the tool might run twice."""
+    """A cut-off answer counts only if it has an approval, whose tool might otherwise run twice."""
     is_cut_off = message["status"] in ("cancelled", "interrupted")
     return not is_cut_off or any(
         "respondedBy" in part or part.get("state") == "awaiting"

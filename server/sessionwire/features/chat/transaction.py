@@ -1,9 +1,10 @@
-"""Chat's keys of the internal state."""
+"""Chat's keys of the internal state, and reading a transaction's own steps."""
 
 from typing import Any
 
 from sessionwire.kernel import transaction
 from sessionwire.kernel.internal_state import InternalState
+from sessionwire.protocol.patch import Draft, Patch
 from sessionwire.protocol.state import LastMessage
 
 Arrivals = dict[str, dict[str, int]]
@@ -76,6 +77,16 @@ class Transaction(transaction.Transaction):
     """Only tells the type checker about chat's keys."""
 
     internal: ChatInternalState
+
+
+def with_steps(root: Any, patch: Patch, key: str) -> Any:
+    """A state with the steps so far under one key, for ops that change several messages."""
+    draft = None
+    for step in patch:
+        if step[1][0] == key:
+            draft = draft or Draft(root)
+            draft.apply(step)
+    return draft.value if draft else root
 
 
 def empty_internal_state() -> dict[str, Any]:

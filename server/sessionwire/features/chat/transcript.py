@@ -4,20 +4,19 @@ An open message stays in the state while later ones leave it, so only ranks give
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from random import Random
 
 import orjson
 
-from sessionwire.features.text import shorten
 from sessionwire.kernel.edits import merge_steps, record, without_nulls
 from sessionwire.kernel.overlay import growth
 from sessionwire.kernel.transaction import ArchivedValue
 from sessionwire.protocol.errors import SessionwireError, quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.patch import Draft, Patch, Step
-from sessionwire.protocol.state import OPEN, VERSION_KEYS, Message, message_text
+from sessionwire.protocol.state import OPEN, VERSION_KEYS, Message
 from sessionwire.records import RowRange
 from sessionwire.settings import KIB, MIB
 
@@ -25,8 +24,7 @@ from . import archived_edits, components, previews, stored_parts, unread
 from .entry import Entry
 from .transaction import Transaction
 
-OPENING_CHARACTERS = 80
-OPENING_SEARCH_BYTES = MIB
+TITLE_SEARCH_BYTES = MIB
 BATCH_BYTES = 256 * KIB
 STEP_BYTES = 32
 """The most that a step on the list of messages takes, beside its value."""
@@ -133,7 +131,7 @@ def insert(tx: Transaction, message: Message) -> None:
     tx.set_internal(("ranks", message["id"]), tx.seq)
     tx.set_internal(("sizes", message["id"]), size)
     if not tx.internal["openingRank"] and message["type"] == "user":
-        _note_opening(tx, tx.seq, message)
+        previews.set_title(tx, tx.seq, message)
 
 
 def fill(tx: Transaction, messages: list[Message], ranks: dict[str, int]) -> set[str]:
@@ -155,7 +153,7 @@ def fill(tx: Transaction, messages: list[Message], ranks: dict[str, int]) -> set
         tx.put_row("message", message["id"], ranks[message["id"]], message)
     for message in messages:
         if message["type"] == "user":
-            _note_opening(tx, ranks[message["id"]], message)
+            previews.set_title(tx, ranks[message["id"]], message)
             break
     return {message["id"] for message in held}
 
@@ -173,12 +171,12 @@ def rewrite(tx: Transaction, entry: Entry, steps: Patch, max_bytes: int | None) 
         before = ArchivedValue(message["id"], entry.rank, entry.message, entry.size)
         archived_edits.store(tx, before, message, size, steps)
         if entry.rank == tx.internal["closingRank"]:
-            previews.note_archived(tx, entry.rank, message)
+            previews.set_archived_last(tx, entry.rank, message)
     else:
         record(tx, ("messages", entry.position), steps)
         tx.set_internal(("sizes", message["id"]), size)
     if entry.rank == tx.internal["openingRank"]:
-        _note_opening(tx, entry.rank, message)
+        previews.set_title(tx, entry.rank, message)
     return size
 
 
@@ -188,15 +186,15 @@ def check_growth(tx: Transaction, entry: Entry, steps: Patch) -> None:
 
 
 def _check_size(tx: Transaction, message: Message, size: int, max_bytes: int) -> None:
-    """What the server notes of a message's versions doesn't count."""
-    if noted := {key: message.get(key) for key in VERSION_KEYS if key in message}:
-        size -= len(orjson.dumps(noted)) - 1
+    """The keys that the server adds for a message's versions don't count."""
+    if added := {key: message.get(key) for key in VERSION_KEYS if key in message}:
+        size -= len(orjson.dumps(added)) - 1
     if size > max_bytes:
         raise too_large(tx, size)
 
 
 def edited(message: Message, steps: Patch) -> Message:
-    """This copies the list of parts, so an op on an open message does without it."""
+    """A copy with the steps applied. It copies the list of parts, so avoid it while streaming."""
     draft = Draft(message)
     for step in steps:
         draft.apply(step)
@@ -239,9 +237,9 @@ def discard(tx: Transaction, entries: list[Entry]) -> None:
     tx.set(("metadata", "messageCount"), tx.state["metadata"]["messageCount"] - len(entries))
     unread.forget(tx, [(entry.message, entry.rank) for entry in entries])
     gone = {entry.rank for entry in entries}
-    _replace_closing(tx, gone)
+    _replace_last(tx, gone)
     if tx.internal["openingRank"] in gone:
-        _replace_opening(tx, gone)
+        _replace_title(tx, gone)
 
 
 def replace(tx: Transaction, old: list[Entry], new: list[Entry]) -> set[str]:
@@ -256,7 +254,7 @@ def replace(tx: Transaction, old: list[Entry], new: list[Entry]) -> set[str]:
     line.sort(key=attrgetter("rank"), reverse=True)
     placed = {entry.rank for entry in held}
     kept = {entry.rank: entry for entry in _newest_that_fit(tx, line, placed)}
-    # A patch can't insert, so all that follows the first newcomer is added again.
+    # A patch can't insert, so everything after the first added message is appended again.
     appended_from = min(kept.keys() - placed, default=tx.seq)
     for entry in old:
         if entry.position is None:
@@ -284,11 +282,11 @@ def replace(tx: Transaction, old: list[Entry], new: list[Entry]) -> set[str]:
     back = {entry.rank for entry in new}
     unread.forget(tx, [(entry.message, entry.rank) for entry in old if entry.rank not in back])
     if line[0].rank not in kept:
-        previews.note_archived(tx, line[0].rank, line[0].message)
+        previews.set_archived_last(tx, line[0].rank, line[0].message)
     elif tx.internal["closingRank"]:
-        previews.note_archived(tx, 0, None)
+        previews.set_archived_last(tx, 0, None)
     if not 0 < tx.internal["openingRank"] < new[0].rank:
-        _open_with(tx, next((entry for entry in new if entry.message["type"] == "user"), None))
+        _take_title_from(tx, _first_question(new))
     return {entry.message["id"] for entry in kept.values()}
 
 
@@ -349,7 +347,7 @@ def _make_room(tx: Transaction, new_messages: int, new_bytes: int, sparing: str 
         if rank > internal["archivedRank"]:
             tx.set_internal(("archivedRank",), rank)
         if message is messages[-1] and not new_messages and rank > internal["closingRank"]:
-            previews.note_archived(tx, rank, message)
+            previews.set_archived_last(tx, rank, message)
         _leave_state(tx, position, message)
         stored_parts.archive(tx, message_id)
         excess -= 1
@@ -382,36 +380,30 @@ def _any_archived(tx: Transaction) -> bool:
     return tx.state["metadata"]["messageCount"] > len(tx.state["messages"])
 
 
-def _note_opening(tx: Transaction, rank: int, message: Message) -> None:
-    tx.set_internal(("opening",), shorten(message_text(message), OPENING_CHARACTERS))
-    tx.set_internal(("openingRank",), rank)
-
-
-def _replace_closing(tx: Transaction, gone: set[int]) -> None:
+def _replace_last(tx: Transaction, gone: set[int]) -> None:
     held = next((entry.rank for entry in in_state(tx) if entry.rank not in gone), 0)
     for entry in in_archive(tx, RowRange("message", after=held, limit=len(gone) + 1)):
         if entry.rank not in gone:
-            previews.note_archived(tx, entry.rank, entry.message)
+            previews.set_archived_last(tx, entry.rank, entry.message)
             return
     if tx.internal["closingRank"]:
-        previews.note_archived(tx, 0, None)
+        previews.set_archived_last(tx, 0, None)
 
 
-def _replace_opening(tx: Transaction, gone: set[int]) -> None:
+def _replace_title(tx: Transaction, gone: set[int]) -> None:
     """A removed message must not remain the title, so the next user message takes over."""
-    bytes_left = OPENING_SEARCH_BYTES
+    first, bytes_left = None, TITLE_SEARCH_BYTES
     for batch in batches_after(tx, tx.internal["openingRank"]):
-        questions = (e for e in batch if e.message["type"] == "user" and e.rank not in gone)
+        first = _first_question(entry for entry in batch if entry.rank not in gone)
         bytes_left -= sum(entry.size for entry in batch if entry.position is None)
-        if (first := next(questions, None)) or bytes_left <= 0:
-            _open_with(tx, first)
-            return
-    _open_with(tx, None)
+        if first or bytes_left <= 0:
+            break
+    _take_title_from(tx, first)
 
 
-def _open_with(tx: Transaction, entry: Entry | None) -> None:
-    if entry:
-        _note_opening(tx, entry.rank, entry.message)
-    else:
-        tx.set_internal(("opening",), "")
-        tx.set_internal(("openingRank",), 0)
+def _first_question(entries: Iterable[Entry]) -> Entry | None:
+    return next((entry for entry in entries if entry.message["type"] == "user"), None)
+
+
+def _take_title_from(tx: Transaction, entry: Entry | None) -> None:
+    previews.set_title(tx, entry.rank if entry else 0, entry.message if entry else None)

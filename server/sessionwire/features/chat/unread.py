@@ -10,10 +10,9 @@ from typing import Literal
 
 from sessionwire.kernel.readers import ANYONE_ELSE, Counts, reader_key
 from sessionwire.protocol.ops import SessionRead
-from sessionwire.protocol.patch import Draft
 from sessionwire.protocol.state import Message
 
-from .transaction import Arrivals, ChatInternalState, Transaction
+from .transaction import Arrivals, ChatInternalState, Transaction, with_steps
 
 MAX_COUNT = 99
 MAX_READERS = 100
@@ -82,7 +81,7 @@ def read(tx: Transaction, op: SessionRead) -> None:
         tx.keeps_summary = True
         return
     if key not in marks and len(marks) >= MAX_READERS:
-        # A crowd of onlookers must not push out the people who take part.
+        # Evict a reader who has written nothing, if there is one.
         authors = internal["questions"].keys() | internal["answers"].keys()
         oldest = min(marks, key=lambda k: (k in authors, marks[k]))
         tx.delete_internal(("marks", oldest))
@@ -99,7 +98,7 @@ def read(tx: Transaction, op: SessionRead) -> None:
 def arrive(tx: Transaction, message: Message, rank: int) -> bool:
     """The message is new, or has grown. Returns whether that can change anyone's count."""
     kind, author, key = _kind(message), _author(message), str(rank)
-    arrivals = _as_recorded(tx, kind)
+    arrivals: Arrivals = with_steps(tx.internal, tx.internal_patch, kind)[kind]
     if before := arrivals.get(author, {}).get(key):
         tx.set_internal((kind, author, key), tx.seq)
         return before <= tx.internal["highestMark"]
@@ -117,7 +116,8 @@ def forget(tx: Transaction, messages: Iterable[tuple[Message, int]]) -> None:
     gone: dict[tuple[Kind, str], set[str]] = {}
     for message, rank in messages:
         gone.setdefault((_kind(message), _author(message)), set()).add(str(rank))
-    recorded = {kind: _as_recorded(tx, kind) for kind in {kind for kind, _ in gone}}
+    kinds = {kind for kind, _ in gone}
+    recorded = {kind: with_steps(tx.internal, tx.internal_patch, kind)[kind] for kind in kinds}
     for (kind, author), keys in gone.items():
         own = recorded[kind].get(author, {})
         if own and own.keys() <= keys:
@@ -153,13 +153,3 @@ def _newest(arrivals: Arrivals) -> Arrivals:
     for seq, author, key in sorted(each)[-KEPT_ARRIVALS:]:
         kept.setdefault(author, {})[key] = seq
     return kept
-
-
-def _as_recorded(tx: Transaction, kind: Kind) -> Arrivals:
-    """With this transaction's steps, since one op can end, add and remove several messages."""
-    draft = None
-    for step in tx.internal_patch:
-        if step[1][0] == kind:
-            draft = draft or Draft(tx.internal)
-            draft.apply(step)
-    return (draft.value if draft else tx.internal)[kind]

@@ -1,7 +1,7 @@
 """The versions in an export.
 
 `versions` lists those that are not current, each with its line. `order` has the ids of all messages
-and notes in the order in which they were added, since lines and notes are woven in among the rest.
+and notes in the order in which they were added, since those of different lists interleave.
 """
 
 from bisect import insort

@@ -54,13 +54,13 @@ def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
     changes = edit + transcript.metadata_steps(message, metadata)
     transcript.check_growth(tx, entry, changes)
     others = stored_versions.of(tx, op.message_id) if "versions" in message else []
-    others = _put_aside(tx, [entry, *followers], others)
+    others = _store_current(tx, [entry, *followers], others)
     steps: list[Step] = [*changes, ("set", ("version",), number), ("set", ("versions",), number)]
     if (tools := _tools_of(tx, others)) != message.get("earlierTools", []):
         steps.append(("set", ("earlierTools",), tools))
     transcript.rewrite(tx, entry, steps, max_bytes=None)
     if edit and message["status"] in OPEN:
-        seen.note_parts(tx, op.message_id, op.parts or [])
+        seen.record_requests(tx, op.message_id, op.parts or [])
     if taken_back := [entry, *followers] if edit else followers:
         messages.retract(tx, taken_back)
     streams.end_all(tx, _cancel_replies(tx, [entry, *followers]), "cancelled")
@@ -70,8 +70,8 @@ def retry(tx: Transaction, op: ops.MessageRetry) -> NewEvent:
         stored_parts.drop(tx, op.message_id)
     if for_staff:
         stored_parts.hold(tx, op.message_id, for_staff)
-    stops.note_retry(tx, entry.rank)
-    seen.note_change(tx)
+    stops.record_retry(tx, entry.rank)
+    seen.record_change(tx)
     tx.set_internal(("assigneeRank",), min(tx.internal["assigneeRank"], entry.rank))
     return "message-retried", {"messageId": op.message_id}
 
@@ -88,7 +88,7 @@ def switch(tx: Transaction, op: ops.MessageSwitch) -> NewEvent | None:
     followers, staying = _what_follows(tx, entry, op.seen)
     old, new = [entry, *followers], stored_versions.read(tx, wanted)
     stored_versions.delete_line(tx, wanted)
-    others = _put_aside(tx, old, [other for other in others if other is not wanted])
+    others = _store_current(tx, old, [other for other in others if other is not wanted])
     new[0] = _with_versions(tx, new[0], others)
 
     tx.retract()
@@ -98,8 +98,8 @@ def switch(tx: Transaction, op: ops.MessageSwitch) -> NewEvent | None:
     moved = cut_off + [other for other in staying if other.position is None]
     in_state = transcript.replace(tx, old + moved, new + [_ended(other) for other in moved])
     _switch_staff_parts(tx, old, new, in_state)
-    stops.note_switch(tx, entry.rank)
-    seen.note_change(tx, displaced="" if op.message_id in in_state else op.message_id)
+    stops.record_switch(tx, entry.rank)
+    seen.record_change(tx, displaced="" if op.message_id in in_state else op.message_id)
     assignee_rank = wanted["assigneeRank"]
     if assignee_rank <= entry.rank:
         assignee_rank = min(tx.internal["assigneeRank"], entry.rank)
@@ -222,7 +222,7 @@ def _someone_else_wrote(tx: Transaction, entry: Entry, later: list[Entry]) -> bo
     )
 
 
-def _put_aside(tx: Transaction, line: list[Entry], others: list[Version]) -> list[Version]:
+def _store_current(tx: Transaction, line: list[Entry], others: list[Version]) -> list[Version]:
     """Store the current version, and return it with the others."""
     version = stored_versions.put_line(
         tx,
