@@ -14,10 +14,10 @@ from tools.bench.answers.apps import APPS
 from tools.bench.answers.model import Schedule, model
 from tools.bench.answers.reader import Reader, timings
 from tools.bench.contenders import BASELINES, Sessionwire
+from tools.bench.errors import BenchError
 from tools.bench.measurement import Measurement, measure
 from tools.bench.nodes import check_one_order
 from tools.bench.report import chart, table
-from tools.bench.websocket import BenchError
 from tools.bench.workloads import WORKLOADS
 
 
@@ -61,12 +61,22 @@ def test_every_part_of_the_scale_benchmark_runs(quick, tmp_path):
     tables = quick("tools.bench.scale", *parts, "--store-dir", tmp_path)
     sockets, stored, flat, soak, inbox = tables
 
-    assert [row[:3] for row in sockets] == [["mounted", "20", "10"]]
+    assert [row[:2] for row in sockets] == [["mounted", "20"]]
     assert [row[0] for row in stored] == ["0", "30"]
-    assert [row[5] for row in flat] == ["3,000", "20,000", "5,000", "200", "100", "2,000", "2,000"]
+    assert [row[4] for row in flat] == ["3,000", "20,000", "5,000", "200", "100", "2,000", "2,000"]
     assert [row[1] for row in soak] == ["5", "10"]
     assert [row[0] for row in inbox[:2]] == ["no filter", "a rare label"]
     assert list(tmp_path.iterdir()) == []
+
+
+def test_every_kind_of_form_rule_is_measured(quick, tmp_path):
+    (rows,) = quick("tools.bench.rules", "--store-dir", tmp_path)
+    assert [row[0] for row in rows[:2]] == ["if", "defaults"]
+
+
+def test_the_widget_is_measured(quick, tmp_path):
+    (rows,) = quick("tools.bench.widget", "--store-dir", tmp_path)
+    assert [row[0] for row in rows] == ["60"]
 
 
 def test_an_abuse_case_runs(quick, tmp_path):

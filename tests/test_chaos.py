@@ -141,9 +141,7 @@ async def test_the_checker_finds_a_planted_bug(tmp_path, plant, fault, faults, r
 def test_the_documented_commands_are_understood(monkeypatch):
     stores = set()
     for arguments in re.findall(r'make chaos ARGS="(.*?)"', page("docs/faults.md")):
-        monkeypatch.setattr(
-            sys, "argv", ["chaos", *arguments.replace("NAME", "dedupe-off").split()]
-        )
+        monkeypatch.setattr(sys, "argv", ["chaos", *arguments.split()])
         stores.add(options().store)
     assert stores == WEIGHTS.keys()
 

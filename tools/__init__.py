@@ -1,1 +1,1 @@
-"""The benchmarks, the fault harness and the fuzzer. The wheel has none of them."""
+"""The benchmarks, the fault harness, the fuzzer and the docs' generator. None is in the wheel."""

@@ -3,19 +3,21 @@
 import sys
 from argparse import Namespace
 from collections import defaultdict
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from tools.arguments import positive
+
 from .answers.apps import APPS, MOST_ANSWERS, PEERS
 from .answers.measurement import measure_answers
-from .cli import new_parser, positive, run
+from .cli import new_parser, run
 from .contenders import BASELINES, CONTENDERS
 from .measurement import Results, measure
 from .report import chart, table
 from .workloads import WORKLOADS
 
 _ANSWERS = "answers"
+_ANSWERS_AT_ONCE = 40, 100, 500
 _USUAL = *BASELINES, "sessionwire"
 _DEFAULT_SERVERS = {
     _ANSWERS: tuple(APPS),
@@ -40,13 +42,10 @@ def parse_options() -> Namespace:
     add, workloads = parser.add_argument, list(_DEFAULT_SERVERS)
     add("--workload", nargs="+", choices=workloads, default=workloads, help="default: all")
     add("--server", nargs="+", choices=[*(APPS | CONTENDERS)], help="default: by workload")
-    add("--answers", nargs="+", type=positive, help="at once, a run each; default: 40 100 500")
     add("--repeats", type=positive, help="report the medians of this many rounds; default: 3")
-    add("--in-flight", type=positive, help="unacknowledged ops per session, in all but answers")
     add("--chart", type=Path, metavar="FILE", help="also draw the results, as SVG")
     options = parser.parse_args()
     options.repeats = options.repeats or (1 if options.quick else 3)
-    options.answers = options.answers or ([3] if options.quick else [40, 100, 500])
     if options.quick:
         options.seconds = _QUICK_SECONDS
     if not (_answer_runs(options) or _op_runs(options)):
@@ -64,7 +63,7 @@ def _servers(options: Namespace, workload: str) -> list[str]:
 
 
 def _answer_runs(options: Namespace) -> list[tuple[int, str]]:
-    pairs = product(options.answers, _servers(options, _ANSWERS))
+    pairs = product([3] if options.quick else _ANSWERS_AT_ONCE, _servers(options, _ANSWERS))
     return [(count, server) for count, server in pairs if count <= MOST_ANSWERS.get(server, count)]
 
 
@@ -94,8 +93,6 @@ def _ops(options: Namespace) -> Results:
     for turn, (name, server) in product(range(options.repeats), _op_runs(options)):
         print(f"[{turn + 1}/{options.repeats}] {name}: {server}", file=sys.stderr)
         workload = WORKLOADS[name].tiny() if options.quick else WORKLOADS[name]
-        if options.in_flight:
-            workload = replace(workload, in_flight=options.in_flight)
         measuring = measure(CONTENDERS[server], workload, options.seconds, options.store_dir)
         results[name, server].append(run(f"{server} on {name}", measuring))
         rates[name] = f"{workload.rate:,} for {name}"

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from tools.arguments import positive
+
+from .errors import BenchError
 from .process import allow_many_sockets
-from .websocket import BenchError
 
 T = TypeVar("T")
 
@@ -27,12 +29,6 @@ def run(name: str, measurement: Coroutine[Any, Any, T]) -> T:
         gc.collect()
 
 
-def positive(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise ArgumentTypeError("must be 1 or more")
-    return number
-
-
 def _directory(text: str) -> Path:
     if not (path := Path(text)).is_dir():
         raise ArgumentTypeError(f"{text} is not a directory")
@@ -40,7 +36,7 @@ def _directory(text: str) -> Path:
 
 
 def new_parser(
-    module: str, description: str, *, seconds: int = 0, store_dir: bool = True, quick: bool = True
+    module: str, description: str, *, seconds: int = 0, store_dir: bool = True
 ) -> ArgumentParser:
     """With the options that benchmarks share. It has --seconds if that is given a default."""
     parser = ArgumentParser(f"python -m {module}", description=description)
@@ -49,6 +45,5 @@ def new_parser(
         add("--seconds", type=positive, default=seconds, help=f"of each run; default: {seconds}")
     if store_dir:
         add("--store-dir", type=_directory, default=".", help="the disk to measure; default: here")
-    if quick:
-        add("--quick", action="store_true", help="a tiny size, to show that everything works")
+    add("--quick", action="store_true", help="a tiny size, to show that everything works")
     return parser

@@ -2,18 +2,17 @@
 
 import secrets
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
-import jwt
 from msgspec import Struct, json
 
-from .websocket import BenchError
+from tools.server import sign_token
+
+from .errors import BenchError
 
 _SERVERS = Path(__file__).parent / "servers"
-_TOKEN_SECONDS = 7 * 24 * 3600
 
 Database = Literal["sqlite", "postgres"]
 
@@ -37,7 +36,7 @@ class Received(Struct, frozen=True, gc=False):
 
 
 class Program(Protocol):
-    variables: Mapping[str, str]
+    settings: Mapping[str, str]
     database: Database | None
     prints_url: bool
     """If not, it is ready once it listens."""
@@ -87,16 +86,18 @@ class Sessionwire:
     ) -> None:
         self.database: Database | None = database
         self._secret = secrets.token_hex(32)
-        settings |= {"secret": self._secret, "analysis": "on" if analysis else "off"}
-        self.variables: Mapping[str, str] = {
-            f"SESSIONWIRE_{name.upper()}": value for name, value in settings.items()
+        self.settings: Mapping[str, str] = settings | {
+            "secret": self._secret,
+            "analysis": "on" if analysis else "off",
         }
         self._token = self.token("bench", "service")
 
     def token(self, sub: str, role: str) -> str:
-        now = int(time.time())
-        grant = {"sub": sub, "role": role, "sessions": ["*"]}
-        return jwt.encode({**grant, "iat": now, "exp": now + _TOKEN_SECONDS}, self._secret)
+        return sign_token(self._secret, sub, role)
+
+    def route(self, rest: str) -> str:
+        """The path of something under /v1/."""
+        return self.path.removesuffix("ws") + rest
 
     def command(self, store: str) -> list[str]:
         return [sys.executable, "-m", "sessionwire.cli", "serve", "--port", "0", "--store", store]
@@ -158,7 +159,7 @@ class SocketIO:
 
     path = "/socket.io/?EIO=4&transport=websocket"
     prints_url = True
-    variables: Mapping[str, str] = {}
+    settings: Mapping[str, str] = {}
     database: Database | None = None
 
     def __init__(self, program: str, script: str) -> None:
@@ -193,8 +194,6 @@ CONTENDERS: dict[str, Contender] = {
     "node-socketio": SocketIO("node", "node_socketio.js"),
     "sessionwire": Sessionwire(),
     "sessionwire-mounted": InFastAPI(analysis=True),
-    "sessionwire-fastapi": InFastAPI(),
-    "sessionwire+analysis": Sessionwire(analysis=True),
     "sessionwire-postgres": Sessionwire(database="postgres"),
 }
 

@@ -10,7 +10,8 @@ from itertools import cycle, islice
 from time import perf_counter, sleep
 
 from .contenders import Contender, Op
-from .websocket import BenchError, WebSocket
+from .errors import BenchError
+from .websocket import WebSocket
 from .workloads import Workload
 
 TIMEOUT_SECONDS = 120

@@ -7,13 +7,13 @@ from time import perf_counter
 
 from tools.postgres import Postgres
 
-from .cli import new_parser, positive, run
+from .cli import new_parser, run
 from .contenders import Contender, Op, Sessionwire
+from .errors import BenchError
 from .load import connected
 from .process import running_on
 from .tab import WaitingClient
 from .tables import markdown, p50_p99
-from .websocket import BenchError
 from .workloads import Workload, chat_message
 
 _QUICK_SECONDS = 0.05
@@ -125,9 +125,8 @@ async def report(workload: Workload, seconds: float) -> None:
 
 def main() -> None:
     parser = new_parser("tools.bench.nodes", "Time two nodes.", seconds=10, store_dir=False)
-    parser.add_argument("--rate", type=positive, default=100, help="ops a second; default: 100")
     options = parser.parse_args()
-    workload = Workload(chat_message, sessions=20, clients=2, rate=options.rate)
+    workload = Workload(chat_message, sessions=20, clients=2, rate=100)
     if options.quick:
         workload, options.seconds = workload.tiny(), _QUICK_SECONDS
     run("The run", report(workload, options.seconds))

@@ -1,13 +1,10 @@
 """A contender's server, in a process of its own."""
 
 import asyncio
-import os
-import re
 import resource
-import sqlite3
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,9 +13,10 @@ from time import clock_gettime, perf_counter, process_time
 import psutil
 
 from tools.postgres import Postgres
+from tools.server import announced_port, environment
 
 from .contenders import Program
-from .websocket import BenchError
+from .errors import BenchError
 
 _START_SECONDS = 60
 _OPEN_FILES = 65536
@@ -32,16 +30,11 @@ class Usage:
     server_cpu: float = 0
     generator_cpu: float = 0
 
-    def shares(self) -> tuple[str, str]:
-        """The server's and the load generator's shares of one core."""
-        return f"{self.server_cpu / self.elapsed:.0%}", f"{self.generator_cpu / self.elapsed:.0%}"
-
 
 @dataclass(frozen=True)
 class Server:
     port: int
     process: psutil.Process
-    store: str
     _child: asyncio.subprocess.Process
     postgres: Postgres | None = None
 
@@ -74,15 +67,6 @@ class Server:
             clock() - start for clock, start in zip(clocks, starts, strict=True)
         )
 
-    def count_rows(self, table: str) -> int:
-        uri = f"{Path(self.store).resolve().as_uri()}?mode=ro"
-        with closing(sqlite3.connect(uri, uri=True)) as db:
-            return int(db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
-
-    def written_bytes(self) -> int:
-        """What it has had the disk store, also in place of older bytes. Only Linux tells."""
-        return self.process.io_counters().write_bytes if sys.platform == "linux" else 0
-
     def memory(self) -> int:
         """Resident bytes."""
         return self.process.memory_info().rss
@@ -94,16 +78,6 @@ class Server:
             await asyncio.wait_for(self._child.wait(), seconds)
         except TimeoutError:
             raise BenchError(f"the server didn't stop within {seconds} s") from None
-
-
-def store_bytes(store: str) -> int:
-    """The size of a temporary store, with its write-ahead log."""
-    return sum(file.stat().st_size for file in Path(store).parent.iterdir())
-
-
-def clean_environment() -> dict[str, str]:
-    """Without the shell's own settings, which would silently change what is measured."""
-    return {k: v for k, v in os.environ.items() if not k.startswith(("SESSIONWIRE_", "UVICORN_"))}
 
 
 def allow_many_sockets() -> int:
@@ -136,7 +110,7 @@ async def running(contender: Program, store_dir: Path) -> AsyncIterator[Server]:
 
 @asynccontextmanager
 async def running_on(contender: Program, store: str) -> AsyncIterator[Server]:
-    command, env = contender.command(store), clean_environment() | dict(contender.variables)
+    command, env = contender.command(store), environment(contender.settings)
     try:
         process = await asyncio.create_subprocess_exec(
             *command, env=env, stdout=asyncio.subprocess.PIPE
@@ -147,10 +121,10 @@ async def running_on(contender: Program, store: str) -> AsyncIterator[Server]:
         assert process.stdout
         async with asyncio.timeout(_START_SECONDS):
             if contender.prints_url:
-                port = await _announced_port(process.stdout)
+                port = await _printed_port(process.stdout)
             else:
                 port = await _listening_port(process)
-        yield Server(port, psutil.Process(process.pid), store, process)
+        yield Server(port, psutil.Process(process.pid), process)
     finally:
         with suppress(ProcessLookupError):
             process.kill()
@@ -167,8 +141,8 @@ async def _listening_port(process: asyncio.subprocess.Process) -> int:
     raise BenchError("the server ended before it listened")
 
 
-async def _announced_port(output: asyncio.StreamReader) -> int:
+async def _printed_port(output: asyncio.StreamReader) -> int:
     async for line in output:
-        if url := re.search(rb"http://127\.0\.0\.1:(\d+)", line):
-            return int(url[1])
+        if port := announced_port(line):
+            return port
     raise BenchError("the server ended before it listened")

@@ -1,16 +1,16 @@
-"""The CPU that a keystroke takes in a form whose rules grow with its fields.
-
-python -m tools.bench.rules
-"""
+"""The CPU that a keystroke takes in a form whose rules grow with its fields."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from sessionwire.server import Sessionwire
+
+from .cli import new_parser
+from .process import temporary_store
+from .tables import markdown, ms
 
 _SIZES = (50, 500)
 _KEYSTROKES = 20
@@ -46,8 +46,8 @@ _RULES: dict[str, Callable[[range], _Schema]] = {
 }
 
 
-async def _keystroke_ms(wire: Sessionwire, kind: str, fields: int) -> float:
-    """Half of the rules require a field that is empty. The others' fields are filled in."""
+async def _keystroke(wire: Sessionwire, kind: str, fields: int) -> float:
+    """In seconds, at best. Half of the rules require an empty field, and the rest a filled one."""
     each = range(fields // 2)
     schema = {"properties": {f"q{n}": _TEXT for n in each}} | _RULES[kind](each)
     data = {f"q{n}": "no" if n % 2 else "yes" for n in each} | {f"a{n}": "x" for n in each[1::2]}
@@ -60,18 +60,24 @@ async def _keystroke_ms(wire: Sessionwire, kind: str, fields: int) -> float:
         for length in range(1, _KEYSTROKES + 1):
             await session.op("form.set", {"formId": "f", "field": "a0", "value": "x" * length})
         rounds.append(time.process_time() - started)
-    return min(rounds) * 1000 / _KEYSTROKES
+    return min(rounds) / _KEYSTROKES
 
 
-async def main() -> None:
-    print("| rules | 50 fields, ms | 500 fields, ms | growth |\n|---|--:|--:|--:|")
-    with TemporaryDirectory() as directory:
-        wire = Sessionwire(store=Path(directory, "bench.db"), open=True)
+async def _report(sizes: tuple[int, int], store_dir: Path) -> str:
+    rows = []
+    with temporary_store(store_dir) as store:
+        wire = Sessionwire(store, open=True)
         async with wire.lifespan():
             for kind in _RULES:
-                small, large = [await _keystroke_ms(wire, kind, size) for size in _SIZES]
-                print(f"| {kind} | {small:.1f} | {large:.1f} | {large / small:.1f}x |")
+                small, large = [await _keystroke(wire, kind, size) for size in sizes]
+                rows.append((kind, ms(small), ms(large), f"{large / small:.1f}x"))
+    return markdown(("rules", *(f"{size} fields, ms" for size in sizes), "growth"), rows)
+
+
+def main() -> None:
+    options = new_parser("tools.bench.rules", "Time a keystroke in forms with rules.").parse_args()
+    print(asyncio.run(_report((2, 4) if options.quick else _SIZES, options.store_dir)))
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

@@ -8,9 +8,10 @@ from typing import Any
 
 from msgspec import json
 
-from .contenders import Sessionwire
+from .contenders import Op, Sessionwire
+from .errors import BenchError
 from .load import TIMEOUT_SECONDS
-from .websocket import BenchError, WebSocket
+from .websocket import WebSocket
 
 Message = dict[str, Any]
 
@@ -57,7 +58,7 @@ class Tab(WaitingClient):
     """Sends its requests, each a `subscribe` or an `op`, and then stays connected."""
 
     def __init__(
-        self, token: str, requests: Sequence[Message], path: str = Sessionwire.path
+        self, token: str, requests: Sequence[Message | Op], path: str = Sessionwire.path
     ) -> None:
         super().__init__(path, json.encode([{"type": "hello", "token": token}, *requests]))
         self.messages: list[Message] = []

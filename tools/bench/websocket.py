@@ -10,17 +10,21 @@ from contextlib import ExitStack
 from itertools import cycle
 from typing import cast
 
+from .errors import BenchError
+
 HOST = "127.0.0.1"
+UPGRADE_HEADERS = (
+    "Connection: Upgrade\r\n"
+    "Upgrade: websocket\r\n"
+    "Sec-WebSocket-Version: 13\r\n"
+    "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
+)
 
 _sources = cycle(f"127.0.0.{n}" for n in range(1, 9))
 
 # A frame's first byte, with the bit that says it is not a fragment.
 TEXT, _CLOSE, PING, _PONG = 0x81, 0x88, 0x89, 0x8A
 _MASKED = 0x80
-
-
-class BenchError(Exception):
-    """The run is void: a server refused, lost, repeated or reordered something."""
 
 
 def _new_socket() -> socket.socket:
@@ -75,14 +79,8 @@ class WebSocket(asyncio.Protocol, ABC):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.write(
-            f"GET {self._path} HTTP/1.1\r\n"
-            f"Host: {HOST}:{transport.get_extra_info('peername')[1]}\r\n"
-            "Connection: Upgrade\r\n"
-            "Upgrade: websocket\r\n"
-            "Sec-WebSocket-Version: 13\r\n"
-            "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n".encode()
-        )
+        host = f"Host: {HOST}:{transport.get_extra_info('peername')[1]}\r\n"
+        self._transport.write(f"GET {self._path} HTTP/1.1\r\n{host}{UPGRADE_HEADERS}\r\n".encode())
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.failed(BenchError("the server dropped a connection"))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import uvloop
 
-from tools.bench.cli import positive
+from tools.arguments import positive
 from tools.postgres import Postgres
 
 from .checker import check
@@ -32,29 +32,28 @@ def options() -> Namespace:
     add("--faults", type=positive, default=500, help="on each store (%(default)s)")
     add("--ops", type=positive, default=200_000, help="on each store, at least (%(default)s)")
     add("--seed", type=int, default=Plan.seed, help="(%(default)s)")
-    add("--nodes", type=positive, default=Plan.nodes, help="on PostgreSQL (%(default)s)")
     add("--teams", type=positive, default=Plan.teams, help="of three clients (%(default)s)")
     add("--plant", choices=PLANTS, default="", help="put this bug into the nodes")
-    add("--keep", action="store_true", help="keep the histories and logs of a run that passes")
     return parser.parse_args()
 
 
-def passes(store: str, plan: Plan, keep: bool) -> bool:
+def passes(store: str, plan: Plan) -> bool:
     folder, began = Path(tempfile.mkdtemp(prefix=f"chaos-{store}-")), time.monotonic()
     print(f"{store}, seed {plan.seed}: histories and logs are in {folder}", flush=True)
     with Postgres() if store == "postgres" else nullcontext() as postgres:
         faults = uvloop.run(run(plan, folder, postgres))
     seconds = round(time.monotonic() - began)
-    violations, counts = (verdict := check(folder)).violations, verdict.counts
+    verdict = check(folder)
+    violations = verdict.violations
     figures = {"seconds": seconds, "faults": faults.total()}
     figures |= {f"  {kind}": n for kind, n in sorted(faults.items())}
-    figures |= {**counts, "violations": len(violations)}
+    figures |= {**verdict.counts, "violations": len(violations)}
     figures |= {f"  {rule}": n for rule, n in Counter(v.rule for v in violations).items()}
     for name, figure in figures.items():
         print(f"  {name:24}{figure:>12,}")
     for violation in violations[:MAX_SHOWN]:
         print(f"{violation.rule} in {violation.session}: {violation.detail}")
-    if not (violations or keep):
+    if not violations:
         shutil.rmtree(folder)
     return not violations
 
@@ -63,9 +62,9 @@ def main() -> None:
     given = options()
     gc.set_threshold(50_000, 20, 20)  # Histories are many small objects without cycles.
     logging.getLogger("sessionwire.client").setLevel(logging.ERROR)  # It warns at each reconnect.
-    plan = Plan(given.faults, given.ops, given.seed, given.nodes, given.teams, plant=given.plant)
+    plan = Plan(given.faults, given.ops, given.seed, teams=given.teams, plant=given.plant)
     stores = [given.store] if given.store else list(WEIGHTS)
-    results = [passes(store, plan, given.keep) for store in stores]
+    results = [passes(store, plan) for store in stores]
     sys.exit(not all(results))
 
 

@@ -87,11 +87,10 @@ def judge_run(run: Json) -> list[Violation]:
         id = scenario["session"]
         if not scenario["finished"]:
             findings.append((id, iter([("stuck", "the client was refused, or gave up waiting")])))
+        elif "card" in scenario:
+            findings.append((id, _signup(scenario, run["effects"][id])))
         else:
-            is_signup = "card" in scenario
-            findings.append(
-                (id, _signup(scenario, run["effects"][id]) if is_signup else _erase(scenario))
-            )
+            findings.append((id, _erase(scenario)))
     return [Violation(rule, where, detail) for where, found in findings for rule, detail in found]
 
 
@@ -248,7 +247,7 @@ def _keys(effects: Json) -> Findings:
 
 
 def _reruns(effects: dict[Any, list[Json]], faults: list[Json]) -> Findings:
-    """No SIGTERM, clock step or outage cuts a handler off, unless it meets another fault."""
+    """A handler may run again after a kill, a freeze or overlapping faults, but not otherwise."""
     for cause, runs in effects.items():
         for first, second in pairwise(sorted(runs, key=lambda run: run["time"])):
             met = [
@@ -257,8 +256,8 @@ def _reruns(effects: dict[Any, list[Json]], faults: list[Json]) -> Findings:
                 if fault["began"] <= second["time"]
                 and first["time"] <= fault["ended"] + RECOVERY_SECONDS
             ]
-            # Any frozen node can hold the session's lock for longer than a lease. To one that
-            # starts with its clock ahead, the others' leases look like those of a crash.
+            # A frozen node can hold the session's lock until a lease ends. And a node that starts
+            # with its clock ahead takes the others' leases for expired.
             is_excused = not {"SIGSTOP", "start ahead"}.isdisjoint(kind for kind, _ in met)
             is_excused = is_excused or first.get("raises", False)
             if not (is_excused or ("SIGKILL", first["node"]) in met or len(met) > 1):

@@ -110,7 +110,7 @@ async def lose_handlers(cluster: Cluster, random: Random) -> None:
 async def _stop(cluster: Cluster, node: Node, how: signal.Signals) -> None:
     if node.has_handlers:
         await _during_an_answer(node)
-    os.kill(node.pid, 0)  # A node that died by itself must not pass for one that we ended.
+    os.kill(node.pid, 0)  # Raises if the node has died by itself, which must fail the run.
     with cluster.recording(how.name, node):
         await node.stop(how)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import secrets
 import signal
 import struct
@@ -11,28 +10,24 @@ import time
 from itertools import cycle
 from pathlib import Path
 
-import jwt
+from tools.server import announced_port, environment, sign_token
 
-from tools.bench.process import clean_environment
-
-from .plan import JOB_LEASE, STREAM_TIMEOUT, TIMEOUT_SECONDS
+from .plan import FOREVER, JOB_LEASE, STREAM_TIMEOUT, TIMEOUT_SECONDS
 
 SECRET = secrets.token_urlsafe(32)
-DAYS = 3650
-"""How long tokens and logs last, which no sum of clock steps reaches."""
 SETTINGS = {
-    "SECRET": SECRET,
-    "JOB_LEASE": JOB_LEASE,
-    "STREAM_TIMEOUT": STREAM_TIMEOUT,
-    "RETRY_DELAY": "100ms",
-    "HEARTBEAT": "1s",
-    "CHECKPOINT_INTERVAL": "300ms",
-    "FORM_TTL": "500ms",
-    "UNLOAD_AFTER": "1s",
-    "IDLE_TIMEOUT": "30s",
-    "LOG_TTL": f"{DAYS}d",
-    "STATE_MESSAGES": 30,
-    "RATE": 100_000,
+    "secret": SECRET,
+    "job_lease": JOB_LEASE,
+    "stream_timeout": STREAM_TIMEOUT,
+    "retry_delay": "100ms",
+    "heartbeat": "1s",
+    "checkpoint_interval": "300ms",
+    "form_ttl": "500ms",
+    "unload_after": "1s",
+    "idle_timeout": "30s",
+    "log_ttl": FOREVER,
+    "state_messages": 30,
+    "rate": 100_000,
 }
 # Each is a command, and the path that the server has under it.
 MOUNTED = ["uvicorn", "tools.chaos.app:app"], "/sync"
@@ -40,9 +35,7 @@ ALONE = ["sessionwire.cli", "serve", "tools.chaos.app:wire"], ""
 
 
 def token(sub: str, role: str) -> str:
-    now = int(time.time())
-    claims = {"sub": sub, "role": role, "sessions": ["*"], "iat": now, "exp": now + DAYS * 86400}
-    return jwt.encode(claims, SECRET)
+    return sign_token(SECRET, sub, role)
 
 
 class Node:
@@ -63,10 +56,8 @@ class Node:
         self._clock.touch()
         self.set_clock(0)
         self._copying: asyncio.Task[None] | None = None
-        self._variables = clean_environment()
-        self._variables |= {f"SESSIONWIRE_{k}": str(v) for k, v in SETTINGS.items()}
-        self._variables |= {"SESSIONWIRE_STORE": store, "CHAOS_PLANT": plant}
-        self._variables |= {"CHAOS_CLOCK": str(self._clock.resolve())}
+        self._variables = environment(SETTINGS | {"store": store})
+        self._variables |= {"CHAOS_PLANT": plant, "CHAOS_CLOCK": str(self._clock.resolve())}
 
     def set_clock(self, offset_ms: int) -> None:
         self.offset_ms = offset_ms
@@ -102,8 +93,8 @@ class Node:
                 log.write(line.removesuffix(b"\n") + b"\n")
                 if line.startswith(b"effect ") and b'"key"' not in line:
                     self.began_answer.set()
-                elif not settled.is_set() and (url := re.search(rb"http://127.0.0.1:(\d+)", line)):
-                    self.port = int(url[1])
+                elif not settled.is_set() and (port := announced_port(line)):
+                    self.port = port
                     settled.set()
         await process.wait()
         settled.set()

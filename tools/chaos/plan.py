@@ -5,6 +5,7 @@ from dataclasses import dataclass
 JOB_LEASE = 3  # With 2, a busy machine's own pauses are enough to lose a lease.
 STREAM_TIMEOUT = 3
 HOUR_MS = 3_600_000
+FOREVER = "3650d"  # No sum of clock steps reaches it.
 TIMEOUT_SECONDS = 90
 """Seconds without progress after which the harness stops waiting, and the run fails."""
 

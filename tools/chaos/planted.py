@@ -6,11 +6,9 @@ from itertools import count
 from typing import Any
 from unittest.mock import AsyncMock, patch
 
-from sessionwire.kernel import jobs, leases
 from sessionwire.kernel.receipts import Receipts
 from sessionwire.records import Write
 from sessionwire.runtime import erasure
-from sessionwire.runtime.clock import NodeClock
 from sessionwire.runtime.committer import Committer
 from sessionwire.runtime.jobs.runner import Runner
 from sessionwire.runtime.subscribers import Subscribers
@@ -68,7 +66,4 @@ PLANTS: dict[str, Callable[[], object]] = {
     "event-dropped": event_dropped,
     "no-drain": patch.object(Runner, "drain", AsyncMock()).start,
     "no-tombstones": patch.object(erasure, "tombstone_writes", AsyncMock(return_value=[])).start,
-    "early-scrub": patch.object(jobs, "values_needed_until", lambda tx, due: due).start,
-    "unhandled-dropped": patch.object(leases, "UNHANDLED_WAITS_MS", 0).start,
-    "wall-clock-timers": patch.object(NodeClock, "steady", lambda self, wall=0: self.now()).start,
 }

@@ -12,7 +12,8 @@ from websockets.exceptions import WebSocketException
 from sessionwire.client import Client
 
 from .bare_socket import Json, Refused, ask, connected
-from .node import DAYS, token
+from .node import token
+from .plan import FOREVER
 from .workload import until
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ async def sign_up(client: Client, record: Json) -> None:
 async def set_timers(client: Client, random: Random, record: Json) -> None:
     """Set three timers, replace one and cancel one, and record the events until a last one's."""
     session = await client.session(record["session"])
-    events, far_off = session.events(), f"{DAYS}d"
+    events = session.events()
     shown = record["events"] = []
 
     async def read_until(name: str) -> None:
@@ -52,8 +53,8 @@ async def set_timers(client: Client, random: Random, record: Json) -> None:
             event = await anext(events)
             shown.append({"seq": event.seq, "name": event.name, "data": event.data})
 
-    await session.schedule("timer-never", after=far_off, key="timer-once")
-    await session.schedule("timer-never", after=far_off)
+    await session.schedule("timer-never", after=FOREVER, key="timer-once")
+    await session.schedule("timer-never", after=FOREVER)
     await session.unschedule("timer-never")
     await session.schedule("timer-once", after=random.uniform(0.1, 1))
     await session.schedule("timer-flaky", after=0.2)

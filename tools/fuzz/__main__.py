@@ -8,6 +8,8 @@ import traceback
 from argparse import ArgumentParser
 from collections import Counter
 
+from tools.arguments import one_of
+
 from .targets import TARGETS, run_case
 
 
@@ -33,12 +35,11 @@ async def fuzz(target: str, first_seed: int, seconds: float) -> bool:
 
 def main() -> None:
     parser = ArgumentParser("python -m tools.fuzz", description="Fuzz the server, in process.")
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(TARGETS))
-    parser.add_argument("--seconds", type=float, default=180, help="for each target")
-    parser.add_argument("--seed", type=int, default=0, help="of the first case; each next adds 1")
+    add = parser.add_argument
+    add("targets", nargs="*", type=one_of(TARGETS), metavar="TARGET", help=", ".join(TARGETS))
+    add("--seconds", type=float, default=180, help="for each target")
+    add("--seed", type=int, default=0, help="of the first case; each next adds 1")
     args = parser.parse_args()
-    if unknown := [target for target in args.targets if target not in TARGETS]:
-        parser.error(f"There is no target {unknown[0]!r}. Use any of: {', '.join(TARGETS)}.")
     passed = [asyncio.run(fuzz(each, args.seed, args.seconds)) for each in args.targets or TARGETS]
     sys.exit(not all(passed))
 

@@ -38,9 +38,9 @@ from .oracles import FRAME_BYTES, REFUSALS, require, require_equal, require_sche
 from .seeds import SESSION, Object
 
 START_MS = 1_800_000_000_000
-MEMORY = Path("/dev/shm")  # Waiting for the disk would find nothing.
+RAM_DISK = Path("/dev/shm")  # A real disk would only slow the cases down.
 # With these, a short case reaches the archive, the trimming of the log and the limits.
-TIGHT: list[Object] = [
+LIMITS: list[Object] = [
     {},
     {"state_messages": 2, "max_log_events": 5},
     {"state_messages": 3, "max_forms": 2, "max_components": 2, "max_open_messages": 2},
@@ -59,7 +59,7 @@ class Peer:
         self.seq = 0
         self.closed: int | None = None
         self._frames: list[bytes] = []
-        self._news = asyncio.Event()
+        self._woken = asyncio.Event()
         request = HTTPConnection({"type": "websocket", "headers": []})
         self.connection = Connection(connections, self, request)
 
@@ -67,20 +67,20 @@ class Peer:
 
     def send(self, messages: bytes) -> None:
         self._frames.append(b"[%b]" % messages)
-        self._news.set()
+        self._woken.set()
 
     def set_reading(self, reading: bool) -> None:
         """It sends one frame at a time, so there is nothing to hold back."""
 
     def extend_heartbeat(self) -> None:
-        """Nobody takes it for dead."""
+        """It has no heartbeat."""
 
     def abort(self) -> None:
         self.close(1006)
 
     def close(self, code: int) -> None:
         self.closed = code
-        self._news.set()
+        self._woken.set()
 
     # What the targets call
 
@@ -99,8 +99,8 @@ class Peer:
                     messages.append(message)
             if self.closed or (messages and is_last(messages[-1])):
                 return messages
-            self._news.clear()
-            await self._news.wait()
+            self._woken.clear()
+            await self._woken.wait()
 
     def read(self) -> list[Object]:
         frames, self._frames = self._frames, []
@@ -128,11 +128,11 @@ class Peer:
 
 
 def _contents(session: Session) -> bytes:
-    ledger = session.internal | {"storedAt": 0}  # A refusal sets it, along with its receipt.
-    return orjson.dumps({"seq": session.seq, "state": session.state, "ledger": ledger})
+    internal = session.internal | {"storedAt": 0}  # A refusal sets it, along with its receipt.
+    return orjson.dumps({"seq": session.seq, "state": session.state, "internal": internal})
 
 
-class _Look(Request):
+class _ReadContents(Request):
     def decide(self, kernel: Kernel, node: Node) -> Answer:
         return Result("", _contents(kernel.session))
 
@@ -165,24 +165,24 @@ class Rig:
         await peer.until(lambda message: message["type"] == "ready")
         return peer
 
-    async def look(self, session: str = SESSION) -> bytes:
-        """The session's position, state and ledger, once the due timers have fired."""
-        self.runtime.submit(_Look(caller := AwaitableCaller(), session))
-        contents: bytes = await caller.value()
-        return contents
+    async def contents(self, session: str = SESSION) -> bytes:
+        """The session's position, state and internal state, once the due timers have fired."""
+        self.runtime.submit(_ReadContents(caller := AwaitableCaller(), session))
+        value: bytes = await caller.value()
+        return value
 
     async def send(self, peer: Peer, message: Object) -> Object:
         """An op or a query, which must change nothing unless it is acknowledged."""
-        before = await self.look()
+        before = await self.contents()
         answer = await peer.ask(message)
         self.tally["refused" if answer["type"] == "error" else "accepted"] += 1
-        if answer["type"] != "ack" and (after := await self.look()) != before:
+        if answer["type"] != "ack" and (after := await self.contents()) != before:
             require_equal("only an ack means a change", orjson.loads(before), orjson.loads(after))
         return answer
 
     async def check(self) -> None:
         """Memory, the store, a replica that followed and a fresh one all agree."""
-        held = orjson.loads(await self.look())
+        held = orjson.loads(await self.contents())
         require_schema(held["state"])
         if len(orjson.dumps(held["state"])) > FRAME_BYTES:
             self.tally["checks of a state past 1 MiB"] += 1
@@ -200,8 +200,8 @@ class Rig:
 
 @asynccontextmanager
 async def running_rig(rng: Random, tally: Counter[str]) -> AsyncIterator[Rig]:
-    with TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder:
-        settings, clock = Settings(burst=10**6, **rng.choice(TIGHT)), ManualClock(START_MS)
+    with TemporaryDirectory(dir=RAM_DISK if RAM_DISK.is_dir() else None) as folder:
+        settings, clock = Settings(burst=10**6, **rng.choice(LIMITS)), ManualClock(START_MS)
         store = SqliteStore(Path(folder, "fuzz.db"))
         env = Environment(settings, built_in_features())
         runtime = Runtime(store, env, NodeClock(clock), Hooks())

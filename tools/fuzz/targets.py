@@ -98,7 +98,7 @@ async def patches(rng: Random, rig: Rig) -> None:
             if how == "patch" and change:
                 patched = apply(clone(state), clone(change))
                 require_equal("apply follows the model", patched, expected)
-            state = orjson.loads(await rig.look())["state"]["components"]["c"]["state"]
+            state = orjson.loads(await rig.contents())["state"]["components"]["c"]["state"]
             require_equal("an update follows the model", state, expected)
     await rig.check()
 
@@ -140,10 +140,10 @@ async def _is_imported(rng: Random, rig: Rig, seed: Any, id: str) -> bool:
         await import_session(rig.runtime, id, file)
     except SessionwireError as error:
         require(error.code in REFUSALS, f"the import failed with {error}")
-        require(not orjson.loads(await rig.look(id))["seq"], "a refused import left something")
+        require(not orjson.loads(await rig.contents(id))["seq"], "a refused import left something")
         rig.tally["files refused"] += 1
         return False
-    require_schema(orjson.loads(await rig.look(id))["state"])
+    require_schema(orjson.loads(await rig.contents(id))["state"])
     rig.tally["files accepted"] += 1
     return True
 
@@ -171,7 +171,7 @@ async def _an_export(rng: Random, rig: Rig) -> Any:
 
 async def check_round_trip(rig: Rig, session: str = SESSION) -> None:
     """Whatever a session holds, its export can be imported, and little is lost on the way."""
-    if not orjson.loads(await rig.look(session))["seq"]:
+    if not orjson.loads(await rig.contents(session))["seq"]:
         return
     files = [await export_session(rig.runtime, session)]
     for id in (f"{session}-copy", f"{session}-again"):

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from contextlib import ExitStack
 
+from tools.arguments import one_of
 from tools.bench.cli import new_parser, run
 from tools.bench.contenders import InFastAPI, Sessionwire
 from tools.bench.process import running
@@ -35,11 +36,9 @@ async def _measure(name: str, options: Namespace) -> Row:
 
 def main() -> None:
     parser = new_parser("tools.bench.abuse", "Measure what one client costs others.", seconds=4)
-    add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; default: all")
+    about = f"of {', '.join(CASES)}; default: all"
+    parser.add_argument("cases", nargs="*", type=one_of(CASES), metavar="CASE", help=about)
     options = parser.parse_args()
-    if unknown := [name for name in options.cases if name not in CASES]:
-        parser.error(f"there is no case {unknown[0]!r}; choose from {', '.join(CASES)}")
     rows = []
     for name in options.cases or CASES:
         rows.append(run(name, _measure(name, options)))

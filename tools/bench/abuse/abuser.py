@@ -11,7 +11,7 @@ from msgspec import json
 
 from tools.bench.contenders import Sessionwire
 from tools.bench.tab import Message, Tab
-from tools.bench.websocket import HOST, TEXT, frame
+from tools.bench.websocket import HOST, TEXT, UPGRADE_HEADERS, frame
 
 _ids = count()
 
@@ -68,11 +68,8 @@ class Abuser:
 
     async def websocket(self, *, hello: bool, headers: str = "") -> Connection:
         connection = await self.connection()
-        upgrade = (
-            "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
-            "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
-        )
-        await connection.send([self.head("GET", "ws", token=False, headers=upgrade + headers)])
+        upgrade = self.head("GET", "ws", token=False, headers=UPGRADE_HEADERS + headers)
+        await connection.send([upgrade])
         await connection.receive()
         if hello:
             await connection.send([text(self.hello)])
@@ -81,6 +78,6 @@ class Abuser:
 
     def head(self, method: str, route: str, *, token: bool, headers: str = "") -> bytes:
         """The start of a request for a route under /v1."""
-        path = self._contender.path.removesuffix("ws") + route
+        path = self._contender.route(route)
         bearer = f"Authorization: Bearer {self._token}\r\n" if token else ""
         return f"{method} {path} HTTP/1.1\r\nHost: {HOST}\r\n{bearer}{headers}\r\n".encode()

@@ -13,8 +13,9 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from tools.bench.contenders import Sessionwire
+from tools.bench.errors import BenchError
 from tools.bench.process import Server
-from tools.bench.websocket import HOST, BenchError
+from tools.bench.websocket import HOST
 
 _TIMEOUT_SECONDS = 60
 _MAX_GROWTH = 2 * 10**9
@@ -22,7 +23,7 @@ _MAX_GROWTH = 2 * 10**9
 
 class Bystander:
     def __init__(self, contender: Sessionwire, server: Server) -> None:
-        self._path, self._server = contender.path, server
+        self._contender, self._server = contender, server
         self._token = contender.token("bystander", "user")
         self._done = Event()
         self.worst_wait = 0.0
@@ -61,7 +62,7 @@ class Bystander:
                 self.worst_wait = max(self.worst_wait, perf_counter() - began)
 
     def _connect(self) -> ClientConnection:
-        url = f"ws://{HOST}:{self._server.port}{self._path}"
+        url = f"ws://{HOST}:{self._server.port}{self._contender.path}"
         socket = connect(
             url, proxy=None, open_timeout=_TIMEOUT_SECONDS, close_timeout=0
         ).__enter__()
@@ -75,7 +76,7 @@ class Bystander:
 
     def _read(self) -> None:
         http = HTTPConnection(HOST, self._server.port, timeout=_TIMEOUT_SECONDS)
-        path = f"{self._path.removesuffix('ws')}sessions/quiet"
+        path = self._contender.route("sessions/quiet")
         http.request("GET", path, headers={"Authorization": f"Bearer {self._token}"})
         status = http.getresponse().status
         http.close()

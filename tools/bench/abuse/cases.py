@@ -39,21 +39,22 @@ async def _all_at_once(connections: list[Connection], pieces: Iterable[bytes], r
     await asyncio.gather(*work, *(connection.read_all() for connection in connections if reads))
 
 
-def sockets(count: int, pieces: Pieces, *, hello: bool = True, reads: bool = False) -> Step:
-    """Opens `count` WebSockets, which then all send the same bytes."""
+def sockets(number: int, pieces: Pieces, *, hello: bool = True, reads: bool = False) -> Step:
+    """Opens this many WebSockets, which then all send the same bytes."""
 
     async def run(abuser: Abuser) -> None:
-        connections = [await abuser.websocket(hello=hello, headers=_DEFLATE) for _ in range(count)]
+        connections = [await abuser.websocket(hello=hello, headers=_DEFLATE) for _ in range(number)]
         await _all_at_once(connections, pieces(abuser), reads)
 
     return run
 
 
-def requests(count: int, pieces: Pieces, *, reads: bool = False) -> Step:
-    """Opens `count` HTTP connections, which then all send the same bytes."""
+def requests(number: int, pieces: Pieces, *, reads: bool = False) -> Step:
+    """Opens this many HTTP connections, which then all send the same bytes."""
 
     async def run(abuser: Abuser) -> None:
-        await _all_at_once([await abuser.connection() for _ in range(count)], pieces(abuser), reads)
+        connections = [await abuser.connection() for _ in range(number)]
+        await _all_at_once(connections, pieces(abuser), reads)
 
     return run
 
@@ -86,7 +87,7 @@ def _bomb(_: Abuser) -> list[bytes]:
 
 
 def _heavy_ops(_: Abuser) -> list[bytes]:
-    value: list[object] = [[[]] * 80_000, [[]] * 80_001]
+    value = MANY_LISTS, [*MANY_LISTS, []]
     return [text(op("s", "preferences.update", updates={"a": value[n % 2]})) for n in range(30)]
 
 
@@ -129,11 +130,8 @@ async def _hellos(abuser: Abuser) -> None:
 
 async def big_state(abuser: Abuser) -> None:
     """The session `big`, of 15 MB."""
-    filler = "x" * 250_000
-    await abuser.prepare(
-        op("big", "preferences.update", updates={f"{n}": filler}) for n in range(57)
-    )
-    await abuser.prepare(op("big", "message.add", type="user", content=filler) for _ in range(3))
+    await abuser.prepare(_fill(["big"], LONG_TEXT, 57))
+    await abuser.prepare(op("big", "message.add", type="user", content=LONG_TEXT) for _ in range(3))
 
 
 async def many_sessions(abuser: Abuser) -> None:

@@ -16,9 +16,9 @@ from tools.bench.contenders import (
     SocketIO,
     uvicorn,
 )
-from tools.bench.websocket import BenchError
+from tools.bench.errors import BenchError
 
-News = tuple[str, str]
+Update = tuple[str, str]
 """A kind, and its text. Tabs act on `ready`, `token`, `end` and `ping`."""
 
 
@@ -30,7 +30,7 @@ class App(Program, Protocol):
 
     def ask(self, session: str, number: int, question: str) -> bytes: ...
 
-    def read(self, frame: bytes) -> Iterator[News]: ...
+    def read(self, frame: bytes) -> Iterator[Update]: ...
 
 
 class _Data(Struct, frozen=True, gc=False):
@@ -46,7 +46,7 @@ class _Message(Struct, gc=False):
 
 
 _decode_frame = json.Decoder(list[_Message]).decode
-_decode_news = json.Decoder(News).decode
+_decode_update = json.Decoder(Update).decode
 
 
 class _Sessionwire(InFastAPI):
@@ -63,7 +63,7 @@ class _Sessionwire(InFastAPI):
         args: dict[str, object] = {"type": "user", "content": question}
         return json.encode([Op(session, f"#tab:{number}", "message.add", args)])
 
-    def read(self, frame: bytes) -> Iterator[News]:
+    def read(self, frame: bytes) -> Iterator[Update]:
         for message in _decode_frame(frame):
             if message.name == "message-appended":
                 [(_, _, text)] = message.patch
@@ -77,7 +77,7 @@ class _Sessionwire(InFastAPI):
 
 
 class _Peer:
-    variables: Mapping[str, str] = {}
+    settings: Mapping[str, str] = {}
     database: Database | None = None
     prints_url = False
     module: str
@@ -95,9 +95,9 @@ class _SocketIO(_Peer):
     def ask(self, session: str, number: int, question: str) -> bytes:
         return EVENT + json.encode(("question", {"session": session, "content": question}))
 
-    def read(self, frame: bytes) -> Iterator[News]:
+    def read(self, frame: bytes) -> Iterator[Update]:
         if frame.startswith(EVENT):
-            yield _decode_news(frame[len(EVENT) :])
+            yield _decode_update(frame[len(EVENT) :])
         elif frame.startswith(CONNECT):
             yield "ready", ""
         elif frame == PING:
@@ -113,8 +113,8 @@ class _FastAPI(_Peer):
     def ask(self, session: str, number: int, question: str) -> bytes:
         return json.encode({"content": question})
 
-    def read(self, frame: bytes) -> Iterator[News]:
-        yield _decode_news(frame)
+    def read(self, frame: bytes) -> Iterator[Update]:
+        yield _decode_update(frame)
 
 
 APPS: dict[str, App] = {

@@ -7,8 +7,8 @@ from time import monotonic
 from msgspec import json
 
 from tools.bench.contenders import PONG
+from tools.bench.errors import BenchError
 from tools.bench.tab import WaitingClient
-from tools.bench.websocket import BenchError
 
 from .apps import App
 from .model import TOKEN_LENGTH, Schedule

@@ -16,21 +16,20 @@ from tools.bench.workloads import Action, Workload, chat_message, keystroke
 _CHAT = Workload(chat_message, sessions=200, clients=2, rate=2000)
 _BURST = 100
 """Ops that are due together. Both sizes thus get the same ops in the same batches."""
-WINDOW_SECONDS = 30
+_WINDOW_SECONDS = 30.0
 """At least one checkpoint of each session, however often it is postponed."""
 _WARM_UP_SECONDS = 6.0
 """The checkpoints of what was written beforehand fall in these."""
-
-# Each function below takes a size, and the ops that a session gets until the middle of the window.
-# What grows during the run has its stated size then.
-
-
-def _long_session(messages: int, ops: int) -> Workload:
-    return replace(_CHAT, history=messages - ops)
+_OPS_TO_MIDDLE = round((_WARM_UP_SECONDS + _WINDOW_SECONDS / 2) * _CHAT.rate / _CHAT.sessions)
+"""A session's ops until the middle of the window. What grows has its stated size then."""
 
 
-def _long_message(characters: int, ops: int) -> Workload:
-    words = characters // len(" word") - ops
+def _long_session(messages: int) -> Workload:
+    return replace(_CHAT, history=messages - _OPS_TO_MIDDLE)
+
+
+def _long_message(characters: int) -> Workload:
+    words = characters // len(" word") - _OPS_TO_MIDDLE
 
     def action(number: int) -> Action:
         if number:
@@ -41,11 +40,11 @@ def _long_message(characters: int, ops: int) -> Workload:
     return replace(_CHAT, action=action, history=1)
 
 
-def _parts(count: int, ops: int) -> Workload:
+def _parts(count: int) -> Workload:
     def part(id: str) -> dict[str, str]:
         return {"id": id, "type": "text", "text": "word"}
 
-    parts = [part(f"a{n}") for n in range(count - ops)]
+    parts = [part(f"a{n}") for n in range(count - _OPS_TO_MIDDLE)]
 
     def action(number: int) -> Action:
         if number:
@@ -56,7 +55,7 @@ def _parts(count: int, ops: int) -> Workload:
     return replace(_CHAT, action=action, history=1)
 
 
-def _forms(count: int, _ops: int) -> Workload:
+def _forms(count: int) -> Workload:
     """The typing is in the form that was started last."""
 
     def action(number: int) -> Action:
@@ -68,7 +67,7 @@ def _forms(count: int, _ops: int) -> Workload:
     return replace(_CHAT, action=action, history=count)
 
 
-def _components(count: int, _ops: int) -> Workload:
+def _components(count: int) -> Workload:
     def action(number: int) -> Action:
         id = f"c{number % count}"
         if number < count:
@@ -79,12 +78,12 @@ def _components(count: int, _ops: int) -> Workload:
     return replace(_CHAT, action=action, history=count)
 
 
-def _active_sessions(count: int, _ops: int, rate: int = _CHAT.rate) -> Workload:
+def _active_sessions(count: int, rate: int = _CHAT.rate) -> Workload:
     return replace(_CHAT, sessions=count, rate=rate)
 
 
 # What grows, the op that is timed, the usual size, and the workload at a size.
-DIMENSIONS: dict[str, tuple[str, str, int, Callable[[int, int], Workload]]] = {
+DIMENSIONS: dict[str, tuple[str, str, int, Callable[[int], Workload]]] = {
     "messages": ("messages in a session", "message.add", 300, _long_session),
     "characters": ("characters in a message", "message.append", 2000, _long_message),
     "parts": ("parts in a message", "message.part", 500, _parts),
@@ -98,8 +97,7 @@ DIMENSIONS: dict[str, tuple[str, str, int, Callable[[int, int], Workload]]] = {
         partial(_active_sessions, rate=500),
     ),
 }
-_COSTS = "CPU µs/op", "stored B/op"
-_HEADER = "what grows", "op", "1x", *_COSTS, "10x", *_COSTS, "CPU change", "stored change"
+_HEADER = "what grows", "op", "1x", "CPU µs/op", "10x", "CPU µs/op", "change"
 
 
 async def report(options: Namespace) -> str:
@@ -119,36 +117,34 @@ async def _compare(
     dimension: str, contender: Sessionwire, first: Server, second: Server, options: Namespace
 ) -> Row:
     name, op, size, workload = DIMENSIONS[dimension]
-    ops = round((_WARM_UP_SECONDS + options.seconds / 2) * _CHAT.rate / _CHAT.sessions)
-    workloads = {first: workload(size, ops), second: workload(size * 10, ops)}
-    usual, tenfold = await _costs(contender, workloads, f"{dimension}-", options)
-    cells = [
-        cell
-        for count, (cpu, stored) in ((size, usual), (size * 10, tenfold))
-        for cell in (f"{count:,}", f"{cpu * 1e6:.1f}", f"{stored:,.0f}")
-    ]
-    changes = (f"{b / a - 1:+.0%}" if a else "" for a, b in zip(usual, tenfold, strict=True))
-    return name, op, *cells, *changes
+    workloads = {first: workload(size), second: workload(size * 10)}
+    usual, tenfold = await _cpu_per_op(contender, workloads, f"{dimension}-", options.quick)
+    change = f"{tenfold / usual - 1:+.0%}" if usual else ""
+    return name, op, f"{size:,}", _micros(usual), f"{size * 10:,}", _micros(tenfold), change
 
 
-async def _costs(
-    contender: Sessionwire, workloads: dict[Server, Workload], prefix: str, options: Namespace
-) -> list[tuple[float, float]]:
-    """Each server's CPU seconds and stored bytes per op."""
-    warm_up, seconds, burst = _WARM_UP_SECONDS, options.seconds, _BURST
-    if options.quick:
+def _micros(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f}"
+
+
+async def _cpu_per_op(
+    contender: Sessionwire, workloads: dict[Server, Workload], prefix: str, quick: bool
+) -> list[float]:
+    """In seconds, for each server."""
+    warm_up, seconds, burst = _WARM_UP_SECONDS, _WINDOW_SECONDS, _BURST
+    if quick:
         warm_up, seconds, burst = 0, 0.001, 2
     async with AsyncExitStack() as stack:
         loads = []
         for server, workload in workloads.items():
-            if options.quick:
+            if quick:
                 workload = replace(workload, sessions=1, history=min(workload.history, 100))
             load = connected(contender, workload, server.port, prefix=prefix)
             loads.append(await stack.enter_async_context(load))
         await asyncio.gather(*(load.pace(warm_up, burst) for load in loads))
-        before = [(server.cpu_seconds(), server.written_bytes()) for server in workloads]
+        before = [server.cpu_seconds() for server in workloads]
         latencies = await asyncio.gather(*(load.pace(seconds, burst) for load in loads))
         return [
-            ((server.cpu_seconds() - cpu) / len(ops), (server.written_bytes() - stored) / len(ops))
-            for server, (cpu, stored), ops in zip(workloads, before, latencies, strict=True)
+            (server.cpu_seconds() - cpu) / len(ops)
+            for server, cpu, ops in zip(workloads, before, latencies, strict=True)
         ]

@@ -20,9 +20,9 @@ from sessionwire.runtime.listing import list_sessions
 from sessionwire.storage import SqliteStore, Store
 from sessionwire.storage.encryption import with_encryption
 from sessionwire.storage.postgres import PostgresStore
+from tools.bench.errors import BenchError
 from tools.bench.process import temporary_store
 from tools.bench.tables import markdown
-from tools.bench.websocket import BenchError
 from tools.postgres import Postgres
 
 _OPERATORS = [f"operator-{n}" for n in range(20)]
@@ -31,24 +31,17 @@ _RARE = 30
 _BATCH = 1000
 
 
-def _staff(sub: str, grant: str = "*") -> Identity:
-    return Identity(sub, "operator", [grant])
+def _staff(sub: str) -> Identity:
+    return Identity(sub, "operator", ["*"])
 
 
 _ME = _staff(_OPERATORS[0])
 _CASES: dict[str, tuple[Identity, dict[str, Any]]] = {
     "no filter": (_ME, {}),
     "a rare label": (_ME, {"label": "rare"}),
-    "a common label": (_ME, {"label": "common"}),
-    "mine": (_ME, {"assignee": _ME.sub}),
     "mine, unread": (_ME, {"assignee": _ME.sub, "unread": True}),
-    "unassigned": (_ME, {"unassigned": True}),
     "unassigned, waiting": (_ME, {"unassigned": True, "waiting": True}),
     "unread, having read nothing": (_staff("newcomer"), {"unread": True}),
-    "unread, having read nearly all": (_staff("lead"), {"unread": True}),
-    "a rare label, granted half": (_staff(_ME.sub, "east:*"), {"label": "rare"}),
-    "unread, a user's own": (Identity("ada", "user", ["ada:*"]), {"unread": True}),
-    "unread, on an open server": (ANONYMOUS, {"unread": True}),
 }
 
 

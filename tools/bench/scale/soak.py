@@ -1,4 +1,4 @@
-"""Memory, the log and the file, while conversations go on for a long time."""
+"""The server's memory, while conversations go on for a long time."""
 
 import sys
 from argparse import Namespace
@@ -6,13 +6,13 @@ from functools import partial
 
 from tools.bench.contenders import Sessionwire
 from tools.bench.load import connected
-from tools.bench.process import running, store_bytes
-from tools.bench.tables import markdown, p50_p99
+from tools.bench.process import running
+from tools.bench.tables import markdown
 from tools.bench.workloads import Workload, streamed_reply
 
 # A log is full after 10,000 events, which takes each of these sessions a little over 8 minutes.
 _WORKLOAD = Workload(partial(streamed_reply, ops_per_reply=50), sessions=50, clients=2, rate=1000)
-_HEADER = "minute", "ops", "memory MB", "log rows", "archived messages", "file MB"
+_HEADER = "minute", "ops", "memory MB"
 
 
 async def report(options: Namespace) -> str:
@@ -25,17 +25,8 @@ async def report(options: Namespace) -> str:
         connected(contender, workload, server.port) as load,
     ):
         for sample in range(1, samples + 1):
-            latencies = await load.pace(seconds / samples)
-            ops += len(latencies)
-            row = (
-                f"{sample * seconds / samples / 60:.1f}",
-                f"{ops:,}",
-                f"{server.memory() / 1e6:.1f}",
-                f"{server.count_rows('log'):,}",
-                f"{server.count_rows('archive'):,}",
-                f"{store_bytes(server.store) / 1e6:,.1f}",
-                *p50_p99(latencies),
-            )
-            rows.append(row)
-            print(f"[{sample}/{samples}]", *row, file=sys.stderr)
-    return markdown((*_HEADER, "p50 ms", "p99 ms"), rows, names=0)
+            ops += len(await load.pace(seconds / samples))
+            minute = sample * seconds / samples / 60
+            rows.append((f"{minute:.1f}", f"{ops:,}", f"{server.memory() / 1e6:.1f}"))
+            print(f"[{sample}/{samples}]", *rows[-1], file=sys.stderr)
+    return markdown(_HEADER, rows, names=0)

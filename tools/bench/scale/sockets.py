@@ -7,54 +7,45 @@ from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 
-from tools.bench.contenders import InFastAPI, Sessionwire
+from tools.bench.contenders import InFastAPI, Op, Sessionwire
+from tools.bench.errors import BenchError
 from tools.bench.load import TIMEOUT_SECONDS
 from tools.bench.process import allow_many_sockets, running_on, temporary_store
 from tools.bench.tab import Message, Tab, subscribe
 from tools.bench.tables import Row, markdown
-from tools.bench.websocket import BenchError
 from tools.bench.workloads import chat_message
 
+_SOCKETS = 20_000
 _OPENING_AT_ONCE = 500
 _OTHER_FILES = 100
-_SPANS = "stop s", "start s", "resume s", "all back s"
-_HEADER = "server", "sockets", "sessions", "KB each", *_SPANS, "server CPU", "generator CPU"
+_SERVERS = {"serve": Sessionwire(), "mounted": InFastAPI(analysis=True)}
+_HEADER = "server", "sockets", "KB each", "stop s", "start s", "resume s", "all back s"
 
 
 async def report(options: Namespace) -> str:
-    wanted, cases = options.sockets, [("serve", 1), ("serve", 4), ("mounted", 1)]
-    if options.quick:
-        wanted, cases = 20, [("mounted", 2)]
+    wanted, names = (20, ["mounted"]) if options.quick else (_SOCKETS, list(_SERVERS))
     count = min(wanted, allow_many_sockets() - _OTHER_FILES)
-    rows = [await _measure(name, count, tabs, options.store_dir) for name, tabs in cases]
+    rows = [(name, *await _measure(_SERVERS[name], count, options.store_dir)) for name in names]
     note = "" if count == wanted else f"\n\nThe limit on open files doesn't allow {wanted:,}."
     return markdown(_HEADER, rows) + note
 
 
-async def _measure(name: str, count: int, tabs_per_session: int, store_dir: Path) -> Row:
-    contender = InFastAPI(analysis=True) if name == "mounted" else Sessionwire()
-    sessions = [f"s{n // tabs_per_session}" for n in range(count)]
-    tokens = [contender.token(f"u{n}", "user") for n in range(count)]
+async def _measure(contender: Sessionwire, count: int, store_dir: Path) -> Row:
+    """Each socket has a user and a session of its own, with one message."""
+    tokens = {f"s{n}": contender.token(f"u{n}", "user") for n in range(count)}
+
+    def tab(session: str, *requests: Message | Op) -> Tab:
+        return Tab(tokens[session], requests, contender.path)
+
     with temporary_store(store_dir) as store:
         async with running_on(contender, store) as server:
             with ExitStack() as sockets:
                 empty = server.memory()
-                tabs = [
-                    Tab(token, [subscribe(session), _message(session)], contender.path)
-                    for token, session in zip(tokens, sessions, strict=True)
-                ]
+                tabs = [tab(id, subscribe(id), Op(id, "#tab:1", *chat_message(0))) for id in tokens]
                 await _open(tabs, server.port, sockets)
                 memory = server.memory() - empty
-                events = [event for tab in tabs for event in tab.of_type("event")]
-                positions = {e["session"]: e for e in sorted(events, key=lambda e: e["seq"])}
-                resuming = [
-                    Tab(
-                        token,
-                        [subscribe(session, after=_position(positions[session]))],
-                        contender.path,
-                    )
-                    for token, session in zip(tokens, sessions, strict=True)
-                ]
+                events = {e["session"]: e for each in tabs for e in each.of_type("event")}
+                resuming = [tab(id, subscribe(id, after=_position(events[id]))) for id in tokens]
                 _check_open(tabs)
                 signalled = perf_counter()
                 await server.stop(TIMEOUT_SECONDS)
@@ -62,25 +53,13 @@ async def _measure(name: str, count: int, tabs_per_session: int, store_dir: Path
         async with running_on(contender, store) as server:
             with ExitStack() as sockets:
                 started = perf_counter()
-                with server.timed() as usage:
-                    await _open(resuming, server.port, sockets)
+                await _open(resuming, server.port, sockets)
+                resumed = perf_counter()
                 _check_open(resuming)
-    if not all(tab.of_type("ready")[0]["resumed"] for tab in resuming):
+    if not all(each.of_type("ready")[0]["resumed"] for each in resuming):
         raise BenchError("a tab got a snapshot when it could have resumed")
-    spans = stopped - signalled, started - stopped, usage.elapsed
-    return (
-        name,
-        f"{count:,}",
-        f"{len(positions):,}",
-        f"{memory / count / 1e3:.1f}",
-        *(f"{span:.1f}" for span in (*spans, sum(spans))),
-        *usage.shares(),
-    )
-
-
-def _message(session: str) -> Message:
-    op, args = chat_message(0)
-    return {"type": "op", "session": session, "id": "#tab:1", "op": op, "args": args}
+    spans = stopped - signalled, started - stopped, resumed - started, resumed - signalled
+    return f"{count:,}", f"{memory / count / 1e3:.1f}", *(f"{span:.1f}" for span in spans)
 
 
 def _position(event: Message) -> Message:

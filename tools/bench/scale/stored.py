@@ -1,4 +1,4 @@
-"""A large store against an empty one: start-up, memory, and opening a session that is on disk."""
+"""A large store against an empty one: start-up, and opening a session that is on disk."""
 
 import asyncio
 import os
@@ -18,27 +18,27 @@ from sessionwire.records import Write
 from sessionwire.server import Sessionwire as Wire
 from sessionwire.storage import SqliteStore
 from tools.bench.contenders import Sessionwire
-from tools.bench.process import running_on, store_bytes, temporary_store
+from tools.bench.errors import BenchError
+from tools.bench.process import running_on, temporary_store
 from tools.bench.tab import Tab, subscribe
 from tools.bench.tables import Row, markdown, p50_p99
-from tools.bench.websocket import BenchError
 
 _QUESTION = "Hello, I ordered a blue kettle last week and the tracking page shows nothing."
 _ANSWER = "Your parcel left our depot this morning, and should be with you tomorrow."
 _TEMPLATE = "model-session"
 _BATCH = 5000
-_HEADER = "sessions", "file MB", "start-up s", "memory MB", "cold open p50 ms", "p99 ms"
+_HEADER = "sessions", "start-up s", "cold open p50 ms", "p99 ms"
 
 
 async def report(options: Namespace) -> str:
-    count, opens, starts = (30, 10, 1) if options.quick else (options.sessions, 1000, 3)
+    count, opens, starts = (30, 10, 1) if options.quick else (1_000_000, 1000, 3)
     rows = [await _measure(n, min(n, opens), starts, options.store_dir) for n in (0, count)]
     return markdown(_HEADER, rows, names=0)
 
 
 async def _measure(count: int, opens: int, starts: int, store_dir: Path) -> Row:
     contender = Sessionwire(idle_timeout="24h")
-    start_ups, memories, latencies = [], [], []
+    start_ups, latencies = [], []
     with temporary_store(store_dir) as store:
         if count:
             await _populate(store, count)
@@ -48,17 +48,10 @@ async def _measure(count: int, opens: int, starts: int, store_dir: Path) -> Row:
             began = perf_counter()
             async with running_on(contender, store) as server:
                 start_ups.append(perf_counter() - began)
-                memories.append(server.memory())
                 for number in random.Random(turn).sample(range(count), opens):
                     latencies.append(await _open(contender, server.port, _session_id(number)))
-        size = store_bytes(store)
-    return (
-        f"{count:,}",
-        f"{size / 1e6:,.0f}",
-        f"{median(start_ups):.2f}",
-        f"{median(memories) / 1e6:.1f}",
-        *(p50_p99(latencies) if latencies else ("", "")),
-    )
+    cold_open = p50_p99(latencies) if latencies else ("", "")
+    return f"{count:,}", f"{median(start_ups):.2f}", *cold_open
 
 
 async def _open(contender: Sessionwire, port: int, session: str) -> float:
@@ -123,10 +116,8 @@ async def _populate(path: str, count: int) -> None:
 
 
 def _renamed(write: Write, id: str) -> Write:
-    def record(sealed: bytes | None) -> bytes | None:
-        return sealed and encode_record(
-            decode_record(sealed).replace(_TEMPLATE.encode(), id.encode())
-        )
+    def record(old: bytes | None) -> bytes | None:
+        return old and encode_record(decode_record(old).replace(_TEMPLATE.encode(), id.encode()))
 
     return replace(
         write,
