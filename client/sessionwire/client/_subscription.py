@@ -48,7 +48,7 @@ class Subscription:
         self.ready = False
         """Whether the server has confirmed the subscription on this connection."""
         self.audience: Audience | None = None
-        """Whom the server last wrote the replica for."""
+        """The audience that the replica's content is for."""
         self._ids = ids
         self._outbox = outbox
         self._changed = Signal()

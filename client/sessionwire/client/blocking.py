@@ -39,10 +39,7 @@ class Client(Proxy[_client.Client]):
         """The subject's own session, for preferences that hold in every conversation."""
         return Session(call(self._loop, self._target.profile))
 
-    def erase(self, session_id: str) -> None:
-        """Remove a session for good, as an admin, or as its starter under `users_may_erase`."""
-        call(self._loop, lambda: self._target.erase(session_id))
-
+    erase = awaited(_client.Client.erase)
     status_updates = iterated(_client.Client.status_updates)
     leave = called(_client.Client.leave)
     sessions = awaited(_client.Client.sessions)

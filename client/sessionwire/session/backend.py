@@ -99,7 +99,7 @@ def read(backend: Backend, query: Query) -> Pending[Any]:
 
 
 def arguments(request: Op | Query) -> Args:
-    # Defaults are left out, since an older server refuses arguments that it doesn't know.
+    """Those that differ from their defaults, under their names in the protocol."""
     return {
         field.encode_name: value
         for field in _fields(type(request))

@@ -15,8 +15,9 @@ from .handles import ComponentHandle as AsyncComponent
 from .handles import FormHandle as AsyncForm
 from .proxy import Proxy, awaited, called, forwarded, iterated
 from .session import Session as AsyncSession
-from .stream import REASONING, StreamStatus
 from .stream import Stream as AsyncStream
+from .stream import StreamStatus
+from .text_buffer import REASONING
 from .threads import call
 
 P = ParamSpec("P")
@@ -64,12 +65,12 @@ class Stream(Proxy[AsyncStream]):
 
     def append(self, text: str) -> None:
         """Add to the answer. This waits for room to queue the text, not for its commit."""
-        if not self._target._try_buffer("text", text):
+        if not self._target._text.try_add("text", text):
             self._call(lambda: self._target.append(text))
 
     def reason(self, text: str, *, audience: Audience = "user") -> None:
         """Like `append`, for the model's reasoning. Users never get what is for `"staff"`."""
-        if not self._target._try_buffer(REASONING.get(audience, ""), text):
+        if not self._target._text.try_add(REASONING.get(audience, ""), text):
             self._call(lambda: self._target.reason(text, audience=audience))
 
     def __enter__(self) -> Self:

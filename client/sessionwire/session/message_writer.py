@@ -49,7 +49,9 @@ class MessageWriter:
         self._backend = backend
         self._message_id = message_id
         self._on_progress, self._on_refusal = on_progress, on_refusal
-        self._op_length = max(1, (backend.limits.op_bytes - ENVELOPE_BYTES) // MAX_CHARACTER_BYTES)
+        self._max_text_length = max(
+            1, (backend.limits.op_bytes - ENVELOPE_BYTES) // MAX_CHARACTER_BYTES
+        )
         self._queue: deque[_Text | PartWrite] = deque()
         self._queued_length = 0
         self._holds = 0
@@ -65,10 +67,10 @@ class MessageWriter:
 
     def room(self) -> int:
         """How many more characters may be queued."""
-        return self._op_length - self._queued_length
+        return self._max_text_length - self._queued_length
 
     def has_room(self) -> bool:
-        return self._queued_length <= self._op_length
+        return self._queued_length <= self._max_text_length
 
     def add_text(self, part_id: str | None, text: str) -> None:
         last = self._queue[-1] if self._queue else None
@@ -130,9 +132,9 @@ class MessageWriter:
             self._send("message.part", {"messageId": self._message_id, "part": item.part}, item)
             return
         text = "".join(item.pieces)
-        if len(text) > self._op_length:
-            self._queue.appendleft(_Text(item.part_id, [text[self._op_length :]]))
-            text = text[: self._op_length]
+        if len(text) > self._max_text_length:
+            self._queue.appendleft(_Text(item.part_id, [text[self._max_text_length :]]))
+            text = text[: self._max_text_length]
         self._queued_length -= len(text)
         args = {"messageId": self._message_id, "text": text}
         if item.part_id is not None:

@@ -22,7 +22,7 @@ MAX_UNREAD_BYTES = 16 * 2**20
 _decode = msgspec.json.Decoder(Event).decode
 
 
-class OutOfStep(Exception):
+class OutOfSync(Exception):
     """A message didn't fit the copy. Subscribing again brings a snapshot."""
 
 
@@ -96,7 +96,7 @@ class Replica:
     def _apply(self, event: Event) -> None:
         if self._at is None or event.seq != self.seq + 1:
             self._at = None
-            raise OutOfStep(f"event {event.seq} of {self.session} came after {self.seq}")
+            raise OutOfSync(f"event {event.seq} of {self.session} came after {self.seq}")
         # Publish first, since applying may change the patch. No consumer runs in between.
         self.events.publish(event)
         self.state = self._patched(self.state, event.patch)
@@ -107,7 +107,7 @@ class Replica:
             return apply(state, patch)
         except (LookupError, TypeError, ValueError) as error:
             self._at = None
-            raise OutOfStep(f"a patch doesn't fit the state of {self.session}") from error
+            raise OutOfSync(f"a patch doesn't fit the state of {self.session}") from error
 
     def _go_live(self, ready: Ready) -> None:
         if self._snapshot is not None:

@@ -11,11 +11,18 @@ from typing import Any
 
 import msgspec
 
+from sessionwire.protocol.frames import Limits
+from sessionwire.protocol.ops import Object
 from sessionwire.protocol.values import MAX_NUMBER
+
+from .message_writer import ENVELOPE_BYTES
+
+SMALL_BYTES = 128
+"""A result up to this size is never cut, since the notice of the cut would be as long."""
 
 
 def to_json(value: Any, depth: int, parents: tuple[int, ...] = ()) -> Any:
-    """What JSON lacks becomes text, and so does what lies deeper than `depth` or holds itself."""
+    """Types that JSON lacks become text, as do cycles and values nested past `depth`."""
     if value is None or isinstance(value, bool):
         return value
     if id(value) in parents:
@@ -27,7 +34,7 @@ def to_json(value: Any, depth: int, parents: tuple[int, ...] = ()) -> Any:
         return None if plain is None else well_formed(str(plain))
     inside = (depth - 1, (*parents, id(value)))
     if isinstance(plain, Mapping):
-        return {_as_text(to_json(key, 1)): to_json(item, *inside) for key, item in plain.items()}
+        return {as_text(to_json(key, 1)): to_json(item, *inside) for key, item in plain.items()}
     return [to_json(item, *inside) for item in plain]
 
 
@@ -35,11 +42,30 @@ def size_of(value: Any) -> int:
     return len(msgspec.json.encode(value))
 
 
-def cut(value: Any, room: int) -> Any:
-    """The value if it fits in `room` bytes, or else its text's start and a line on the rest."""
+def room_for(part: Object, stored: object, limits: Limits) -> int:
+    """The bytes that a result may take in `part`, if its message has `stored` already.
+
+    The message's last eighth is kept for the rest of the answer, and for short results.
+    """
+    free = limits.message_bytes - size_of(stored)
+    in_message = max(free - limits.message_bytes // 8, free // 16)
+    return min(in_message, limits.op_bytes - ENVELOPE_BYTES - size_of(part))
+
+
+def fitted(values: Object, room: int) -> Object:
+    """The values, cut so that together they take `room` bytes. The earlier ones come first."""
+    kept = {}
+    for key, value in values.items():
+        kept[key] = _cut(value, max(room, SMALL_BYTES))
+        room -= size_of(kept[key])
+    return kept
+
+
+def _cut(value: Any, room: int) -> Any:
+    """The value if it fits in `room` bytes, or else the start of its text and a notice."""
     if size_of(value) <= room:
         return value
-    text = _as_text(value)
+    text = as_text(value)
 
     def start(length: int) -> str:
         return f"{text[:length]}\n[Cut off: only the first {length} of {len(text)} characters fit.]"
@@ -88,5 +114,5 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()

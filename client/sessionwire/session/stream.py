@@ -1,7 +1,6 @@
 """An assistant's message that is written bit by bit, for the length of an `async with` block."""
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, Self, cast
@@ -11,25 +10,21 @@ from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.staff import is_asked, staff_parts_of, with_staff_parts
 from sessionwire.protocol.state import Audience, MessageStatus
+from sessionwire.protocol.values import without_nones
 
 from . import results
 from .backend import Backend, Pending, new_id, write
-from .message_writer import ENVELOPE_BYTES, MessageWriter, PartWrite
+from .message_writer import MessageWriter, PartWrite
 from .replica import Replica
 from .signals import Signal
+from .text_buffer import REASONING, TextBuffer
 from .threads import require_current
 
 StreamStatus = MessageStatus | Literal["removed"]
 Ending = Literal["done", "failed", "waiting"]
 
 CANCEL_TIMEOUT = 1.0
-"""How long a cancelled task stays to see its message end. The server may be away."""
-
-REASONING = {"user": "reasoning", "staff": "staff reasoning"}
-"""By audience, the kind of text that reasoning is buffered as."""
-
-SMALL_RESULT_BYTES = 128
-"""A tool's result up to this size is never cut, since the line that says so is no shorter."""
+"""Seconds that a cancelled task waits for its message to end, in case the server is away."""
 
 
 class Stream:
@@ -61,8 +56,8 @@ class Stream:
     ) -> None:
         """The last two arguments are for reply handlers.
 
-        `inherited_parts` asked a person before the handler was called, and a new message starts
-        with them. `describe_failure` gives the `error` in a failed message's metadata.
+        A new message starts with `inherited_parts`: what a person was asked in a message that a
+        crash has ended. `describe_failure` gives the `error` in a failed message's metadata.
         """
         if resume is not None and message_id is not None:
             raise ValueError("Give message_id for a new message or resume for an old one, not both")
@@ -77,25 +72,14 @@ class Stream:
         """Whether someone else ended the message, or `_refusal` keeps it from going on."""
         self._refusal: SessionwireError | None = None
         self._cancelled_body = False
-        # Where the next text can be appended: that content's type, and its id if it is a part.
-        self._tail_type: str | None = "text"
-        self._tail_id: str | None = None
-        self._staff_tail_id: str | None = None  # Users' text goes on past it, in the same place.
-        self._high_surrogates: dict[str, str] = {}
-        self._approvals: set[str] = set()
+        self._awaiting_ids: set[str] = set()
         self._inherited = list(inherited_parts)
         self._describe_failure = describe_failure
-        self._part_ids: set[str] = set()
-        """Those that users see, in whole or in part."""
+        self._shown_ids: set[str] = set()
+        """The parts that users see, in whole or in part."""
         self._staff_ids: set[str] = set()
-        # Text waits here for the backend's next tick. Any thread may add to it.
-        self._buffers: dict[str, deque[str]] = {
-            kind: deque() for kind in (*REASONING.values(), "text")
-        }
-        self._buffered_type: str | None = None
-        self._buffer_room = 0
-        self._is_flushing = False
-        self._measuring = asyncio.Lock()
+        self._text = TextBuffer(backend, self._shown_ids, self._staff_ids)
+        self._result_lock = asyncio.Lock()
 
     def __repr__(self) -> str:
         return f"<Stream in {self._replica.session}, {self._status}>"
@@ -120,14 +104,14 @@ class Stream:
         The first token goes out at once, and later ones are joined. About 40,000 characters can be
         queued. An emoji that is split over two tokens is put together.
         """
-        if not self._try_buffer("text", text):
+        if not self._text.try_add("text", text):
             await self._write_now("text", text)
 
     async def reason(self, text: str, *, audience: Audience = "user") -> None:
         """Like `append`, for the model's reasoning. Users never get what is for `"staff"`."""
         if not (kind := REASONING.get(audience)):
             raise ValueError(f'audience must be "user" or "staff", not {audience!r}')
-        if not self._try_buffer(kind, text):
+        if not self._text.try_add(kind, text):
             await self._write_now(kind, text)
 
     async def tool(
@@ -150,10 +134,11 @@ class Stream:
         call = {"id": id, "type": "tool", "name": name, "input": input, "state": state}
         call["runsOn"] = "client" if client else None
         call["approval"] = approval if isinstance(approval, str) else None
-        if id in self._part_ids or id in self._staff_ids:  # It may be a model's, to be approved.
+        if id in self._shown_ids or id in self._staff_ids:
+            # An adapter may have written it, and needs these keys to give it back to the model.
             old: Mapping[str, Any] = self._part(id)
             call |= {key: old.get(key) for key in ("callId", "round", "provider")}
-        return await self.part(_without_nones(call), audience=audience)
+        return await self.part(without_nones(call), audience=audience)
 
     async def tool_result(
         self, id: str, output: Any = None, *, error: str | BaseException | None = None
@@ -171,27 +156,18 @@ class Stream:
         if isinstance(output, BaseException) and error is None:
             output, error = None, output
         depth = self._backend.limits.depth - 1
-        given = _without_nones({"error": error, "output": output})
+        given = without_nones({"error": error, "output": output})
         values = {key: results.to_json(value, depth) for key, value in given.items()}
-        state = "done" if error is None else "failed"
-        part = {**self._part(id), "state": state, "output": None, "error": None}
-        if results.size_of(values) <= SMALL_RESULT_BYTES:
-            await self.part(_without_nones(part | values))
+        outcome = "done" if error is None else "failed"
+        part = {**self._part(id), "state": outcome, "output": None, "error": None}
+        if results.size_of(values) <= results.SMALL_BYTES:
+            await self.part(without_nones(part | values))
             return
-        async with self._measuring:  # Or results that come together would count on the same room.
-            room = self._room_for_result(part)
-            for key, value in values.items():
-                part[key] = results.cut(value, max(room, SMALL_RESULT_BYTES))
-                room -= results.size_of(part[key])
-            await self.part(_without_nones(part))
-
-    def _room_for_result(self, part: Object) -> int:
-        """The message's last eighth is for the rest of the answer, and for short results."""
-        limits, is_for_staff = self._backend.limits, part["id"] in self._staff_ids
-        held = staff_parts_of(self._replica.state, self.id) if is_for_staff else self._message()
-        free = limits.message_bytes - results.size_of(held)
-        in_message = max(free - limits.message_bytes // 8, free // 16)
-        return min(in_message, limits.op_bytes - ENVELOPE_BYTES - results.size_of(part))
+        async with self._result_lock:  # Concurrent results must not both claim the free space.
+            is_for_staff, state = id in self._staff_ids, self._replica.state
+            stored = staff_parts_of(state, self.id) if is_for_staff else self._message()
+            room = results.room_for(part, stored, self._backend.limits)
+            await self.part(without_nones(part | results.fitted(values, room)))
 
     async def part(self, part: Object, *, audience: Audience | None = None) -> str:
         """Add any part, or replace the one with its id. Gives back the id, made up if need be.
@@ -201,30 +177,25 @@ class Stream:
         oldest of them. A `text`, `reasoning` or `file` part for staff can't ask a person.
         """
         self._check_open()
-        marks = {} if audience is None else {"audience": audience}
-        pending = PartWrite({"id": new_id(), **part, **marks}, awaited=True)
+        for_audience = {} if audience is None else {"audience": audience}
+        pending = PartWrite({"id": new_id(), **part, **for_audience}, awaited=True)
         part_id: str = pending.part["id"]
-        self._flush()
         key = part_id if isinstance(part_id, str) else ""  # The server refuses any other.
         is_for_staff = pending.part.get("audience") == "staff" or key in self._staff_ids
         is_shown = not is_for_staff or is_asked(part)
-        if key not in self._part_ids:
-            if is_shown:
-                self._tail_type = self._buffered_type = None
-            if is_shown or key not in self._staff_ids:
-                self._staff_tail_id = None
+        self._text.before_part(key, is_shown=is_shown)
         self._writer.add_part(pending)
         await self._until(lambda: pending.answered)
         if pending.refusal:
             raise pending.refusal
         if is_shown:
-            self._part_ids.add(part_id)
+            self._shown_ids.add(part_id)
         if is_for_staff:
             self._staff_ids.add(part_id)
         if part.get("state") == "awaiting":
-            self._approvals.add(part_id)
+            self._awaiting_ids.add(part_id)
         else:
-            self._approvals.discard(part_id)
+            self._awaiting_ids.discard(part_id)
         return part_id
 
     async def response(self, part_id: str) -> Any:
@@ -238,7 +209,7 @@ class Stream:
             return self._part(part_id).get("state") != "awaiting"
 
         if not answered():
-            self._stop_buffering()
+            self._text.stop_buffering()
             self._writer.hold()
             try:
                 await self._until(answered)
@@ -246,76 +217,17 @@ class Stream:
                 self._writer.release()
             self._writer.resume()
             await self._until(lambda: not self._writer.is_resuming())
-        self._approvals.discard(part_id)
+        self._awaiting_ids.discard(part_id)
         part = self._part(part_id)
         return part.get("output" if part.get("runsOn") == "client" else "response")
 
-    def _try_buffer(self, type: str, text: str) -> bool:
-        """The path of nearly every token. The blocking stream calls it from its own thread."""
-        if type != self._buffered_type or text.__class__ is not str or self._buffer_room <= 0:
-            return False
-        self._buffer_room -= len(text) + 1  # Empty tokens take room too.
-        self._buffers[type].append(text)
-        return True
-
-    def _flush(self) -> None:
-        if self._is_flushing:  # Sending an op flushes the session's streams, this one too.
-            return
-        self._is_flushing = True
-        try:
-            for type, pieces in self._buffers.items():
-                if pieces:
-                    self._queue(type, "".join([pieces.popleft() for _ in range(len(pieces))]))
-        finally:
-            self._is_flushing = False
-        self._buffer_room = self._writer.room()
-
-    def _stop_buffering(self) -> None:
-        self._buffered_type = None
-        self._backend.stop_ticks(self._flush)
-        self._flush()
-
-    async def _write_now(self, type: str, text: str) -> None:
-        """Send the text without waiting for a tick, and have the text after it buffered."""
+    async def _write_now(self, kind: str, text: str) -> None:
         self._check_open()
         if not isinstance(text, str):
             raise TypeError(f"A stream takes text, not {text.__class__.__name__}")
-        self._flush()
-        self._queue(type, text)
-        self._buffer_room = self._writer.room()
-        if text and not self._writer.is_held() and self._backend.start_ticks(self._flush):
-            self._buffered_type = type
+        self._text.send_now(kind, text)
         if not self._writer.has_room():
             await self._until(self._writer.has_room)
-
-    def _queue(self, type: str, text: str) -> None:
-        if self._high_surrogates or not text.isascii():
-            text = self._join_surrogates(type, text)
-        if not text:
-            return
-        if type == "staff reasoning":
-            if not self._staff_tail_id:
-                self._staff_tail_id = self._start_text(type="reasoning", audience="staff")
-                self._staff_ids.add(self._staff_tail_id)
-            self._writer.add_text(self._staff_tail_id, text)
-            return
-        if type != self._tail_type:
-            self._tail_type, self._tail_id = type, self._start_text(type=type)
-            self._part_ids.add(self._tail_id)
-        self._staff_tail_id = None
-        self._writer.add_text(self._tail_id, text)
-
-    def _start_text(self, **keys: str) -> str:
-        part = {"id": new_id(), **keys, "text": ""}
-        self._writer.add_part(PartWrite(part, awaited=False))
-        return part["id"]
-
-    def _join_surrogates(self, type: str, text: str) -> str:
-        """A model's tokens may split an emoji into its UTF-16 halves, which JSON can't carry."""
-        text = self._high_surrogates.pop(type, "") + text
-        if "\ud800" <= text[-1:] <= "\udbff":
-            text, self._high_surrogates[type] = text[:-1], text[-1]
-        return results.well_formed(text)
 
     def _check_open(self) -> None:
         require_current(self._backend.loop, "A stream")
@@ -342,8 +254,8 @@ class Stream:
         return message.get("parts", []) if message else []
 
     def _part(self, part_id: str) -> Part:
-        """What users see of it, with what staff see laid over that."""
-        is_shown, is_for_staff = part_id in self._part_ids, part_id in self._staff_ids
+        """The users' version of the part, merged with the staff's."""
+        is_shown, is_for_staff = part_id in self._shown_ids, part_id in self._staff_ids
         shown = self._parts() if is_shown or not is_for_staff else ()
         own = staff_parts_of(self._replica.state, self.id) if is_for_staff or not is_shown else ()
         if part := {**_newest(shown, part_id), **_newest(own, part_id)}:
@@ -368,7 +280,7 @@ class Stream:
     def _halt(self, refusal: SessionwireError | None) -> None:
         self._halted, self._refusal = True, self._refusal or refusal
         self._writer.close()
-        self._stop_buffering()
+        self._text.stop_buffering()
         if self._phase == "open":
             self._cancelled_body = self._task.cancel()
 
@@ -387,6 +299,7 @@ class Stream:
         self._writer = MessageWriter(
             self._backend, self.id, on_progress=self._changed.notify, on_refusal=self._halt
         )
+        self._text.open(self._writer, self._parts())
         self._phase = "open"
         self._replica.observers.append(self._observe)
         if began:
@@ -401,7 +314,7 @@ class Stream:
         # A part that was answered after the handler was called still counts as open: its answer
         # has a job of its own, which needs the message to be left waiting.
         parts = [*self._inherited, *(self._parts() if self._resume else [])]
-        self._approvals = {part["id"] for part in parts if part.get("state") == "awaiting"}
+        self._awaiting_ids = {part["id"] for part in parts if part.get("state") == "awaiting"}
         try:
             if self._resume is None:
                 await self._add()
@@ -416,13 +329,11 @@ class Stream:
             if was_stopped and self._resume is self._message_id is None:
                 return False
             raise
-        self._staff_ids = {part["id"] for part in staff_parts_of(self._replica.state, self.id)}
+        self._staff_ids.update(part["id"] for part in staff_parts_of(self._replica.state, self.id))
         resumed = self._message() if self._resume else None
         if resumed and "tokenCount" in resumed.get("metadata", {}):
             self.metadata.setdefault("tokenCount", resumed["metadata"]["tokenCount"])
-        if shown := self._parts():
-            self._part_ids = {part["id"] for part in shown}
-            self._tail_type, self._tail_id = shown[-1]["type"], shown[-1]["id"]
+        self._shown_ids.update(part["id"] for part in self._parts())
         return True
 
     def _add(self) -> Pending[Ack]:
@@ -441,7 +352,7 @@ class Stream:
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         self._phase = "ending"
-        self._stop_buffering()
+        self._text.stop_buffering()
         try:
             if self._cancelled_body:
                 error = await self._undo_cancellation(error)
@@ -480,7 +391,7 @@ class Stream:
         self._writer.close()
         if self._halted and not self._refusal:
             return
-        ending: Ending = "waiting" if self._approvals else "done"
+        ending: Ending = "waiting" if self._awaiting_ids else "done"
         if failure := error or self._refusal:
             self._note_failure(failure)
         ended = await self._end("failed" if failure else ending, self.metadata)
@@ -519,7 +430,3 @@ def paused_message(stream: Stream) -> str | None:
 
 def _newest(parts: Sequence[Part], part_id: str) -> Mapping[str, Any]:
     return next((part for part in reversed(parts) if part["id"] == part_id), {})
-
-
-def _without_nones(values: Object) -> Object:
-    return {key: value for key, value in values.items() if value is not None}

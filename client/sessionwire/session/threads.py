@@ -41,7 +41,7 @@ def refuse_current(loop: AbstractEventLoop) -> None:
 
 
 def call_soon(loop: AbstractEventLoop, callback: Callable[[], None]) -> None:
-    """For a finalizer. The collector runs on any thread, and also after the loop is closed."""
+    """For finalizers, which run on any thread, and even after the loop is closed."""
     with suppress(RuntimeError):
         loop.call_soon_threadsafe(callback)
 

@@ -24,21 +24,22 @@ class Greeting(TypedDict):
     cycle: NotRequired[list[str]]
 
 
-def agent_name(given: object, place: str = "agent") -> str:
+def agent_name(given: object, argument: str = "agent") -> str:
     """The name as it is stored, so that `@QA` and `qa` are one agent."""
-    return _name(_LEAD_IN.sub("", given).lower() if isinstance(given, str) else given, place)
+    return _name(_LEAD_IN.sub("", given).lower() if isinstance(given, str) else given, argument)
 
 
-def command_name(given: object, place: str = "command") -> str:
-    return _name(given, place)
+def command_name(given: object, argument: str = "command") -> str:
+    return _name(given, argument)
 
 
-def _name(given: object, place: str) -> str:
+def _name(given: object, argument: str) -> str:
     name = given.strip() if isinstance(given, str) else ""
     # Greetings go to terminals and into prompts, where a name must not start a line of its own.
     if not 0 < len(name) <= MAX_NAME_LENGTH or _NOT_TEXT.search(name):
         raise SessionwireError(
-            "invalid", f'"{place}" must be a name: one line of 1 to {MAX_NAME_LENGTH} characters.'
+            "invalid",
+            f'"{argument}" must be a name: one line of 1 to {MAX_NAME_LENGTH} characters.',
         )
     return name
 
@@ -48,5 +49,5 @@ def heading(agent: str, title: str | None = None) -> str:
 
 
 def new_greeting(agent: str) -> Greeting:
-    """What a new session says to an agent that isn't registered. It takes no server."""
+    """What a new session says to an agent that isn't registered. It needs no server."""
     return {"level": "full", "text": heading(agent_name(agent)), "suggestions": []}

@@ -12,7 +12,7 @@ _TIME_UNITS = {"": 1000, "ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 8
 
 
 def amount(value: Any, units: Mapping[str, int], expected: str) -> int:
-    """A number above zero. The text of its `ValueError` is what was `expected`."""
+    """A number above zero, times its unit. Anything else raises `ValueError(expected)`."""
     match = re.fullmatch(r"(\d{1,30}(?:\.\d*)?|\.\d+)\s*([a-z]*)", str(value).strip().lower())
     if (
         not match

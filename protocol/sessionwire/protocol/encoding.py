@@ -12,8 +12,7 @@ from typing import Any, get_args
 import msgspec
 from msgspec import Raw
 
-from . import SessionwireError
-from .errors import quote
+from .errors import SessionwireError, quote
 from .frames import FromServer, Limits, Subscribe
 from .parsing import convert
 from .patch import Path

@@ -46,7 +46,7 @@ class Subscribe(ClientMessage, tag="subscribe"):
     session: SessionId
     after: Position | None = None
     audience: Audience | None = None
-    """That of the copy which `after` is the position of."""
+    """The audience that the client's copy was written for, if it resumes with `after`."""
 
 
 class Unsubscribe(ClientMessage, tag="unsubscribe"):
@@ -214,7 +214,7 @@ class Presence(ServerMessage, tag="presence"):
     left: list[str]
 
 
-class SummaryChanged(ServerMessage, tag="summary", omit_defaults=True):
+class SummaryChanged(ServerMessage, tag="summary"):
     """A watched session's new summary. `id` is the watch's."""
 
     id: str

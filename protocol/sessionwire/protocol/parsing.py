@@ -19,7 +19,9 @@ T = TypeVar("T", bound=Struct)
 _MESSAGES: dict[str, type[FromClient]] = {
     kind.__struct_config__.tag: kind for kind in get_args(FromClient)
 }
-_COMPLAINT = re.compile(r"(?P<what>.*?)(?: - at `(?:key` in `)?\$\.?(?P<where>[^`]*)`)?", re.DOTALL)
+_VALIDATION_ERROR = re.compile(
+    r"(?P<what>.*?)(?: - at `(?:key` in `)?\$\.?(?P<where>[^`]*)`)?", re.DOTALL
+)
 _ID_PATTERN = re.compile(r"matching regex '\^\[(?P<characters>[^]]+)]\{1,(?P<length>\d+)}")
 _UNKNOWN_FIELD = "Object contains unknown field `"
 
@@ -64,8 +66,8 @@ def _choose(kinds: Mapping[str, type[T]], what: str, name: Any) -> type[T]:
     )
 
 
-def _explain(complaint: str, kind: type[Struct]) -> str:
-    match = _COMPLAINT.fullmatch(complaint)
+def _explain(error: str, kind: type[Struct]) -> str:
+    match = _VALIDATION_ERROR.fullmatch(error)
     assert match
     what, where = match["what"], match["where"]
     fields = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}

@@ -13,7 +13,7 @@ def staff_parts_of(state: State, message_id: str) -> Sequence[Part]:
 
 
 def is_asked(part: Mapping[str, Any]) -> bool:
-    """Whether it asks a person or has their answer, so that users see it even if it is staff's."""
+    """Whether it asks a person or has their answer. Users see that even of a staff part."""
     return part.get("state") in ("awaiting", "responded") or "respondedBy" in part
 
 

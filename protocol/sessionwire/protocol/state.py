@@ -25,7 +25,7 @@ class Part(TypedDict, total=False):
     """Why the person gave that `response`."""
     respondedBy: str
     runsOn: Literal["client"]
-    """Of a tool call whose `output` comes from `message.respond`."""
+    """Marks a tool call whose `output` comes from `message.respond`."""
     approval: Audience
     audience: Audience
     after: str

@@ -1,5 +1,6 @@
 """What counts as a JSON value here, and when two of them are the same."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .errors import SessionwireError, quote
@@ -23,6 +24,10 @@ def check_value(name: str, value: Any, depth: int, max_depth: int | None = None)
         raise SessionwireError(
             "invalid", f"{quote(name)} holds a number that is not within ±2^53. Send it as text."
         )
+
+
+def without_nones(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def same(a: Any, b: Any) -> bool:
