@@ -1,20 +1,9 @@
 """The server as an app uses it: an ASGI app, and the place where handlers are registered."""
 
-import gc
 import os
-from collections.abc import (
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Coroutine,
-    Iterator,
-    Mapping,
-    Sequence,
-)
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from datetime import timedelta
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TypeVar
 
 import orjson
 from msgspec.structs import asdict
@@ -32,37 +21,32 @@ from sessionwire.kernel.internal_state import DEFAULT_QUEUE
 from sessionwire.kernel.lifecycle import TIMEOUT_EVENT
 from sessionwire.kernel.registry import HandlerRegistry
 from sessionwire.kernel.transaction import Environment
+from sessionwire.protocol.amounts import Duration
 from sessionwire.protocol.clock import Clock, SystemClock
 from sessionwire.protocol.encoding import check_session_id
-from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Role
 from sessionwire.protocol.parsing import convert
-from sessionwire.protocol.queries import CrossSessionQuery, SessionsQuery, WorkflowsQuery
+from sessionwire.protocol.queries import SessionsQuery, WorkflowsQuery
 from sessionwire.protocol.state import Audience
-from sessionwire.runtime import Runtime, copying, query_across_sessions
+from sessionwire.runtime import Runtime, copying
 from sessionwire.runtime.clock import NodeClock
 from sessionwire.runtime.copying import Copied
-from sessionwire.runtime.hooks import Hook, Hooks, Proposal
-from sessionwire.runtime.jobs.runner import Runner
-from sessionwire.session import blocking
+from sessionwire.runtime.hooks import Hooks, Proposal
+from sessionwire.session import blocking, threads
 from sessionwire.session.session import Session
 from sessionwire.settings import ConfigurationError, Settings
 from sessionwire.storage import SqliteStore, Store
 from sessionwire.storage.encryption import with_encryption
 from sessionwire.storage.locations import default_location, store_at
 from sessionwire.transport import tokens
-from sessionwire.transport.authentication import Auth, Authenticator
-from sessionwire.transport.connections import Connections
+from sessionwire.transport.authentication import Auth
 from sessionwire.transport.http.calls import AddedRoute, Call
-from sessionwire.transport.http.routing import check_reachable, router
-from sessionwire.transport.uvicorn_internals import server_of_lifespan
+from sessionwire.transport.http.routing import check_reachable
 
 from .cache import Cache
 from .features import built_in_features
-from .handlers import Handlers, check_callable, check_options, is_async
-from .invocation import invoke
-from .local import SERVER, LocalSessions, check_not_deciding
-from .shutdown import Shutdown
+from .handlers import Handlers, check_callable, check_names, check_options
+from .node import Node
 from .wrapping import WrappedApp, lifespan_of
 
 logs.logger.addFilter(logs.withhold_messages)
@@ -73,17 +57,8 @@ EraseHandlerT = TypeVar("EraseHandlerT", bound=Callable[[str], object])
 HookT = TypeVar("HookT", bound=Callable[[Proposal], object])
 
 
-class _Parts(NamedTuple):
-    runtime: Runtime
-    connections: Connections
-    routes: ASGIApp
-    sessions: LocalSessions
-    runner: Runner
-    shutdown: Shutdown
-
-
 class Sessionwire:
-    """A sync server. Say who gets in: with `auth`, a `secret`, a `jwks_url`, or `open=True`.
+    """A sync server. It authenticates with `auth`, a `secret` or a `jwks_url`, or is `open=True`.
 
     `store` is a SQLite file or a `postgresql://` URL, and `clock` is for tests. Every other keyword
     is a setting, and falls back on its `SESSIONWIRE_` variable. A wrong one raises
@@ -103,7 +78,7 @@ class Sessionwire:
         **settings: Any,
     ) -> None:
         self._settings = loaded = Settings.load(settings)
-        _check_way_in(loaded, auth, open)
+        _check_authentication(loaded, auth, open)
         store = store or default_location()
         if isinstance(store, str | os.PathLike):
             store = store_at(os.fspath(store), loaded.listen_url)
@@ -117,7 +92,7 @@ class Sessionwire:
         self._handlers = Handlers(self._registry, loaded.max_running_jobs)
         self._hooks = Hooks()
         self._routes: list[AddedRoute] = []
-        self._running: _Parts | None = None
+        self._node: Node | None = None
         self._is_starting_wrapped_app = False
         self.cache = Cache(loaded.cache_entries, loaded.cache_ttl, self._clock)
 
@@ -129,35 +104,24 @@ class Sessionwire:
         if self._is_starting_wrapped_app:  # That app takes this as its lifespan too.
             yield
             return
-        if self._running:
+        if self._node:
             raise RuntimeError("This server is running already. Enter its lifespan only once.")
         env = Environment(self._settings, self._features, self._registry)
         runtime = Runtime(self._store, env, self._node_clock, self._hooks)
-        connections = Connections(runtime, Authenticator(runtime, self._auth))
-        sessions = LocalSessions(runtime)
-        runner = Runner(runtime, partial(invoke, runtime, self._handlers))
-        async with runtime.running():
-            routes = router(connections, self._routes, runner.waiters)
-            shutdown = Shutdown(runner, connections, self._settings.shutdown_grace / 1000)
-            self._running = _Parts(runtime, connections, routes, sessions, runner, shutdown)
-            try:
-                with _start_up_frozen():
-                    yield
-            except BaseException:
-                shutdown.skip_grace()
-                raise
-            finally:
-                await shutdown.run()
-                self._running = None
-                sessions.close()
+        self._node = Node(runtime, self._auth, self._handlers)
+        try:
+            async with self._node.running(self._routes):
+                yield
+        finally:
+            self._node = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await Router(lifespan=self.lifespan)(scope, receive, send)
         else:
-            parts = self._parts()
-            parts.shutdown.note_request(scope)
-            await parts.routes(scope, receive, send)
+            node = self._running_node()
+            node.shutdown.note_request(scope)
+            await node.routes(scope, receive, send)
 
     def wrap(self, app: Callable[..., Any], prefix: str) -> ASGIApp:
         """An ASGI app that serves this under `prefix`, and `app` elsewhere, with both lifespans.
@@ -173,15 +137,15 @@ class Sessionwire:
     async def _lifespan_around(self, app: Callable[..., Any]) -> AsyncIterator[Any]:
         """The app's lifespan can use sessions, and handlers run only while the app is up."""
         async with self.lifespan(), AsyncExitStack() as stack:
-            parts = self._parts()
-            parts.runner.pause()
+            node = self._running_node()
+            node.runner.pause()
             self._is_starting_wrapped_app = True
             try:
                 state = await stack.enter_async_context(lifespan_of(app))
             finally:
                 self._is_starting_wrapped_app = False
-            stack.push_async_callback(parts.shutdown.run)
-            parts.runner.resume()
+            stack.push_async_callback(node.shutdown.run)
+            node.runner.resume()
             yield state or None
 
     # Registering
@@ -245,7 +209,7 @@ class Sessionwire:
         known = [name for feature in self._features.all for name in feature.events]
         timers = [name for name in events if isinstance(name, str) and is_timer_name(name)]
         known += [TIMEOUT_EVENT, failed_jobs.EVENT, *timers]
-        _check_names("on", events, known, ", or a timer's: timer-NAME")
+        check_names("on", events, known, ", or a timer's: timer-NAME")
 
         def register(handler: HandlerT) -> HandlerT:
             for event in dict.fromkeys(events):
@@ -268,12 +232,11 @@ class Sessionwire:
         `hook_timeout` is logged, and refuses the op as `damaged`. A plain function runs in a
         thread.
         """
-        _check_names("before", ops, [*self._features.ops, "*"])
+        check_names("before", ops, [*self._features.ops, "*"])
 
         def register(hook: HookT) -> HookT:
             check_callable(hook, "op")
-            call: Hook = hook if is_async(hook) else partial(self._handlers.hook_in_thread, hook)  # type: ignore[assignment]
-            self._hooks.registered.append((ops, call))
+            self._hooks.registered.append((ops, self._handlers.as_async_hook(hook)))
             return hook
 
         return register
@@ -287,7 +250,7 @@ class Sessionwire:
         `SessionwireError` becomes the API's usual refusal. Any other exception is logged, and sent
         as `damaged`.
         """
-        if self._running:
+        if self._node:
             raise ConfigurationError("Add routes before the server starts.")
         route = AddedRoute(method.upper(), path, handler)
         check_reachable(route, self._routes)
@@ -314,12 +277,13 @@ class Sessionwire:
 
     async def session(self, session_id: str) -> Session:
         """A live copy of a session, with every right. It lasts while anything refers to it."""
-        sessions = self._parts().sessions
-        return await sessions.on_loop(sessions.open(session_id))
+        node = self._running_node()
+        return await node.on_loop(node.sessions.open(session_id))
 
     def blocking_session(self, session_id: str) -> blocking.Session:
         """The same for threads and synchronous routes."""
-        return blocking.Session(self._parts().sessions.open_blocking(session_id))
+        node = self._running_node()
+        return blocking.Session(threads.call(node.loop, lambda: node.sessions.open(session_id)))
 
     async def sessions(
         self,
@@ -338,20 +302,22 @@ class Sessionwire:
         `unread` goes by the read mark of the admin `server`, which a handler's `mark_read()` moves.
         """
         query = SessionsQuery(prefix, label, cursor, limit, unread, assignee, unassigned, waiting)
-        return await self._query(convert(asdict(query), SessionsQuery, "sessions"))
+        return await self._running_node().query(convert(asdict(query), SessionsQuery, "sessions"))
 
     async def workflows(self, prefix: str = "") -> dict[str, Any]:
         """The commonest command sequences and hand-overs, and each command's success rate."""
-        return await self._query(convert({"prefix": prefix}, WorkflowsQuery, "workflows"))
+        query = convert({"prefix": prefix}, WorkflowsQuery, "workflows")
+        return await self._running_node().query(query)
 
     async def export_session(self, session_id: str) -> dict[str, Any]:
         """One JSON document with the state, every message and the completed forms."""
-        return dict(orjson.loads(await self._manage(copying.export_session, session_id)))
+        document = await self._running_node().manage(copying.export_session, session_id)
+        return dict(orjson.loads(document))
 
     async def import_session(self, session_id: str, document: Mapping[str, Any] | bytes) -> Copied:
         """Fill an unused id from an export or an AIOX session, or from the bytes of either."""
         file = document if isinstance(document, bytes) else orjson.dumps(document)
-        return await self._manage(copying.import_session, session_id, file)
+        return await self._running_node().manage(copying.import_session, session_id, file)
 
     async def fork(
         self, session_id: str, *, to: str | None = None, up_to: str | None = None
@@ -359,11 +325,11 @@ class Sessionwire:
         """Copy a session into an unused id, up to and including a message if one is named."""
         check_session_id(session_id)
         check_session_id(to := copying.fork_id(session_id) if to is None else to)
-        return await self._manage(copying.fork, session_id, to, up_to)
+        return await self._running_node().manage(copying.fork, session_id, to, up_to)
 
     async def erase(self, session_id: str) -> None:
         """Remove a session for good. Its id answers `gone` for 30 days."""
-        await self._manage(Runtime.erase, session_id)
+        await self._running_node().manage(Runtime.erase, session_id)
 
     async def idle(self, session_id: str) -> None:
         """Wait until the session has no handler running, queued or due for a retry.
@@ -371,15 +337,15 @@ class Sessionwire:
         After an erase on this node, it waits for the erase handlers.
         """
         check_session_id(session_id)
-        parts = self._parts()
-        await parts.sessions.on_loop(parts.runner.idle(session_id))
+        node = self._running_node()
+        await node.on_loop(node.runner.idle(session_id))
 
     def token(
         self,
         sub: str,
         role: Role = "user",
         sessions: Sequence[str] | None = None,
-        ttl: float | str | timedelta = "1h",
+        ttl: Duration = "1h",
     ) -> str:
         """Sign a token. By default it grants a user their own prefix, and staff every session."""
         if self._settings.secret is None:
@@ -389,30 +355,20 @@ class Sessionwire:
     async def revoke(self, sub: str) -> None:
         """End a subject's connections, and the tokens that it has been given so far."""
         check_subject(sub)
-        parts = self._parts()
-        await parts.sessions.on_loop(parts.runtime.revocations.revoke(sub))
+        node = self._running_node()
+        await node.on_loop(node.runtime.revocations.revoke(sub))
 
-    async def _manage(self, work: Callable[..., Coroutine[Any, Any, T]], id: str, *args: Any) -> T:
-        check_session_id(id)
-        parts = self._parts()
-        check_not_deciding(parts.runtime, id)
-        return await parts.sessions.on_loop(work(parts.runtime, id, *args))
-
-    async def _query(self, query: CrossSessionQuery) -> dict[str, Any]:
-        parts = self._parts()
-        return await parts.sessions.on_loop(query_across_sessions(parts.runtime, SERVER, query))
-
-    def _parts(self) -> _Parts:
-        if self._running is None:
+    def _running_node(self) -> Node:
+        if not (self._node and self._node.is_running):
             raise RuntimeError(
                 "sessionwire is not running: a mounted app gets no lifespan of its own. Add it to "
                 "yours, as in FastAPI(lifespan=wire.lifespan), or use wire.wrap(app, prefix) on a "
                 "server that runs lifespans, such as uvicorn."
             )
-        return self._running
+        return self._node
 
 
-def _check_way_in(settings: Settings, auth: Auth | None, open: object) -> None:
+def _check_authentication(settings: Settings, auth: Auth | None, open: object) -> None:
     if not isinstance(open, bool):
         raise ConfigurationError(f"open is {open!r}, but must be True or False.")
     if open == bool(auth or settings.secret or settings.jwks_url):
@@ -431,28 +387,3 @@ def _check_way_in(settings: Settings, auth: Auth | None, open: object) -> None:
                 "With auth, the origin * would let any site use your visitors' cookies. "
                 "List the origins instead."
             )
-
-
-def _check_names(
-    method: str, names: Sequence[object], known: Sequence[str], more: str = ""
-) -> None:
-    for name in names or [None]:
-        if not isinstance(name, str) or name not in known:
-            given = f"{quote(name)} is not one" if isinstance(name, str) else "it got none"
-            raise ConfigurationError(
-                f"@wire.{method}(...) takes names, and {given}. Use: {', '.join(known)}{more}."
-            )
-
-
-@contextmanager
-def _start_up_frozen() -> Iterator[None]:
-    """A full collection would walk every imported module, and stall all streams for 0.1 s."""
-    # The app may have frozen them, and Python 3.12 freezes a few by itself. Counting is slow.
-    if not server_of_lifespan() or gc.get_freeze_count() > 10_000:
-        yield
-        return
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()

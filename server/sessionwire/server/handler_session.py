@@ -32,12 +32,13 @@ def failure_text(error: BaseException, otherwise: str = ANSWER_FAILED) -> str:
 
 class HandlerSession(Session):
     _latest_stream: Stream | None = None
+    _new_stream = Session.stream
 
     def stream(self, **options: Any) -> Stream:
-        self._latest_stream = super().stream(**options)
+        self._latest_stream = self._new_stream(**options)
         return self._latest_stream
 
-    def _waits_in(self) -> str | None:
+    def _paused_message(self) -> str | None:
         return paused_message(self._latest_stream) if self._latest_stream else None
 
 
@@ -46,22 +47,18 @@ class ReplySession(HandlerSession):
 
     def __init__(self, replica: Replica, backend: Backend, message: Message) -> None:
         super().__init__(replica, backend)
-        self._message = message["id"]
-        self._question = message["id"] if message["type"] == "user" else message.get("replyTo")
+        self._message_id = message["id"]
+        self._question_id = message["id"] if message["type"] == "user" else message.get("replyTo")
         self._to_continue = None if message["type"] == "user" else deepcopy(message)
 
     def add_message(
         self, type: MessageType, content: str | Object | None = None, **more: Any
     ) -> Pending[str]:
         if type in ("assistant", "component") and more.get("reply_to") is None:
-            more["reply_to"] = self._question
+            more["reply_to"] = self._question_id
         return super().add_message(type, content, **more)
 
-    def stream(self, **options: Any) -> Stream:
-        self._latest_stream = self._reply_stream(**options)
-        return self._latest_stream
-
-    def _reply_stream(
+    def _new_stream(
         self,
         *,
         message_id: str | None = None,
@@ -74,9 +71,9 @@ class ReplySession(HandlerSession):
         If a crash has ended that message, a new one starts with what the person was asked.
         """
         asked: list[Object] = []
-        if (message := self._to_continue) and not message_id and resume in (None, self._message):
+        if (message := self._to_continue) and not message_id and resume in (None, self._message_id):
             self._to_continue = None
-            resume = self._message if message["status"] == "waiting" else None
+            resume = self._message_id if message["status"] == "waiting" else None
             asked = [
                 dict(part)
                 for part in message.get("parts", [])
@@ -86,7 +83,7 @@ class ReplySession(HandlerSession):
             self._replica,
             self._backend,
             message_id,
-            self._question if reply_to is None else reply_to,
+            self._question_id if reply_to is None else reply_to,
             metadata,
             resume,
             inherited_parts=asked,
@@ -108,24 +105,25 @@ class ReplySession(HandlerSession):
             wanted = 2 * wanted + 8
 
     def _as_of_question(self, messages: list[Message]) -> list[Message] | None:
-        places = {message["id"]: place for place, message in enumerate(messages)}
-        asked = places.get(self._question or self._message)
+        positions = {message["id"]: position for position, message in enumerate(messages)}
+        asked = positions.get(self._question_id or self._message_id)
         if asked is None:
             return None
 
         def turn(message: Message) -> int:
             """An answer belongs right after its question, however late it came."""
             reply_to = message.get("replyTo") if message["type"] != "user" else None
-            return places[message["id"]] if reply_to is None else places.get(reply_to, -1)
+            return positions[message["id"]] if reply_to is None else positions.get(reply_to, -1)
 
         def rounds(message: Message) -> set[object]:
             return {part.get("round") for part in message.get("parts", ())} - {None}
 
         # After a crash a new message has copies of some calls, and the old one has their round.
-        continued = rounds(messages[places[self._message]]) if self._message in places else set()
+        own = positions.get(self._message_id)
+        continued = set() if own is None else rounds(messages[own])
 
         def is_included(message: Message) -> bool:
-            if message["id"] == self._message or (continued and continued & rounds(message)):
+            if message["id"] == self._message_id or (continued and continued & rounds(message)):
                 return True
             if message["type"] == "user" or "replyTo" in message:
                 unfinished = message["status"] in ("streaming", "interrupted", "cancelled")

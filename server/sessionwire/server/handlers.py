@@ -4,25 +4,27 @@ import inspect
 import math
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import NamedTuple, cast
 
 from sessionwire.kernel import queues
 from sessionwire.kernel.access import is_trusted
 from sessionwire.kernel.internal_state import DEFAULT_QUEUE, Job
 from sessionwire.kernel.registry import ERASE, ERASE_QUEUE, REPLY, HandlerRegistry
-from sessionwire.runtime.hooks import Proposal
+from sessionwire.protocol.errors import quote
+from sessionwire.runtime.hooks import Hook, Proposal
 from sessionwire.session import blocking
 from sessionwire.session.session import Session
 from sessionwire.settings import ConfigurationError
 
-from .thread_pool import Threads
+from .thread_pool import ThreadPool
 
 
 class Handler(NamedTuple):
     function: Callable[..., object]
     id: str
-    """Tells it from its event's other handlers, on any node and after a deploy."""
+    """Unique among its event's handlers, and the same on any node and after a deploy."""
     queue: str
     retries: float
 
@@ -41,6 +43,15 @@ def check_callable(function: Callable[..., object], *parameters: str) -> None:
         raise TypeError(f"{function!r} is a generator. To stream, use session.stream().")
 
 
+def check_names(method: str, names: Sequence[object], known: Sequence[str], more: str = "") -> None:
+    for name in names or [None]:
+        if not isinstance(name, str) or name not in known:
+            given = f"{quote(name)} is not one" if isinstance(name, str) else "it got none"
+            raise ConfigurationError(
+                f"@wire.{method}(...) takes names, and {given}. Use: {', '.join(known)}{more}."
+            )
+
+
 def check_options(retries: object, queue: object) -> None:
     if type(retries) is not int or retries < 0:
         raise ConfigurationError(f"retries is {retries!r}, but must be a whole number from 0 up.")
@@ -54,9 +65,10 @@ class Handlers:
     def __init__(self, registry: HandlerRegistry, threads_per_user: int) -> None:
         self._registry = registry
         self._by_event: dict[str, list[Handler]] = {}
-        # Each queue and the hooks have their own, so that slow calls hold up no answer or Stop.
-        self._threads: defaultdict[str, Threads] = defaultdict(lambda: Threads(threads_per_user))
-        self._hook_threads = Threads(threads_per_user)
+        # A pool for each queue and one for hooks, so that slow calls hold up no answer or Stop.
+        new_pool = partial(ThreadPool, threads_per_user)
+        self._threads: defaultdict[str, ThreadPool] = defaultdict(new_pool)
+        self._hook_threads = new_pool()
 
     def set_reply(self, function: Callable[..., object]) -> None:
         check_callable(function, "session", "message")
@@ -77,19 +89,22 @@ class Handlers:
     ) -> None:
         handlers = self._by_event.setdefault(event, [])
         name = getattr(function, "__qualname__", type(function).__qualname__)
-        namesakes = sum(other.id.startswith(f"{name} ") for other in handlers)
-        handlers.append(Handler(function, f"{name} {namesakes}", queue, retries))
+        same_named = sum(other.id.startswith(f"{name} ") for other in handlers)
+        handlers.append(Handler(function, f"{name} {same_named}", queue, retries))
         self._registry.add(event, queue)
 
-    def hook_in_thread(self, hook: Callable[..., object], op: Proposal) -> Awaitable[object]:
-        return self._hook_threads.run(None if is_trusted(op.who) else op.who.sub, hook, op)
+    def as_async_hook(self, hook: Callable[[Proposal], object]) -> Hook:
+        def in_thread(op: Proposal) -> Awaitable[object]:
+            return self._hook_threads.run(None if is_trusted(op.who) else op.who.sub, hook, op)
 
-    def of(self, job: Job) -> list[Handler]:
+        return cast(Hook, hook) if is_async(hook) else in_thread
+
+    def for_job(self, job: Job) -> list[Handler]:
         served = self._registry.queues_served_by(job)
         handlers = self._by_event.get(REPLY if "replyTo" in job else job["name"], [])
         return [handler for handler in handlers if handler.queue in served]
 
-    def threads_for(self, job: Job) -> Threads:
+    def threads_for(self, job: Job) -> ThreadPool:
         return self._threads[queues.name_of(job)]
 
     async def call(self, handler: Handler, job: Job, *args: object) -> None:

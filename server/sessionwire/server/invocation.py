@@ -38,7 +38,7 @@ async def _call_handlers(
     prepare: Callable[[], Awaitable[object]] | None = None,
 ) -> Outcome:
     """Call those of a job's handlers that have yet to succeed, and that have a try left."""
-    due, metrics, task = handlers.of(job), runtime.metrics, asyncio.current_task()
+    due, metrics, task = handlers.for_job(job), runtime.metrics, asyncio.current_task()
     assert task
     if job["crashes"] >= MAX_CRASHES or not due:
         why = "it was cut off too often" if due else "no node has had a handler for a day"
@@ -105,10 +105,10 @@ class Invocation:
         self.task.add_done_callback(lambda _: self._close())
 
     def waits_for(self) -> str | None:
-        return self._session._waits_in() if self.backend.is_idle() else None
+        return self._session._paused_message() if self.backend.is_idle() else None
 
     def release_thread(self) -> None:
-        self._handlers.threads_for(self._job).set_aside(self.task)
+        self._handlers.threads_for(self._job).release_slot(self.task)
 
     def hold_requests(self, on_request: Callable[[], None]) -> None:
         self.backend.hold(on_request)
@@ -133,7 +133,7 @@ class Invocation:
         self.backend.close(SessionwireError("conflict", RUN_IS_OVER))
 
     def _report_late_use(self) -> None:
-        """The caller is a task of the app's, whose exception nobody may ever see."""
+        """The caller gets an exception too, but it is a background task that may hide it."""
         logger.error("A handler used session %s after it returned. Use wire.session().", self._id)
         self._runtime.metrics.handler_failures += 1
         if "replyTo" in self._job:

@@ -2,9 +2,9 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary, finalize, ref
 
 import orjson
@@ -20,7 +20,7 @@ from sessionwire.protocol.parsing import parse_op, parse_query
 from sessionwire.protocol.queries import CrossSessionQuery
 from sessionwire.runtime import Answer, OpRequest, QueryRequest, Request, Runtime, SubscribeRequest
 from sessionwire.session import threads
-from sessionwire.session.replica import OutOfStep, Replica
+from sessionwire.session.replica import OutOfSync, Replica
 from sessionwire.session.session import Session
 
 encode = Encoder().encode
@@ -30,8 +30,6 @@ RETRY_SECONDS = 1
 
 Waiting = tuple[Callable[[], Request], asyncio.Future[Any], Replica | None]
 """A request's factory, its future, and its replica, which must stay alive until the answer."""
-
-T = TypeVar("T")
 
 
 class LocalBackend:
@@ -53,14 +51,14 @@ class LocalBackend:
         self._session = replica.session
         self._replica = ref(replica)
         self._run = run
-        self._writer = secrets.token_urlsafe(9)
+        self._writer_id = secrets.token_urlsafe(9)
         self._numbers = count(1)
         self._waiting: dict[str | None, Waiting] = {}
         self._flushes: dict[Callable[[], None], None] = {}
         self._paused = False
         self._on_held: Callable[[], None] | None = None
         self._present = False
-        self._ending = SessionwireError("unavailable", "The server has stopped.")
+        self._close_reason = SessionwireError("unavailable", "The server has stopped.")
         finalize(replica, threads.call_soon, self.loop, self.close).atexit = False
 
     def join(self) -> asyncio.Future[Any]:
@@ -86,12 +84,12 @@ class LocalBackend:
         self._check_usable()
         self._flush_streams()
         depth, ops = self.limits.depth, self._runtime.features.ops
-        copies = {k: v if type(v) is str else _copy(k, v, depth) for k, v in args.items()}
+        copies = {k: v if type(v) is str else _as_decoded(k, v, depth) for k, v in args.items()}
         message = SendOp(self._session, "", name, copies)
         if expect is not None:
             message.expect = orjson.loads(encode(encoding.encode_expect(expect, depth)))
         op = parse_op(name, message.args, depth, ops)
-        message.id = f"#{self._writer}:{next(self._numbers)}"
+        message.id = f"#{self._writer_id}:{next(self._numbers)}"
         try:
             encoded = encode(message)
         except UnicodeEncodeError:
@@ -113,7 +111,7 @@ class LocalBackend:
     def query(self, name: str, args: Args) -> asyncio.Future[Any]:
         self._check_usable()
         self._flush_streams()
-        values = {key: _copy(key, value, 1) for key, value in args.items()}
+        values = {key: _as_decoded(key, value, 1) for key, value in args.items()}
         query = parse_query(name, values, self._runtime.features.queries)
         id = secrets.token_urlsafe(9)
         if isinstance(query, CrossSessionQuery):
@@ -124,7 +122,7 @@ class LocalBackend:
         self._check_usable()
         encoded = encoding.encode_presence(data, self.limits)
         self._present = True
-        self._runtime.presences.set(self._session, self._writer, SERVER, encoded, self)
+        self._runtime.presences.set(self._session, self._writer_id, SERVER, encoded, self)
 
     def start_ticks(self, flush: Callable[[], None]) -> bool:
         self._flushes[flush] = None
@@ -136,7 +134,7 @@ class LocalBackend:
         self._runtime.ticker.remove(flush)
 
     def _flush_streams(self) -> None:
-        """So that the wait for a tick doesn't let a request overtake earlier text."""
+        """Otherwise a request would overtake earlier text that waits for a tick."""
         for flush in list(self._flushes):
             flush()
 
@@ -145,8 +143,8 @@ class LocalBackend:
             if report := self.on_late_use:
                 self.on_late_use = None
                 report()
-            raise SessionwireError(self._ending.code, self._ending.message)
-        check_not_deciding(self._runtime, self._session)
+            raise _copy_of(self._close_reason)
+        check_not_in_hook(self._runtime, self._session)
 
     def _send(self, id: str | None, make: Callable[[], Request]) -> asyncio.Future[Any]:
         answer = self.loop.create_future()
@@ -164,12 +162,12 @@ class LocalBackend:
             self.put(encode(answer))
         if isinstance(answer, SessionwireError) and answer.code == "unavailable":
             self._pause()
-        elif (waiting := self._waiting.pop(request.id, None)) and not waiting[1].done():
+        elif (waiting := self._waiting.pop(request.id, None)) and not (future := waiting[1]).done():
             if isinstance(answer, SessionwireError):
-                waiting[1].set_exception(SessionwireError(answer.code, answer.message))
+                future.set_exception(_copy_of(answer))
             else:
                 value = orjson.loads(bytes(answer.value)) if type(answer) is Result else answer
-                waiting[1].set_result(value)
+                future.set_result(value)
         elif request.id is None and isinstance(answer, SessionwireError):
             self.close(answer)
 
@@ -185,7 +183,7 @@ class LocalBackend:
                 assert isinstance(message, (Event, Snapshot, Ready, Presence))
                 try:
                     replica.receive(message)
-                except OutOfStep:  # The app has written to its copy. A snapshot replaces it.
+                except OutOfSync:  # The app has written to its copy. A snapshot replaces it.
                     self._pause()
 
     def put_answer(
@@ -219,24 +217,30 @@ class LocalBackend:
         if self.closed:
             return
         self.closed = True
-        self._ending = error or self._ending
+        self._close_reason = error or self._close_reason
         self._runtime.unsubscribe(self._session, self)
         if self._present:
-            self._runtime.presences.leave(self._session, self._writer)
+            self._runtime.presences.leave(self._session, self._writer_id)
         waiting, self._waiting = self._waiting, {}
         for _, answer, _ in waiting.values():
             if not answer.done():
-                answer.set_exception(SessionwireError(self._ending.code, self._ending.message))
+                answer.set_exception(_copy_of(self._close_reason))
                 answer.exception()  # Nobody has to be waiting for it.
         if replica := self._replica():
             replica.end(error)
 
 
-def _copy(name: str, value: Any, depth: int) -> Any:
+def _as_decoded(name: str, value: Any, depth: int) -> Any:
+    """A copy, as it would arrive over a socket."""
     return orjson.loads(bytes(encode_value(name, value, depth)))
 
 
-def check_not_deciding(runtime: Runtime, session: str) -> None:
+def _copy_of(error: SessionwireError) -> SessionwireError:
+    """Raising one exception in several callers would join their tracebacks."""
+    return SessionwireError(error.code, error.message)
+
+
+def check_not_in_hook(runtime: Runtime, session: str) -> None:
     if (deciding := runtime.hooks.deciding) and deciding.get(asyncio.current_task()) == session:
         raise Misuse(
             "A hook can't use its own session, which is waiting for that hook. Read op.state, "
@@ -248,13 +252,12 @@ class LocalSessions:
     """The sessions that the app has open. Callers share one for as long as any of them holds it."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self.loop = asyncio.get_running_loop()
         self._runtime = runtime
         self._open: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._backends: WeakKeyDictionary[Replica, LocalBackend] = WeakKeyDictionary()
 
     async def open(self, session_id: str) -> Session:
-        check_not_deciding(self._runtime, session_id)
+        check_not_in_hook(self._runtime, session_id)
         session = self._open.get(session_id)
         if session is None or session._replica.events.ended:
             replica = Replica(session_id)
@@ -265,15 +268,6 @@ class LocalSessions:
             # Another node may have written since this replica's last event.
             await session.recent_context(0)
         return session
-
-    def open_blocking(self, session_id: str) -> Session:
-        return threads.call(self.loop, lambda: self.open(session_id))
-
-    async def on_loop(self, work: Coroutine[Any, Any, T]) -> T:
-        """Await `work` on the server's loop, also from another thread's."""
-        if threads.is_current(self.loop):
-            return await work
-        return await threads.wait(self.loop, threads.submit(self.loop, lambda: work))
 
     def close(self) -> None:
         for backend in list(self._backends.values()):

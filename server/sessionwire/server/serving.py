@@ -23,7 +23,7 @@ BACKLOG = 4096
 
 def uvicorn_config(wire: Sessionwire, app: ASGIApp | None = None, **options: Any) -> uvicorn.Config:
     """`app`, if given, has `wire` at its root and adds HTTP routes of its own."""
-    protocol = partial(NativeSocket, lambda: wire._parts().connections)
+    protocol = partial(NativeSocket, lambda: wire._running_node().connections)
     return uvicorn.Config(
         app or wire,
         ws=cast(type[asyncio.Protocol], protocol),
@@ -89,7 +89,7 @@ class _Server(uvicorn.Server):
         except ConfigurationError:
             await self._lifespan.__aexit__(None, None, None)
             raise
-        self._wire._parts().shutdown.precede(self)
+        self._wire._running_node().shutdown.precede(self)
         await super().startup([listener])
         # Collect rarely: start-up's objects are permanent, and requests make almost no cycles.
         gc.freeze()

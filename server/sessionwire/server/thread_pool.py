@@ -27,7 +27,7 @@ class _Thread:
             self.held.pop().release_on_behalf_of(self)
 
 
-class Threads:
+class ThreadPool:
     """Kept apart from the threads of the app's routes, and with a share for each user.
 
     A thread can't be cancelled, so it counts until it returns, even if nobody waits for it.
@@ -66,8 +66,8 @@ class Threads:
             raise outcome.error
         return outcome
 
-    def set_aside(self, caller: asyncio.Task[Any]) -> None:
-        """Its thread waits for a person, which can take days, so it gives its place up."""
+    def release_slot(self, caller: asyncio.Task[Any]) -> None:
+        """The caller's thread waits for a person, maybe for days, so it stops counting."""
         if not (thread := self._running.get(caller)) or not thread.held:
             return
         thread.release()

@@ -81,7 +81,7 @@ def serve(app: _App, *, wire: Sessionwire | None = None, prefix: str = "") -> It
     if wire is None:
         wire, prefix = _find_wire(app)
     with _isolated(wire) as issue_token, _hosted(app) as (url, loop), ExitStack() as clients:
-        wire._parts()  # If the app left out the lifespan, this says so.
+        wire._running_node()  # If the app left out the lifespan, this says so.
         yield Server(url, wire, prefix, loop, issue_token, clients)
 
 
@@ -107,7 +107,7 @@ def _mounted(app: object, prefix: str) -> Iterator[tuple[Sessionwire, str]]:
 @contextmanager
 def _isolated(wire: Sessionwire) -> Iterator[_IssueToken]:
     """Keeps a test away from the app's real data, and lets it in without the real sign-in."""
-    if wire._running:
+    if wire._node:
         raise RuntimeError("This server is running already. Leave the other serve() block first.")
     store, auth, settings = wire._store, wire._auth, wire._settings
     with TemporaryDirectory(prefix="sessionwire-") as directory:
