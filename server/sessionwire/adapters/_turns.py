@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
-
-import orjson
 
 from sessionwire.protocol import Message, Part
+
+from ._parts import call_id, placeholder_text
 
 CONTENT = ""
 """Stands for a message's content among the ids of its parts, which are never empty."""
@@ -24,7 +23,7 @@ class Turn:
     replay: list[Part] = field(default_factory=list)
 
 
-def latest(history: Iterable[Message]) -> list[Message]:
+def deduplicated(history: Iterable[Message]) -> list[Message]:
     """One of each message: at its first position, in its last version."""
     messages = list({message["id"]: message for message in history}.values())
     # After a crash, a new message goes on with copies of the calls that a person had answered.
@@ -39,8 +38,8 @@ def latest(history: Iterable[Message]) -> list[Message]:
     return messages
 
 
-def as_written(message: Message) -> Iterator[Part]:
-    """The content as a text part, then the parts. Text that a staff part lies in is cut there."""
+def in_written_order(message: Message) -> Iterator[Part]:
+    """The content as a text part, then the parts. Text is split where a staff part came in."""
     content = message["content"]
     text = content if isinstance(content, str) else content.get("summary") or ""
     last: Part = {"id": CONTENT, "type": "text", "text": text}
@@ -59,7 +58,7 @@ def as_written(message: Message) -> Iterator[Part]:
 
 def turns(message: Message) -> Iterator[Turn]:
     turn = Turn()
-    for part in as_written(message):
+    for part in in_written_order(message):
         if part["type"] == REPLAY or (part["type"] == "tool" and not part.get("interruptOnly")):
             # A call's `round` names the response that made it. Only a later one reuses an id.
             first = next(iter(turn.replay or turn.calls), part)
@@ -78,63 +77,3 @@ def turns(message: Message) -> Iterator[Turn]:
                 turn.text += f"\n{placeholder_text(part)}\n"
     if turn.text or turn.calls or turn.replay:
         yield turn
-
-
-def call_id(call: Part) -> str:
-    """The id that the model gave a call. Unlike a part's, it may come again in the next turn."""
-    return str(call.get("callId", call["id"]))
-
-
-def arguments(call: Part) -> str:
-    """Always an object, since servers refuse a whole history over one call that isn't."""
-    given = call.get("input")
-    return as_text(given if isinstance(given, dict) else {} if given is None else {"input": given})
-
-
-def approval_of(call: Part) -> tuple[Any, str | None]:
-    """A person's answer and their reason, also from a response like `{"approved", "reason"}`."""
-    answer, reason = call.get("response"), call.get("reason")
-    if isinstance(answer, dict) and "approved" in answer:
-        answer, reason = answer["approved"], answer.get("reason", reason)
-    return answer, reason if isinstance(reason, str) else None
-
-
-def result(call: Part) -> str:
-    """A call's result as text. APIs refuse a call without a result, even an unfinished call."""
-    if call["state"] == "failed":
-        return f"Error: {as_text(call.get('error', 'The tool failed.'))}"
-    if call["state"] == "done" or "output" in call:
-        return as_text(call.get("output"))
-    approved, reason = approval_of(call)
-    if approved is False or (call["state"] == "responded" and approved is not True):
-        who = "Staff" if call.get("approval") == "staff" else "The user"
-        reason = reason or (as_text(approved) if approved else None)
-        return f"{who} denied this call: {reason}" if reason else f"{who} denied this call."
-    return "The call did not finish, so it has no result."
-
-
-def placeholder_text(file: Part) -> str:
-    """The text that replaces a file that the model can't be given."""
-    link = "" if is_inline(file) else f" at {file['url']}"
-    return f"[Attached: {file.get('filename') or 'a file'} ({file['mediaType']}){link}]"
-
-
-def media_type(file: Part) -> str:
-    return file["mediaType"].partition(";")[0].strip().lower()
-
-
-def is_inline(file: Part) -> bool:
-    return file["url"][:5].lower() == "data:"
-
-
-def base64_of(file: Part) -> str | None:
-    header, _, data = file["url"].partition(",")
-    return data if is_inline(file) and header.lower().endswith(";base64") else None
-
-
-def is_http(file: Part) -> bool:
-    return file["url"][:8].lower().startswith(("http://", "https://"))
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else orjson.dumps(value).decode()

@@ -42,7 +42,7 @@ def stream_for(session: Session, message: Message) -> Stream | None:
 
 
 def parts_of(reply: Stream) -> list[Part]:
-    """Copies, since the state's own change with each write."""
+    """Copies, since each write changes the parts in the state."""
     return [part.copy() for part in message.get("parts", ())] if (message := reply.message) else []
 
 
@@ -57,10 +57,14 @@ async def closing(stream: object) -> AsyncIterator[None]:
             await closed
 
 
-def marks_for(audience: Audience) -> Object:
-    """The keys that give a part this audience."""
+def check_audience(audience: Audience) -> None:
     if audience not in ("user", "staff"):
         raise ValueError(f'audience must be "user" or "staff", not {audience!r}')
+
+
+def audience_keys(audience: Audience) -> Object:
+    """The keys that give a part this audience."""
+    check_audience(audience)
     return {"audience": "staff"} if audience == "staff" else {}
 
 

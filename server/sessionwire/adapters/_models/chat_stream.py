@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from sessionwire.protocol.ops import Object
+from sessionwire.session.results import as_text
 
-from .._turns import as_text
-from .completion import Completion, Draft, as_sent, fields
+from .completion import Completion, PartialCall, as_json, fields
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_text")
 _KNOWN = {"role", "content", "refusal", "tool_calls", "reasoning_details", "extra_content"}
 _KNOWN.update(_REASONING)
 # Any other reason may have cut a call off. Gemini ends its calls with "stop".
-_WHOLE = ("stop", "tool_calls", "function_call", "tool_use", "end_turn", "eos", "eos_token")
+_COMPLETE = ("stop", "tool_calls", "function_call", "tool_use", "end_turn", "eos", "eos_token")
 
 
 class ChatReader:
@@ -20,7 +20,7 @@ class ChatReader:
 
     def __init__(self, completion: Completion) -> None:
         self._out = completion
-        self._draft_at: dict[int | None, Draft] = {}
+        self._call_at: dict[int | None, PartialCall] = {}
         self._kind_at: dict[int | None, str] = {}
         self._reasoning_content: list[str] = []
         self._details: list[Object] = []
@@ -32,12 +32,12 @@ class ChatReader:
         if choices is None and usage is None:
             self._out.skipped.note(chunk.get("object") or chunk.get("type"))
         if usage:
-            self._out.count(fields(usage).get("completion_tokens"))
+            self._out.count_tokens(fields(usage).get("completion_tokens"))
         for choice in map(fields, choices or ()):
             if not choice.get("index"):
                 await self._take_delta(fields(choice.get("delta")))
                 if reason := choice.get("finish_reason"):
-                    self._out.end(reason, calls_are_whole=str(reason).lower() in _WHOLE)
+                    self._out.end(reason, calls_are_complete=str(reason).lower() in _COMPLETE)
 
     def slots(self) -> list[Object]:
         if not self._out.uses_tools():
@@ -59,12 +59,12 @@ class ChatReader:
         await self._take_reasoning(delta)
         if content := delta.get("content"):
             if isinstance(content, str):
-                await self._out.say(content)
+                await self._out.write_text(content)
             else:
                 await self._take_blocks(content)
         if refusal := delta.get("refusal"):
             self._out.note_refusal()
-            await self._out.say(refusal)
+            await self._out.write_text(refusal)
         for fragment in delta.get("tool_calls") or ():
             self._take_fragment(fields(fragment))
         if extra := delta.get("extra_content"):
@@ -77,12 +77,12 @@ class ChatReader:
         if isinstance(content := delta.get("reasoning_content"), str):
             self._reasoning_content.append(content)
         thought = ""
-        for detail in map(as_sent, delta.get("reasoning_details") or ()):
+        for detail in map(as_json, delta.get("reasoning_details") or ()):
             thought += detail.get("text") or detail.get("summary") or ""
             self._take_detail(detail)
         # Some servers send the same text under several names.
         if thought := next(filter(None, map(delta.get, _REASONING)), thought):
-            await self._out.reason(thought)
+            await self._out.write_reasoning(thought)
 
     def _take_detail(self, detail: Object) -> None:
         """OpenRouter streams a block in fragments, and its signature holds only for the whole."""
@@ -102,10 +102,10 @@ class ChatReader:
         """Mistral's reasoning models send their content as a list."""
         for block in map(fields, blocks):
             if block.get("type") == "text":
-                await self._out.say(block["text"])
+                await self._out.write_text(block["text"])
             elif block.get("type") == "thinking":
                 for thought in map(fields, block["thinking"]):
-                    await self._out.reason(thought.get("text", ""))
+                    await self._out.write_reasoning(thought.get("text", ""))
             else:
                 self._out.skipped.note(block.get("type"))
 
@@ -117,14 +117,14 @@ class ChatReader:
         if not function and kind != "function":
             self._out.skipped.note(kind)
             return
-        draft = self._draft_at.get(index)
+        call = self._call_at.get(index)
         # Some servers give every call the same index, or none.
-        is_another = draft and id and draft.call_id not in (None, id)
-        if draft is None or (is_another and function.get("name") and draft.name):
-            draft = self._draft_at[index] = Draft()
-            self._out.drafts.append(draft)
-        draft.call_id = draft.call_id or id or None
-        draft.name = draft.name or function.get("name") or ""
-        draft.arguments.append(as_text(function.get("arguments") or ""))
+        is_another = call and id and call.call_id not in (None, id)
+        if call is None or (is_another and function.get("name") and call.name):
+            call = self._call_at[index] = PartialCall()
+            self._out.calls.append(call)
+        call.call_id = call.call_id or id or None
+        call.name = call.name or function.get("name") or ""
+        call.arguments.append(as_text(function.get("arguments") or ""))
         if extra := fragment.get("extra_content"):
-            self._extra_content[draft.part_id] = extra
+            self._extra_content[call.part_id] = extra

@@ -9,24 +9,25 @@ from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.staff import is_asked
 from sessionwire.protocol.state import Audience
+from sessionwire.protocol.values import without_nones
 from sessionwire.session.backend import new_id
 from sessionwire.session.stream import Stream
 
 from .. import _turns
-from .._upstream import SkippedKinds, log, marks_for, parse_arguments, parts_of, upstream_error
+from .._upstream import SkippedKinds, audience_keys, log, parse_arguments, parts_of, upstream_error
 from . import replay
 from .think import ThinkSplitter
 from .tools import ToolCall
 
 
 @dataclass
-class Draft:
+class PartialCall:
     """A tool call that is still arriving."""
 
     call_id: str | None = None
     name: str = ""
     arguments: list[str] = field(default_factory=list)
-    is_whole: bool = True
+    is_complete: bool = True
     part_id: str = field(default_factory=new_id)
 
 
@@ -34,20 +35,20 @@ class Completion:
     def __init__(
         self, reply: Stream, audience: Audience, provider: str | None, *, has_tools: bool = False
     ) -> None:
-        self._has_tools = has_tools
         self.skipped = SkippedKinds("a chunk")
-        self.drafts: list[Draft] = []
-        self._text_length = 0
+        self.calls: list[PartialCall] = []
         self.finish_reason: str | None = None
         """In the words of the chat-completions API."""
-        self.calls_are_whole = False
-        self._reply, self._audience, self._marks = reply, audience, marks_for(audience)
-        self._round = {"round": new_id(), **replay.provider_mark(provider)}
-        self._separator = _separator(reply.message) if self._marks else ""
+        self.calls_are_complete = False
+        self._reply, self._audience, self._audience_keys = reply, audience, audience_keys(audience)
+        self._round = {"round": new_id(), **replay.provider_keys(provider)}
+        self._separator = _separator(reply.message) if self._audience_keys else ""
         self._tokens_before = reply.metadata.get("tokenCount", 0)
+        self._has_tools = has_tools
         self._think = ThinkSplitter()
+        self._text_length = 0
 
-    async def say(self, text: str) -> None:
+    async def write_text(self, text: str) -> None:
         await self._write(*self._think.split(text))
 
     async def flush(self) -> None:
@@ -61,37 +62,37 @@ class Completion:
 
     async def _write(self, thought: str, text: str) -> None:
         if thought:
-            await self.reason(thought)
+            await self.write_reasoning(thought)
         if text:
             text, self._separator = self._separator + text, ""
             self._text_length += len(text)
             await self._reply.append(text)
 
-    async def reason(self, text: str) -> None:
+    async def write_reasoning(self, text: str) -> None:
         await self._reply.reason(text, audience=self._audience)
 
     def note_refusal(self) -> None:
         self._reply.metadata["refusal"] = True
 
-    def count(self, tokens: int | None) -> None:
+    def count_tokens(self, tokens: int | None) -> None:
         """`tokens` is this response's total so far."""
         if tokens is not None:
             self._reply.metadata["tokenCount"] = self._tokens_before + tokens
 
-    def end(self, reason: str, *, calls_are_whole: bool) -> None:
+    def end(self, reason: str, *, calls_are_complete: bool) -> None:
         # Some gateways follow the model's own reason with a "stop".
-        if self.finish_reason is None or self.calls_are_whole:
-            self.finish_reason, self.calls_are_whole = reason, calls_are_whole
+        if self.finish_reason is None or self.calls_are_complete:
+            self.finish_reason, self.calls_are_complete = reason, calls_are_complete
 
     def uses_tools(self) -> bool:
         """Whether the request is known to offer any, or the message calls one."""
         parts = parts_of(self._reply)
-        return self._has_tools or bool(self.drafts) or any(part["type"] == "tool" for part in parts)
+        return self._has_tools or bool(self.calls) or any(part["type"] == "tool" for part in parts)
 
     async def finish(
-        self, api: str, slots: list[Object], admit: Callable[[ToolCall], Object] | None
+        self, api: str, slots: list[Object], initial_state: Callable[[ToolCall], Object] | None
     ) -> list[ToolCall]:
-        """Write the calls, and give back those to run now. `admit` can give one another state."""
+        """Write the calls, and return those that `initial_state` leaves `running`."""
         if self.finish_reason is None:
             raise upstream_error("The model's stream ended without a finish_reason.")
         if self.finish_reason in ("error", "abort"):
@@ -101,31 +102,33 @@ class Completion:
             if refusal := await self._put(part):
                 log.warning("The provider won't get its reasoning back: %s", refusal.message)
                 break
-        calls = [await self._write_call(draft, admit) for draft in self.drafts]
+        calls = [await self._write_call(partial, initial_state) for partial in self.calls]
         return [call for call in calls if call]
 
     async def _write_call(
-        self, draft: Draft, admit: Callable[[ToolCall], Object] | None
+        self, partial: PartialCall, initial_state: Callable[[ToolCall], Object] | None
     ) -> ToolCall | None:
-        part: Object = {"id": draft.part_id, "type": "tool", "name": draft.name, **self._marks}
-        if draft.call_id:
-            part["callId"] = draft.call_id
-        text, is_whole = "".join(draft.arguments), self.calls_are_whole and draft.is_whole
-        input = parse_arguments(text) if is_whole or text.strip() else None
-        call, state = ToolCall(draft.part_id, draft.name, input or {}), {"state": "running"}
+        part: Object = {"id": partial.part_id, "type": "tool", "name": partial.name}
+        part |= self._audience_keys
+        if partial.call_id:
+            part["callId"] = partial.call_id
+        text = "".join(partial.arguments)
+        is_complete = self.calls_are_complete and partial.is_complete
+        input = parse_arguments(text) if is_complete or text.strip() else None
+        call, state = ToolCall(partial.part_id, partial.name, input or {}), {"state": "running"}
         if input is None:
             state = failed("The arguments are not a JSON object.")
-        elif not is_whole:
+        elif not is_complete:
             state = failed(f"The call was cut off ({self.finish_reason}), so it was not run.")
-        elif admit:
-            state |= admit(call)
+        elif initial_state:
+            state |= initial_state(call)
         if refusal := await self._put({**part, "input": text if input is None else input, **state}):
             state = failed(f"The arguments can't be stored: {refusal.message}")
             await self._reply.part({**part, **self._round, **state})
         return call if state["state"] == "running" else None
 
     async def _put(self, part: Object) -> SessionwireError | None:
-        """Gives back the refusal of a part that a message can't hold."""
+        """Write the part. If the message can't hold it, return the refusal."""
         try:
             await self._reply.part({**part, **self._round})
         except SessionwireError as refusal:
@@ -140,7 +143,7 @@ def failed(why: str) -> Object:
 
 
 def fields(value: Any) -> Object:
-    """A dict, or an object's attributes. Pydantic keeps those that it didn't expect apart."""
+    """A dict as it is, or an object's attributes, with a Pydantic model's extra ones."""
     if isinstance(value, dict):
         return value
     known: Object = getattr(value, "__dict__", {})
@@ -148,16 +151,16 @@ def fields(value: Any) -> Object:
     return known | extra if extra else known
 
 
-def as_sent(value: Any) -> Object:
-    """A copy of a client's object, or of a dict, as the provider wrote it."""
+def as_json(value: Any) -> Object:
+    """A copy of an SDK's object or of a dict, with only the keys that the provider sent."""
     if hasattr(value, "model_dump"):
         value = value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
-    return {key: item for key, item in fields(value).items() if item is not None}
+    return without_nones(fields(value))
 
 
 def _separator(message: Message | None) -> str:
     """Users don't see a call for staff, so the text after it needs a paragraph of its own."""
-    parts = list(_turns.as_written(message)) if message else []
+    parts = list(_turns.in_written_order(message)) if message else []
     shown = [part for part in parts if part.get("audience") != "staff" or is_asked(part)]
     if not shown or shown[-1] is parts[-1] or shown[-1]["type"] != "text":
         return ""

@@ -7,14 +7,14 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from sessionwire.protocol import Message, Part
-from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import message_text
 
-from .. import _turns
+from .. import _parts, _turns
 from . import replay
+from .replay import Piece
 from .tools import MAX_NAME_LENGTH, NOT_IN_A_NAME
 
 Files = Literal["all", "images", "none"]
@@ -22,7 +22,7 @@ Files = Literal["all", "images", "none"]
 
 BEGINNING = "[The conversation so far follows.]"
 UNFINISHED = "[The answer ended here.]"
-GO_ON = "[Go on with your answer.]"
+CONTINUE = "[Go on with your answer.]"
 PENDING = "The call is waiting for a response, and may still run. Don't repeat it."
 _COMMON_IMAGES = ("image/png", "image/jpeg", "image/webp")
 
@@ -56,9 +56,7 @@ class Question:
 
 @dataclass
 class Answer:
-    """Each piece is an "item", a "text" or a "call", with its value and its provider's keys."""
-
-    pieces: list[tuple[str, Any, Object]] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
     is_paused: bool = False
 
     def calls(self) -> list[Call]:
@@ -67,7 +65,8 @@ class Answer:
 
 def system_text(history: Iterable[Message]) -> str:
     """Many models take a system message only at the start."""
-    texts = [message_text(each) for each in _turns.latest(history) if each["type"] == "system"]
+    messages = _turns.deduplicated(history)
+    texts = [message_text(each) for each in messages if each["type"] == "system"]
     return "\n\n".join(filter(str.strip, texts))
 
 
@@ -81,7 +80,7 @@ def conversation(
     if is_open:  # Others may have written since the answer began, and it still comes last.
         messages = [each for each in messages if each["id"] != messages[-1]["id"]] + messages[-1:]
     entries: list[Question | Answer] = []
-    for entry in _entries(_rejoined(messages), api, provider, files):
+    for entry in _entries(_with_calls_restored(messages), api, provider, files):
         last = entries[-1] if entries else None
         if isinstance(last, Question) and isinstance(entry, Question):
             last.pieces += entry.pieces
@@ -89,17 +88,17 @@ def conversation(
             last.pieces, last.is_paused = last.pieces + entry.pieces, entry.is_paused
         else:
             if isinstance(last, Answer) and isinstance(entry, Question) and last.calls():
-                entries.append(Answer([("text", UNFINISHED, {})]))
+                entries.append(Answer([Piece("text", UNFINISHED, {})]))
             entries.append(entry)
     last = entries[-1] if entries else None
     if is_open and isinstance(last, Answer) and not (last.calls() or last.is_paused):
-        entries.append(Question([GO_ON]))
+        entries.append(Question([CONTINUE]))
     if any(isinstance(each, Question) for each in entries) and isinstance(entries[0], Answer):
         entries.insert(0, Question([BEGINNING]))
     return entries
 
 
-def _rejoined(history: list[Message]) -> list[Message]:
+def _with_calls_restored(history: list[Message]) -> list[Message]:
     """Each message once. A call that a crash moved to a new message is back in its round."""
     messages = list({message["id"]: message for message in history}.values())
     cut_off: dict[tuple[str | None, str], tuple[list[Part], int]] = {}
@@ -134,20 +133,20 @@ def _entries(
             for turn in _turns.turns(message):
                 slots = replay.slots_of(turn, api, provider)
                 answer = Answer(is_paused=any("paused" in each.get("with", ()) for each in slots))
-                for kind, value, keys in replay.filled(turn, slots):
+                for kind, value, keys in replay.pieces_of(turn, slots):
                     if kind == "call":
                         id = _call_id(message, value, api, provider, call_ids)
                         value = _call(message, value, id)
-                    answer.pieces.append((kind, value, keys))
+                    answer.pieces.append(Piece(kind, value, keys))
                 if answer.is_paused or any(kind != "item" for kind, _, _ in answer.pieces):
                     yield answer
 
 
 def _allowed_files(messages: list[Message], files: Files) -> list[Files]:
-    """Which files to give of each message. A request may have failed outright over a file.
+    """Which files to send of each message.
 
-    So that it doesn't fail for good, its question's files are left out from then on, and the
-    earlier ones that not every provider takes.
+    An answer that failed with nothing written may have been refused over a file. So that later
+    requests pass, they leave out its question's files, and earlier ones but common images.
     """
     allowed: list[Files] = []
     is_refused = False
@@ -161,8 +160,8 @@ def _allowed_files(messages: list[Message], files: Files) -> list[Files]:
 
 
 def _file(part: Part, allowed: Files) -> File | str:
-    media_type = _turns.media_type(part).replace("image/jpg", "image/jpeg")
-    data = _turns.base64_of(part)
+    media_type = _parts.media_type(part).replace("image/jpg", "image/jpeg")
+    data = _parts.base64_of(part)
     is_base64 = data is not None
     is_image = media_type in (*_COMMON_IMAGES, "image/gif")
     if is_base64 and media_type in _COMMON_IMAGES:
@@ -170,27 +169,28 @@ def _file(part: Part, allowed: Files) -> File | str:
     elif is_base64:
         is_given = allowed == "all" and (is_image or media_type == "application/pdf")
     else:
-        is_given = allowed == "all" and is_image and _turns.is_http(part)
+        is_given = allowed == "all" and is_image and _parts.is_http(part)
     if not is_given:
-        return _turns.placeholder_text(part)
+        return _parts.placeholder_text(part)
     url = f"data:{media_type};base64,{data}" if is_base64 else part["url"]
     return File(media_type, part.get("filename") or "file.pdf", url, data)
 
 
 def _call(message: Message, part: Part, id: str) -> Call:
     name = NOT_IN_A_NAME.sub("_", part["name"])[:MAX_NAME_LENGTH] or "unnamed"
-    is_approved = part["state"] == "responded" and _turns.approval_of(part)[0] is True
-    # A model that takes it for lost calls again, and then both calls may be approved.
+    is_approved = part["state"] == "responded" and _parts.approval_of(part)[0] is True
+    # A model that thinks the call was lost repeats it, and then both may be approved.
     is_pending = message["status"] == "waiting" and (part["state"] == "awaiting" or is_approved)
-    result = PENDING if is_pending and "output" not in part else _turns.result(part)
-    return Call(id, name, _turns.arguments(part), result, part["state"] == "failed")
+    result = PENDING if is_pending and "output" not in part else _parts.result(part)
+    return Call(id, name, _parts.arguments(part), result, part["state"] == "failed")
 
 
 def _call_id(message: Message, part: Part, api: str, provider: str | None, used: set[str]) -> str:
     """A provider gets its own ids back. Any other becomes nine letters and digits, for Mistral."""
-    id = _turns.call_id(part)
+    id = _parts.call_id(part)
     is_own = "callId" in part and id != "null" and replay.is_from(part, provider)
-    pattern = "[a-zA-Z0-9]{9}" if not is_own else "[a-zA-Z0-9_-]+" if api == "messages" else ".+"
+    own_pattern = "[a-zA-Z0-9_-]+" if api == "messages" else ".+"
+    pattern = own_pattern if is_own else "[a-zA-Z0-9]{9}"
     if id in used or not re.fullmatch(pattern, id):
         id = sha256(f"{message['id']} {part['id']}".encode()).hexdigest()[:9]
     used.add(id)

@@ -12,31 +12,33 @@ from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.staff import is_asked
 from sessionwire.protocol.state import Audience
+from sessionwire.protocol.values import without_nones
 from sessionwire.server.handler_session import failure_text
+from sessionwire.session.results import as_text
 from sessionwire.session.session import Session
 from sessionwire.session.stream import Stream
 
-from .. import _turns
-from .._upstream import closing, marks_for, parts_of, stream_for
+from .. import _parts
+from .._upstream import check_audience, closing, parts_of, stream_for
 from .completion import Completion, failed
 from .history import Files
 from .piping import write
 from .tools import Tool, ToolCall
 
-_REFUSALS = (400, 404, 413, 415, 422)
+_FILE_REFUSALS = (400, 404, 413, 415, 422)
 """The statuses with which providers refuse a file."""
 
 
 @dataclass(frozen=True)
 class Api:
-    """What differs between the APIs. An instance is an adapter's `run`."""
+    """What differs between the APIs. Each adapter exports the `run` of its instance."""
 
     create: Callable[[Any], Callable[..., Awaitable[AsyncIterable[Any]]]]
-    """The client's method."""
+    """Picks the client's method that sends a request."""
     prompt: Callable[[list[Message], Any, str, Files], Object]
     """A request's keys for a history, a system prompt, a provider and the files to give."""
     describe: Callable[[Tool], Object]
-    no_tools: object
+    tool_choice_none: object
     """The `tool_choice` that asks for an answer in words."""
 
     async def run(
@@ -71,13 +73,14 @@ class Api:
         images, and then with none. What a provider wants back goes only to the same `base_url`, so
         a chat can change providers.
         """
-        marks_for(audience)
+        check_audience(audience)
         if max_rounds < 1:
             raise Misuse(f"max_rounds must be at least 1, not {max_rounds}")
         offered = [each if isinstance(each, Tool | dict) else Tool(each) for each in tools]
-        own = {tool.name: tool for tool in offered if isinstance(tool, Tool)}
-        if len(own) < sum(isinstance(tool, Tool) for tool in offered):
+        functions = {tool.name: tool for tool in offered if isinstance(tool, Tool)}
+        if len(functions) < sum(isinstance(tool, Tool) for tool in offered):
             raise Misuse("Two tools have the same name.")
+        options["model"] = model
         if offered:
             options["tools"] = [self.describe(t) if isinstance(t, Tool) else t for t in offered]
         if not (stream := stream_for(session, message)):
@@ -85,49 +88,51 @@ class Api:
         earlier = deepcopy(list(await session.history() if history is None else history))
         async with stream as reply:
             parts = parts_of(reply)
-            await _run_approved(reply, parts, own)
+            await _run_approved(reply, parts, functions)
             if any(part.get("state") == "awaiting" for part in parts):
                 return
-            asker = _Asker(self, client, system)
+            provider = str(client.base_url)
+            requester = _Requester(self, client, system, provider)
             rounds = len({part.get("round") for part in parts if part["type"] == "tool"})
             while True:
                 is_last = rounds >= max_rounds
                 if is_last:
                     reply.metadata["roundLimitReached"] = True
-                    options |= {"tool_choice": self.no_tools} if offered else {}
+                    options |= {"tool_choice": self.tool_choice_none} if offered else {}
                 assert reply.message
-                chunks = await asker.ask([*earlier, reply.message], {"model": model, **options})
-                completion = Completion(reply, audience, asker.provider, has_tools=bool(offered))
+                chunks = await requester.send([*earlier, reply.message], options)
+                completion = Completion(reply, audience, provider, has_tools=bool(offered))
+                initial_state = partial(_initial_state, functions, is_last)
                 async with closing(chunks):
-                    calls = await write(chunks, completion, partial(_admit, own, is_last))
+                    calls = await write(chunks, completion, initial_state)
                 for call in calls:
-                    await _run(reply, own, call)
-                has_calls = completion.drafts and completion.calls_are_whole
+                    await _run_call(reply, functions, call)
+                has_calls = completion.calls and completion.calls_are_complete
                 if is_last or not (has_calls or completion.finish_reason == "pause_turn"):
                     return
-                ids = {draft.part_id for draft in completion.drafts}
+                ids = {call.part_id for call in completion.calls}
                 if any(part["id"] in ids and is_asked(part) for part in parts_of(reply)):
-                    return  # The response, even if it has come already, calls the handler again.
+                    return  # The person's response calls the handler again.
                 rounds += 1
 
 
-class _Asker:
+class _Requester:
     """Sends requests, with fewer files for as long as the provider refuses them."""
 
-    def __init__(self, api: Api, client: Any, system: Any) -> None:
-        self.provider = str(client.base_url)
+    def __init__(self, api: Api, client: Any, system: Any, provider: str) -> None:
         self._api, self._create, self._system = api, api.create(client), system
+        self._provider = provider
         self._files: list[Files] = ["all", "images", "none"]
 
-    async def ask(self, history: list[Message], options: Object) -> AsyncIterable[Any]:
-        prompt_with = partial(self._api.prompt, history, self._system, self.provider)
+    async def send(self, history: list[Message], options: Object) -> AsyncIterable[Any]:
+        prompt_with = partial(self._api.prompt, history, self._system, self._provider)
         prompt = prompt_with(self._files[0])
         while True:
             request = {**prompt, **options, "stream": True}
             try:
-                return await self._create(**{k: v for k, v in request.items() if v is not None})
+                return await self._create(**without_nones(request))
             except Exception as error:
-                if getattr(error, "status_code", None) not in _REFUSALS:
+                if getattr(error, "status_code", None) not in _FILE_REFUSALS:
                     raise
                 self._files = [each for each in self._files[1:] if prompt_with(each) != prompt]
                 if not self._files:
@@ -136,8 +141,8 @@ class _Asker:
                 prompt = prompt_with(self._files[0])
 
 
-def _admit(tools: dict[str, Tool], is_last: bool, call: ToolCall) -> Object:
-    """How a complete call starts, if not as `running`."""
+def _initial_state(tools: dict[str, Tool], is_last: bool, call: ToolCall) -> Object:
+    """The keys that a complete call's part starts with. With none it is `running`."""
     if is_last:
         return failed("The answer has reached its limit of tool rounds.")
     if not (tool := tools.get(call.name)):
@@ -157,17 +162,17 @@ async def _run_approved(reply: Stream, parts: list[Part], tools: dict[str, Tool]
     for part in parts:
         if part["type"] != "tool" or part["state"] == "awaiting" or not is_asked(part):
             continue
-        response = await reply.response(part["id"])  # The stream then no longer waits for it.
-        if part["state"] != "responded" or _turns.approval_of(part)[0] is not True:
+        response = await reply.response(part["id"])  # Lets the stream end as `done`.
+        if part["state"] != "responded" or _parts.approval_of(part)[0] is not True:
             continue
         if isinstance(response, dict) and response.get("editedArgs") is not None:
-            wanted = _turns.as_text(response["editedArgs"])
+            wanted = as_text(response["editedArgs"])
             await reply.tool_result(part["id"], error=f"Not run. They want it with {wanted}.")
         else:
-            await _run(reply, tools, ToolCall(part["id"], part["name"], part.get("input", {})))
+            await _run_call(reply, tools, ToolCall(part["id"], part["name"], part.get("input", {})))
 
 
-async def _run(reply: Stream, tools: dict[str, Tool], call: ToolCall) -> None:
+async def _run_call(reply: Stream, tools: dict[str, Tool], call: ToolCall) -> None:
     try:
         output = await tools[call.name].run(deepcopy(call))
     except Exception as error:

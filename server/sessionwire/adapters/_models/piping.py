@@ -41,7 +41,7 @@ async def pipe(
 async def write(
     chunks: AsyncIterable[Any],
     completion: Completion,
-    admit: Callable[[ToolCall], Object] | None = None,
+    initial_state: Callable[[ToolCall], Object] | None = None,
 ) -> list[ToolCall]:
     reader: ChatReader | MessagesReader | ResponsesReader = ChatReader(completion)
     async for chunk in chunks:
@@ -55,4 +55,4 @@ async def write(
             reader = ResponsesReader(completion)
         await reader.take(event)
     await completion.flush()
-    return await completion.finish(reader.api, reader.slots(), admit)
+    return await completion.finish(reader.api, reader.slots(), initial_state)

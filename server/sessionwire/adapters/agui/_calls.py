@@ -8,18 +8,18 @@ from ag_ui import core
 from sessionwire.protocol import SessionwireError
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import Audience
+from sessionwire.session.results import as_text
 from sessionwire.session.stream import Stream
 
-from .._turns import as_text
-from .._upstream import SkippedKinds, marks_for, parse_arguments, parts_of
-from ._interrupts import Question, asking_part, finished_part, is_answered, is_denied
+from .._upstream import SkippedKinds, audience_keys, parse_arguments, parts_of
+from ._interrupts import Prompt, awaiting_part, finished_part, is_answered, is_denied
 from ._messages import LAST_TEXT_ID
 
 LONG_RESULT = 1000
-"""In characters. A shorter result is written in one op."""
+"""In characters. A longer result may have to be cut, which takes a second op."""
 
 
-class Calls:
+class CallWriter:
     def __init__(
         self,
         reply: Stream,
@@ -27,7 +27,7 @@ class Calls:
         skipped: SkippedKinds,
         on_new_part: Callable[[Object], None],
     ) -> None:
-        self._reply, self._marks, self._skipped = reply, marks_for(audience), skipped
+        self._reply, self._audience_keys, self._skipped = reply, audience_keys(audience), skipped
         self._on_new_part = on_new_part
         self._parts: dict[str, Object] = {}
         """The message's tool parts, by their own ids."""
@@ -106,7 +106,7 @@ class Calls:
 
     # As a MESSAGES_SNAPSHOT lists them. `matched` has the parts found so far for each call id.
 
-    async def listed(
+    async def from_snapshot(
         self, message: core.AssistantMessage, is_new: bool, matched: dict[str, list[str]]
     ) -> None:
         for call in message.tool_calls or ():
@@ -121,7 +121,9 @@ class Calls:
                 part["input"] = _input(call.function.arguments)  # What an approval would run.
             found.append(await self._put(part))
 
-    async def listed_result(self, message: core.ToolMessage, matched: dict[str, list[str]]) -> None:
+    async def result_from_snapshot(
+        self, message: core.ToolMessage, matched: dict[str, list[str]]
+    ) -> None:
         found = matched.get(message.tool_call_id)
         if not (part_id := found[-1] if found else self._results.get(message.id)):
             return
@@ -141,22 +143,22 @@ class Calls:
         for part in self.answered():
             await self._put(finished_part(part))
 
-    async def ask(self, questions: list[Question], who: Audience, thread_id: str | None) -> None:
-        for question in questions:
-            call = self._call_for(question, is_alone=len(questions) == 1)
-            part = asking_part(question, call, thread_id)
-            if who != "user":
-                part |= {"approval": who, **self._marks}
-            elif self._marks and not call:  # The user gets the question, without staff's input.
-                part["input"] = question.interrupt.get("message")
+    async def ask(self, prompts: list[Prompt], approval: Audience, thread_id: str | None) -> None:
+        for prompt in prompts:
+            call = self._call_for(prompt, is_alone=len(prompts) == 1)
+            part = awaiting_part(prompt, call, thread_id)
+            if approval != "user":
+                part |= {"approval": approval, **self._audience_keys}
+            elif self._audience_keys and not call:  # Users get its message, not its input.
+                part["input"] = prompt.interrupt.get("message")
             await self._put(part)
 
-    def _call_for(self, question: Question, *, is_alone: bool) -> Object | None:
-        if question.call_id:
-            call = self._latest(question.call_id)
+    def _call_for(self, prompt: Prompt, *, is_alone: bool) -> Object | None:
+        if prompt.call_id:
+            call = self._latest(prompt.call_id)
             return call if call and call["state"] != "awaiting" else None
         running = [part for part in self._parts.values() if part["state"] == "running"]
-        return question.find_call(running, is_alone)
+        return prompt.find_call(running, is_alone)
 
     async def _finished(
         self, call: Object, result: core.ToolCallResultEvent | core.ToolMessage
@@ -169,7 +171,8 @@ class Calls:
         return {**finished_part(call), "output": output}
 
     def _new(self, call_id: str, name: str, parent_id: str | None) -> Object:
-        part = {"type": "tool", "name": name, "callId": call_id, "state": "running", **self._marks}
+        part = {"type": "tool", "name": name, "callId": call_id, "state": "running"}
+        part |= self._audience_keys
         return {**part, "parentId": parent_id} if parent_id else part
 
     def _latest(self, call_id: str) -> Object | None:

@@ -15,10 +15,10 @@ from sessionwire.session.stream import Stream
 
 from .._upstream import SkippedKinds, closing, upstream_error
 from . import _langgraph
-from ._calls import Calls
-from ._interrupts import Question, question_of
+from ._calls import CallWriter
+from ._interrupts import Prompt, prompt_of
 from ._state import AgentState
-from ._text import Text
+from ._text import TextWriter
 
 _EVENT: TypeAdapter[core.Event] = TypeAdapter(core.Event)
 _IGNORED_EVENTS = {
@@ -55,10 +55,10 @@ async def pipe(
     Raises if the run fails or breaks off, which fails the message. The stream is always closed.
     """
     async with closing(events):
-        await Writer(reply, AgentState(session, component), audience, approval).write(events)
+        await EventWriter(reply, AgentState(session, component), audience, approval).write(events)
 
 
-class Writer:
+class EventWriter:
     def __init__(
         self,
         reply: Stream,
@@ -72,16 +72,16 @@ class Writer:
         self.error: str | None = None
         """What the agent's RUN_ERROR said."""
         self.asked_again: list[Object] = []
-        """The parts whose answers a graph turned out not to have, when it caught up."""
+        """The answered parts that a graph still waited for, in a `CATCH_UP` run."""
         self._is_catching_up = bool(input and input.resume == [_langgraph.CATCH_UP])
         self._reply, self._state, self._approval = reply, state, approval
         self._thread_id = input.thread_id if input else None
         self._given = {message.id for message in input.messages} if input else set()
         self._finished = False
-        self._announced: list[Question] = []
+        self._announced: list[Prompt] = []
         self._skipped = SkippedKinds("an AG-UI event")
-        self._text = text = Text(reply, audience)
-        self._calls = calls = Calls(reply, audience, self._skipped, text.note_part)
+        self._text = text = TextWriter(reply, audience)
+        self._calls = calls = CallWriter(reply, audience, self._skipped, text.note_part)
         self._handlers: dict[str, Callable[[Any], Awaitable[None]]] = {
             "RUN_STARTED": self._run_started,
             "RUN_FINISHED": self._run_finished,
@@ -158,24 +158,23 @@ class Writer:
         await self._calls.close_all()
         if isinstance(event.outcome, core.RunFinishedCancelledOutcome):
             raise upstream_error("The agent's run was cancelled on its side.")
-        is_blank = self.snapshot == [] and not _langgraph.own_keys(self._state.read())
-        if is_blank and any(map(_langgraph.is_own, self._calls.answered())):
+        is_blank = self.snapshot == [] and not _langgraph.app_state(self._state.read())
+        if is_blank and any(map(_langgraph.is_graph_interrupt, self._calls.answered())):
             raise upstream_error("The graph's checkpointer no longer has the run that asked.")
-        questions, self._announced = self._announced, []
+        prompts, self._announced = self._announced, []
         if isinstance(event.outcome, core.RunFinishedInterruptOutcome):
-            questions = [
-                question
+            prompts = [
+                prompt
                 for interrupt in event.outcome.interrupts
-                for question in _langgraph.in_outcome(interrupt, questions)
-                or [question_of(interrupt)]
+                for prompt in _langgraph.in_outcome(interrupt, prompts) or [prompt_of(interrupt)]
             ]
         self._finished = True
         if self._is_catching_up:
-            asked = [q.interrupt for q in questions if q.interrupt["id"] != _langgraph.NO_ID]
+            asked = [p.interrupt for p in prompts if p.interrupt["id"] != _langgraph.NO_ID]
             self.asked_again = [p for p in self._calls.answered() if p["interrupt"] in asked]
         if not self.asked_again:
             await self._calls.finish_answered()
-            await self._calls.ask(questions, self._approval, self._thread_id)
+            await self._calls.ask(prompts, self._approval, self._thread_id)
 
     def _count_tokens(self, usage: list[core.TokenUsage] | None) -> None:
         if tokens := sum(entry.output_tokens or 0 for entry in usage or ()):
@@ -194,7 +193,7 @@ class Writer:
         for message in answer:
             is_new = message.id not in self._given
             if isinstance(message, core.AssistantMessage):
-                await self._text.listed(message, is_new and message.id in unwritten)
-                await self._calls.listed(message, is_new, matched)
+                await self._text.from_snapshot(message, is_new and message.id in unwritten)
+                await self._calls.from_snapshot(message, is_new, matched)
             elif isinstance(message, core.ToolMessage) and is_new:
-                await self._calls.listed_result(message, matched)
+                await self._calls.result_from_snapshot(message, matched)

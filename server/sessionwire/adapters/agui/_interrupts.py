@@ -10,7 +10,7 @@ from sessionwire.protocol.ops import Object
 
 
 @dataclass
-class Question:
+class Prompt:
     """One thing that a person has to decide."""
 
     interrupt: Object
@@ -23,18 +23,18 @@ class Question:
     """Picks its call from the running ones, if the agent doesn't name it."""
 
 
-def question_of(interrupt: Interrupt) -> Question:
+def prompt_of(interrupt: Interrupt) -> Prompt:
     # Its metadata is left out, since that is the agent's own and every tab gets the part.
     shown = {"id", "reason", "message", "response_schema", "expires_at"}
     stored = interrupt.model_dump(mode="json", by_alias=True, include=shown)
-    return Question(stored, interrupt.reason, interrupt.message, interrupt.tool_call_id)
+    return Prompt(stored, interrupt.reason, interrupt.message, interrupt.tool_call_id)
 
 
-def asking_part(question: Question, call: Object | None, thread_id: str | None) -> Object:
-    own = {"type": "tool", "name": question.name, "input": question.input, "interruptOnly": True}
+def awaiting_part(prompt: Prompt, call: Object | None, thread_id: str | None) -> Object:
+    own = {"type": "tool", "name": prompt.name, "input": prompt.input, "interruptOnly": True}
     part = _without(call or own, "response", "reason")
     thread = {"threadId": thread_id} if thread_id else {}
-    return {**part, "state": "awaiting", "interrupt": question.interrupt, **thread}
+    return {**part, "state": "awaiting", "interrupt": prompt.interrupt, **thread}
 
 
 def is_answered(part: Mapping[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""What `ag-ui-langgraph` says in its own way, beside the protocol."""
+"""The events and values in which `ag-ui-langgraph` goes beyond the protocol."""
 
 import re
 from collections.abc import Mapping
@@ -10,9 +10,10 @@ import orjson
 from ag_ui.core import Interrupt, ResumeEntry, StateSnapshotEvent
 
 from sessionwire.protocol.ops import Object
+from sessionwire.protocol.values import without_nones
+from sessionwire.session.results import as_text
 
-from .._turns import as_text
-from ._interrupts import Question
+from ._interrupts import Prompt
 
 NO_ID = "unknown"
 """Without its raw events and its interrupt outcome, the agent doesn't give an interrupt's id."""
@@ -20,11 +21,12 @@ NO_ID = "unknown"
 CATCH_UP = ResumeEntry(interrupt_id=NO_ID, status="resolved", payload={"0" * 32: False})
 """Answers no interrupt, so a graph goes on from its checkpoint or says what it waits for.
 
-After a crash it may have had its answer, and would give a second copy to the next interrupt.
+It is sent after a crash. The graph may have had its answer by then, and would take a second copy
+as the answer to its next interrupt.
 """
 
 _REASON = "langgraph:interrupt"
-_PLUMBING = ("messages", "tools", "ag-ui", "copilotkit")
+_INTERNAL_KEYS = ("messages", "tools", "ag-ui", "copilotkit")
 
 
 def field(value: Any, name: str) -> Any:
@@ -45,58 +47,56 @@ def is_graph_state(event: StateSnapshotEvent) -> bool:
     )
 
 
-def own_keys(state: Object) -> Object:
-    """A graph's state without the whole conversation, which has what is for staff in it."""
-    return {key: value for key, value in state.items() if key not in _PLUMBING}
+def app_state(state: Object) -> Object:
+    """A graph's state without its conversation, which may hold staff content."""
+    return {key: value for key, value in state.items() if key not in _INTERNAL_KEYS}
 
 
-def is_own(part: Mapping[str, Any]) -> bool:
-    """Whether a graph asked. An interrupt stored without its thread can only be told by its id."""
+def is_graph_interrupt(part: Mapping[str, Any]) -> bool:
+    """An interrupt that was stored without its thread is recognized by the form of its id."""
     has_graph_id = re.fullmatch("[0-9a-f]{32}", part["interrupt"]["id"])
     return "langgraph" in part["interrupt"] or bool(has_graph_id and "threadId" not in part)
 
 
-def announced(event: Any) -> list[Question]:
+def announced(event: Any) -> list[Prompt]:
     """From an `on_interrupt` event, which by default is all that tells of an interrupt."""
     raw = field(event, "raw_event") or field(event, "rawEvent")
     if id := field(raw, "id"):
-        return _questions(id, field(raw, "value"), field(raw, "response_schema"))
+        return _prompts(id, field(raw, "value"), field(raw, "response_schema"))
     value = field(event, "value")
     with suppress(orjson.JSONDecodeError):
         value = orjson.loads(value)
-    return _questions(NO_ID, value, None)
+    return _prompts(NO_ID, value, None)
 
 
-def in_outcome(interrupt: Interrupt, announced: list[Question]) -> list[Question]:
+def in_outcome(interrupt: Interrupt, announced: list[Prompt]) -> list[Prompt]:
     """Empty for another agent's interrupt. Only an announced one has its `response_schema`."""
     details = field(interrupt.metadata, "langgraph")
     if details is None:
         return []
-    same = [question for question in announced if question.interrupt["id"] == interrupt.id]
-    return same or _questions(interrupt.id, field(details, "raw"), interrupt.response_schema)
+    same = [prompt for prompt in announced if prompt.interrupt["id"] == interrupt.id]
+    return same or _prompts(interrupt.id, field(details, "raw"), interrupt.response_schema)
 
 
-def _questions(id: str, value: Any, schema: Object | None) -> list[Question]:
-    def question(form: str, name: str, input: Any, **more: Any) -> Question:
-        kept = {key: item for key, item in more.items() if item is not None}
-        return Question({"id": id, "reason": _REASON, "langgraph": form, **kept}, name, input)
+def _prompts(id: str, value: Any, schema: Object | None) -> list[Prompt]:
+    def prompt(format: str, name: str, input: Any, **more: Any) -> Prompt:
+        kept = without_nones(more)
+        return Prompt({"id": id, "reason": _REASON, "langgraph": format, **kept}, name, input)
 
     match value:
         case {"action_requests": list(actions), "review_configs": list()}:
-            questions = []
+            prompts = []
             for position, action in enumerate(actions):
                 name, input, text = action["name"], action.get("args"), action.get("description")
-                questions.append(
-                    question("decisions", name, input, message=text, position=position)
-                )
-                questions[-1].find_call = partial(_same_call, name, input)
-            return questions
+                prompts.append(prompt("decisions", name, input, message=text, position=position))
+                prompts[-1].find_call = partial(_same_call, name, input)
+            return prompts
         case {"type": "tool_approval", "name": str(name), "args": input}:
-            asked = question("decision", name, input, message=value.get("description"))
+            asked = prompt("decision", name, input, message=value.get("description"))
         case _:
             texts = (field(value, key) for key in ("message", "question", "description"))
             text = next((text for text in texts if isinstance(text, str)), None)
-            asked = question(
+            asked = prompt(
                 "value",
                 "approval",
                 value,
@@ -116,7 +116,7 @@ def _same_call(name: str, input: Any, running: list[Object], is_alone: bool) -> 
 
 
 def _likely_call(value: Any, running: list[Object], is_alone: bool) -> Object | None:
-    """Only a call that no other can be mistaken for, since its input is what gets approved."""
+    """The call only if it is unambiguous, since its input is what the person approves."""
     if len(running) > 1 or not is_alone:
         said = value if isinstance(value, dict) else {}
         running = [

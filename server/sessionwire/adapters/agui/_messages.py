@@ -8,7 +8,7 @@ from ag_ui import core
 from sessionwire.protocol import Message, Part
 from sessionwire.protocol.state import message_text
 
-from .. import _turns
+from .. import _parts, _turns
 
 LAST_TEXT_ID = "agentMessageId"
 """In a message's metadata. The ids of the agent's other messages are in the tool parts."""
@@ -23,7 +23,7 @@ def by_message(
     history: Iterable[Message], to_run: Container[str] = ()
 ) -> dict[str, list[core.Message]]:
     """What each message becomes. The calls with the part ids `to_run` get no result."""
-    messages = _turns.latest(history)
+    messages = _turns.deduplicated(history)
     taken = {message["id"] for message in messages}
     return {message["id"]: list(_entries(message, to_run, taken)) for message in messages}
 
@@ -69,25 +69,25 @@ def _rounds(message: Message) -> Iterator[tuple[object, str, list[Part]]]:
 
 
 def _call(call: Part) -> core.ToolCall:
-    function = core.FunctionCall(name=call["name"], arguments=_turns.arguments(call))
-    return core.ToolCall(id=_turns.call_id(call), function=function)
+    function = core.FunctionCall(name=call["name"], arguments=_parts.arguments(call))
+    return core.ToolCall(id=_parts.call_id(call), function=function)
 
 
 def _result(id: str, call: Part) -> core.ToolMessage:
-    text = _turns.result(call)
+    text = _parts.result(call)
     error = text if call["state"] == "failed" else None
-    return core.ToolMessage(id=id, tool_call_id=_turns.call_id(call), content=text, error=error)
+    return core.ToolMessage(id=id, tool_call_id=_parts.call_id(call), content=text, error=error)
 
 
 def _file(file: Part) -> core.ContentPart:
-    media_type = _turns.media_type(file)
+    media_type = _parts.media_type(file)
     source: core.DataSource | core.UrlSource
-    if (data := _turns.base64_of(file)) is not None:
+    if (data := _parts.base64_of(file)) is not None:
         source = core.DataSource(value=data, mime_type=media_type)
-    elif _turns.is_http(file):
+    elif _parts.is_http(file):
         source = core.UrlSource(value=file["url"], mime_type=media_type)
     else:
-        return core.TextPart(text=_turns.placeholder_text(file))
+        return core.TextPart(text=_parts.placeholder_text(file))
     match media_type.partition("/"):
         case ("image", _, _):
             return core.ImagePart(source=source)
@@ -97,4 +97,4 @@ def _file(file: Part) -> core.ContentPart:
             return core.VideoPart(source=source)
         case ("text", _, _) | ("application", _, "pdf"):
             return core.DocumentPart(source=source)
-    return core.TextPart(text=_turns.placeholder_text(file))
+    return core.TextPart(text=_parts.placeholder_text(file))

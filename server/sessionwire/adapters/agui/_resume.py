@@ -9,16 +9,16 @@ from ag_ui.core import ResumeEntry
 from sessionwire.protocol import Part, SessionwireError
 from sessionwire.protocol.ops import Object
 
-from .._turns import approval_of
+from .._parts import approval_of
 from . import _langgraph
 from ._interrupts import edited_arguments, verdict
 
-Answered = Mapping[str, Any]
+AnsweredPart = Mapping[str, Any]
 
 
-def resume_entries(parts: Sequence[Answered]) -> list[ResumeEntry] | None:
+def resume_entries(parts: Sequence[AnsweredPart]) -> list[ResumeEntry] | None:
     """`None` if the agent can't be told of a denial, so that its run must not go on."""
-    if not any(_langgraph.is_own(part) for part in parts):
+    if not any(_langgraph.is_graph_interrupt(part) for part in parts):
         return [_entry(part["interrupt"]["id"], _payload(part)) for part in parts]
     # LangGraph's agent turns a cancelled entry, and any list of several, into a truthy object.
     # One entry that maps ids to values reaches each `interrupt()` as it is.
@@ -41,11 +41,11 @@ def _entry(id: str, payload: Any) -> ResumeEntry:
     return ResumeEntry(interrupt_id=id, status="resolved", payload=payload)
 
 
-def _payload(part: Answered) -> Any:
+def _payload(part: AnsweredPart) -> Any:
     answer, schema = part.get("response"), part["interrupt"].get("responseSchema")
     meaning = verdict(part)
     if meaning == "denied":
-        if answer is None and not _langgraph.is_own(part):
+        if answer is None and not _langgraph.is_graph_interrupt(part):
             return None
         # An object is truthy, so it goes only to an agent that says it reads `approved`.
         if schema and "approved" in schema.get("properties", ()):
@@ -64,7 +64,7 @@ def _payload(part: Answered) -> Any:
     raise SessionwireError("invalid", "The answer doesn't fit the interrupt's responseSchema.")
 
 
-def _decision(part: Answered) -> Object:
+def _decision(part: AnsweredPart) -> Object:
     """For LangChain's HumanInTheLoopMiddleware."""
     if verdict(part) != "approved":
         return {"type": "reject", **_reason(part, "message")}
@@ -73,7 +73,7 @@ def _decision(part: Answered) -> Object:
     return {"type": "approve"}
 
 
-def _reason(part: Answered, key: str) -> Object:
+def _reason(part: AnsweredPart, key: str) -> Object:
     _, reason = approval_of(cast(Part, part))
     return {key: reason} if reason else {}
 

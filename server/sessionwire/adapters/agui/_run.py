@@ -17,7 +17,7 @@ from sessionwire.session.stream import Stream
 
 from .._upstream import closing, log, parts_of, stream_for
 from . import _langgraph
-from ._events import Writer
+from ._events import EventWriter
 from ._interrupts import finished_part, is_answered, is_denied
 from ._messages import by_message
 from ._resume import resume_entries
@@ -65,9 +65,9 @@ async def run(
     history = deepcopy(await session.history(limit=HISTORY_LIMIT))
     earlier = list(takewhile(lambda other: other["id"] != message["id"], history))
     thread, state = Thread(session), AgentState(session, component)
-    conversation = _up_to(message, earlier, answered)
+    conversation = _conversation_up_to(message, earlier, answered)
 
-    async def run_once(reply: Stream, resume: list[core.ResumeEntry] | None) -> Writer | None:
+    async def run_once(reply: Stream, resume: list[core.ResumeEntry] | None) -> EventWriter | None:
         """`None` if a denial ended the answer."""
         if resume is None:
             await _end_denied(reply)
@@ -83,12 +83,12 @@ async def run(
             forwarded_props={},
             resume=resume or None,
         )
-        writer = Writer(reply, state, audience, approval, input)
+        writer = EventWriter(reply, state, audience, approval, input)
         try:
             async with closing(events := agent(input)):
                 await writer.write(events)
         except SessionwireError:
-            # Python's words for `False["approved"]` and `False.get("approved")`.
+            # The graph read `["approved"]` or `.get("approved")` of a denial, which is `False`.
             if not ("'bool' object" in (writer.error or "") and any(map(is_denied, answered))):
                 raise
             await _end_denied(reply)
@@ -104,8 +104,9 @@ async def run(
         if is_question:
             await thread.begin(conversation, is_whole=len(history) < HISTORY_LIMIT)
         elif answered:
-            _rejoin(thread, answered[0], session)
-            if resume and message["status"] == "interrupted" and _langgraph.is_own(answered[0]):
+            _continue_thread(thread, answered[0], session)
+            has_crashed = message["status"] == "interrupted"
+            if resume and has_crashed and _langgraph.is_graph_interrupt(answered[0]):
                 resume = [_langgraph.CATCH_UP]
         writer = await run_once(reply, resume)
         if writer and writer.asked_again:
@@ -126,7 +127,9 @@ async def _cancel_approvals(session: Session) -> None:
                     await session.cancel_message(message["id"])
 
 
-def _up_to(message: Message, earlier: list[Message], answered: list[Part]) -> Conversation:
+def _conversation_up_to(
+    message: Message, earlier: list[Message], answered: list[Part]
+) -> Conversation:
     """The history for a run that answers this message, or goes on in it."""
     parts = list(message.get("parts", ()))
     # A run goes on from its last call. Text after that would read as a finished answer.
@@ -135,11 +138,11 @@ def _up_to(message: Message, earlier: list[Message], answered: list[Part]) -> Co
     return by_message([*earlier, {**message, "parts": parts}], {part["id"] for part in answered})
 
 
-def _rejoin(thread: Thread, part: Mapping[str, Any], session: Session) -> None:
+def _continue_thread(thread: Thread, part: Mapping[str, Any], session: Session) -> None:
     id = part.get("threadId", session.id)
     if thread.is_own(id):
         thread.join(id)
-    elif _langgraph.is_own(part):
+    elif _langgraph.is_graph_interrupt(part):
         raise SessionwireError("conflict", "This approval belongs to the session that was copied.")
 
 

@@ -39,7 +39,7 @@ class AgentState:
         if isinstance(event, core.StateSnapshotEvent) and isinstance(event.snapshot, dict):
             self.is_checkpointed |= _langgraph.is_graph_state(event)
             if self.is_checkpointed:
-                event = event.model_copy(update={"snapshot": _langgraph.own_keys(event.snapshot)})
+                event = event.model_copy(update={"snapshot": _langgraph.app_state(event.snapshot)})
         old = self.read()
         # The values may be an agent's own Pydantic models.
         data = event.model_dump(mode="json", by_alias=True, include={"snapshot", "delta"})

@@ -13,7 +13,7 @@ from . import _langgraph
 from ._messages import LAST_TEXT_ID
 
 
-class _Queue:
+class _Serializer:
     """Lets one message stream, and holds back the others until it has ended."""
 
     def __init__(self, write: Callable[[str | None, str], Awaitable[None]]) -> None:
@@ -49,18 +49,19 @@ class _Queue:
             self._ended.remove(id)
 
 
-class Text:
+class TextWriter:
     def __init__(self, reply: Stream, audience: Audience) -> None:
         self._reply, self._audience = reply, audience
-        self._texts, self._thoughts = _Queue(self._write_text), _Queue(self._write_thought)
+        self._texts = _Serializer(self._write_text)
+        self._thoughts = _Serializer(self._write_thought)
         self._text_id: str | None = None
         self._thought_id: str | None = None
         self._other_roles_ids: set[str | None] = set()
         self._last_written: dict[Audience, tuple[str, str | None]] = {}
         """The type and the id of what each audience's text would be joined to."""
-        self._said: dict[str | None, list[str]] = defaultdict(list)
+        self._written: dict[str | None, list[str]] = defaultdict(list)
         if message := reply.message:
-            self._said[None].append(message_text(message))
+            self._written[None].append(message_text(message))
             if parts := message.get("parts"):
                 self._last_written["user"] = (parts[-1]["type"], parts[-1]["id"])
 
@@ -81,7 +82,7 @@ class Text:
             self._reply.metadata[LAST_TEXT_ID] = id
             # LangGraph streams models that run side by side under one message id.
             id = _langgraph.model_call(event.raw_event, "stream") or id
-            self._said[id].append(event.delta)
+            self._written[id].append(event.delta)
             has_end = isinstance(event, core.TextMessageContentEvent)
             await self._texts.add(id, event.delta, has_end=has_end)
 
@@ -108,25 +109,25 @@ class Text:
     def unwritten(self, messages: list[core.Message]) -> set[str]:
         """The ids of those whose text is new. An agent may list a message under another id."""
         listed = {message.id for message in messages}
-        said = "".join("".join(text) for id, text in self._said.items() if id not in listed)
+        said = "".join("".join(text) for id, text in self._written.items() if id not in listed)
         new = set()
         for message in messages:
-            if isinstance(message, core.AssistantMessage) and message.id not in self._said:
+            if isinstance(message, core.AssistantMessage) and message.id not in self._written:
                 text = (message.content or "").strip()
                 if text not in said:
                     new.add(message.id)
                 said = said.replace(text, "", 1)
         return new
 
-    async def listed(self, message: core.AssistantMessage, is_unwritten: bool) -> None:
+    async def from_snapshot(self, message: core.AssistantMessage, is_unwritten: bool) -> None:
         if message.content and not message.tool_calls:
             self._reply.metadata[LAST_TEXT_ID] = message.id
         if message.content and is_unwritten:
-            self._said[message.id].append(message.content)
+            self._written[message.id].append(message.content)
             await self._texts.add(message.id, message.content, has_end=False)
 
     def note_part(self, part: Object) -> None:
-        """Text after a new part starts afresh."""
+        """Text after a new part needs no separator."""
         self._last_written.pop("staff", None)
         self._last_written.pop(part.get("audience", "user"), None)
 

@@ -25,10 +25,10 @@ class Thread:
         self._session = session
         self._record: Object = dict(session.state.get("staffContext", {}).get("agentThread", {}))
         self.id = f"{session.id}:{uuid4().hex}"
-        self._goes_on = False
+        self._is_continued = False
 
     def is_own(self, id: str) -> bool:
-        """A copy of a session names its original's threads."""
+        """False for the threads of the session that this one was copied from."""
         return self._session.id in (id, id.rpartition(":")[0])
 
     async def begin(self, conversation: Conversation, *, is_whole: bool) -> None:
@@ -38,20 +38,20 @@ class Thread:
             shared = now[: now.index(held[-1]) + 1]
             if shared == (held if is_whole else held[-len(shared) :]):
                 self.join(self._record["id"])
-        fresh: Object = {} if self._goes_on else {"dropped": [], "state": []}
+        fresh: Object = {} if self._is_continued else {"dropped": [], "state": []}
         await self._save({"id": self.id, "settled": False, "holds": now, **fresh})
 
     def join(self, id: str) -> None:
-        self.id, self._goes_on = id, id == self._record.get("id")
+        self.id, self._is_continued = id, id == self._record.get("id")
 
     def messages(self, conversation: Conversation) -> list[core.Message]:
         """Without those that the agent has dropped or rewritten, which it would take for new."""
-        dropped = set(self._record["dropped"]) if self._goes_on else ()
+        dropped = set(self._record["dropped"]) if self._is_continued else ()
         return [m for entries in conversation.values() for m in entries if m.id not in dropped]
 
     def state(self, state: Object) -> Object:
         """Without what the checkpointer has already, which a reducer would add a second time."""
-        held = set(self._record["state"]) if self._goes_on else ()
+        held = set(self._record["state"]) if self._is_continued else ()
         return {key: value for key, value in state.items() if _digest([key, value]) not in held}
 
     async def end(
@@ -64,7 +64,7 @@ class Thread:
         if checkpoint:
             messages, state = checkpoint
             if _has_open_call(messages):
-                return  # Providers refuse such a history, and ours has a result for every call.
+                return  # Providers refuse an open call, so the next run starts a new thread.
             kept = set(map(_identity, messages))
             ours = (entry for entries in conversation.values() for entry in entries)
             update["dropped"] = [entry.id for entry in ours if _identity(entry) not in kept]

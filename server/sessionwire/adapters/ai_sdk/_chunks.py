@@ -9,7 +9,7 @@ from sessionwire.protocol import Message
 from sessionwire.protocol.ops import Object
 
 from ._posted import PostedPart
-from ._ui_messages import ui_parts
+from ._ui_messages import skipped_parts, ui_parts
 
 PartKey = tuple[str, str]
 """The ids of a message and of a part in it."""
@@ -20,7 +20,7 @@ def event(chunk: Object) -> bytes:
     return b"data: %b\n\n" % orjson.dumps(chunk)
 
 
-class Chunks:
+class ChunkEncoder:
     """Brings a client's copy up to date. After an approval it has the parts `shown` already."""
 
     def __init__(self, shown: Sequence[PostedPart]) -> None:
@@ -34,10 +34,11 @@ class Chunks:
             )
         self._texts: dict[PartKey, list[str]] = {}
         self._others: dict[PartKey, Object] = {}
-        self._skipped: set[str] = set()
+        self._skipped = skipped_parts()
         self._open: PartKey | None = None
-        self._open_chunk: Object = {}
+        self._open_kind = ""
         self._opened = 0
+        """How many texts have begun, which is also the id of the open one."""
 
     def append(self, key: PartKey, text: str) -> bytes | None:
         """A token's chunk, if it belongs to the part that is open."""
@@ -51,7 +52,7 @@ class Chunks:
             yield from self.close_text()
             if not self.messages:
                 yield {"type": "start", "messageId": message["id"]}
-            elif not self._take_known("step-start", 1):
+            elif not self._skip_known("step-start", 1):
                 yield {"type": "start-step"}
             self.messages.append(message["id"])
         for part_id, part in ui_parts(message, self._skipped):
@@ -61,7 +62,7 @@ class Chunks:
             elif part != (before := self._others.get(key)):
                 self._others[key] = part
                 name = part["type"] + part.get("toolCallId", "")
-                if is_new := before is None and not self._take_known(name, 1):
+                if is_new := before is None and not self._skip_known(name, 1):
                     yield from self.close_text()
                 if "toolCallId" in part:
                     # A client that has its own tool's call already must not run it again.
@@ -73,13 +74,13 @@ class Chunks:
     def close_text(self) -> Iterator[Object]:
         if self._open:
             self._open = None
-            yield {"type": self._open_chunk["end"], "id": self._open_chunk["id"]}
+            yield {"type": f"{self._open_kind}-end", "id": str(self._opened)}
 
     def _text(self, key: PartKey, kind: str, text: str) -> Iterator[Object]:
         if key in self._texts:
             sent = "".join(self._texts[key])
         else:
-            sent = text[: self._take_known(kind, len(text))]
+            sent = text[: self._skip_known(kind, len(text))]
         self._texts[key] = [text]
         if not text.startswith(sent):  # No chunk takes text back, so its replacement follows it.
             sent = ""
@@ -88,16 +89,14 @@ class Chunks:
             return
         if key != self._open:
             yield from self.close_text()
-            self._open, self._opened = key, self._opened + 1
-            id = str(self._opened)
-            self._open_chunk = {"id": id, "delta": f"{kind}-delta", "end": f"{kind}-end"}
-            yield {"type": f"{kind}-start", "id": id}
+            self._open, self._open_kind, self._opened = key, kind, self._opened + 1
+            yield {"type": f"{kind}-start", "id": str(self._opened)}
         yield self._delta(text[len(sent) :])
 
     def _delta(self, text: str) -> Object:
-        return {"type": self._open_chunk["delta"], "id": self._open_chunk["id"], "delta": text}
+        return {"type": f"{self._open_kind}-delta", "id": str(self._opened), "delta": text}
 
-    def _take_known(self, name: str, wanted: int) -> int:
+    def _skip_known(self, name: str, wanted: int) -> int:
         taken = min(self._client_has[name], wanted)
         self._client_has[name] -= taken
         return taken

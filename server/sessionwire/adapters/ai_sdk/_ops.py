@@ -1,4 +1,4 @@
-"""What the writers of questions and of tools' answers share."""
+"""Building ops from what a page has posted."""
 
 import hashlib
 from typing import Any
@@ -13,13 +13,13 @@ from sessionwire.server import Call
 from ._posted import decode
 
 
-def once(name: str, args: Object, *identity: object) -> Object:
+def idempotent_op(name: str, args: Object, *identity: object) -> Object:
     """An op that applies once for each `identity`."""
     digest = hashlib.sha256(encode([name, identity])).hexdigest()[:32]
     return {"id": f"ai:{digest}", "op": name, "args": args}
 
 
-def argument(call: Call, value: Raw, subject: str) -> Any:
+def decode_argument(call: Call, value: Raw, subject: str) -> Any:
     """A posted value, decoded only if an op has room for it."""
     if len(value) > call.limits.op_bytes:
         raise SessionwireError(

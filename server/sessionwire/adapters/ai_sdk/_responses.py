@@ -9,9 +9,9 @@ from sessionwire.protocol.state import OPEN
 from sessionwire.server import Call
 
 from ._body import as_metadata, body
-from ._ops import argument, once
+from ._ops import decode_argument, idempotent_op
 from ._posted import MAX_BODY_BYTES, Posted, PostedPart
-from ._ui_messages import answer_key, approval_id, is_clients
+from ._ui_messages import answer_key, approval_id, runs_on_client
 
 
 async def respond(
@@ -41,7 +41,7 @@ async def respond(
 
     def answer_to(message: Message, part: Part) -> PostedPart | None:
         """The stored part decides which kind of answer counts, so none can be forged."""
-        if is_clients(part):
+        if runs_on_client(part):
             return outputs.get(part["id"]) if answer_key(message) == key else None
         return approvals.get(approval_id(message, part))
 
@@ -60,14 +60,14 @@ async def respond(
     # The first answer wins. A later sender just gets the message's stream.
     responses = [
         {"messageId": message["id"], "partId": part["id"]}
-        | (_output(call, answer) if is_clients(part) else _approval(answer, reasons))
+        | (_output(call, answer) if runs_on_client(part) else _approval(answer, reasons))
         for message, part, answer in asked
         if part["state"] == "awaiting" and message["status"] in OPEN
     ]
     question = next((m for m in messages if m["id"] == key and m["type"] == "user"), None)
     if responses and question and question.get("by") == call.who.sub:
         await _add_to_body(call, posted, question, seq)
-    ops = (once("message.respond", args, args, seq) for args in responses)
+    ops = (idempotent_op("message.respond", args, args, seq) for args in responses)
     await call.apply(posted.session, *ops)
     return key
 
@@ -82,7 +82,7 @@ def _approval(answer: PostedPart, reasons: bool) -> Object:
 def _output(call: Call, answer: PostedPart) -> Object:
     if answer.state == "output-error":
         return {"value": None, "error": (answer.error_text or "The tool failed.")[:MAX_REMARK]}
-    return {"value": argument(call, answer.output, "A tool's output")}
+    return {"value": decode_argument(call, answer.output, "A tool's output")}
 
 
 async def _add_to_body(call: Call, posted: Posted, question: Message, seq: int) -> None:
@@ -91,4 +91,4 @@ async def _add_to_body(call: Call, posted: Posted, question: Message, seq: int) 
         if len(encode(fields)) > MAX_BODY_BYTES:
             fields = posted.body
         args = {"messageId": question["id"], "metadata": as_metadata(fields)}
-        await call.apply(posted.session, once("message.update", args, args, seq))
+        await call.apply(posted.session, idempotent_op("message.update", args, args, seq))

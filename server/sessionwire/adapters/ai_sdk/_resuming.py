@@ -9,13 +9,13 @@ from sessionwire.server import Call
 
 from ._ui_messages import answer_key, awaits_response
 
-MAX_UNFINISHED = 10_000
+MAX_UNCONFIRMED = 10_000
 
 
-class Unfinished:
+class UnconfirmedStreams:
     """Counts this node's streams whose end may not have arrived, by subject and session.
 
-    It serves a page that doesn't say what it has.
+    A page that resumes without `last` is sent such a stream once more.
     """
 
     def __init__(self) -> None:
@@ -32,8 +32,9 @@ class Unfinished:
     def begin(self, sub: str, session: str, key: str, *, is_replay: bool) -> Callable[[], None]:
         """Gives back what to call at the end. A replay stands in for a stream that was cut off."""
         streams, id = self._streams, (sub, session, key)
-        streams[id] = streams.pop(id, 0) + (not is_replay) or 1
-        if len(streams) > MAX_UNFINISHED:
+        count = streams.pop(id, 0)
+        streams[id] = max(count, 1) if is_replay else count + 1
+        if len(streams) > MAX_UNCONFIRMED:
             streams.popitem(last=False)
 
         def end() -> None:
@@ -43,7 +44,9 @@ class Unfinished:
         return end
 
 
-async def to_resume(call: Call, session: str, unfinished: Unfinished) -> tuple[str | None, bool]:
+async def to_resume(
+    call: Call, session: str, unconfirmed: UnconfirmedStreams
+) -> tuple[str | None, bool]:
     """The answer's key, and whether that answer is no longer being written."""
     # In this order, an answer that begins between the two is found by the second.
     unanswered = await call.unanswered(session)
@@ -57,7 +60,7 @@ async def to_resume(call: Call, session: str, unfinished: Unfinished) -> tuple[s
 
     keys = [answer_key(m) for m in reversed(answers)]
     if (last := call.request.query_params.get("last")) is None:
-        missed = next((key for key in keys[:1] if unfinished.has(call.who.sub, session, key)), None)
+        missed = keys[0] if keys and unconfirmed.has(call.who.sub, session, keys[0]) else None
     else:
         missed = _key_of(last, messages) if last else None
     key = missed if missed in keys else current

@@ -8,7 +8,7 @@ from sessionwire.protocol.ops import Object
 from sessionwire.server import Call, Sessionwire
 
 from ._posted import decode, parse
-from ._resuming import Unfinished, to_resume
+from ._resuming import UnconfirmedStreams, to_resume
 from ._stream import AnswerStream
 from ._ui_messages import ui_messages
 from ._writing import Upload, write
@@ -45,36 +45,40 @@ def add_routes(
     empty. Without it, the node that streamed an answer sends it once more if that stream broke or
     took over 2 s, unless the same subject has loaded the history since.
     """
-    unfinished = Unfinished()
+    unconfirmed = UnconfirmedStreams()
     wire.add_route(
-        "POST", PATH, partial(_chat, upload, approval_reasons, max_body_bytes, unfinished)
+        "POST", PATH, partial(_chat, upload, approval_reasons, max_body_bytes, unconfirmed)
     )
-    wire.add_route("GET", PATH + "/{session}/stream", partial(_resume, unfinished))
-    wire.add_route("GET", PATH + "/{session}/messages", partial(_messages, unfinished))
+    wire.add_route("GET", PATH + "/{session}/stream", partial(_resume, unconfirmed))
+    wire.add_route("GET", PATH + "/{session}/messages", partial(_messages, unconfirmed))
     wire.add_route("POST", PATH + "/{session}/stop", _stop)
-    wire.add_route("POST", PATH + "/{session}/switch", partial(_switch, unfinished))
+    wire.add_route("POST", PATH + "/{session}/switch", partial(_switch, unconfirmed))
 
 
 async def _chat(
-    upload: Upload | None, reasons: bool, max_body_bytes: int, unfinished: Unfinished, call: Call
+    upload: Upload | None,
+    reasons: bool,
+    max_body_bytes: int,
+    unconfirmed: UnconfirmedStreams,
+    call: Call,
 ) -> object:
     posted = parse(await call.body(max_body_bytes))
     key = await write(call, posted, upload, reasons)
     shown = posted.parts if posted.action == "respond" else []
-    on_end = unfinished.begin(call.who.sub, posted.session, key, is_replay=False)
+    on_end = unconfirmed.begin(call.who.sub, posted.session, key, is_replay=False)
     return call.follow(posted.session, AnswerStream(key, shown, on_end), HEADERS)
 
 
-async def _resume(unfinished: Unfinished, call: Call) -> object:
+async def _resume(unconfirmed: UnconfirmedStreams, call: Call) -> object:
     session = call.request.path_params["session"]
-    key, is_replay = await to_resume(call, session, unfinished)
+    key, is_replay = await to_resume(call, session, unconfirmed)
     if key is None:
         return None
-    on_end = unfinished.begin(call.who.sub, session, key, is_replay=is_replay)
+    on_end = unconfirmed.begin(call.who.sub, session, key, is_replay=is_replay)
     return call.follow(session, AnswerStream(key, [], on_end), HEADERS)
 
 
-async def _messages(unfinished: Unfinished, call: Call) -> list[Object]:
+async def _messages(unconfirmed: UnconfirmedStreams, call: Call) -> list[Object]:
     session, query = call.request.path_params["session"], call.request.query_params
     before, limit = query.get("before") or None, query.get("limit") or str(MAX_HISTORY)
     if not (re.fullmatch("[0-9]{1,4}", limit) and 1 <= int(limit) <= MAX_HISTORY):
@@ -87,7 +91,7 @@ async def _messages(unfinished: Unfinished, call: Call) -> list[Object]:
         if not page["more"] or len(messages) >= int(limit):
             break
         before = messages[0]["id"]
-    unfinished.forget(call.who.sub, session, messages)
+    unconfirmed.forget(call.who.sub, session, messages)
     return ui_messages(messages)
 
 
@@ -95,7 +99,7 @@ async def _stop(call: Call) -> None:
     await call.apply(call.request.path_params["session"], {"op": "message.cancel"})
 
 
-async def _switch(unfinished: Unfinished, call: Call) -> list[Object]:
+async def _switch(unconfirmed: UnconfirmedStreams, call: Call) -> list[Object]:
     args = decode(await call.body(), dict, "The body")
     await call.apply(call.request.path_params["session"], {"op": "message.switch", "args": args})
-    return await _messages(unfinished, call)
+    return await _messages(unconfirmed, call)

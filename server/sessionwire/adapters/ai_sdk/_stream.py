@@ -7,15 +7,14 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import empty_state
 
 from .._turns import CONTENT
-from ._chunks import Chunks, event
+from ._chunks import ChunkEncoder, event
 from ._posted import PostedPart
 from ._ui_messages import answer_key, awaits_response, tool_part, ui_metadata
 
 DONE = b"data: [DONE]\n\n"
 
-
 _BRIEF_MS = 2000
-"""During a longer stream the network may well have gone, and writing to it still succeeds."""
+"""A longer stream's end may not arrive: writes still succeed after the network has gone."""
 
 _FINISH_REASONS = {
     "stop": ("stop", "end_turn", "stop_sequence", "completed", "eos"),
@@ -38,7 +37,7 @@ class AnswerStream:
         self._on_end = on_end
         self._first_at = self._last_at = 0
         self._key = key
-        self._chunks = Chunks(shown)
+        self._chunks = ChunkEncoder(shown)
         self._state: State = empty_state("")
         self._replied = False
         self._stopped = False

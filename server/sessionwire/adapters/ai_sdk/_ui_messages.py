@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from sessionwire.logs import logger
 from sessionwire.protocol import Message, Part
-from sessionwire.protocol.errors import quote
 from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import OPEN, VERSION_KEYS, awaits_answer
+from sessionwire.protocol.values import without_nones
 
-from .._turns import REPLAY, approval_of, as_written
+from .._parts import approval_of
+from .._turns import REPLAY, in_written_order
+from .._upstream import SkippedKinds
 from ._body import BODY_KEY
 
 
@@ -22,7 +23,7 @@ def approval_id(message: Message, part: Part) -> str:
     return f"{message['id']}:{part['id']}"
 
 
-def is_clients(part: Part) -> bool:
+def runs_on_client(part: Part) -> bool:
     return part.get("runsOn") == "client"
 
 
@@ -45,15 +46,19 @@ def _versions_of(message: Message | None) -> Object:
     return {key: message.get(key) for key in VERSION_KEYS if key in message} if message else {}
 
 
+def skipped_parts() -> SkippedKinds:
+    return SkippedKinds("content for useChat")
+
+
 def ui_messages(messages: list[Message]) -> list[Object]:
     shown: dict[tuple[str, str], Object] = {}
-    skipped: set[str] = set()
+    skipped = skipped_parts()
     by_id = {message["id"]: message for message in messages}
     answered = {answer_key(message) for message in messages if message["type"] == "assistant"}
     for message in messages:
         role = message["type"]
         if role == "component":
-            _skip(role, skipped)
+            skipped.note(role)
             continue
         parts = [part for _, part in ui_parts(message, skipped)]
         if role == "user":  # As useChat orders them.
@@ -74,9 +79,9 @@ def ui_messages(messages: list[Message]) -> list[Object]:
     return list(shown.values())
 
 
-def ui_parts(message: Message, skipped: set[str]) -> Iterator[tuple[str, Object]]:
-    """Each part with its id. A kind that isn't known is logged, unless it is in `skipped`."""
-    for part in as_written(message):
+def ui_parts(message: Message, skipped: SkippedKinds) -> Iterator[tuple[str, Object]]:
+    """Each part that useChat knows, with its id."""
+    for part in in_written_order(message):
         kind, id = part["type"], part["id"]
         if kind in ("text", "reasoning"):
             if part["text"]:
@@ -85,11 +90,11 @@ def ui_parts(message: Message, skipped: set[str]) -> Iterator[tuple[str, Object]
             yield id, tool_part(message, part)
         elif kind == "file":
             file = {key: part.get(key) for key in ("type", "url", "mediaType", "filename")}
-            yield id, {key: value for key, value in file.items() if value is not None}
+            yield id, without_nones(file)
         elif kind.startswith("data-"):
             yield id, {"type": kind, "id": id, "data": part.get("data")}
         elif kind != REPLAY:
-            _skip(kind, skipped)
+            skipped.note(kind)
 
 
 def tool_part(message: Message, part: Part) -> Object:
@@ -118,15 +123,9 @@ def tool_part(message: Message, part: Part) -> Object:
     if message["status"] not in OPEN:
         # Otherwise useChat would show a spinner for ever, or keep posting the approval.
         return tool | {"state": "output-error", "errorText": "The answer ended without a result."}
-    if state == "awaiting" and is_clients(part):
+    if state == "awaiting" and runs_on_client(part):
         return tool | {"state": "input-available", "providerExecuted": False}
     if state == "awaiting":
         approval = {"id": approval_id(message, part)}
         return tool | {"state": "approval-requested", "approval": approval}
     return tool | {"state": "approval-responded" if "approval" in tool else "input-available"}
-
-
-def _skip(kind: str, skipped: set[str]) -> None:
-    if kind not in skipped:
-        skipped.add(kind)
-        logger.warning("Skipped content of the kind %s, which useChat doesn't know", quote(kind))

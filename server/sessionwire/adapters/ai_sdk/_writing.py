@@ -16,10 +16,10 @@ from sessionwire.protocol.ops import Object
 from sessionwire.protocol.state import OPEN
 from sessionwire.server import Call, Identity
 
+from .._parts import is_inline
 from .._threads import call_function
-from .._turns import is_inline
 from ._body import as_metadata, body
-from ._ops import argument, once
+from ._ops import decode_argument, idempotent_op
 from ._posted import Posted, PostedPart
 from ._responses import respond
 from ._ui_messages import answer_key
@@ -74,7 +74,7 @@ async def write(call: Call, posted: Posted, upload: Upload | None, reasons: bool
         args["metadata"] = as_metadata(posted.body)
     identity = (posted.replaces,) if posted.replaces and not edit else (args, seq)
     try:
-        await call.apply(posted.session, once("message.retry", args, *identity))
+        await call.apply(posted.session, idempotent_op("message.retry", args, *identity))
     except SessionwireError as error:
         if stored or error.code != "not_found":
             raise
@@ -86,21 +86,23 @@ async def write(call: Call, posted: Posted, upload: Upload | None, reasons: bool
 
 
 async def _replace_again(call: Call, posted: Posted, args: Object, versions: int) -> None:
-    """A switch can bring back an answer that was replaced, whose retry then passes for a copy."""
+    """If a switch has brought a replaced answer back, its retry was taken for a duplicate."""
     _, state = await call.read(posted.session)
     counts = {message["id"]: message.get("versions") for message in state["messages"]}
     if posted.replaces in counts and counts.get(posted.message_id) == versions:
-        await call.apply(posted.session, once("message.retry", args, posted.replaces, versions))
+        await call.apply(
+            posted.session, idempotent_op("message.retry", args, posted.replaces, versions)
+        )
 
 
 async def _add(call: Call, posted: Posted, user_content: Object, attempt: object) -> None:
     args = {"type": "user", "messageId": posted.message_id, **user_content}
-    metadata = argument(call, posted.metadata, '"metadata"')
+    metadata = decode_argument(call, posted.metadata, '"metadata"')
     if posted.body and isinstance(metadata, dict | None):  # The op refuses any other.
         metadata = (metadata or {}) | as_metadata(posted.body)
     if metadata is not None:
         args["metadata"] = metadata
-    await call.apply(posted.session, once("message.add", args, posted.message_id, attempt))
+    await call.apply(posted.session, idempotent_op("message.add", args, posted.message_id, attempt))
 
 
 async def _user_content(
