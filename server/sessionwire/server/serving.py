@@ -106,7 +106,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family, backlog=BACKLOG)
     except (OSError, OverflowError) as error:
-        raise ConfigurationError(f"Can't listen on {host}, port {port}: {error}.") from None
+        reason = str(error).rstrip(".")
+        raise ConfigurationError(f"Can't listen on {host}, port {port}: {reason}.") from None
 
 
 def _allow_many_sockets() -> None:
