@@ -18,11 +18,11 @@ export class Attachments {
   }
 
   update() {
-    const { say, draft } = this.#context;
+    const { t, draft } = this.#context;
     const chips = draft.files.map((file) => {
       const chip = this.#chips.get(file) ?? this.#chip(file);
       this.#chips.set(file, chip);
-      setText(chip.children[0], describeFile(file, say));
+      setText(chip.children[0], describeFile(file, t));
       chip.classList.toggle("problem", !file.part && !file.upload);
       return chip;
     });
@@ -31,8 +31,8 @@ export class Attachments {
 
   /** @param {Attachment} file */
   #chip(file) {
-    const { say, draft, focusInput } = this.#context;
-    const remove = iconButton("close", say("detach", file), () => {
+    const { t, draft, focusInput } = this.#context;
+    const remove = iconButton("close", t("detach", file), () => {
       const others = draft.files.filter((other) => other !== file);
       draft.set(draft.text, others);
       focusInput();

@@ -34,7 +34,8 @@ export function iconButton(name, label, click, part = "") {
 }
 
 /**
- * For what can't be undone. The first click of a double click may put another under the pointer.
+ * For what can't be undone. It ignores a double click's second click, which may have been meant
+ * for the button that was here before.
  * @type {(label: string, click: () => unknown, part?: string) => HTMLButtonElement}
  */
 export const decisionButton = (label, click, part) =>
@@ -43,7 +44,7 @@ export const decisionButton = (label, click, part) =>
 const CONFIRM_MS = 1500;
 
 /** @type {(label: string, text: () => string, context: Context) => HTMLButtonElement} */
-export function copyButton(label, text, { say, announce, showError }) {
+export function copyButton(label, text, { t, announce, showError }) {
   const button = iconButton("copy", label, () => copy(text()).then(confirm, showError));
 
   /** @param {string} text */
@@ -59,7 +60,7 @@ export function copyButton(label, text, { say, announce, showError }) {
   }
 
   function confirm() {
-    announce(say("copied"));
+    announce(t("copied"));
     button.replaceChildren(icon("check"));
     setTimeout(() => button.replaceChildren(icon("copy")), CONFIRM_MS);
   }

@@ -3,14 +3,14 @@ import { randomId } from "../core/encode.js";
 import { attempt } from "../core/errors.js";
 import { connectionOfWire } from "../core/wire.js";
 import { entryOf } from "./refusals.js";
-import { takeVersion1 } from "./tab-value.js";
+import { migrateVersion1 } from "./tab-value.js";
 
 /** @import { Wire } from "../core/wire.js" */
 
 const PREFIX = "chat/2/";
 const PING_MS = 250;
 
-/** The page that this tab showed before, whose drafts are ours at once. */
+/** The page that this tab showed before. It has closed, so claiming its entries needs no ping. */
 let previousPage = /** @type {string | null | undefined} */ (undefined);
 
 /** @type {WeakMap<Wire, ChatStorage>} */
@@ -93,7 +93,7 @@ export class ChatStorage {
     this.#written.add(name);
     this.#store.put(PREFIX + name, json);
     this.#channel?.postMessage({ name, json });
-    this.#take(name, json);
+    this.#apply(name, json);
   }
 
   /** @param {string} prefix */
@@ -144,7 +144,7 @@ export class ChatStorage {
   }
 
   /** @type {(name: string, json: string | null) => void} */
-  #take(name, json) {
+  #apply(name, json) {
     if (json) this.#entries.set(name, JSON.parse(json));
     else this.#entries.delete(name);
     this.events.emit("change", name);
@@ -162,7 +162,7 @@ export class ChatStorage {
     this.events.emit("load");
   }
 
-  /** @param {Wire} wire */
+  /** @param {Wire} wire Once the subject is known, what was typed before moves to their store. */
   async #moveToSubject(wire) {
     const [early, { store }] = [this.#store, this.#connection];
     if (!store || this.isClosed) return;
@@ -175,7 +175,7 @@ export class ChatStorage {
       this.set(name, value);
       early.put(PREFIX + name, null);
     }
-    takeVersion1(wire, this);
+    migrateVersion1(wire, this);
     await this.#load();
     for (const { name, value } of await store.read("refused/")) {
       this.#keepRefusal(value);
@@ -183,6 +183,7 @@ export class ChatStorage {
     }
   }
 
+  /** A page in the back-forward cache has missed the other tabs' changes. */
   #catchUp() {
     this.#entries = new Map(this.own(""));
     this.#written.clear();
@@ -196,11 +197,11 @@ export class ChatStorage {
     this.#channel?.addEventListener("message", ({ data: { ping, page, name, json } }) => {
       if (ping) this.#channel?.postMessage({ page: this.#page });
       else if (page) this.#livePages.add(page);
-      // Another page took this one for closed. Both now have the text.
+      // Another page took this one for closed, and claimed its entry. Both keep the text.
       else if (name.endsWith(this.#page)) this.set(name, this.get(name));
       else {
         this.#written.add(name);
-        this.#take(name, json);
+        this.#apply(name, json);
       }
     });
   }

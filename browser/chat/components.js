@@ -17,7 +17,7 @@ const renderers = new Map([["form", drawForm]]);
 const views = new Set();
 
 /**
- * Say how component messages of this type look, in every chat on the page.
+ * Translate how component messages of this type look, in every chat on the page.
  * @param {string} type
  * @param {Renderer} render
  */
@@ -48,7 +48,7 @@ export class ComponentView {
   /**
    * @param {Message} message
    * @param {Session} session
-   * @param {boolean} showsContent Of a type that has no renderer.
+   * @param {boolean} showsContent With no renderer, show the content as JSON.
    */
   constructor(message, session, showsContent) {
     this.#showsContent = showsContent;

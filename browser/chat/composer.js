@@ -2,6 +2,7 @@ import { h, isSendKey, show, textButton } from "../elements/dom.js";
 import { Attachments } from "./attachments.js";
 import { autosize } from "./autosize.js";
 import { iconButton } from "./buttons.js";
+import { mayWrite } from "./context.js";
 import { describeFile } from "./draft.js";
 import { waitingOps } from "./waiting.js";
 
@@ -18,14 +19,14 @@ export class Composer {
   #stop;
   #context;
   #listener;
-  #stops;
+  #cleanups;
 
   /**
    * @param {Context} context
    * @param {Listener} listener
    */
   constructor(context, listener) {
-    const { say, draft, upload, announce } = context;
+    const { t, draft, upload, announce } = context;
     const isNote = context.writesAs === "system";
     const hint = context.writesAs === "assistant" ? "replyPlaceholder" : "placeholder";
     this.#context = context;
@@ -36,8 +37,8 @@ export class Composer {
       rows: "1",
       dir: "auto",
       enterkeyhint: "send",
-      "aria-label": say(isNote ? "noteInput" : "input"),
-      placeholder: say(isNote ? "notePlaceholder" : hint),
+      "aria-label": t(isNote ? "noteInput" : "input"),
+      placeholder: t(isNote ? "notePlaceholder" : hint),
       input: () => {
         draft.set(this.#input.value);
         listener.typed(this.#input.value);
@@ -51,20 +52,20 @@ export class Composer {
     this.#fit = autosize(this.#input);
     const submit = () => this.#submit();
     this.#send = isNote
-      ? textButton(say("addNote"), submit, "add-note")
-      : iconButton("send", say("send"), submit, "send");
-    this.#stop = iconButton("stop", say("stop"), () => this.#requestStop(), "stop");
+      ? textButton(t("addNote"), submit, "add-note")
+      : iconButton("send", t("send"), submit, "send");
+    this.#stop = iconButton("stop", t("stop"), () => this.#requestStop(), "stop");
     const box = h("div", { class: "box" }, this.#input, this.#stop, this.#send);
     const part = isNote ? "composer note-composer" : "composer";
     this.element = h("div", { part }, this.#attachments.element, box);
-    if (upload) box.prepend(...this.#acceptFiles(say("attach"), upload));
+    if (upload) box.prepend(...this.#acceptFiles(t("attach"), upload));
     this.#input.value = draft.text;
-    this.#stops = [
+    this.#cleanups = [
       draft.events.on("change", () => {
         if (this.#input.value !== draft.text) this.#input.value = draft.text;
         this.#draw();
       }),
-      draft.events.on("uploadFailed", (file) => announce(describeFile(file, say))),
+      draft.events.on("uploadFailed", (file) => announce(describeFile(file, t))),
     ];
   }
 
@@ -76,7 +77,7 @@ export class Composer {
   }
 
   dispose() {
-    for (const stop of this.#stops) stop();
+    for (const cleanup of this.#cleanups) cleanup();
   }
 
   focus() {
@@ -107,9 +108,8 @@ export class Composer {
   }
 
   #draw() {
-    const { session, wire, draft } = this.#context;
-    const { text, files } = draft;
-    const isWritable = !session.error && wire.role !== "viewer";
+    const { text, files } = this.#context.draft;
+    const isWritable = mayWrite(this.#context);
     this.#input.readOnly = !isWritable;
     this.#send.disabled = !isWritable || !(text.trim() || files.some((f) => f.part || f.upload));
     this.#attachments.update();

@@ -1,16 +1,21 @@
+// What the views of one conversation share.
+
 /**
- * What the views of one conversation share. `act` sends an op that applies only to what is on show.
- * An operator's notes have a context of their own, `notes`. `focusDraft` goes to this context's
- * input, and `focusInput` to the one on show.
- * @typedef {import("./setup.js").Setup & import("./writing.js").Writing & {
- *   session: import("../core/session.js").Session,
- *   act: (op: string, args: import("../core/types.js").Data) => Promise<unknown>,
- *   showError: (error: Error) => void,
- *   focusInput: () => void,
- *   focusDraft: () => void,
- *   notes?: Context,
- *   releaseFocus: () => void,
- * }} Context
+ * @typedef {object} Scope
+ * @property {import("../core/session.js").Session} session
+ * @property {(op: string, args: import("../core/types.js").Data) => Promise<unknown>} act Sends an
+ *   op that applies only to what is on show.
+ * @property {(error: Error) => void} showError
+ * @property {() => void} focusInput Focuses the input that is on show.
+ * @property {() => void} focusDraft Shows and focuses this context's input.
+ * @property {() => void} releaseFocus Moves the focus off a button that is about to go.
+ * @property {Context} [notes] An operator's second context, for writing notes.
  */
 
-export {};
+/** @typedef {import("./setup.js").Setup & Scope & import("./writing.js").Writing} Context */
+
+/** @param {Context} context */
+export const mayWrite = ({ session, wire }) => !session.error && wire.role !== "viewer";
+
+/** @type {(context: Context) => Context[]} */
+export const withNotesContext = (context) => (context.notes ? [context, context.notes] : [context]);

@@ -2,14 +2,16 @@ import { notesOf } from "../core/optimistic.js";
 import { h } from "../elements/dom.js";
 import { hasLapsed, watchLapse } from "../elements/lapse.js";
 import { Composer } from "./composer.js";
+import { withNotesContext } from "./context.js";
 import { Log } from "./log.js";
 import { plainText } from "./markdown.js";
+import { authorOf, isCutShort, isForStaff, isOpen, textOf } from "./messages.js";
 import { Notice } from "./notice.js";
 import { ReadMarker } from "./read-marker.js";
 import { messageRows, unsentRows } from "./rows.js";
-import { isForStaff, isStaff } from "./staff.js";
+import { isStaff } from "./setup.js";
 import { StaffComposer } from "./staff-composer.js";
-import { authorOf, isOpen, Transcript, textOf } from "./transcript.js";
+import { Transcript } from "./transcript.js";
 import { TypingIndicator } from "./typing-indicator.js";
 import { writingOf } from "./writing.js";
 
@@ -32,7 +34,7 @@ export class Conversation {
   #log;
   #composer;
   #readMarker;
-  #stops;
+  #cleanups;
 
   /**
    * @param {Setup} setup
@@ -40,7 +42,7 @@ export class Conversation {
    * @param {(seq: number) => void} markedRead
    */
   constructor(setup, session, markedRead) {
-    const { wire, say, storage } = setup;
+    const { wire, t, storage } = setup;
     const draw = () => this.#draw();
     /** @type {Context} */
     const context = {
@@ -51,14 +53,14 @@ export class Conversation {
         this.#notice.dismiss();
         return session.op(op, { ...args, seen: session.seq });
       },
-      showError: (error) => this.#notice.flash(say("refused", { reason: error.message })),
+      showError: (error) => this.#notice.flash(t("refused", { reason: error.message })),
       focusInput: () => this.focus(),
       focusDraft: () => this.#composer.focus(setup.writesAs),
-      // For a button that is about to go. In the input, a repeated Enter would send the draft.
+      // In the input, a repeated Enter would send the draft.
       releaseFocus: () =>
         context.draft.text || context.notes?.draft.text ? this.#log.focus() : this.focus(),
     };
-    if (setup.writesAs === "assistant") {
+    if (isStaff(setup)) {
       const writesAs = "system";
       const focusDraft = () => this.#composer.focus(writesAs);
       const writing = writingOf({ ...setup, writesAs }, session);
@@ -86,18 +88,18 @@ export class Conversation {
     this.#readMarker = new ReadMarker(session, this.#log.element, markedRead);
     const restore = () => this.#restore();
     addEventListener("focus", restore); // The tab that had a draft may have closed.
-    this.#stops = [
+    this.#cleanups = [
       session.on("*", (event) => this.#follow(event)),
       session.on("ready", ({ resumed }) => resumed || this.#onSnapshot()),
       session.on("presence", draw),
       wire.on("status", draw),
-      storage.events.on("failure", () => this.#notice.flash(say("noStorage"))),
+      storage.events.on("failure", () => this.#notice.flash(t("noStorage"))),
       () => removeEventListener("focus", restore),
       storage.events.on("load", restore),
       storage.events.on("change", (name) => this.#onStored(name)),
       session.subscribe(draw),
     ];
-    if (isStaff(setup)) this.#stops.push(watchLapse(wire, draw));
+    if (isStaff(setup)) this.#cleanups.push(watchLapse(wire, draw));
     this.#restore();
   }
 
@@ -117,14 +119,14 @@ export class Conversation {
 
   dispose() {
     this.#disposed = true;
-    for (const stop of this.#stops) stop();
+    for (const cleanup of this.#cleanups) cleanup();
     for (const part of [this.#typingIndicator, this.#log, this.#composer, this.#readMarker])
       part.dispose();
     this.element.remove();
   }
 
   #restore() {
-    for (const { draft, edits, unsent } of [this.#context, this.#context.notes ?? []].flat())
+    for (const { draft, edits, unsent } of withNotesContext(this.#context))
       for (const each of [draft, edits, unsent]) each.restore();
     this.#draw();
   }
@@ -149,28 +151,32 @@ export class Conversation {
 
   /** @param {SessionEvent} event */
   #follow(event) {
-    const { session, wire, say, announce, writesAs } = this.#context;
     const { name, data } = event;
     this.#transcript.follow(event);
     this.#typingIndicator.follow(event);
-    if (name !== "message-added" && name !== "message-ended") return;
+    if (name === "message-added" || name === "message-ended")
+      this.#announceFinished(data.messageIds ?? [data.messageId]);
+  }
+
+  /** @param {string[]} ids */
+  #announceFinished(ids) {
+    const { session, wire, t, announce, writesAs } = this.#context;
     const notes = isStaff(this.#context) ? notesOf(session.state) : [];
     const recent = [...session.state.messages, ...notes];
-    const ids = data.messageIds ?? [data.messageId];
     for (const message of recent.filter(({ id }) => ids.includes(id))) {
       const { type, by, status } = message;
       const isNote = isForStaff(message);
       if (isOpen(message) || ((type === writesAs || isNote) && by === wire.sub)) continue;
-      const author = isNote ? say("noteBy", { name: by }) : authorOf(message, say);
+      const author = isNote ? t("noteBy", { name: by }) : authorOf(message, t);
       const text = type === "assistant" ? plainText(textOf(message)) : textOf(message);
-      const broke = status === "cancelled" || status === "failed" || status === "interrupted";
-      announce(broke ? say(status) : author ? `${author}: ${text}` : text);
+      if (isCutShort(status)) announce(t(status));
+      else announce(author ? `${author}: ${text}` : text);
     }
   }
 
   #draw() {
     if (this.#disposed) return;
-    const { session, wire, storage, say } = this.#context;
+    const { session, wire, storage, t } = this.#context;
     const { isStoppable, isStopped } = this.#typingIndicator.update();
     const isLocked = isStaff(this.#context) && hasLapsed(wire);
     const all = storage.isClosed ? [] : this.#transcript.messages();
@@ -181,7 +187,7 @@ export class Conversation {
     if (!session.error) this.#pending = rows.filter(({ message }) => message.pending);
     // A refused token closes the connection, whose ops stay stored for the next page.
     const held = session.error?.code === "unauthorized" && !storage.isClosed ? this.#pending : [];
-    rows.push(...held.map(({ message }) => ({ message, note: say("notSentYet") })));
+    rows.push(...held.map(({ message }) => ({ message, note: t("notSentYet") })));
     rows.push(...unsentRows(this.#context));
     this.#log.update(rows, this.#transcript.hasOlder && !session.error && !isLocked);
     this.#composer.update(isStoppable);

@@ -4,21 +4,21 @@ import { randomId } from "../core/encode.js";
 /** @import { Part } from "../core/types.js" */
 /** @import { ChatStorage } from "./chat-storage.js" */
 /** @import { Upload } from "./setup.js" */
-/** @import { Say } from "./texts.js" */
+/** @import { Translate } from "./texts.js" */
 
 /**
- * With no part, error or upload, its page closed during the upload.
+ * One with no `part`, `error` or `upload` was cut off when its page closed.
  * @typedef {{name: string, part?: Part, error?: string, upload?: Promise<void>, retry?(): void}} Attachment
  */
 
 /** @type {(file: Attachment) => Attachment} */
 export const storableFile = ({ name, part, error }) => ({ name, part, error });
 
-/** @type {(file: Attachment, say: Say) => string} */
-export function describeFile({ name, part, error, upload }, say) {
+/** @type {(file: Attachment, t: Translate) => string} */
+export function describeFile({ name, part, error, upload }, t) {
   if (part) return name;
-  if (upload) return say("uploading", { name });
-  return say(error === undefined ? "uploadCutOff" : "uploadFailed", { name, reason: error });
+  if (upload) return t("uploading", { name });
+  return t(error === undefined ? "uploadCutOff" : "uploadFailed", { name, reason: error });
 }
 
 /** What is being written in one conversation. Its uploads go on while another is on show. */

@@ -1,6 +1,6 @@
-import { h, isComposing, isSendKey, setText, textButton } from "../elements/dom.js";
+import { h, isEscapeKey, isSendKey, setText, textButton } from "../elements/dom.js";
 import { autosize } from "./autosize.js";
-import { reasonOf } from "./refusals.js";
+import { failureName, reasonOf } from "./refusals.js";
 
 /** @import { Message } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
@@ -21,24 +21,24 @@ export class Editor {
    * @param {Context} context
    */
   constructor(message, context) {
-    const { say, edits } = context;
+    const { t, edits } = context;
     this.#message = message;
     this.#context = context;
     const save = () => edits.save(this.#message);
     const cancel = () => edits.cancel(message.id);
     this.#input = h("textarea", {
-      "aria-label": say("editing"),
+      "aria-label": t("editing"),
       dir: "auto",
       input: () => edits.type(this.#message, this.#input.value),
       keydown: (event) => {
         if (isSendKey(event)) save();
-        else if (event.key === "Escape" && !isComposing(event)) edits.escape(message.id);
+        else if (isEscapeKey(event)) edits.escape(message.id);
         else return;
         event.preventDefault();
       },
     });
     this.#fit = autosize(this.#input);
-    this.#choices = [textButton(say("save"), save, "primary"), textButton(say("cancel"), cancel)];
+    this.#choices = [textButton(t("save"), save, "primary"), textButton(t("cancel"), cancel)];
     const choices = h("div", { class: "choices" }, ...this.#choices);
     this.element = h("div", { part: "editor" }, this.#input, this.#status, choices);
   }
@@ -49,15 +49,14 @@ export class Editor {
 
   /** @type {(message: Message, edit: Edit) => void} */
   update(message, { text, original, seen }) {
-    const { say, edits, storage, session } = this.#context;
+    const { t, edits, storage, session } = this.#context;
     this.#message = message;
     const isSaving = edits.isSaving(message.id);
-    const failure = storage.get(`failed/${session.id}/${message.id}`);
+    const failure = storage.get(failureName(session.id, message.id));
     const problem = failure
-      ? say("notSaved", { reason: reasonOf(failure, say) })
-      : (!text.trim() && say("emptyEdit")) ||
-        (message.content !== original && say("changedMeanwhile"));
-    const progress = isSaving ? say("saving") : seen !== undefined && say("waitingToSave");
+      ? t("notSaved", { reason: reasonOf(failure, t) })
+      : (!text.trim() && t("emptyEdit")) || (message.content !== original && t("changedMeanwhile"));
+    const progress = isSaving ? t("saving") : seen !== undefined && t("waitingToSave");
     if (this.#input.value !== text) this.#input.value = text;
     this.#fit();
     this.#input.readOnly = isSaving;

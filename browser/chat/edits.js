@@ -1,5 +1,6 @@
+import { retriable } from "./messages.js";
+import { failureName } from "./refusals.js";
 import { recentOf } from "./staff.js";
-import { retriable } from "./transcript.js";
 import { waitingOps } from "./waiting.js";
 
 /** @import { Session } from "../core/session.js" */
@@ -11,8 +12,8 @@ import { waitingOps } from "./waiting.js";
  * @typedef {object} Edit
  * @property {string} text
  * @property {string} original The content that it is meant to replace.
- * @property {number} [seen] Save was pressed at this `seq`, and there has been no connection since.
- * @property {boolean} [asksAgain] At that time it was a retry, and not a change in place.
+ * @property {number} [seen] The `seq` at which Save was pressed, while it waits for a connection.
+ * @property {boolean} [asksAgain] Saving is a retry, which makes a version, and not an update.
  * @property {boolean} [wasSent]
  */
 
@@ -23,7 +24,7 @@ import { waitingOps } from "./waiting.js";
 export class Edits {
   /** @type {Map<string, Edit>} By message id. */
   open = new Map();
-  /** @type {Map<string, string>} What Escape has closed. People press it by habit. */
+  /** @type {Map<string, string>} The text of editors that Escape closed, often by accident. */
   #escaped = new Map();
   #setup;
   #session;
@@ -64,7 +65,7 @@ export class Edits {
   save({ id, content }) {
     const text = this.open.get(id)?.text.trim().toWellFormed();
     if (!text || this.isSaving(id)) return;
-    this.#setup.storage.set(`failed/${this.#session.id}/${id}`);
+    this.#setup.storage.set(failureName(this.#session.id, id));
     if (text === content.trim()) return this.#set(id);
     const { seq: seen, state } = this.#session;
     const asksAgain = retriable(state, this.#setup.wire.sub).some((each) => each.id === id);
@@ -75,7 +76,7 @@ export class Edits {
   /** @param {string} id */
   cancel(id) {
     if (this.isSaving(id)) return;
-    this.#setup.storage.set(`failed/${this.#session.id}/${id}`);
+    this.#setup.storage.set(failureName(this.#session.id, id));
     this.#set(id);
   }
 
@@ -94,7 +95,7 @@ export class Edits {
     }
   }
 
-  /** @param {string} id The server may have it already, so it can't be cancelled. */
+  /** @param {string} id While this holds, the server may have the edit, so it can't be cancelled. */
   isSaving(id) {
     const { text, wasSent } = this.open.get(id) ?? {};
     const isThis = (/** @type {Data} */ args) => args.messageId === id && args.content === text;
@@ -133,7 +134,7 @@ export class Edits {
 
   /** @param {Edit} edit */
   #keepAsUnsent({ text }) {
-    this.#unsent.keep(text, this.#setup.say("editOutdated"));
+    this.#unsent.keep(text, this.#setup.t("editOutdated"));
   }
 
   /** @type {(id: string, edit?: Edit) => void} */

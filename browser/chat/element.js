@@ -135,7 +135,7 @@ export class SessionwireChat extends BaseElement {
     if (!this.isConnected) return;
     if (!given) this.#shared = acquireWire(this, this.token);
     const wire = /** @type {Wire} */ (this.wire);
-    // That role can't write a user's messages, so it needs no attribute.
+    // An operator can't write as a user, so that role needs no attribute.
     const wantsOperator = () =>
       wire.role === "operator" || this.getAttribute("as")?.toLowerCase() === "operator";
     const isOperator = wantsOperator();
@@ -148,7 +148,7 @@ export class SessionwireChat extends BaseElement {
       {
         wire,
         storage: storageOf(wire),
-        say: translator(texts),
+        t: translator(texts),
         upload: upload && ((file) => (this.upload ?? upload)(file)),
         writesAs: isOperator ? "assistant" : "user",
         remoteImages: this.getAttribute("remote-images"),

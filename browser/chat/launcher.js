@@ -1,21 +1,22 @@
 import { h, setText, show } from "../elements/dom.js";
 import { icon } from "./buttons.js";
+import { formatBadge } from "./format.js";
 
-/** @import { Say } from "./texts.js" */
+/** @import { Translate } from "./texts.js" */
 
 /** The floating button, with its unread count. */
 export class Launcher {
   #badge = h("span", { part: "unread", "aria-hidden": "true" });
   #open = false;
   #count = 0;
-  #say;
+  #t;
 
   /**
-   * @param {Say} say
+   * @param {Translate} t
    * @param {() => void} click
    */
-  constructor(say, click) {
-    this.#say = say;
+  constructor(t, click) {
+    this.#t = t;
     const attributes = { type: "button", part: "launcher", click };
     this.element = h("button", attributes, icon("chat"), this.#badge);
   }
@@ -37,8 +38,8 @@ export class Launcher {
   #draw() {
     const count = this.#count;
     const label = this.#open ? "close" : count ? "openUnread" : "open";
-    this.element.ariaLabel = this.#say(label, { count });
-    setText(this.#badge, count > 9 ? "9+" : String(count));
+    this.element.ariaLabel = this.#t(label, { count });
+    setText(this.#badge, formatBadge(count));
     show(this.#badge, count && !this.#open);
   }
 }

@@ -8,7 +8,10 @@ const LINKABLE = ["http:", "https:", "mailto:", "tel:"];
 /** @param {string} address */
 const parse = (address) => attempt(() => new URL(address, document.baseURI));
 
-/** @type {(address: string, ...children: (Node | string)[]) => HTMLElement} Plain text if not linkable. */
+/**
+ * A link, or plain text if the address may not be linked to.
+ * @type {(address: string, ...children: (Node | string)[]) => HTMLElement}
+ */
 export function link(address, ...children) {
   const url = parse(address);
   if (!url || !LINKABLE.includes(url.protocol)) return h("span", {}, ...children);

@@ -1,6 +1,7 @@
 import { arrange, h, show, textButton } from "../elements/dom.js";
 import { iconButton } from "./buttons.js";
-import { MessageView } from "./message.js";
+import { MessageView } from "./message-view.js";
+import { isStaff } from "./setup.js";
 import { moveByArrow } from "./tab-stops.js";
 
 /** @import { Context } from "./context.js" */
@@ -33,7 +34,7 @@ export class Log {
   #latest;
   #toApproval;
   /** @type {HTMLElement | undefined} The oldest message that awaits an answer. */
-  #asking;
+  #awaitingAnswer;
   #scroller;
 
   /**
@@ -42,20 +43,20 @@ export class Log {
    * @param {HTMLElement} last What comes after the messages.
    */
   constructor(context, listener, last) {
-    const { say } = context;
+    const { t } = context;
     this.#context = context;
     this.#listener = listener;
-    this.#older = textButton(say("older"), () => this.#showOlder(), "older");
-    const greeting = context.notes ? "noMessages" : "empty";
-    this.#empty = h("div", { part: "empty" }, h("slot", { name: "empty" }, say(greeting)));
-    this.#latest = iconButton("down", say("latest"), () => this.#jump(), "latest");
+    this.#older = textButton(t("older"), () => this.#showOlder(), "older");
+    const greeting = isStaff(context) ? "noMessages" : "empty";
+    this.#empty = h("div", { part: "empty" }, h("slot", { name: "empty" }, t(greeting)));
+    this.#latest = iconButton("down", t("latest"), () => this.#goToLatest(), "latest");
     this.#latest.hidden = true;
-    this.#toApproval = textButton(say("toApproval"), () => this.#showApproval(), "to-approval");
+    this.#toApproval = textButton(t("toApproval"), () => this.#showApproval(), "to-approval");
     const content = h("div", { class: "content" }, this.#older, this.#empty, this.#list, last);
     // Not live, or every token would be read out. Finished answers are announced instead.
-    const role = { role: "log", "aria-live": "off", "aria-label": say("messages"), tabindex: "0" };
-    this.#scroller = h("div", { part: "log", ...role, scroll: () => this.#scrolled() }, content);
-    this.#scroller.setAttribute("aria-description", say("messagesHint"));
+    const role = { role: "log", "aria-live": "off", "aria-label": t("messages"), tabindex: "0" };
+    this.#scroller = h("div", { part: "log", ...role, scroll: () => this.#onScroll() }, content);
+    this.#scroller.setAttribute("aria-description", t("messagesHint"));
     this.#scroller.addEventListener("keydown", (e) => moveByArrow(e, this.#scroller, this.#shown));
     this.#scroller.addEventListener("focusin", ({ target }) => {
       this.#focused =
@@ -63,7 +64,7 @@ export class Log {
       queueMicrotask(listener.changed); // Drawing can itself move the focus.
     });
     this.element = h("div", { class: "log" }, this.#scroller, this.#latest);
-    if (context.notes) this.element.prepend(this.#toApproval);
+    if (isStaff(context)) this.element.prepend(this.#toApproval);
     this.#resizes.observe(content);
     this.#resizes.observe(this.#scroller);
   }
@@ -86,7 +87,7 @@ export class Log {
       view.update(row, view.element === this.#focused || index >= rows.length - CURRENT_MESSAGES);
       return view.element;
     });
-    this.#asking = elements[rows.findIndex(({ message }) => awaitsAnswer(message))];
+    this.#awaitingAnswer = elements[rows.findIndex(({ message }) => awaitsAnswer(message))];
     this.#offerApproval();
     const shown = this.#shown;
     const same = elements.length === shown.length && elements.every((e, i) => e === shown[i]);
@@ -119,22 +120,23 @@ export class Log {
     for (const view of this.#views.values()) view.dispose();
   }
 
-  #jump() {
+  #goToLatest() {
     this.#scroller.focus();
     this.followEnd();
   }
 
-  /** An operator comes for the approval, which later messages may have pushed out of sight. */
+  /** Shows operators a way to a waiting approval that has scrolled out of sight. */
   #offerApproval() {
-    if (!this.#context.notes) return;
-    const bottom = this.#asking?.isConnected && this.#asking.getBoundingClientRect().bottom;
+    if (!isStaff(this.#context)) return;
+    const bottom =
+      this.#awaitingAnswer?.isConnected && this.#awaitingAnswer.getBoundingClientRect().bottom;
     const isAbove = bottom && bottom < this.#scroller.getBoundingClientRect().top + CHOICES_PX;
     show(this.#toApproval, isAbove);
   }
 
   #showApproval() {
-    this.#asking?.focus({ preventScroll: true });
-    this.#asking?.scrollIntoView({ block: "nearest" });
+    this.#awaitingAnswer?.focus({ preventScroll: true });
+    this.#awaitingAnswer?.scrollIntoView({ block: "nearest" });
   }
 
   #scrollIfFollowing() {
@@ -144,7 +146,7 @@ export class Log {
     show(this.#latest, false);
   }
 
-  #scrolled() {
+  #onScroll() {
     const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
     const wasFollowing = this.#following;
     if (scrollHeight - scrollTop - clientHeight < AT_END_PX) this.#following = true;

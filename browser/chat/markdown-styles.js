@@ -1,4 +1,4 @@
-// The room for a marker is the item's and not the list's, as an item may run the other way.
+// Each item makes room for its own marker, since its direction may differ from the list's.
 const NUMBER_WIDTHS = [2, 3, 4, 5, 6, 7, 8, 9, 10].map(
   (n) => `.markdown [data-digits="${n}"] > li { margin-inline-start: calc(${n}ch + 1.1em); }`,
 );

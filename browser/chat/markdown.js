@@ -25,8 +25,11 @@ import { textOf } from "./markdown/text.js";
 const LONG_BLOCK = 4000;
 const HOLDS_TEXT = "p, .line, blockquote, ul, ol, li, table, tbody, tr, td, div, pre, pre > code";
 
-/** @type {(source: string) => string} The text without its markup, for reading aloud. */
-export const plainText = (source) => attempt(() => textOf(lex(source)).trim()) ?? source; // What can't be parsed is also shown as it is.
+/**
+ * The text without its markup, or the source if that can't be parsed.
+ * @type {(source: string) => string}
+ */
+export const plainText = (source) => attempt(() => textOf(lex(source)).trim()) ?? source;
 
 /** Markdown that may grow. Finished blocks are left alone, so a token's cost stays the same. */
 export class Markdown {
@@ -90,7 +93,7 @@ export class Markdown {
     patch(this.element, first(), separated([...settled, ...open]).slice(this.#settled ? 0 : 1));
     const blocks = siblingsFrom(first()).filter((node) => node instanceof HTMLElement);
     for (const block of blocks) enhance(block);
-    // For the blocks that have no letters to go by.
+    // Blocks without letters inherit this direction.
     const dir = this.element.querySelector(":scope > [dir]")?.getAttribute("dir") ?? "";
     if (dir !== this.element.dir) this.element.dir = dir;
     this.#settled = blocks[settled.length - 1] ?? this.#settled;

@@ -1,7 +1,7 @@
 import { h, setText, textButton } from "../elements/dom.js";
 import { hasLapsed } from "../elements/lapse.js";
-import { isDoneAnyway, reasonOf } from "./refusals.js";
-import { isStaff } from "./staff.js";
+import { failureName, isDoneAnyway, reasonOf } from "./refusals.js";
+import { isStaff } from "./setup.js";
 import { waitingOps } from "./waiting.js";
 
 /** @import { Context } from "./context.js" */
@@ -33,7 +33,7 @@ export class Notice {
   /** @param {Context} context */
   constructor(context) {
     this.#context = context;
-    const dismiss = textButton(context.say("dismiss"), () => {
+    const dismiss = textButton(context.t("dismiss"), () => {
       this.dismiss();
       context.focusInput();
     });
@@ -53,11 +53,11 @@ export class Notice {
   }
 
   update() {
-    const { wire, session, say, storage, writesAs } = this.#context;
+    const { wire, session, t, storage } = this.#context;
     const offline = wire.status === "offline";
     const idle = session.state.status === "idle";
-    if (offline !== this.#wasOffline) this.flash(offline ? "" : say("online"));
-    if (idle !== this.#wasIdle && writesAs === "user") this.flash(idle ? "" : say("restored"));
+    if (offline !== this.#wasOffline) this.flash(offline ? "" : t("online"));
+    if (idle !== this.#wasIdle && !isStaff(this.#context)) this.flash(idle ? "" : t("restored"));
     this.#wasOffline = offline;
     this.#wasIdle = idle;
     for (const [name, failure] of this.#failures())
@@ -65,35 +65,36 @@ export class Notice {
     this.#draw();
   }
 
-  /** An open editor shows its own. */
+  /** All but those that an open editor shows itself. */
   #failures() {
     const { storage, session, edits, notes } = this.#context;
     const isEdited = (/** @type {string} */ id) => edits.open.has(id) || notes?.edits.open.has(id);
-    const failures = storage.under(`failed/${session.id}/`);
+    const failures = storage.under(failureName(session.id));
     return failures.filter(([, { args }]) => !isEdited(args.messageId));
   }
 
   #draw() {
-    const { wire, session, say, storage, writesAs } = this.#context;
+    const { wire, session, t, storage } = this.#context;
+    const isCustomer = !isStaff(this.#context);
     const isAtRisk = storage.hasFailed && wire.status !== "online" && session.unsent;
     const { status, metadata } = session.state;
     const text =
-      (storage.isClosed && say("signedOut")) ||
-      (session.error && say("unavailable", { reason: session.error.message })) ||
-      (isStaff(this.#context) && hasLapsed(wire) && say("lapsed")) ||
+      (storage.isClosed && t("signedOut")) ||
+      (session.error && t("unavailable", { reason: session.error.message })) ||
+      (!isCustomer && hasLapsed(wire) && t("lapsed")) ||
       this.#flashed ||
-      (wire.status === "offline" && say("offline")) ||
-      (status === "idle" && writesAs === "user" && say("timedOut")) ||
-      (metadata.assignee && writesAs === "user" && say("assigned"));
-    const warns = isAtRisk && text !== say("noStorage");
+      (wire.status === "offline" && t("offline")) ||
+      (status === "idle" && isCustomer && t("timedOut")) ||
+      (metadata.assignee && isCustomer && t("assigned"));
+    const warns = isAtRisk && text !== t("noStorage");
     const isStopping = waitingOps(session).some(({ op }) => op === "message.cancel");
     setText(
       this.#state,
-      [isStopping && say("stopping"), text, warns && say("noStorage")].filter(Boolean).join(" "),
+      [isStopping && t("stopping"), text, warns && t("noStorage")].filter(Boolean).join(" "),
     );
     const failures = this.#failures().map(([, failure]) => {
       const key = failure.args.content ? "notSaved" : (FAILURES[failure.op] ?? "refused");
-      return say(key, { reason: reasonOf(failure, say) });
+      return t(key, { reason: reasonOf(failure, t) });
     });
     setText(this.#failure, failures.join(" "));
     if (!failures.length) this.#failureBox.remove();

@@ -1,8 +1,9 @@
 import { randomId } from "../core/encode.js";
-import { h, isComposing, setText, show } from "../elements/dom.js";
+import { h, isEscapeKey, setText, show } from "../elements/dom.js";
 import { iconButton } from "./buttons.js";
 import { Conversation } from "./conversation.js";
 import { ConversationList } from "./conversation-list.js";
+import { formatBadge } from "./format.js";
 import { Launcher } from "./launcher.js";
 import { Summaries } from "./summaries.js";
 import { trapFocus } from "./tab-stops.js";
@@ -44,39 +45,39 @@ export class Panel {
   #chosen;
   #setup;
   #layout;
-  #stops;
+  #cleanups;
 
   /**
    * @param {Omit<Setup, "announce">} given
    * @param {Layout} layout
    */
   constructor(given, layout) {
-    const { wire, say } = given;
+    const { wire, t } = given;
     const { launcher, toggle } = layout;
     this.#setup = { ...given, announce: (/** @type {string} */ text) => this.#announce(text) };
     this.#layout = layout;
     this.#chosen = tabValue(wire, "chosen", layout.session ?? "");
-    const heading = layout.heading || say("heading");
+    const heading = layout.heading || t("heading");
     const role = launcher ? "dialog" : "group";
     const attributes = { part: "panel", role, "aria-label": heading, tabindex: "-1" };
     this.#panel = h("div", attributes, this.#header(heading), this.#body);
     this.element = h("div", { class: "frame" }, this.#panel, this.#announcer);
     if (launcher) {
-      this.#launcher = new Launcher(say, () => toggle(Boolean(this.#panel.hidden)));
+      this.#launcher = new Launcher(t, () => toggle(Boolean(this.#panel.hidden)));
       this.element.prepend(this.#launcher.element);
       trapFocus(this.#panel);
       this.element.addEventListener("keydown", (event) => {
-        if (event.key === "Escape" && !event.defaultPrevented && !isComposing(event)) toggle(false);
+        if (isEscapeKey(event)) toggle(false);
       });
     }
-    this.#stops = [
-      wire.on("status", () => this.#begin()),
-      wire.on("identified", () => this.#begin()),
-      given.storage.events.on("load", () => this.#begin()),
+    this.#cleanups = [
+      wire.on("status", () => this.#openFirst()),
+      wire.on("identified", () => this.#openFirst()),
+      given.storage.events.on("load", () => this.#openFirst()),
       given.storage.events.on("load", () => this.#resumeEdits()),
       wire.on("error", (error) => this.#conversation || this.#showError(error)),
     ];
-    this.#begin();
+    this.#openFirst();
   }
 
   get sessionId() {
@@ -100,7 +101,7 @@ export class Panel {
   }
 
   dispose() {
-    for (const stop of this.#stops) stop();
+    for (const cleanup of this.#cleanups) cleanup();
     for (const view of [this.#conversation, this.#conversationList, this.#summaries])
       view?.dispose();
     this.element.remove();
@@ -108,25 +109,25 @@ export class Panel {
 
   /** @param {string} text */
   #header(text) {
-    const { say } = this.#setup;
+    const { t } = this.#setup;
     const { heading, conversations, launcher, toggle } = this.#layout;
     const header = h("div", { part: "header" }, h("strong", { part: "heading" }, text));
     if (conversations !== null) {
       const start = () =>
         this.#prefix && this.#choose((this.#prefix + randomId()).slice(0, MAX_ID));
-      this.#listButton = iconButton("list", say("conversations"), () =>
+      this.#listButton = iconButton("list", t("conversations"), () =>
         this.#toggleList(!this.#conversationList),
       );
       this.#listButton.ariaExpanded = "false";
       this.#listButton.append(this.#listBadge);
-      header.append(this.#listButton, iconButton("plus", say("newConversation"), start));
+      header.append(this.#listButton, iconButton("plus", t("newConversation"), start));
     }
-    if (launcher) header.append(iconButton("close", say("close"), () => toggle(false)));
+    if (launcher) header.append(iconButton("close", t("close"), () => toggle(false)));
     show(header, heading || header.children.length > 1);
     return header;
   }
 
-  /** Until the server has said it, it is the one from the last visit, or that of a plain subject. */
+  /** How the listed sessions' ids start. Before the server says, it is derived or from the last visit. */
   get #prefix() {
     const { wire, storage } = this.#setup;
     if (!wire.sub) return undefined;
@@ -135,7 +136,7 @@ export class Panel {
   }
 
   /** Opens the first session, as soon as its id is known. */
-  #begin() {
+  #openFirst() {
     const { wire, storage } = this.#setup;
     const { session, conversations } = this.#layout;
     const listed = conversations !== null;
@@ -171,7 +172,7 @@ export class Panel {
   /** @param {string} id */
   #choose(id) {
     this.#chosen.write(id);
-    if (id !== this.sessionId) this.#open(id); // First, or the one behind the list counts as read.
+    if (id !== this.sessionId) this.#open(id); // Before the list closes, or the old one counts as read.
     this.#toggleList(false);
     this.focus();
   }
@@ -195,13 +196,13 @@ export class Panel {
     const total = this.#summaries?.unread ?? 0;
     const count = total - (this.#summaries?.all.get(this.sessionId ?? "")?.unread ?? 0);
     this.#launcher?.setUnread(total);
-    setText(this.#listBadge, count > 9 ? "9+" : String(count));
+    setText(this.#listBadge, formatBadge(count));
     show(this.#listBadge, count);
-    const description = count ? this.#setup.say("unread", { count }) : "";
+    const description = count ? this.#setup.t("unread", { count }) : "";
     this.#listButton?.setAttribute("aria-description", description);
   }
 
-  /** An edit that was saved offline is sent also if its conversation isn't opened again. */
+  /** Sends the edits that were saved offline, in the conversations that aren't on show. */
   #resumeEdits() {
     const { storage, wire, writesAs } = this.#setup;
     for (const [name, { seen }] of wire.status === "closed" ? [] : storage.under("edit/")) {
@@ -223,7 +224,7 @@ export class Panel {
 
   /** @param {Error & {code?: string}} error */
   #showError({ code, message: reason }) {
-    const text = this.#setup.say(code === "unavailable" ? "connecting" : "unavailable", { reason });
+    const text = this.#setup.t(code === "unavailable" ? "connecting" : "unavailable", { reason });
     this.#body.replaceChildren(h("div", { part: "notice", role: "alert" }, text));
   }
 

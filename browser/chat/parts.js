@@ -2,10 +2,12 @@
 
 import { h, setText, show } from "../elements/dom.js";
 import { decisionButton } from "./buttons.js";
+import { mayWrite } from "./context.js";
+import { formatSize } from "./format.js";
 import { image, link } from "./links.js";
 import { Markdown } from "./markdown.js";
-import { isForStaff, isStaff } from "./staff.js";
-import { isOpen } from "./transcript.js";
+import { isForStaff, isOpen, isStreaming, responseOf } from "./messages.js";
+import { isStaff } from "./setup.js";
 import { waitingOps } from "./waiting.js";
 
 /** @import { AnyPart as Part, Message } from "../core/types.js" */
@@ -33,25 +35,25 @@ function text(context, _, { type }) {
   const markdown = new Markdown(context);
   return {
     element: markdown.element,
-    update: (part, message) => markdown.update(part.text, message.status === "streaming"),
+    update: (part, message) => markdown.update(part.text, isStreaming(message)),
   };
 }
 
 /** @type {MakeView} Open while it is being written, and folded once the answer moves on. */
 function reasoning(context, first, message) {
   const body = text(context, first, message);
-  const summary = h("summary", {}, context.say("reasoning"));
+  const summary = h("summary", {}, context.t("reasoning"));
   const element = h("details", { part: "reasoning" }, summary, body.element);
   let wasCurrent = false;
-  let chosen = false;
+  let wasToggled = false;
   summary.addEventListener("click", () => {
-    chosen = true;
+    wasToggled = true;
   });
   return {
     element,
     update(part, message) {
-      const current = message.status === "streaming" && message.parts?.at(-1) === part;
-      if (current !== wasCurrent && !chosen) element.open = current;
+      const current = isStreaming(message) && message.parts?.at(-1) === part;
+      if (current !== wasCurrent && !wasToggled) element.open = current;
       wasCurrent = current;
       body.update(part, message);
     },
@@ -60,7 +62,7 @@ function reasoning(context, first, message) {
 
 /** @type {MakeView} */
 function tool(context, { id }, { id: messageId }) {
-  const { say, session, wire, act, announce, releaseFocus } = context;
+  const { t, session, act, announce, releaseFocus } = context;
   const [name, status, values] = [h("code"), h("span", { class: "state" }), h("dl")];
   const details = h("details", {}, h("summary", {}, name, status), values);
   const waitingResponse = () =>
@@ -73,10 +75,10 @@ function tool(context, { id }, { id: messageId }) {
   const choices = h(
     "fieldset",
     { class: "choices" },
-    decisionButton(say("approve"), () => respond(true), "primary"),
-    decisionButton(say("deny"), () => respond(false)),
+    decisionButton(t("approve"), () => respond(true), "primary"),
+    decisionButton(t("deny"), () => respond(false)),
   );
-  const warning = h("p", { part: "warning" }, say("approvedBefore"));
+  const warning = h("p", { part: "warning" }, t("approvedBefore"));
   const responder = h("p", { part: "responder" });
   const question = h("p", { part: "question", class: "plain", dir: "auto" });
   const element = h("div", { part: "tool" }, details, choices);
@@ -91,19 +93,19 @@ function tool(context, { id }, { id: messageId }) {
       if (state === "toolAwaiting" && part.approval === "staff" && !isStaff(context))
         state = "toolAwaitingStaff";
       if (part.respondedBy && isStaff(context)) {
-        setText(responder, say(responseOf(part), { name: part.respondedBy }));
+        setText(responder, t(responderText(part), { name: part.respondedBy }));
         if (!responder.parentNode) details.after(responder);
       } else responder.remove();
       const asks = state === "toolAwaiting";
-      setText(status, state ? say(state) : part.state);
-      show(choices, asks && wire.role !== "viewer" && !session.error);
+      setText(status, state ? t(state) : part.state);
+      show(choices, asks && mayWrite(context));
       if (asks && wasApprovedEarlier(part, session.state.messages)) choices.before(warning);
       else warning.remove();
       element.dataset.state = part.state;
       if (part === shown) return;
       if (asks && shown?.state !== part.state) {
         details.open = true; // Nobody should approve what they can't see.
-        announce(`${part.name}: ${say("toolAwaiting")}`);
+        announce(`${part.name}: ${t("toolAwaiting")}`);
       }
       shown = part;
       setText(name, part.name);
@@ -113,9 +115,9 @@ function tool(context, { id }, { id: messageId }) {
       if (question.textContent) details.after(question);
       else question.remove();
       values.replaceChildren(
-        ...entry(say("toolInput"), part.input === asked ? null : part.input),
-        ...entry(say("toolOutput"), part.output),
-        ...entry(say("toolFailed"), part.error),
+        ...entry(t("toolInput"), part.input === asked ? null : part.input),
+        ...entry(t("toolOutput"), part.output),
+        ...entry(t("toolFailed"), part.error),
       );
     },
   };
@@ -126,15 +128,16 @@ const wasApprovedEarlier = ({ name }, messages) =>
   messages.some(({ earlierTools }) => earlierTools?.some(({ part }) => part.name === name));
 
 /** @type {(part: Part) => keyof Texts} */
-function responseOf({ response }) {
-  const approved = response?.approved ?? response;
+function responderText(part) {
+  const approved = responseOf(part);
   return approved === true ? "approvedBy" : approved === false ? "deniedBy" : "answeredBy";
 }
 
 /** @type {(part: Part, message: Message) => keyof Texts | undefined} */
-function toolState({ state, response, runsOn }, message) {
-  if (runsOn === "client" && state === "awaiting") state = "running"; // It asks the page's code.
-  const approved = response?.approved ?? response;
+function toolState(part, message) {
+  // A client's tool waits for the page's code, and not for a person.
+  const state = part.runsOn === "client" && part.state === "awaiting" ? "running" : part.state;
+  const approved = responseOf(part);
   if (approved === false && ["responded", "failed"].includes(state)) return "toolDenied";
   if (approved === true && state === "responded") return "toolApproved";
   if (["running", "awaiting"].includes(state) && !isOpen(message)) return "toolStopped";
@@ -149,7 +152,7 @@ function entry(label, value) {
 }
 
 /** @type {MakeView} */
-function file({ say, remoteImages }) {
+function file({ t, remoteImages }) {
   const element = h("div", { part: "file" });
   /** @type {Part | undefined} */
   let shown;
@@ -158,19 +161,13 @@ function file({ say, remoteImages }) {
     update(part) {
       if (part === shown) return;
       shown = part;
-      const name = part.filename || say("file");
+      const name = part.filename || t("file");
       const picture = /^image\//i.test(part.mediaType) && image(part.url, name, remoteImages);
-      const size = typeof part.size === "number" ? [" ", h("small", {}, sizeOf(part.size))] : [];
+      const size =
+        typeof part.size === "number" ? [" ", h("small", {}, formatSize(part.size))] : [];
       element.replaceChildren(link(part.url, picture || name), ...(picture ? [] : size));
     },
   };
-}
-
-/** @param {number} bytes */
-function sizeOf(bytes) {
-  const [unit, size] = bytes < 1e6 ? ["kilobyte", 1e3] : ["megabyte", 1e6];
-  const format = new Intl.NumberFormat([], { style: "unit", unit, maximumFractionDigits: 1 });
-  return format.format(Math.max(0.1, bytes / size));
 }
 
 /** @type {(title: string, value: unknown) => HTMLElement} */
@@ -205,6 +202,6 @@ export function partView(context, part, message) {
   const view = make?.(context, part, message);
   if (!view || !isForStaff(part)) return view;
   // The customer may see that a tool waits, though not its input and output.
-  const label = h("small", {}, context.say(part.type === "tool" ? "staffDetails" : "staffOnly"));
+  const label = h("small", {}, context.t(part.type === "tool" ? "staffDetails" : "staffOnly"));
   return { ...view, element: h("div", { part: "staff-only" }, label, view.element) };
 }

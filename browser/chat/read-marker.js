@@ -1,15 +1,15 @@
 /** @import { Session } from "../core/session.js" */
 
-/** Tells the server how far a conversation has been in front of the person. */
+/** Tells the server how far a conversation has been read. */
 export class ReadMarker {
   #isInViewport = false;
-  #isUncovered = false;
+  #isEndShown = false;
   /** Messages have changed since the last mark. Other events, such as a form's, need none. */
-  #hasNews = true;
+  #hasChanged = true;
   #seen = 0;
   #lifetime = new AbortController();
   #observer;
-  #stops;
+  #cleanups;
   #session;
   #marked;
 
@@ -21,7 +21,7 @@ export class ReadMarker {
   constructor(session, element, marked) {
     this.#session = session;
     this.#marked = marked;
-    const update = () => this.update(this.#isUncovered);
+    const update = () => this.update(this.#isEndShown);
     this.#observer = new IntersectionObserver((entries) => {
       this.#isInViewport = entries[entries.length - 1].isIntersecting;
       update();
@@ -30,22 +30,22 @@ export class ReadMarker {
     const { signal } = this.#lifetime;
     document.addEventListener("visibilitychange", update, { signal });
     addEventListener("pagehide", () => this.#send(), { signal, capture: true });
-    const news = () => {
-      this.#hasNews = true;
+    const changed = () => {
+      this.#hasChanged = true;
     };
-    this.#stops = [
-      session.on("*", ({ name }) => name.startsWith("message-") && news()),
-      session.on("ready", ({ resumed }) => resumed || news()),
+    this.#cleanups = [
+      session.on("*", ({ name }) => name.startsWith("message-") && changed()),
+      session.on("ready", ({ resumed }) => resumed || changed()),
     ];
   }
 
-  /** @param {boolean} isUncovered The end of the conversation is on show, if the page is. */
-  update(isUncovered) {
+  /** @param {boolean} isEndShown The log is uncovered, and scrolled to its end. */
+  update(isEndShown) {
     const { seq, state } = this.#session;
-    this.#isUncovered = isUncovered;
-    const isReading = isUncovered && this.#isInViewport && !document.hidden;
-    if (isReading && this.#hasNews && (state.messages.length || state.staff?.notes)) {
-      this.#hasNews = false;
+    this.#isEndShown = isEndShown;
+    const isReading = isEndShown && this.#isInViewport && !document.hidden;
+    if (isReading && this.#hasChanged && (state.messages.length || state.staff?.notes)) {
+      this.#hasChanged = false;
       this.#seen = seq;
     }
     // An answer that grows is marked once, when it ends or the person looks away.
@@ -56,7 +56,7 @@ export class ReadMarker {
     this.#send();
     this.#observer.disconnect();
     this.#lifetime.abort();
-    for (const stop of this.#stops) stop();
+    for (const cleanup of this.#cleanups) cleanup();
   }
 
   #send() {

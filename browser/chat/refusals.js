@@ -2,16 +2,23 @@
 
 import { notesOf } from "../core/optimistic.js";
 import { isEqual } from "../core/patch.js";
+import { responseOf } from "./messages.js";
 
 /** @import { Data, State } from "../core/types.js" */
-/** @import { Say } from "./texts.js" */
+/** @import { Translate } from "./texts.js" */
 
 /** @typedef {{op: string, args: Data, at: number, code?: string, reason: string}} Failure */
 
 const ACTIONS = ["retry", "update", "switch", "cancel", "respond", "react"];
 
 /**
- * The entry under which a refusal is kept, if it is one to show. With no value it is deleted.
+ * The name in the storage of a refused action. With no message, it is the session's own.
+ * @type {(session: string, messageId?: string) => string}
+ */
+export const failureName = (session, messageId = "") => `failed/${session}/${messageId}`;
+
+/**
+ * What to store for a refusal, if it is one to show. An entry with no value deletes.
  * @type {(refusal: Failure & {session: string}) => [name: string, value?: Failure] | undefined}
  */
 export function entryOf({ session, ...failure }) {
@@ -23,16 +30,16 @@ export function entryOf({ session, ...failure }) {
   }
   const isTakeover = op === "session.update" && "assignee" in args;
   const isAction = isTakeover || ACTIONS.some((verb) => op === `message.${verb}`);
-  return isAction ? [`failed/${session}/${args.messageId ?? ""}`, failure] : undefined;
+  return isAction ? [failureName(session, args.messageId ?? ""), failure] : undefined;
 }
 
-/** @type {(failure: Partial<Failure>, say: Say) => string} The server's own words may name ids. */
-export function reasonOf({ op, code, reason = "" }, say) {
-  if (code === "expired") return say("expired");
-  if (code === "too_large" && /\d bytes/.test(reason)) return say("tooLong");
+/** @type {(failure: Partial<Failure>, t: Translate) => string} Ours, where the server's would name ids. */
+export function reasonOf({ op, code, reason = "" }, t) {
+  if (code === "expired") return t("expired");
+  if (code === "too_large" && /\d bytes/.test(reason)) return t("tooLong");
   if (op === "message.add" || (code !== "conflict" && code !== "not_found")) return reason;
-  if (op === "session.update") return say("assigneeChanged");
-  return say(op === "message.respond" ? "noLongerAsked" : "movedOn");
+  if (op === "session.update") return t("assigneeChanged");
+  return t(op === "message.respond" ? "noLongerAsked" : "movedOn");
 }
 
 /** @type {(failure: Failure, state: State) => boolean} Another tab or press may have done it. */
@@ -41,8 +48,6 @@ export function isDoneAnyway({ op, args }, state) {
   const message = [...state.messages, ...notesOf(state)].find(({ id }) => id === args.messageId);
   if (op === "message.switch") return message?.version === args.version;
   if (op !== "message.respond") return !!args.content && message?.content === args.content;
-  /** @type {Data | undefined} */
   const part = message?.parts?.find(({ id }) => id === args.partId);
-  const response = part?.response;
-  return isEqual(response?.approved ?? response, args.value);
+  return isEqual(part && responseOf(part), args.value);
 }

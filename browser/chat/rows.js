@@ -1,10 +1,12 @@
 // What a conversation's list shows: each message, with what may be done with it now.
 
 import { notesOf } from "../core/optimistic.js";
+import { mayWrite, withNotesContext } from "./context.js";
 import { describeFile } from "./draft.js";
+import { retriable } from "./messages.js";
 import { reasonOf } from "./refusals.js";
+import { isStaff } from "./setup.js";
 import { recentOf } from "./staff.js";
-import { retriable } from "./transcript.js";
 import { withParts } from "./unsent.js";
 import { waitingOps } from "./waiting.js";
 
@@ -26,13 +28,14 @@ import { waitingOps } from "./waiting.js";
  */
 
 /** @type {(context: Context, messages: Message[], isStopped: boolean) => Row[]} */
-export function messageRows({ session, wire, writesAs, say }, messages, isStopped) {
-  if (session.error || wire.role === "viewer") return messages.map((message) => ({ message }));
+export function messageRows(context, messages, isStopped) {
+  const { session, wire, writesAs, t } = context;
+  if (!mayWrite(context)) return messages.map((message) => ({ message }));
   const recent = session.state.messages; // Archived messages can't be retried.
   const written = recent.filter(({ type }) => type === writesAs);
-  if (writesAs !== "user") written.push(...notesOf(session.state));
+  if (isStaff(context)) written.push(...notesOf(session.state));
   const own = new Set(written.filter(({ by }) => by === wire.sub).map(({ id }) => id));
-  const switchable = new Set(writesAs === "user" ? retriable(session.state, wire.sub) : []);
+  const switchable = new Set(isStaff(context) ? [] : retriable(session.state, wire.sub));
   const asked = recent.findLast(({ type }) => type === "user");
   const answer = isStopped ? asked : asked && lastAnswerTo(asked, recent);
   const regenerated = asked && switchable.has(asked) && answer;
@@ -44,7 +47,7 @@ export function messageRows({ session, wire, writesAs, say }, messages, isStoppe
     maySwitch: switchable.has(message),
     question: regenerated && message.id === regenerated.id ? asked?.id : undefined,
     waiting: waiting.get(message.id),
-    note: isStopped && message === asked && !waiting.has(asked.id) ? say("cancelled") : undefined,
+    note: isStopped && message === asked && !waiting.has(asked.id) ? t("cancelled") : undefined,
   }));
 }
 
@@ -54,22 +57,23 @@ const lastAnswerTo = (question, messages) =>
     .slice(messages.indexOf(question))
     .findLast(({ type, replyTo = question.id }) => type === "assistant" && replyTo === question.id);
 
-/** @type {WeakMap<UnsentMessage, Message>} A row is redrawn when its message is another object. */
+/** @type {WeakMap<UnsentMessage, Message>} Cached, since a new object would redraw its row. */
 const unsentMessages = new WeakMap();
 
 /** @type {(context: Context) => Row[]} */
-export const unsentRows = (context) => [context, context.notes ?? []].flat().flatMap(unsentOfType);
+export const unsentRows = (context) => withNotesContext(context).flatMap(unsentOfType);
 
 /** @type {(context: Context) => Row[]} */
-function unsentOfType({ session, wire, say, unsent, writesAs }) {
+function unsentOfType(context) {
+  const { session, t, unsent, writesAs } = context;
   const shown = new Set(recentOf(session.state, writesAs).map(({ id }) => id));
   const entries = unsent.all().filter(({ args }) => !shown.has(args.messageId));
   return entries.map((entry) => {
     const { messageId: id, ...written } = withParts(entry.args, entry.files ?? []);
     const uploads = unsent.waitingForUploads.has(id);
     const missing = (entry.files ?? []).filter(({ part }) => !part);
-    const files = missing.map((file) => describeFile(file, say)).join(" ");
-    const reason = files || reasonOf({ ...entry, op: "message.add" }, say) || say("pageClosed");
+    const files = missing.map((file) => describeFile(file, t)).join(" ");
+    const reason = files || reasonOf({ ...entry, op: "message.add" }, t) || t("pageClosed");
     const message = unsentMessages.get(entry) ?? {
       ...written,
       id,
@@ -79,7 +83,7 @@ function unsentOfType({ session, wire, say, unsent, writesAs }) {
       timestamp: 0,
     };
     unsentMessages.set(entry, message);
-    const note = uploads ? files || say("sending") : say("notSent", { reason });
-    return { message, unsent: entry, note, isWritable: !session.error && wire.role !== "viewer" };
+    const note = uploads ? files || t("sending") : t("notSent", { reason });
+    return { message, unsent: entry, note, isWritable: mayWrite(context) };
   });
 }

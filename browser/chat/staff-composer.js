@@ -1,5 +1,6 @@
 import { h, show, textButton } from "../elements/dom.js";
 import { Composer } from "./composer.js";
+import { mayWrite } from "./context.js";
 import { tabValue } from "./tab-value.js";
 import { Takeover } from "./takeover.js";
 
@@ -8,7 +9,7 @@ import { Takeover } from "./takeover.js";
 
 /**
  * An operator's two inputs, one at a time. A reply and a note each have their own input and draft,
- * so no switch or reload can make one of the other.
+ * so no switch or reload can turn a note into a reply.
  */
 export class StaffComposer {
   /** @type {Context["writesAs"] | undefined} */
@@ -26,7 +27,7 @@ export class StaffComposer {
    * @param {Listener} listener
    */
   constructor(reply, note, listener) {
-    const { say, wire, session } = reply;
+    const { t, wire, session } = reply;
     this.#context = reply;
     this.#remembered = tabValue(wire, "writesAs", session.id);
     this.#modes = [reply, note].map((context) => {
@@ -34,10 +35,10 @@ export class StaffComposer {
       // The customer must not see a note being typed.
       const composer = new Composer(context, isNote ? { ...listener, typed() {} } : listener);
       const choose = () => this.focus(context.writesAs);
-      const button = textButton(say(isNote ? "noteMode" : "replyMode"), choose, "mode");
+      const button = textButton(t(isNote ? "noteMode" : "replyMode"), choose, "mode");
       return { context, composer, button, pane: h("div", {}, composer.element) };
     });
-    const attributes = { class: "choices", role: "group", "aria-label": say("modes") };
+    const attributes = { class: "choices", role: "group", "aria-label": t("modes") };
     this.#switch = h("div", attributes, ...this.#modes.map(({ button }) => button));
     this.#takeover = new Takeover(reply);
     const bar = h("div", { part: "staff-bar" }, this.#switch, this.#takeover.element);
@@ -46,7 +47,6 @@ export class StaffComposer {
 
   /** @param {boolean} isStoppable */
   update(isStoppable) {
-    const { session, wire } = this.#context;
     this.#isStoppable = isStoppable;
     this.#takeover.update();
     const current = this.#current;
@@ -58,7 +58,7 @@ export class StaffComposer {
       mode.composer.update(isStoppable);
     }
     const hasDraft = this.#modes.some(({ context }) => context.draft.text);
-    show(this.#switch, hasDraft || (!session.error && wire.role !== "viewer"));
+    show(this.#switch, hasDraft || mayWrite(this.#context));
   }
 
   /** @param {Context["writesAs"]} [writesAs] Change to this input. */

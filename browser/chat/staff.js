@@ -1,20 +1,15 @@
 // What only staff see of a conversation: their notes, and their parts of a message.
 
 import { notesOf } from "../core/optimistic.js";
+import { isForStaff } from "./messages.js";
 
 /** @import { AnyPart, Message, Part, State } from "../core/types.js" */
 /** @import { Setup } from "./setup.js" */
 
 /**
- * A chat that is not an operator's is the customer's view, whoever is signed in.
- * @type {(setup: Pick<Setup, "writesAs">) => boolean}
+ * The list in the state that a new message of this type joins.
+ * @type {(state: State, type: Setup["writesAs"]) => Message[]}
  */
-export const isStaff = ({ writesAs }) => writesAs !== "user";
-
-/** @param {{audience?: string, id: string}} content A message or a part. */
-export const isForStaff = ({ audience }) => audience === "staff";
-
-/** @type {(state: State, type: Setup["writesAs"]) => Message[]} Where what is written as `type` goes. */
 export const recentOf = (state, type) => (type === "system" ? notesOf(state) : state.messages);
 
 /** @type {WeakMap<Message, {parts: Part[], merged: Message}>} An unchanged message isn't redrawn. */
@@ -40,14 +35,15 @@ export function withStaffParts(message, parts) {
   return merged;
 }
 
-/** @type {(message: Message) => Message} A query gives a staff token its staff parts too. */
+/**
+ * The message as a customer gets it. A staff token's queries return more, whichever view asks.
+ * @type {(message: Message) => Message}
+ */
 export function withoutStaffParts(message) {
   if (!message.parts?.some(isForStaff)) return message;
-  const parts = message.parts.flatMap((part) => {
-    if (!isForStaff(part)) return [part];
-    const { id, type, name, state, approval, response, respondedBy } = /** @type {AnyPart} */ (
-      part
-    );
+  const parts = message.parts.flatMap((/** @type {AnyPart} */ part) => {
+    if (!isForStaff(part)) return [/** @type {Part} */ (part)];
+    const { id, type, name, state, approval, response, respondedBy } = part;
     return state === "awaiting" || respondedBy
       ? [/** @type {Part} */ ({ id, type, name, state, approval, response })]
       : [];
@@ -55,7 +51,10 @@ export function withoutStaffParts(message) {
   return { ...message, parts };
 }
 
-/** @type {(merged: Message, shared: Message) => Part[]} Takes a message of the history apart again. */
+/**
+ * The inverse of `withStaffParts`, for a message from the history.
+ * @type {(merged: Message, shared: Message) => Part[]}
+ */
 export function staffPartsOf({ parts = [] }, shared) {
   const ids = new Set(shared.parts?.map(({ id }) => id));
   /** @type {string | undefined} */
@@ -68,10 +67,10 @@ export function staffPartsOf({ parts = [] }, shared) {
 }
 
 /**
- * Text goes on past a staff part for the user, so staff see it cut where that part came.
+ * Splits a text at each staff part that was written in the middle of it.
  * @type {(parts: AnyPart[]) => AnyPart[]}
  */
-export function asWritten(parts) {
+export function inWrittenOrder(parts) {
   /** @type {AnyPart[]} */
   const written = [];
   let cut = 0;
@@ -108,7 +107,8 @@ export function withNotes(messages, notes, isWhole) {
   for (const note of notes) {
     const byTime = () => messages.findLastIndex(({ timestamp }) => timestamp < note.timestamp);
     const place = note.after === undefined ? -1 : (places.get(note.after) ?? byTime());
-    following.set(place, [...(following.get(place) ?? []), note]);
+    if (!following.has(place)) following.set(place, []);
+    following.get(place)?.push(note);
   }
   const rest = messages.flatMap((message, index) => [message, ...(following.get(index) ?? [])]);
   return [...((isWhole && following.get(-1)) || []), ...rest];

@@ -13,7 +13,7 @@ export class Summaries {
   events = new Emitter();
   /** @type {Map<string, Summary>} */
   all = new Map();
-  /** @type {string | undefined} There are older ones. */
+  /** @type {string | undefined} Set if there are older ones. */
   cursor;
   /** @type {Error | undefined} */
   error;
@@ -27,23 +27,23 @@ export class Summaries {
   #prefix;
   #session;
   #prefixes;
-  #stops;
+  #cleanups;
 
   /**
    * @param {Setup} setup
    * @param {string | undefined} prefix
-   * @param {string} session It counts even without that prefix.
+   * @param {string} session Included even if it lacks that prefix.
    */
   constructor(setup, prefix, session) {
     const { wire } = setup;
     this.#setup = setup;
     this.#prefix = prefix;
     this.#session = session;
-    this.#prefixes =
-      prefix && session.startsWith(prefix) ? [prefix] : [prefix || [], session].flat();
+    this.#prefixes = prefix ? [prefix] : [];
+    if (!prefix || !session.startsWith(prefix)) this.#prefixes.push(session);
     const save = () => this.#saving && this.#save();
     addEventListener("pagehide", save, true);
-    this.#stops = [
+    this.#cleanups = [
       ...this.#prefixes.map((prefix) => wire.watch(prefix, (summary) => this.#onWatch(summary))),
       wire.on("status", () => this.#list()),
       wire.on("identified", () => this.#restore()),
@@ -67,19 +67,19 @@ export class Summaries {
   /** @type {(session: string, seq: number) => void} */
   markRead(session, seq) {
     this.#marks.set(session, seq);
-    this.#merge([this.all.get(session) ?? []].flat());
+    const summary = this.all.get(session);
+    if (summary) this.#merge([summary]);
   }
 
   async loadMore() {
-    const page = await this.#ask({ prefix: this.#prefix, cursor: this.cursor, limit: PAGE });
+    const page = await this.#fetchPage({ prefix: this.#prefix, cursor: this.cursor, limit: PAGE });
     if (!page) return;
     this.cursor = page.cursor ?? undefined;
     this.#merge(page.sessions);
   }
 
   dispose() {
-    for (const stop of this.#stops) stop();
-    this.#stops = [];
+    for (const cleanup of this.#cleanups) cleanup();
   }
 
   async #list() {
@@ -87,8 +87,8 @@ export class Summaries {
     this.#watched.clear();
     const pages = await Promise.all(
       this.#prefixes.flatMap((prefix) => [
-        this.#ask({ prefix, limit: PAGE }),
-        this.#ask({ prefix, unread: true, limit: MAX_UNREAD }),
+        this.#fetchPage({ prefix, limit: PAGE }),
+        this.#fetchPage({ prefix, unread: true, limit: MAX_UNREAD }),
       ]),
     );
     if (pages.includes(undefined)) return;
@@ -98,7 +98,7 @@ export class Summaries {
   }
 
   /** @param {Parameters<Setup["wire"]["sessions"]>[0]} options */
-  async #ask(options) {
+  async #fetchPage(options) {
     this.error = undefined;
     try {
       return await this.#setup.wire.sessions(options);

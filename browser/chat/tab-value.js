@@ -42,7 +42,7 @@ export function tabValue(wire, ...name) {
  * @param {Wire} wire
  * @param {{set(name: string, value: unknown): void}} storage
  */
-export function takeVersion1(wire, storage) {
+export function migrateVersion1(wire, storage) {
   for (const key of attempt(() => Object.keys(sessionStorage)) ?? []) {
     const name = key.startsWith(PREFIX) && attempt(() => JSON.parse(key.slice(PREFIX.length)));
     const [, , kind, session, type] = name || [];

@@ -1,5 +1,7 @@
 import { arrange, h, setText, show } from "../elements/dom.js";
 import { decisionButton } from "./buttons.js";
+import { mayWrite } from "./context.js";
+import { failureName } from "./refusals.js";
 import { waitingOps } from "./waiting.js";
 
 /** @import { Context } from "./context.js" */
@@ -9,14 +11,14 @@ export class Takeover {
   #text = h("span", { role: "status" });
   #choices = h("div", { class: "choices" });
   element = h("div", { part: "takeover" }, this.#text, this.#choices);
-  /** @type {string | undefined} The colleague from whom it would be taken, once that is confirmed. */
+  /** @type {string | undefined} The assignee, while the operator is asked to confirm. */
   #takingFrom;
   #buttons;
   #context;
 
   /** @param {Context} context */
   constructor(context) {
-    const { say, session, wire } = context;
+    const { t, session, wire } = context;
     this.#context = context;
     const take = () => {
       const { assignee } = session.state.metadata;
@@ -24,15 +26,15 @@ export class Takeover {
       else this.#assign(wire.sub);
     };
     this.#buttons = {
-      take: decisionButton(say("takeOver"), take, "primary"),
-      handBack: decisionButton(say("handBack"), () => this.#assign(null)),
-      confirm: decisionButton(say("takeAnyway"), () => this.#assign(wire.sub)),
-      cancel: decisionButton(say("cancel"), () => this.#ask(undefined)),
+      take: decisionButton(t("takeOver"), take, "primary"),
+      handBack: decisionButton(t("handBack"), () => this.#assign(null)),
+      confirm: decisionButton(t("takeAnyway"), () => this.#assign(wire.sub)),
+      cancel: decisionButton(t("cancel"), () => this.#ask(undefined)),
     };
   }
 
   update() {
-    const { say, session, wire } = this.#context;
+    const { t, session, wire } = this.#context;
     const { take, handBack, confirm, cancel } = this.#buttons;
     const { assignee: name } = session.state.metadata;
     const waiting = waitingOps(session).findLast(
@@ -45,9 +47,8 @@ export class Takeover {
     else if (this.#takingFrom) view = ["takeFrom", confirm, cancel];
     else if (name && name === wire.sub) view = ["youAnswer", handBack];
     const [text, ...buttons] = view;
-    const isKnown = wire.sub && wire.role !== "viewer" && session.status !== "loading";
-    show(this.element, isKnown && !session.error);
-    setText(this.#text, say(text, { name }));
+    show(this.element, wire.sub && session.status !== "loading" && mayWrite(this.#context));
+    setText(this.#text, t(text, { name }));
     arrange(this.#choices, buttons);
   }
 
@@ -62,7 +63,7 @@ export class Takeover {
   #assign(assignee = null) {
     const { session, storage, releaseFocus } = this.#context;
     releaseFocus();
-    storage.set(`failed/${session.id}/`);
+    storage.set(failureName(session.id));
     session.assign(assignee);
     this.#takingFrom = undefined;
     this.update();

@@ -138,9 +138,9 @@ export const TEXTS = {
 };
 
 /** @typedef {typeof TEXTS} Texts */
-/** @typedef {(key: keyof Texts, values?: Record<string, unknown>) => string} Say */
+/** @typedef {(key: keyof Texts, values?: Record<string, unknown>) => string} Translate */
 
-/** @type {(replaced?: Partial<Texts>) => Say} */
+/** @type {(replaced?: Partial<Texts>) => Translate} */
 export function translator(replaced) {
   return (key, values = {}) =>
     (replaced?.[key] ?? TEXTS[key]).replace(/\{(\w+)\}/g, (whole, name) =>

@@ -1,48 +1,20 @@
 import { notesOf } from "../core/optimistic.js";
 import { apply, isContainer, lookup } from "../core/patch.js";
-import { isForStaff, staffPartsOf, withNotes, withoutStaffParts, withStaffParts } from "./staff.js";
+import { isForStaff, isOpen } from "./messages.js";
+import { staffPartsOf, withNotes, withoutStaffParts, withStaffParts } from "./staff.js";
 
 /** @import { Session } from "../core/session.js" */
-/** @import { Data, Message, Part, SessionEvent, State } from "../core/types.js" */
-/** @import { Say } from "./texts.js" */
+/** @import { Data, Message, Part, SessionEvent } from "../core/types.js" */
 
 const PAGE = 20;
 const NOTES_PAGE = 100;
-
-/** @param {Message} message */
-export const isOpen = ({ status }) => status === "streaming" || status === "waiting";
-
-/** @param {Message} message Without staff's parts, which must not be pasted to a customer. */
-export function textOf({ type, content, parts = [] }) {
-  if (type === "component") return content.summary ?? "";
-  const texts = parts.map((part) => part.type === "text" && !isForStaff(part) && part.text);
-  return [content, ...texts].filter(Boolean).join("\n\n");
-}
-
-/** @param {Message} message An operator's answers have their name, or `true`, in `metadata.operator`. */
-export const isFromOperator = ({ type, metadata }) => type === "assistant" && !!metadata?.operator;
-
-/** @type {(state: State, sub?: string) => Message[]} A retry would hide no other person's words. */
-export function retriable({ messages, metadata }, sub) {
-  const lastByOther = messages.findLastIndex(
-    (message) => (message.type === "user" && message.by !== sub) || isFromOperator(message),
-  );
-  return metadata.assignee ? [] : messages.slice(lastByOther + 1).filter((m) => m.type === "user");
-}
-
-/** @type {(message: Message, say: Say) => string} Empty for system and component messages. */
-export function authorOf(message, say) {
-  const { type, metadata } = message;
-  if (!isFromOperator(message)) return type === "user" || type === "assistant" ? say(type) : "";
-  return typeof metadata?.operator === "string" ? metadata.operator : say("operator");
-}
 
 /**
  * Apply an event's edit to an archived message. Applying it twice does no lasting harm.
  * @param {Map<string, Message>} messages
  * @param {SessionEvent} event
  */
-function edit(messages, { data }) {
+function applyEdit(messages, { data }) {
   let message = messages.get(data.messageId);
   if (!message) return;
   for (const step of data.patch ?? []) {
@@ -52,8 +24,8 @@ function edit(messages, { data }) {
   messages.set(data.messageId, data.message ?? message);
 }
 
-/** @type {() => {before?: string, passed: Set<string>, isBusy?: boolean, isDone?: boolean}} */
-const newSearch = () => ({ passed: new Set() });
+/** @type {() => {before?: string, ids: Set<string>, isBusy?: boolean, isDone?: boolean}} */
+const newSearch = () => ({ ids: new Set() });
 
 /** A session's messages and notes, with those that were scrolled back to or have since left the state. */
 export class Transcript {
@@ -65,7 +37,7 @@ export class Transcript {
   #notes = new Map();
   /** @type {Map<string, Part[]>} By message id. Large ones leave the state before their message. */
   #staffParts = new Map();
-  /** How far back the history has been searched for staff content, and the messages that it had. */
+  /** How far back the history has been searched for staff content. */
   #search = newSearch();
   /** @type {Set<SessionEvent[]>} For each page being fetched, the events since it was asked for. */
   #eventsDuringLoads = new Set();
@@ -85,7 +57,7 @@ export class Transcript {
 
   /** Pending messages come last. */
   messages() {
-    this.#takeState();
+    this.#mergeState();
     const state = this.#state;
     const pending = [...state.messages, ...notesOf(state)].filter((m) => m.pending);
     pending.sort((a, b) => a.timestamp - b.timestamp);
@@ -96,7 +68,7 @@ export class Transcript {
     return this.#known.size < this.#session.state.metadata.messageCount;
   }
 
-  /** For a snapshot, which doesn't say what became of archived messages. */
+  /** Forget all but the state, since a snapshot doesn't say what became of archived messages. */
   reset() {
     this.#known = new Map();
     this.#notes = new Map();
@@ -110,7 +82,7 @@ export class Transcript {
     const stale = this.#confirmed();
     const since = (this.#stale[0] ?? this.#oldest)?.timestamp ?? Infinity;
     this.reset();
-    this.#takeState();
+    this.#mergeState();
     this.#stale = stale;
     try {
       let more = this.hasOlder;
@@ -133,11 +105,14 @@ export class Transcript {
       known.delete(data.messageId);
       this.#notes.delete(data.messageId);
     }
-    if (/^message-(removed|retried|switched)$/.test(name)) this.#search = newSearch();
-    if (/^message-(updated|removed|retried|switched)$/.test(name)) {
-      if (this.#staffParts.delete(data.messageId)) this.#search = newSearch();
+    const changesVersion = name === "message-retried" || name === "message-switched";
+    if (changesVersion || name === "message-removed") {
+      this.#staffParts.delete(data.messageId);
+      this.#search = newSearch();
     }
-    if (name === "message-retried" || name === "message-switched") {
+    if (name === "message-updated" && this.#staffParts.delete(data.messageId))
+      this.#search = newSearch();
+    if (changesVersion) {
       const ids = [...known.keys()];
       for (const id of ids.slice(ids.indexOf(data.messageId) + 1)) known.delete(id);
       // A long version comes back partly archived, which would leave a gap.
@@ -148,9 +123,9 @@ export class Transcript {
       const message = known.get(id);
       if (message) known.set(id, { ...message, status: data.status });
     }
-    edit(known, event);
-    edit(this.#notes, event);
-    this.#takeState();
+    applyEdit(known, event);
+    applyEdit(this.#notes, event);
+    this.#mergeState();
   }
 
   async loadOlder() {
@@ -170,12 +145,12 @@ export class Transcript {
 
   /** Notes and staff parts that have left the state may lie among the messages on show. */
   get mayLackStaffContent() {
-    const { passed, isBusy, isDone } = this.#search;
+    const { ids, isBusy, isDone } = this.#search;
     if (this.#session.status !== "live" || isBusy || isDone) return false;
-    return !this.hasOlder || !passed.has(this.#oldest?.id ?? "");
+    return !this.hasOlder || !ids.has(this.#oldest?.id ?? "");
   }
 
-  /** After a failure it stays busy, so that it isn't tried in a loop. A snapshot starts it anew. */
+  /** A failed search stays busy until the next snapshot, so that it isn't retried in a loop. */
   async loadStaffContent() {
     const search = this.#search;
     search.isBusy = true;
@@ -185,7 +160,7 @@ export class Transcript {
       return { page: new Map(), more: false };
     });
     if (search !== this.#search) return;
-    for (const id of page.keys()) search.passed.add(id);
+    for (const id of page.keys()) search.ids.add(id);
     Object.assign(search, { before: [...page.keys()][0], isBusy: false, isDone: !more });
     for (const message of this.#session.state.messages) {
       const merged = page.get(message.id);
@@ -220,7 +195,7 @@ export class Transcript {
     /** @type {Message[]} */
     const shown = this.#isStaff ? messages : messages.map(withoutStaffParts);
     const page = new Map(shown.map((message) => [message.id, message]));
-    for (const event of events) edit(page, event);
+    for (const event of events) applyEdit(page, event);
     return { page, more };
   }
 
@@ -229,7 +204,7 @@ export class Transcript {
     return this.#isStaff || !state.staff ? state : { ...state, staff: undefined };
   }
 
-  #takeState() {
+  #mergeState() {
     const state = this.#state;
     const { messageCount } = state.metadata;
     const messages = state.messages.filter(({ pending }) => !pending);

@@ -1,7 +1,8 @@
 import { h, setText, show } from "../elements/dom.js";
 import { updatePresence } from "../elements/presence.js";
+import { isOpen, isStreaming } from "./messages.js";
+import { isStaff } from "./setup.js";
 import { tabValue } from "./tab-value.js";
-import { isOpen } from "./transcript.js";
 
 /** @import { SessionEvent } from "../core/types.js" */
 /** @import { Context } from "./context.js" */
@@ -10,14 +11,11 @@ const TYPING_MS = 4000;
 /** Nothing says whether a bot will answer, so a question counts as awaited for this long. */
 const AWAIT_ANSWER_MS = 30_000;
 
-/** @param {import("../core/types.js").Message} message */
-const isStreaming = ({ status }) => status === "streaming";
-
 /** Shows while a person types, or a bot has yet to send its first token. */
 export class TypingIndicator {
   #label = h("span", { class: "unseen" });
   element = h("div", { part: "typing" }, h("i"), h("i"), h("i"), this.#label);
-  /** @type {{id: string, until?: number} | undefined} With no time, it was stopped. */
+  /** @type {{id: string, until?: number} | undefined} The open question. No `until` means stopped. */
   #awaited;
   /** @type {boolean | undefined} */
   #typing;
@@ -54,24 +52,24 @@ export class TypingIndicator {
     const isAsked = name === "message-added" || name === "message-retried";
     if (isAsked && data.messageId === question.id) {
       this.#stopped.write(undefined);
-      this.#await(question.id, AWAIT_ANSWER_MS);
+      this.#expectAnswer(question.id, AWAIT_ANSWER_MS);
     } else if (
       name === "message-switched" ||
       (name === "message-ended" && data.status === "cancelled")
     ) {
       this.#stopped.write(question.id);
-      this.#await(question.id, undefined);
+      this.#expectAnswer(question.id, undefined);
     }
   }
 
   /** Says whether there is an answer to stop, and whether one was stopped before it began. */
   update() {
-    const { session, wire, say, writesAs } = this.#context;
+    const { session, wire, t } = this.#context;
     const { messages } = session.state;
-    const question = writesAs === "user" ? this.#unanswered() : undefined;
+    const question = isStaff(this.#context) ? undefined : this.#unanswered();
     if (question && this.#awaited?.id !== question.id) {
       const left = Math.min(AWAIT_ANSWER_MS, question.timestamp + AWAIT_ANSWER_MS - Date.now());
-      this.#await(question.id, this.#stopped.read() === question.id ? undefined : left);
+      this.#expectAnswer(question.id, this.#stopped.read() === question.id ? undefined : left);
     }
     const awaited = Boolean(question) && Date.now() < (this.#awaited?.until ?? 0);
     const last = messages.at(-1);
@@ -80,11 +78,11 @@ export class TypingIndicator {
       ({ sub, data }) => sub !== wire.sub && data?.typing === true,
     );
     show(this.element, typing || (wire.status === "online" && (awaited || silent)));
-    setText(this.#label, say(typing ? "typing" : "thinking"));
+    setText(this.#label, t(typing ? "typing" : "thinking"));
     const isStopped = Boolean(question) && this.#awaited?.until === undefined;
-    // An operator denies what waits. Stop, beside Send, would cancel it by a slip.
-    const isGoing = writesAs === "user" ? isOpen : isStreaming;
-    return { isStoppable: awaited || messages.some(isGoing), isStopped };
+    // An operator gets no Stop for a waiting approval, which a slip beside Send would cancel.
+    const canStop = isStaff(this.#context) ? isStreaming : isOpen;
+    return { isStoppable: awaited || messages.some(canStop), isStopped };
   }
 
   dispose() {
@@ -104,7 +102,7 @@ export class TypingIndicator {
   }
 
   /** @type {(id: string, ms: number | undefined) => void} */
-  #await(id, ms) {
+  #expectAnswer(id, ms) {
     this.#awaited = { id, until: ms === undefined ? ms : Date.now() + ms };
     clearTimeout(this.#awaitTimer);
     if (ms && ms > 0) this.#awaitTimer = setTimeout(this.#changed, ms + 50);

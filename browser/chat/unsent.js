@@ -16,11 +16,11 @@ import { waitingOps } from "./waiting.js";
  * @property {string} [code]
  * @property {string} [reason] Why it was refused.
  * @property {Attachment[]} [files] It was sent before these had been uploaded.
- * @property {string} [tab] It was sent there before the subject was known, so its op isn't stored.
- *   Only that tab sends it by itself, since another may be someone else's.
+ * @property {string} [tab] The tab that sent it before the subject was known, when ops aren't stored.
+ *   Only that tab resends it unasked, since another tab may be someone else's.
  */
 
-/** Sends a conversation's messages, and keeps those that the connection doesn't look after. */
+/** Sends a conversation's messages, and keeps those that aren't in the connection's outbox. */
 export class Unsent {
   /** @type {Map<string, Required<Pick<UnsentMessage, "args" | "at" | "files">>>} By id, in order. */
   waitingForUploads = new Map();
@@ -45,15 +45,14 @@ export class Unsent {
     this.#uploadPrefix = `upload/${session.id}/${setup.writesAs}/`;
   }
 
-  /** A message whose page closed during its uploads was not sent. */
+  /** Mark as unsent the messages whose page closed during their uploads. */
   restore() {
     this.#setup.storage.claim(this.#uploadPrefix, (entry) => this.#store(entry));
   }
 
   /** @returns {UnsentMessage[]} Oldest first. */
   all() {
-    const entries = this.#setup.storage.under(this.#prefix).map(([, entry]) => entry);
-    const failed = entries.filter(({ tab }) => tab !== tabId()).sort((a, b) => a.at - b.at);
+    const failed = this.#stored().filter(({ tab }) => tab !== tabId());
     return [...failed, ...this.waitingForUploads.values()];
   }
 
@@ -62,7 +61,8 @@ export class Unsent {
     const args = this.#newMessage(this.#draft.text);
     const files = this.#draft.files.filter(({ part, upload }) => part || upload);
     if (!args.content && !files.length) return;
-    if (this.waitingForUploads.size || files.some(({ upload }) => upload)) this.#hold(args, files);
+    if (this.waitingForUploads.size || files.some(({ upload }) => upload))
+      this.#sendAfterUploads(args, files);
     else this.#send(withParts(args, files));
     this.#draft.set("", []);
   }
@@ -78,7 +78,7 @@ export class Unsent {
     if (!again) return this.#send(withParts(args, files));
     this.discard({ args });
     for (const file of again) if (!file.part) file.retry?.();
-    this.#hold(args, again);
+    this.#sendAfterUploads(args, again);
   }
 
   /** @param {UnsentMessage} entry A file is gone with the page that it was chosen in. */
@@ -106,10 +106,9 @@ export class Unsent {
 
   /** Forget what has arrived after all, and send what an earlier page couldn't store as an op. */
   update() {
-    const { storage, wire, writesAs } = this.#setup;
+    const { wire, writesAs } = this.#setup;
     const recent = recentOf(this.#session.state, writesAs);
-    const entries = storage.under(this.#prefix).map(([, entry]) => entry);
-    for (const entry of entries.sort((a, b) => a.at - b.at)) {
+    for (const entry of this.#stored()) {
       const id = entry.args.messageId;
       const hasArrived = recent.some((m) => m.id === id && !m.pending);
       const isWaiting = waitingOps(this.#session).some(({ args }) => args.messageId === id);
@@ -135,7 +134,7 @@ export class Unsent {
   }
 
   /** @type {(args: Data, files: Attachment[]) => void} */
-  #hold(args, files) {
+  #sendAfterUploads(args, files) {
     const at = Date.now();
     const name = `${this.#uploadPrefix}${args.messageId}/`;
     const update = () => {
@@ -149,7 +148,7 @@ export class Unsent {
     update();
   }
 
-  /** Only the first may go. Discarding it, which sending does too, brings on the next. */
+  /** Messages go in order: sending or discarding the first calls this again for the next. */
   #sendUploaded() {
     const [first] = this.waitingForUploads.values();
     if (!first || first.files.some(({ upload }) => upload)) return;
@@ -158,6 +157,12 @@ export class Unsent {
     this.discard(first);
     this.#failedUploads.set(args.messageId, files);
     this.#store({ args, at, files: files.map(storableFile) });
+  }
+
+  /** @returns {UnsentMessage[]} Oldest first. */
+  #stored() {
+    const entries = this.#setup.storage.under(this.#prefix).map(([, entry]) => entry);
+    return entries.sort((a, b) => a.at - b.at);
   }
 
   /** @param {UnsentMessage} entry */

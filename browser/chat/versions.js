@@ -2,7 +2,8 @@
 
 import { h, setText, show } from "../elements/dom.js";
 import { partView } from "./parts.js";
-import { isStaff, withoutStaffParts } from "./staff.js";
+import { isStaff } from "./setup.js";
+import { withoutStaffParts } from "./staff.js";
 import { isChangingVersion } from "./waiting.js";
 
 /** @import { Message } from "../core/types.js" */
@@ -37,11 +38,11 @@ export class VersionPicker {
       const attributes = { type: "button", part: "icon-button", "aria-label": label, title: label };
       return h("button", { ...attributes, click: () => this.#go(this.#shown + step) }, sign);
     };
-    const { say } = context;
-    this.#buttons = [button("‹", say("previousVersion"), -1), button("›", say("nextVersion"), 1)];
+    const { t } = context;
+    this.#buttons = [button("‹", t("previousVersion"), -1), button("›", t("nextVersion"), 1)];
     const [previous, next] = this.#buttons;
-    this.element = h("span", { part: "versions", role: "group" }, previous, " ", this.#count);
-    this.element.append(" ", next);
+    const children = [previous, " ", this.#count, " ", next];
+    this.element = h("span", { part: "versions", role: "group" }, ...children);
     this.#show(message.version ?? 1);
   }
 
@@ -60,21 +61,21 @@ export class VersionPicker {
 
   /** @param {number} version */
   async #go(version) {
-    const { session, say, act, announce } = this.#context;
+    const { session, t, act, announce } = this.#context;
     const { id: messageId, version: current, versions = 1 } = this.#message;
     if (version < 1 || version > versions || isChangingVersion(session)) return;
     if (version === current) return this.#show(version);
     if (!this.#maySwitch) return this.#read(version);
     await act("message.switch", { messageId, version }).then(
-      () => announce(say("version", { version, versions })),
+      () => announce(t("version", { version, versions })),
       () => (this.#message.version === version ? undefined : this.#read(version)),
     );
   }
 
   /** @param {number} version */
   async #read(version) {
-    const { session, wire, say } = this.#context;
-    const loading = say(wire.status === "online" ? "loadingVersion" : "versionOffline");
+    const { session, wire, t } = this.#context;
+    const loading = t(wire.status === "online" ? "loadingVersion" : "versionOffline");
     const note = h("p", { role: "status" }, loading);
     this.#show(version, note);
     try {
@@ -89,9 +90,9 @@ export class VersionPicker {
         this.preview.append(...views.map(({ element }) => element));
         [after, more] = [page.messages.at(-1)?.id, page.more];
       }
-      setText(note, say("otherVersion", { version }));
+      setText(note, t("otherVersion", { version }));
     } catch (error) {
-      setText(note, say("refused", { reason: /** @type {Error} */ (error).message }));
+      setText(note, t("refused", { reason: /** @type {Error} */ (error).message }));
     }
   }
 
@@ -104,7 +105,7 @@ export class VersionPicker {
     this.preview.replaceChildren(note ?? "");
     show(this.preview, note);
     setText(this.#count, `${version}/${versions}`);
-    this.element.setAttribute("aria-label", this.#context.say("version", { version, versions }));
+    this.element.setAttribute("aria-label", this.#context.t("version", { version, versions }));
     this.#buttons[0].setAttribute("aria-disabled", String(version === 1));
     this.#buttons[1].setAttribute("aria-disabled", String(version === versions));
   }
@@ -118,6 +119,6 @@ export function earlierTools(message, context) {
     view?.update(ended, message);
     return view?.element ?? [];
   });
-  const warning = h("p", { part: "warning" }, context.say("earlierTools"));
+  const warning = h("p", { part: "warning" }, context.t("earlierTools"));
   return h("div", { part: "earlier-tools" }, warning, ...tools);
 }

@@ -18,13 +18,13 @@ const bySession = new WeakMap();
 export function writingOf(setup, session) {
   const byType = bySession.get(session) ?? {};
   bySession.set(session, byType);
-  const writing = byType[setup.writesAs] ?? begin(setup, session);
+  const writing = byType[setup.writesAs] ?? createWriting(setup, session);
   byType[setup.writesAs] = writing;
   return writing;
 }
 
 /** @type {(setup: Setup, session: Session) => Writing} */
-function begin(setup, session) {
+function createWriting(setup, session) {
   const { storage, writesAs } = setup;
   const draft = new Draft(storage, `${session.id}/${writesAs}`);
   const unsent = new Unsent(setup, session, draft);
@@ -38,12 +38,12 @@ function begin(setup, session) {
   const update = () => {
     if (session.error?.code === "gone") clear();
     const wasLeft = session.error?.code === "closed" && setup.wire.status !== "closed";
-    if (wasLeft) for (const stop of stops) stop();
+    if (wasLeft) for (const cleanup of cleanups) cleanup();
     if (session.error) return;
     unsent.update();
     edits.update();
   };
-  const stops = [
+  const cleanups = [
     storage.events.on("clear", clear),
     storage.events.on("load", update),
     () => removeEventListener("online", update),

@@ -39,6 +39,10 @@ export const status = (name) => h("span", { class: `tag ${TONES[name] ?? ""}` },
 /** @param {string} text */
 export const note = (text) => h("p", { class: "note" }, text);
 
+/** @type {(title: string, href: string, isCurrent: boolean) => HTMLElement} */
+export const tabLink = (title, href, isCurrent) =>
+  h("a", { href, "aria-current": isCurrent && "page" }, title);
+
 /** @type {(text: string, action: () => void) => HTMLButtonElement} */
 export function button(text, action) {
   const element = h("button", { type: "button" }, text);

@@ -1,8 +1,8 @@
 // One session, live, a tab at a time.
 
 import { h } from "../elements/dom.js";
-import { counted, reason, status, tag } from "./components.js";
-import { chatPanel } from "./conversation.js";
+import { chatPanel } from "./chat.js";
+import { counted, reason, status, tabLink, tag } from "./components.js";
 import { eventsPanel } from "./events.js";
 import { formsPanel } from "./forms.js";
 import { Masks } from "./masks.js";
@@ -15,10 +15,10 @@ import { linkInInbox } from "./route.js";
 const PAINT_MS = 100;
 
 /**
- * @param {import("./sign-in.js").Admin} admin
+ * @param {import("./sign-in.js").Account} account
  * @param {string} id
  */
-export function sessionDetail({ wire, sensitivePaths }, id) {
+export function sessionDetail({ wire }, id) {
   const back = h("a", { class: "back", href: linkInInbox({}) }, "← Inbox");
   const heading = h("h2", { tabindex: -1, dir: "auto" }, id);
   const facts = h("div", { class: "line" });
@@ -30,7 +30,7 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
     id,
     elements: [head, body],
     focus: () => heading.focus(),
-    // After the widget, which goes in a microtask, has marked what was read.
+    // The widget is disposed in a microtask, and must first mark what was read.
     close: () => queueMicrotask(() => wire.leave(id)),
   };
 
@@ -42,7 +42,7 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
     update(problem, reason(error));
     return { ...detail, elements: [head], show() {} };
   }
-  const masks = new Masks(sensitivePaths);
+  const masks = new Masks(() => wire.limits?.sensitivePaths ?? []);
   const changed = throttled(PAINT_MS, paint);
 
   /** @param {(state: State, masks: Masks) => import("../elements/dom.js").Child[]} draw */
@@ -97,7 +97,7 @@ export function sessionDetail({ wire, sensitivePaths }, id) {
       current = panels.find(({ title }) => title.toLowerCase() === name) ?? chat;
       const links = panels.map(({ title }) => {
         const href = linkInInbox({ session: id, tab: title.toLowerCase() });
-        return h("a", { href, "aria-current": title === current.title && "page" }, title);
+        return tabLink(title, href, title === current.title);
       });
       update(nav, ...links);
       body.ariaLabel = current.title;

@@ -1,4 +1,4 @@
-// Hand-overs as a graph: givers in one column, takers in another. The arrows stay between the two,
+// Hand-overs as a graph: sources in one column, targets in another. The arrows stay between the two,
 // so none can pass through an agent.
 
 import { svg } from "../elements/dom.js";
@@ -13,20 +13,22 @@ const MAX_LETTERS = 13;
 /** @param {Handover[]} handovers Commonest first. */
 export function graph(handovers) {
   const shown = handovers.slice(0, MAX_ARROWS);
-  const givers = [...new Set(shown.map(({ from }) => from))];
-  const takers = [...new Set(shown.map(({ to }) => to))];
-  const height = ROW * Math.max(givers.length, takers.length);
+  const sources = [...new Set(shown.map(({ from }) => from))];
+  const targets = [...new Set(shown.map(({ to }) => to))];
+  const height = ROW * Math.max(sources.length, targets.length);
   /** @type {(column: string[], agent: string) => number} */
   const middle = (column, agent) => ((column.indexOf(agent) + 0.5) * height) / column.length;
   const most = shown[0]?.count ?? 1;
-  const label = `A graph of hand-overs between ${counted(new Set([...givers, ...takers]).size, "agent")}`;
+  const label = `A graph of hand-overs between ${counted(new Set([...sources, ...targets]).size, "agent")}`;
   return [
     svg(
       "svg",
       { class: "graph", viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": label },
-      ...shown.map((each) => arrow(middle(givers, each.from), middle(takers, each.to), each, most)),
-      ...givers.map((agent) => node(agent, 0, middle(givers, agent))),
-      ...takers.map((agent) => node(agent, WIDTH - BOX_WIDTH, middle(takers, agent))),
+      ...shown.map((each) =>
+        arrow(middle(sources, each.from), middle(targets, each.to), each, most),
+      ),
+      ...sources.map((agent) => node(agent, 0, middle(sources, agent))),
+      ...targets.map((agent) => node(agent, WIDTH - BOX_WIDTH, middle(targets, agent))),
     ),
     handovers.length > shown.length && note(`The graph shows the ${shown.length} commonest.`),
   ];

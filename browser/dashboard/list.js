@@ -3,7 +3,7 @@
 import { storageOf } from "../chat/chat-storage.js";
 import { plainText } from "../chat/markdown.js";
 import { h } from "../elements/dom.js";
-import { button, counted, enable, status, tag, time } from "./components.js";
+import { button, counted, enable, status, tabLink, tag, time } from "./components.js";
 import { Listing } from "./listing.js";
 import { throttled, update } from "./repaint.js";
 import { linkInInbox, linkTo } from "./route.js";
@@ -12,12 +12,12 @@ import { linkInInbox, linkTo } from "./route.js";
 
 const PAINT_MS = 200;
 const MAX_LABELS = 3;
-/** A pointer that is only left on the list must not keep new sessions out of it. */
+/** How long the rows keep their order after the pointer or the focus last moved among them. */
 const HOLD_MS = 5000;
 
 /**
- * @param {import("./sign-in.js").Admin} admin
- * @param {() => void} pressedAgain The open session's row.
+ * @param {import("./sign-in.js").Account} account
+ * @param {() => void} pressedAgain Called when the open session's row is pressed.
  */
 export function sessionList({ wire }, pressedAgain) {
   const filters = [
@@ -44,18 +44,19 @@ export function sessionList({ wire }, pressedAgain) {
   const form = h("form", { role: "search" }, by, text, h("button", {}, "Search"));
   const caption = h("p", { role: "status" });
   const rows = h("ul", { class: "rows", "aria-label": "Sessions" });
-  const newer = button("Newer", () => turn(() => listing.newer()));
-  const older = button("Older", () => turn(() => listing.older()));
+  const newer = button("Newer", () => changePage(() => listing.newer()));
+  const older = button("Older", () => changePage(() => listing.older()));
   const pageNumber = h("span", { class: "note" });
   const pager = h("div", { class: "pager" }, newer, pageNumber, older);
   const heading = h("h1", { tabindex: -1 }, "Inbox");
   const nav = h("nav", { class: "tabs", "aria-label": "Filters" });
   const element = h("div", { class: "list" }, heading, nav, form, caption, rows, pager);
 
-  const list = () => turn(() => listing.search({ ...searched, filter: current?.filter ?? {} }));
+  const reload = () =>
+    changePage(() => listing.search({ ...searched, filter: current?.filter ?? {} }));
   function search() {
     searched = { by: by.value, text: text.value.trim() };
-    list();
+    reload();
   }
   rows.onclick = ({ target }) =>
     void (target instanceof Element && target.closest("[aria-current]") && pressedAgain());
@@ -83,11 +84,10 @@ export function sessionList({ wire }, pressedAgain) {
     });
   }
   wire.on("status", changed);
-  const written = storageOf(wire);
-  for (const name of ["change", "load"]) written.events.on(name, changed);
+  for (const name of ["change", "load"]) storageOf(wire).events.on(name, changed);
 
-  /** @param {() => void} action */
-  function turn(action) {
+  /** @param {() => void} action Asks the listing for another page. */
+  function changePage(action) {
     action();
     rows.scrollTop = 0;
     paint();
@@ -103,7 +103,7 @@ export function sessionList({ wire }, pressedAgain) {
     const { page, problem, loading, number } = listing;
     const said = page.rows.length ? page.caption : `${page.caption} None found.`;
     caption.className = problem ? "problem" : "note";
-    // The last search's rows would pass for this one's answer as long as the outage lasts.
+    // During an outage, the previous search's rows would look like this one's results.
     const isStuck = loading && wire.status === "offline";
     const shown = isStuck ? [] : page.rows;
     update(caption, isStuck ? "Waiting for the server…" : loading ? "Searching…" : problem || said);
@@ -130,11 +130,11 @@ export function sessionList({ wire }, pressedAgain) {
       selected = session;
       const links = filters.map(({ name, title }) => {
         const href = linkTo(session ? { inbox: name, session } : { inbox: name });
-        return h("a", { href, "aria-current": name === current?.name && "page" }, title);
+        return tabLink(title, href, name === current?.name);
       });
       update(nav, ...links);
       if (current === before) changed();
-      else list();
+      else reload();
     },
   };
 }

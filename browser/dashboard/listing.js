@@ -7,11 +7,11 @@ import { find, matches } from "./search.js";
 /** @import { Summary, Wire } from "../index.js" */
 /** @import { Page, Search, Start } from "./search.js" */
 
-const [MIN_REST_MS, MAX_REST_MS] = [300, 3000];
+const [MIN_PAUSE_MS, MAX_PAUSE_MS] = [300, 3000];
 /** A page that is slow to read, as in a search of titles, is read that much less often. */
-const REST_PER_READ = 5;
+const PAUSE_PER_READ = 5;
 
-/** A watch changes rows in place. Which rows belong on the page, and their order, is asked again. */
+/** A watch updates rows in place. The page is read again to learn which rows belong, and their order. */
 export class Listing {
   /** @type {Page} */
   page = { rows: [], next: undefined, caption: "" };
@@ -21,11 +21,11 @@ export class Listing {
   #search = { by: "id", text: "", filter: {} };
   /** @type {Start[]} Where this page and each earlier one starts. */
   #starts = [{}];
-  /** @type {Page | undefined} Read since, and waiting for `reorder`. */
+  /** @type {Page | undefined} The page as last read, until `reorder` shows it. */
   #fresh;
   #reads = 0;
   #isStale = false;
-  #isResting = false;
+  #isRefreshing = false;
   #unwatch = () => {};
   #wire;
   #changed;
@@ -54,18 +54,18 @@ export class Listing {
     this.#unwatch();
     const prefix = search.by === "id" ? search.text : "";
     this.#unwatch = this.#wire.watch(prefix, (summary) => this.#receive(summary));
-    this.#turn();
+    this.#load();
   }
 
   older() {
     if (!this.page.next) return;
     this.#starts.push(this.page.next);
-    this.#turn();
+    this.#load();
   }
 
   newer() {
     this.#starts.pop();
-    this.#turn();
+    this.#load();
   }
 
   /** Let rows come, go and move. */
@@ -74,20 +74,20 @@ export class Listing {
     this.#fresh = undefined;
   }
 
-  #turn() {
+  #load() {
     this.loading = true;
     this.#changed();
     this.#read();
   }
 
   async #read() {
-    const mine = ++this.#reads;
+    const read = ++this.#reads;
     let problem = "";
     const page = await find(this.#wire, this.#search, this.#starts.at(-1) ?? {}).catch((error) => {
       problem = reason(error);
       return { rows: [], next: undefined, caption: "" };
     });
-    if (mine !== this.#reads) return;
+    if (read !== this.#reads) return;
     this.#fresh = page;
     this.problem = problem;
     if (!this.loading) return this.#changed();
@@ -98,26 +98,26 @@ export class Listing {
 
   async #refresh() {
     this.#isStale = true;
-    if (this.#isResting) return;
-    this.#isResting = true;
+    if (this.#isRefreshing) return;
+    this.#isRefreshing = true;
     while (this.#isStale && this.#wire.status === "online") {
       this.#isStale = false;
       const start = performance.now();
       await this.#read();
-      const rest = Math.min(
-        Math.max(MIN_REST_MS, REST_PER_READ * (performance.now() - start)),
-        MAX_REST_MS,
+      const pause = Math.min(
+        Math.max(MIN_PAUSE_MS, PAUSE_PER_READ * (performance.now() - start)),
+        MAX_PAUSE_MS,
       );
-      await new Promise((resolve) => setTimeout(resolve, rest));
+      await new Promise((resolve) => setTimeout(resolve, pause));
     }
-    this.#isResting = false;
+    this.#isRefreshing = false;
   }
 
   /** @param {Summary} summary */
   #receive(summary) {
     if (summary.status === "gone") storageOf(this.#wire).dropSession(summary.session);
     let matters = matches(this.#search, summary);
-    for (const { rows } of [this.page, this.#fresh ?? []].flat()) {
+    for (const { rows } of this.#fresh ? [this.page, this.#fresh] : [this.page]) {
       const index = rows.findIndex(({ session }) => session === summary.session);
       if (index < 0) continue;
       matters = true;

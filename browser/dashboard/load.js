@@ -12,7 +12,7 @@ const EVERY_MS = 2000;
 const [SHORTEST_MS, LONGEST_MS] = [30_000, 300_000];
 const [WIDTH, HEIGHT] = [300, 64];
 
-/** @param {import("./sign-in.js").Admin} admin */
+/** @param {import("./sign-in.js").Account} account */
 export function loadView({ get, signal }) {
   const about = note("");
   const problem = h("p", { class: "problem", role: "alert" });

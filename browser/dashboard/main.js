@@ -1,7 +1,7 @@
 // The page: signing in, and then the frame around the views that the role may read.
 
 import { h } from "../elements/dom.js";
-import { button, status } from "./components.js";
+import { button, status, tabLink } from "./components.js";
 import { loadView } from "./load.js";
 import { update } from "./repaint.js";
 import { currentRoute, linkTo } from "./route.js";
@@ -9,7 +9,7 @@ import { sessionsView } from "./sessions.js";
 import { pastedToken, rememberedToken, signIn } from "./sign-in.js";
 import { workflowsView } from "./workflows.js";
 
-/** @import { Admin } from "./sign-in.js" */
+/** @import { Account } from "./sign-in.js" */
 
 const ICON = "v1/client/dashboard/icon.svg";
 
@@ -57,38 +57,37 @@ function askForToken(why) {
   input.focus();
 }
 
-/** @param {Admin} admin */
-function showFrame(admin) {
-  const { wire, signal, signOut } = admin;
+/** @param {Account} account */
+function showFrame(account) {
+  const { wire, signal, signOut } = account;
   const views = [
-    { name: "sessions", title: "Inbox", ...sessionsView(admin) },
-    { name: "workflows", title: "Workflows", ...workflowsView(admin) },
-    ...(wire.role === "admin" ? [{ name: "load", title: "Load", ...loadView(admin) }] : []),
+    { name: "sessions", title: "Inbox", ...sessionsView(account) },
+    { name: "workflows", title: "Workflows", ...workflowsView(account) },
+    ...(wire.role === "admin" ? [{ name: "load", title: "Load", ...loadView(account) }] : []),
   ];
   const nav = h("nav", { class: "tabs", "aria-label": "Views" });
   const connection = h("span", { role: "status" }, status(wire.status));
   const who = h("bdi", { class: "note" }, wire.sub);
   const signOutButton = signOut && button("Sign out", signOut);
-  const account = h("div", { class: "line" }, connection, who, signOutButton);
+  const accountLine = h("div", { class: "line" }, connection, who, signOutButton);
   document.body.replaceChildren(
-    h("header", {}, brand(), nav, account),
+    h("header", {}, brand(), nav, accountLine),
     h("main", {}, ...views.map((view) => view.element)),
   );
   wire.on("status", (now) => update(connection, status(now)));
 
-  function follow() {
+  function showRoute() {
     const route = currentRoute();
     const current = views.find((view) => view.name === route.view) ?? views[0];
     const links = views.map((view) => {
       view.element.hidden = view !== current;
-      const href = linkTo({ view: view.name });
-      return h("a", { href, "aria-current": view === current && "page" }, view.title);
+      return tabLink(view.title, linkTo({ view: view.name }), view === current);
     });
     update(nav, ...links);
     for (const view of views) view.show(view === current ? route : undefined);
   }
-  addEventListener("hashchange", follow, { signal });
-  follow();
+  addEventListener("hashchange", showRoute, { signal });
+  showRoute();
 }
 
 start(rememberedToken());

@@ -6,7 +6,7 @@ import { isSensitive } from "../core/sensitive.js";
 /** @import { Data, FormState, Path, SessionEvent, State } from "../core/types.js" */
 
 const MASK = "••••••";
-/** No schema names these keys, so they are sensitive only inside a wholly sensitive value. */
+/** A path that no schema names. It is sensitive only if it is inside a wholly sensitive value. */
 const ANYWHERE_INSIDE = ["00", "00"];
 
 export class Masks {
@@ -42,7 +42,7 @@ export class Masks {
   value(path, value) {
     if (value === undefined) return value;
     if (this.#isHidden(path)) return MASK;
-    if (!this.#mayHold(path)) return value;
+    if (!this.#mayHoldSensitive(path)) return value;
     const inData = path[0] === "forms" && path[2] === "data";
     if (Array.isArray(value)) return value.map((item, index) => this.value([...path, index], item));
     if (!value || typeof value !== "object") return inData ? MASK : value;
@@ -101,13 +101,14 @@ export class Masks {
       return this.#paths().some((keys) => keys.every((key, at) => key === String(path[at])));
     }
     if (part === "data") {
-      // A list where the schema has none is a draft that could hold the sensitive part anywhere.
+      // A draft may have a list where the schema has none, with the sensitive value anywhere in it.
       const isStrayRow = (/** @type {string | number} */ key, /** @type {number} */ at) =>
         typeof key === "number" &&
-        this.#mayHold(path.slice(0, at)) &&
-        !this.#mayHold(path.slice(0, at + 1));
+        this.#mayHoldSensitive(path.slice(0, at)) &&
+        !this.#mayHoldSensitive(path.slice(0, at + 1));
       return (
-        rest.length > 0 && (this.#mayHold([...path, ...ANYWHERE_INSIDE]) || path.some(isStrayRow))
+        rest.length > 0 &&
+        (this.#mayHoldSensitive([...path, ...ANYWHERE_INSIDE]) || path.some(isStrayRow))
       );
     }
     // These name fields by their whole paths, or hold the backend's texts.
@@ -121,7 +122,7 @@ export class Masks {
   }
 
   /** @param {Path} path */
-  #mayHold(path) {
+  #mayHoldSensitive(path) {
     const [root, id, part, ...field] = path.map(String);
     if (root === undefined) return true;
     if (root !== "forms") {

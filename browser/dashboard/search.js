@@ -41,7 +41,7 @@ export async function find(wire, search, start) {
 }
 
 /**
- * The server has no index of titles, so the newest summaries are read and sifted here.
+ * The server has no index of titles, so the newest summaries are read and filtered here.
  * @type {(wire: Wire, search: Search, start: Start) => Promise<Page>}
  */
 async function findTitles(wire, search, { cursor, after, read = 0 }) {

@@ -1,14 +1,14 @@
 // The inbox, beside the session that is open.
 
-import { h, isComposing } from "../elements/dom.js";
+import { h, isEscapeKey } from "../elements/dom.js";
 import { note } from "./components.js";
 import { sessionDetail } from "./detail.js";
 import { sessionList } from "./list.js";
 import { linkInInbox } from "./route.js";
 
-/** @param {import("./sign-in.js").Admin} admin */
-export function sessionsView(admin) {
-  const list = sessionList(admin, () => open?.focus());
+/** @param {import("./sign-in.js").Account} account */
+export function sessionsView(account) {
+  const list = sessionList(account, () => open?.focus());
   const side = h("section", { class: "detail", "aria-label": "Session", keydown: leaveByEscape });
   const element = h("div", { class: "sessions" }, list.element, side);
   const hint = note("Choose a session to follow it.");
@@ -18,8 +18,7 @@ export function sessionsView(admin) {
 
   /** @param {KeyboardEvent} event */
   function leaveByEscape(event) {
-    if (event.key === "Escape" && !event.defaultPrevented && !isComposing(event))
-      location.hash = linkInInbox({});
+    if (isEscapeKey(event)) location.hash = linkInInbox({});
   }
 
   /** @param {import("./route.js").Route | undefined} route */
@@ -30,7 +29,7 @@ export function sessionsView(admin) {
     if (route) list.show(route);
     if (id !== before) {
       const closing = open;
-      open = id ? sessionDetail(admin, id) : undefined;
+      open = id ? sessionDetail(account, id) : undefined;
       side.replaceChildren(...(open?.elements ?? [hint]));
       closing?.close();
       if (open) open.focus();

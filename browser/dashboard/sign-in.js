@@ -7,9 +7,8 @@ import { watchLapse } from "../elements/lapse.js";
 import { hybridAdapter } from "../storage.js";
 
 /**
- * @typedef {object} Admin
+ * @typedef {object} Account
  * @property {import("../index.js").Wire} wire
- * @property {() => string[][]} sensitivePaths
  * @property {(path: string) => Promise<Response>} get Rejects with the server's error message.
  * @property {AbortSignal} signal Aborts on signing out.
  * @property {(() => void) | undefined} signOut Absent if no token was needed.
@@ -19,14 +18,14 @@ const SERVER = new URL(".", location.href);
 const KEY = `sessionwire-admin ${SERVER.pathname}`;
 const TIMEOUT_MS = 30_000;
 
-const everything = hybridAdapter();
+const adapter = hybridAdapter();
 /** @param {[key: string, value: unknown]} entry */
-const isOwnWriting = ([key]) => key.split("/")[4] !== "state";
+const isKept = ([key]) => key.split("/")[4] !== "state";
 
 /** @type {import("../index.js").Storage} Drafts and unsent writes, but no copy of a session. */
 const storage = {
-  read: async (prefix) => (await everything.read(prefix)).filter(isOwnWriting),
-  write: (changes) => everything.write(changes.filter((each) => isOwnWriting(each) || !each[1])),
+  read: async (prefix) => (await adapter.read(prefix)).filter(isKept),
+  write: (changes) => adapter.write(changes.filter((each) => isKept(each) || !each[1])),
 };
 
 export const rememberedToken = () => attempt(() => sessionStorage.getItem(KEY)) ?? undefined;
@@ -42,14 +41,14 @@ const remember = (token) =>
 /**
  * @param {string | undefined} token
  * @param {object} on
- * @param {(admin: Admin) => void} on.signedIn
+ * @param {(account: Account) => void} on.signedIn
  * @param {(why: string) => void} on.refused Also later, as when the token expires.
  * @param {(why: string) => void} on.waiting
  */
 export function signIn(token, { signedIn, refused, waiting }) {
   const wire = connect({ url: SERVER, token, storage });
   const connection = connectionOfWire(wire);
-  const written = storageOf(wire);
+  const drafts = storageOf(wire);
   const lifetime = new AbortController();
   let isSignedIn = false;
 
@@ -67,7 +66,7 @@ export function signIn(token, { signedIn, refused, waiting }) {
       .waiting()
       .some(({ message }) => message.type === "op" && message.op !== "session.read");
     const question = "Signing out deletes your drafts and what hasn't been sent. Sign out?";
-    if (!(isUnsent || written.under("").length) || confirm(question)) leave("", true);
+    if (!(isUnsent || drafts.under("").length) || confirm(question)) leave("", true);
   }
 
   const stopWatching = watchLapse(wire, () => leave("The token has expired."));
@@ -101,14 +100,7 @@ export function signIn(token, { signedIn, refused, waiting }) {
     } else if (!isSignedIn) {
       isSignedIn = true;
       remember(token);
-      const sensitivePaths = () => wire.limits?.sensitivePaths ?? [];
-      signedIn({
-        wire,
-        get,
-        signOut: token ? signOut : undefined,
-        signal: lifetime.signal,
-        sensitivePaths,
-      });
+      signedIn({ wire, get, signOut: token ? signOut : undefined, signal: lifetime.signal });
     }
   });
 }

@@ -15,7 +15,7 @@ import { update } from "./repaint.js";
  * @property {(Command & {count: number, successRate: number})[]} commands
  */
 
-/** @param {import("./sign-in.js").Admin} admin */
+/** @param {import("./sign-in.js").Account} account */
 export function workflowsView({ wire }) {
   const prefix = h("input", { type: "search", maxlength: 128 });
   const form = h("form", {}, h("label", {}, "Id prefix", prefix), h("button", {}, "Refresh"));
@@ -63,7 +63,7 @@ function draw({ handovers, sequences, commands }) {
     const rate = known && h("span", { class: "note" }, ` ${percent(known.successRate)}%`);
     return h("li", {}, h("span", { class: "step" }, h("bdi", {}, `@${agent} ${command}`), rate));
   };
-  const none = note("None yet.");
+  const none = () => note("None yet.");
   const handoverTable = table(
     ["From", "To", "Times"],
     handovers.map(({ from, to, count }) => [`@${from}`, `@${to}`, number(count)]),
@@ -81,14 +81,14 @@ function draw({ handovers, sequences, commands }) {
       bar(percent(successRate), "Success rate"),
     ]),
   );
-  const handoverBody = handoverTable ? [...graph(handovers), handoverTable] : [none];
+  const handoverBody = handoverTable ? [...graph(handovers), handoverTable] : [none()];
   return [
     card("h2", "Hand-overs", [], ...handoverBody),
     h(
       "div",
       { class: "stack" },
-      card("h2", "Common workflows", [], sequenceTable || none.cloneNode(true)),
-      card("h2", "Commands", [], commandTable || none.cloneNode(true)),
+      card("h2", "Common workflows", [], sequenceTable || none()),
+      card("h2", "Commands", [], commandTable || none()),
     ),
   ];
 }

@@ -61,6 +61,10 @@ export const isComposing = (event) => event.isComposing || event.keyCode === 229
 /** @param {KeyboardEvent} event */
 export const isSendKey = (event) => event.key === "Enter" && !event.shiftKey && !isComposing(event);
 
+/** @param {KeyboardEvent} event An inner element that uses the key prevents its default. */
+export const isEscapeKey = (event) =>
+  event.key === "Escape" && !event.defaultPrevented && !isComposing(event);
+
 /** On a server there are no elements, and a class only has to exist. */
 export const BaseElement = globalThis.HTMLElement ?? Object;
 

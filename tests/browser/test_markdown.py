@@ -225,7 +225,7 @@ async def test_any_answer_in_any_tokens_ends_as_if_it_came_whole(site):
           const { Markdown } = await import("/v1/client/chat/markdown.js");
           performance.now = () => 0;
           return answers.filter((text, i) => {
-            const [streamed, whole] = [0, 1].map(() => new Markdown({ say: String }));
+            const [streamed, whole] = [0, 1].map(() => new Markdown({ t: String }));
             for (const cut of cuts[i]) streamed.update(text.slice(0, cut), true);
             for (const each of [streamed, whole]) each.update(text, false);
             for (const each of [streamed, whole]) each.element.normalize();
@@ -261,7 +261,7 @@ async def test_every_word_of_any_answer_reaches_the_page(site):
           const { Markdown } = await import("/v1/client/chat/markdown.js");
           performance.now = () => 0;
           return answers.flatMap((text) => {
-            const markdown = new Markdown({ say: String });
+            const markdown = new Markdown({ t: String });
             markdown.update(text, false);
             const { element } = markdown;
             const shown = element.textContent + [...element.querySelectorAll("*")].map((each) =>

@@ -1,4 +1,4 @@
-import { selectionAround } from "./place.js";
+import { selectionAround } from "./selection.js";
 
 /**
  * Copied as it is drawn, x² would be "x2" and a fraction two numbers.

@@ -1,7 +1,7 @@
 // Makes shown nodes equal to newly rendered ones by the smallest changes, so that they keep the
 // reader's selection, focus and scroll positions.
 
-import { rememberPlace, textNodes } from "./place.js";
+import { rememberSelection, textNodes } from "./selection.js";
 
 /**
  * Patches the children of `parent` from `first` on.
@@ -14,7 +14,7 @@ export function patch(parent, first, wanted) {
   const patched = () => siblingsFrom(before ? before.nextSibling : parent.firstChild);
   // Asking for the selection forces a layout, which a token that only appends can do without.
   patchChildren(parent, first, wanted, () => {
-    restore ??= rememberPlace(parent, patched);
+    restore ??= rememberSelection(parent, patched);
   });
   restore?.();
 }
@@ -65,7 +65,10 @@ function patchElement(old, wanted, willRemove) {
   else patchChildren(old, old.firstChild, [...wanted.childNodes], willRemove);
 }
 
-/** @type {(node: Node, text: string, willRemove: () => void) => void} Keeps what both start with, colours included. */
+/**
+ * Keeps the common start of the old and the new text, with its colours.
+ * @type {(node: Node, text: string, willRemove: () => void) => void}
+ */
 function patchText(node, text, willRemove) {
   let at = 0;
   let differs = false;

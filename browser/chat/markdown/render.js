@@ -11,7 +11,7 @@ import { decode, directionOf, textOf } from "./text.js";
 
 const SPACE = { type: "space", raw: " " };
 
-/** @typedef {{context: Context, inCell?: boolean, inLink?: boolean}} Place */
+/** @typedef {{context: Context, inCell?: boolean, inLink?: boolean}} Scope */
 
 /** @type {(tokens: Tokens.Generic[], context: Context) => HTMLElement[]} */
 export function render(tokens, context) {
@@ -23,7 +23,10 @@ export function render(tokens, context) {
 /** @type {typeof render} */
 const renderBlocks = (tokens, context) => tokens.flatMap((token) => block(token, context) ?? []);
 
-/** @type {<T>(blocks: T[]) => (T | Text)[]} Without a break before each, `textContent` joins their words. */
+/**
+ * Puts a line break before each block, or `textContent` would join their words.
+ * @type {<T>(blocks: T[]) => (T | Text)[]}
+ */
 export const separated = (blocks) => blocks.flatMap((block) => [new Text("\n"), block]);
 
 /** @type {(source: string) => HTMLElement} */
@@ -73,16 +76,16 @@ function paragraph(tokens, context) {
   const dir = directions.find(Boolean);
   if (directions.every((each) => !each || each === dir))
     return element("p", { dir }, inline(tokens, { context }));
-  const turned = lines.map((line, i) =>
+  const spans = lines.map((line, i) =>
     element("span", { class: "line", dir: directions[i] }, inline(line, { context })),
   );
-  return element("p", { dir }, turned);
+  return element("p", { dir }, spans);
 }
 
 /** @type {(token: Tokens.List, context: Context) => HTMLElement} */
 function list(token, context) {
   const written = token.items.map(({ raw }) => Number.parseInt(raw, 10));
-  // One number on every item asks for counting. Any others may be years or ranks.
+  // Items that all have one number are counted up. Other numbers stay: they may be years or ranks.
   const counts = written.every((number) => number === written[0]);
   const numbers = written.map((number, i) => (counts ? number + i : number));
   const items = token.items.map(({ tokens, task }, i) => {
@@ -124,7 +127,7 @@ function table(token, context) {
 function code(text, info, context) {
   const [language] = info.split(/\s/);
   const content = h("code", { "data-language": language }, text.replace(/\n$/, ""));
-  const copy = copyButton(context.say("copyCode"), () => content.textContent, context);
+  const copy = copyButton(context.t("copyCode"), () => content.textContent, context);
   const header = h("div", {}, h("span", {}, info), copy);
   return h("div", { part: "code" }, header, h("pre", { tabindex: "0" }, content));
 }
@@ -139,35 +142,35 @@ function formula(source, display) {
   );
 }
 
-/** @type {(tokens: Tokens.Generic[], place: Place) => (Node | string)[]} */
-const inline = (tokens, place) => tokens.flatMap((token) => span(token, place));
+/** @type {(tokens: Tokens.Generic[], scope: Scope) => (Node | string)[]} */
+const inline = (tokens, scope) => tokens.flatMap((token) => span(token, scope));
 
-/** @type {(token: Tokens.Generic, place: Place) => Node | string | (Node | string)[]} */
-function span(token, place) {
+/** @type {(token: Tokens.Generic, scope: Scope) => Node | string | (Node | string)[]} */
+function span(token, scope) {
   const { type, raw, text, tokens = [] } = token;
   switch (type) {
     case "strong":
     case "em":
     case "del":
-      return element(type, {}, inline(tokens, place));
+      return element(type, {}, inline(tokens, scope));
     case "codespan":
       return h("code", {}, text);
     case "br":
       return h("br");
     case "breakTag":
-      return place.inCell ? h("br") : raw;
+      return scope.inCell ? h("br") : raw;
     case "formula":
       return formula(raw, /^(\$\$|\\\[)/.test(raw));
     case "link": {
       if (token.autolink) return Object.assign(link(token.href, text), { dir: "ltr" });
-      const label = inline(tokens, { ...place, inLink: true });
+      const label = inline(tokens, { ...scope, inLink: true });
       return titled(linked(decode(token.href), text.trim() ? label : []), token.title);
     }
     case "image": {
       const [address, alt] = [decode(token.href), text.includes("]") ? text : textOf(tokens)];
-      const picture = address && image(address, alt, place.context.remoteImages);
+      const picture = address && image(address, alt, scope.context.remoteImages);
       if (picture) return titled(picture, token.title);
-      if (!place.inLink) return titled(linked(address, alt ? [alt] : []), token.title);
+      if (!scope.inLink) return titled(linked(address, alt ? [alt] : []), token.title);
       return titled(h("span", {}, alt || address), `${token.title ?? ""} ${token.href}`.trim());
     }
     default:
@@ -175,7 +178,10 @@ function span(token, place) {
   }
 }
 
-/** @type {(address: string, label: (Node | string)[]) => HTMLElement} An address that can't be opened is spelled out. */
+/**
+ * An address that may not be linked to is written out after the label.
+ * @type {(address: string, label: (Node | string)[]) => HTMLElement}
+ */
 function linked(address, label) {
   if (!address) return element("span", {}, label);
   if (!label.length) return link(address, address);
@@ -188,7 +194,10 @@ function linked(address, label) {
 const titled = (element, title) =>
   title ? Object.assign(element, { title: decode(title) }) : element;
 
-/** @type {(tag: keyof HTMLElementTagNameMap, attributes: Attributes, children: (Node | string)[]) => HTMLElement} Takes more children than a call has room for. */
+/**
+ * Like `h`, for more children than a call can take as arguments.
+ * @type {(tag: keyof HTMLElementTagNameMap, attributes: Attributes, children: (Node | string)[]) => HTMLElement}
+ */
 function element(tag, attributes, children) {
   const parent = h(tag, attributes);
   const holdsBlocks = /^(blockquote|[ou]l|li|tbody|tr)$/.test(tag);

@@ -8,7 +8,7 @@ const TABLE = /^([^\n]+)\n([ \t:|-]+)(?![^\n])((?:\n[^\n]+)*)/;
 const NUMBERED_LIST = /^(?= {0,3}\d)(?:(?:\d{1,9}[.)])? .*\n*)+/;
 
 /**
- * Cells past the last column are dropped, so no row may have any. Keeps every offset.
+ * Hides a row's extra pipes, since marked drops cells past the last column. Keeps every offset.
  * @type {(source: string, checkTime: () => void) => string}
  */
 export function withCellsFitted(source, checkTime) {
@@ -32,7 +32,10 @@ function dividers(row) {
     .map(({ index }) => index);
 }
 
-/** @type {(row: string, count: number) => string} Spacing may tell which pipes divide. If not, the first do. */
+/**
+ * Keeps `count` pipes as dividers: those that are spaced alike, or else the first ones.
+ * @type {(row: string, count: number) => string}
+ */
 function withDividers(row, count) {
   const all = dividers(row);
   if (all.length <= count) return row;

@@ -8,7 +8,7 @@ import { findSpans, isFormula, replaceSpans } from "./spans.js";
 /** @import { Span } from "./spans.js" */
 
 // Some runs of punctuation or blanks take marked quadratic time. Real text needs far less than this.
-/** @param {string} source A short one is slow only if the device stalls, which must not spoil it. */
+/** @param {string} source A short one gets longer, since only a stalled device makes it slow. */
 const budgetMs = ({ length }) => (length < 2000 ? 5000 : 500 + Math.min(length / 100, 500));
 const BLANKS = /[ \t]{1000}/;
 

@@ -1,4 +1,4 @@
-// What tokens say, without their markup, and which way that runs.
+// The plain text of tokens, and its direction.
 
 import { characterEntities } from "../../vendor.js";
 import { texOf } from "./spans.js";
@@ -45,7 +45,7 @@ const RIGHT_TO_LEFT =
 
 /**
  * `dir="auto"` goes by the first letter alone, which in Hebrew or Arabic is often a product's name.
- * It also skips children with a direction of their own, and so can't turn a list or a quote.
+ * It also skips children with a direction of their own, so it fails on lists and quotes.
  * @param {Tokens.Generic[]} tokens
  */
 export function directionOf(tokens) {

@@ -34,7 +34,7 @@ class LocalModel:
         except Exception as error:  # The hub, the weights and the tokenizer each have their own.
             why = str(error).strip().partition("\n")[0]
             raise ModelError(f"Can't load the model {name}: {why}") from None
-        # Transformers is renaming it, and a model ignores a keyword that it doesn't know.
+        # Transformers is renaming this keyword, and a model ignores one that it doesn't know.
         keywords = inspect.signature(self._network.forward).parameters
         self._cache_keyword = "cache" if "cache" in keywords else "past_key_values"
         context = getattr(self._network.config, "max_position_embeddings", MAX_CONTEXT)
@@ -52,7 +52,7 @@ class LocalModel:
         self._thread = ThreadPoolExecutor(1, "model")
 
     async def complete(self, messages: list[Any]) -> AsyncIterator[Any]:
-        """The thread does one step per request: answers take turns, and a stopped one gets none."""
+        """Asks the thread for a step at a time, so answers take turns and Stop ends the work."""
         steps, loop = self._steps(messages), asyncio.get_running_loop()
         while chunk := await loop.run_in_executor(self._thread, next, steps, None):
             yield chunk

@@ -5,8 +5,7 @@ import { find, make } from "./dom.js";
 const LINES = 100;
 
 /** @param {Record<string, any>} data */
-const gist = (data) =>
-  data.field ?? data.formId ?? data.componentId ?? data.status ?? data.keys?.join(", ");
+const detailOf = (data) => data.field ?? data.formId ?? data.status ?? data.keys?.join(", ");
 
 /** @type {(wire: Wire, session: Session) => void} */
 export function showEvents(wire, session) {
@@ -22,7 +21,7 @@ export function showEvents(wire, session) {
     log.prepend(
       make(
         "li",
-        { className: seq ? name.split("-")[0] : "connection" },
+        { className: seq ? name.split(/[-.]/)[0] : "connection" },
         make("span", {}, seq ? String(seq) : ""),
         make("b", {}, repeated ? `${name} \u00d7${last.count}` : name),
         make("span", {}, detail),
@@ -31,7 +30,7 @@ export function showEvents(wire, session) {
     log.children[LINES]?.remove();
   }
 
-  session.on("*", ({ name, data, seq }) => write(name, gist(data), seq));
+  session.on("*", ({ name, data, seq }) => write(name, detailOf(data), seq));
   session.on("ready", ({ resumed }) => write("caught up", resumed ? "by events" : "by a snapshot"));
   session.on("refused", ({ op, error }) => write("refused", `${op}: ${error.message}`));
   wire.on("status", (status) => write(status));

@@ -2,11 +2,13 @@ import { arrange, h, setText, show } from "../elements/dom.js";
 import { copyButton, decisionButton, iconButton } from "./buttons.js";
 import { ComponentView } from "./components.js";
 import { Editor } from "./editor.js";
+import { formatTime } from "./format.js";
+import { authorOf, isCutShort, isForStaff, isFromOperator, isOpen, textOf } from "./messages.js";
 import { partView } from "./parts.js";
-import { asWritten, isForStaff, isStaff } from "./staff.js";
+import { isStaff } from "./setup.js";
+import { inWrittenOrder } from "./staff.js";
 import { setTabbable } from "./tab-stops.js";
 import { TEXTS } from "./texts.js";
-import { authorOf, isFromOperator, isOpen, textOf } from "./transcript.js";
 import { earlierTools, VersionPicker } from "./versions.js";
 import { isChangingVersion } from "./waiting.js";
 
@@ -91,34 +93,36 @@ export class MessageView {
     this.#versions?.dispose();
   }
 
-  /** @param {Message} message A customer sees only operators' names. The rest are read out. */
+  /** @param {Message} message Of the names, a customer sees only operators'. The rest are read out. */
   #drawAuthor(message) {
-    const { say, wire, writesAs } = this.#context;
-    const { type, by } = message;
+    const { t, wire } = this.#context;
+    const { type, by, timestamp } = message;
+    const isStaffView = isStaff(this.#context);
     const isOperator = isFromOperator(message);
-    const isOurSide = writesAs === "user" ? type === "user" : isOperator;
+    const isOurSide = isStaffView ? isOperator : type === "user";
     const isNote = isForStaff(message);
-    const own = (isOurSide || isNote) && (!by || by === wire.sub);
-    let name = own ? say("you") : authorOf(message, say);
-    if (isNote) name = say("noteBy", { name: own ? name : by });
-    else if (writesAs !== "user" && !own && by && (isOperator || type === "user"))
+    const isOwn = (isOurSide || isNote) && (!by || by === wire.sub);
+    let name = isOwn ? t("you") : authorOf(message, t);
+    if (isNote) name = t("noteBy", { name: isOwn ? name : by });
+    else if (isStaffView && !isOwn && by && (isOperator || type === "user"))
       name += ` (${shortened(by)})`;
-    const seen = isOperator || isNote || (writesAs !== "user" && name !== "");
-    if (seen && writesAs !== "user" && message.timestamp) name += ` · ${timeOf(message.timestamp)}`;
+    const isVisible = isOperator || isNote || (isStaffView && name !== "");
+    if (isVisible && isStaffView && timestamp) name += ` · ${formatTime(timestamp)}`;
     this.element.part.toggle("own", isOurSide);
     this.element.part.toggle("operator", isOperator);
-    this.#author.part.toggle("author", seen);
-    this.#author.classList.toggle("unseen", !seen);
-    setText(this.#author, seen || !name ? name : `${name}: `);
+    this.#author.part.toggle("author", isVisible);
+    this.#author.classList.toggle("unseen", !isVisible);
+    setText(this.#author, isVisible || !name ? name : `${name}: `);
   }
 
-  /** @param {Message} message A customer sees their own on the thumbs. */
+  /** @param {Message} message For staff only. A customer's own show on the thumbs. */
   #drawReactions({ reactions = {} }) {
-    const { say, writesAs } = this.#context;
-    const all = Object.entries(writesAs === "user" ? {} : reactions).map(([name, value]) => {
+    if (!isStaff(this.#context)) return;
+    const { t } = this.#context;
+    const all = Object.entries(reactions).map(([name, value]) => {
       const text = typeof value === "string" ? value : JSON.stringify(value);
-      const reaction = value === "up" ? say("good") : value === "down" ? say("bad") : text;
-      return say("reaction", { name, reaction });
+      const reaction = value === "up" ? t("good") : value === "down" ? t("bad") : text;
+      return t("reaction", { name, reaction });
     });
     setText(this.#reactions, all.join(", "));
   }
@@ -134,7 +138,7 @@ export class MessageView {
       nodes.push(this.#component.element);
     }
     const lead = type !== "component" && content ? [{ id: "", type: "text", text: content }] : [];
-    const ordered = /** @type {Part[]} */ (asWritten([...lead, ...parts]));
+    const ordered = /** @type {Part[]} */ (inWrittenOrder([...lead, ...parts]));
     const written = { ...message, parts: ordered };
     for (const part of written.parts) {
       const key = `${part.type} ${isForStaff(part)} ${part.id}`;
@@ -149,20 +153,22 @@ export class MessageView {
 
   /** @param {Row} row */
   #statusOf({ message: { status, pending, editedAt, metadata }, waiting }) {
-    const { say } = this.#context;
-    if (pending || waiting?.op === "message.react") return say("sending");
-    if (waiting?.op === "message.switch") return say("switching");
-    if (waiting?.args.content) return say("saving");
-    if (waiting?.op === "message.retry") return say("regenerating");
-    // The server's general line gives way to the page's own, which may be translated.
+    const { t } = this.#context;
+    if (pending || waiting?.op === "message.react") return t("sending");
+    if (waiting?.op === "message.switch") return t("switching");
+    if (waiting?.args.content) return t("saving");
+    if (waiting?.op === "message.retry") return t("regenerating");
+    // The server's default error is replaced by the page's text, which may be translated.
     const error = status === "failed" && metadata?.error;
     if (error && typeof error === "string" && error !== TEXTS.failed) return error;
-    if (status === "cancelled" || status === "failed" || status === "interrupted")
-      return say(status);
-    return editedAt ? say("edited") : "";
+    if (isCutShort(status)) return t(status);
+    return editedAt ? t("edited") : "";
   }
 
-  /** @type {(key: string, make: () => HTMLButtonElement) => HTMLButtonElement} It keeps its focus. */
+  /**
+   * Makes a button only once, so that it keeps the focus through a redraw.
+   * @type {(key: string, make: () => HTMLButtonElement) => HTMLButtonElement}
+   */
   #button(key, make) {
     const button = this.#buttons.get(key) ?? make();
     this.#buttons.set(key, button);
@@ -171,7 +177,7 @@ export class MessageView {
 
   /** @type {(row: Row, isUploading: boolean) => HTMLElement[]} */
   #unsentActions({ isWritable, message, unsent: entry }, isUploading) {
-    const { say, unsent, focusDraft, releaseFocus } = this.#context;
+    const { t, unsent, focusDraft, releaseFocus } = this.#context;
     const lacksFiles = entry && unsent.lacksFiles(entry);
     const mayRetry = Boolean(message.content || message.parts) || !lacksFiles;
     /** @type {("retry" | "edit" | "discard")[]} */
@@ -183,19 +189,20 @@ export class MessageView {
         (verb === "edit" ? focusDraft : releaseFocus)();
       };
       const label = verb === "retry" && lacksFiles ? "sendWithoutFiles" : verb;
-      return this.#button(`unsent ${label}`, () => decisionButton(say(label), click));
+      return this.#button(`unsent ${label}`, () => decisionButton(t(label), click));
     });
   }
 
   /** @param {Row} row */
   #actions(row) {
-    const { say, session, edits, act, writesAs, releaseFocus } = this.#context;
+    const { t, session, edits, act, writesAs, releaseFocus } = this.#context;
     const { message, isEditable, question } = row;
     const current = () => this.#row?.message ?? message;
     /** @type {HTMLElement[]} */
     const actions = [];
-    const spoken = message.type === "user" || message.type === "assistant" || isForStaff(message);
-    if (!spoken || message.pending || isOpen(message)) return actions;
+    const hasActions =
+      message.type === "user" || message.type === "assistant" || isForStaff(message);
+    if (!hasActions || message.pending || isOpen(message)) return actions;
     if (message.versions) {
       this.#versions ??= new VersionPicker(message, this.#context, (each) => this.#readOnly(each));
       this.#versions.update(message, Boolean(row.maySwitch));
@@ -203,14 +210,14 @@ export class MessageView {
     }
     if (textOf(message)) {
       const text = () => textOf(current());
-      actions.push(this.#button("copy", () => copyButton(say("copy"), text, this.#context)));
+      actions.push(this.#button("copy", () => copyButton(t("copy"), text, this.#context)));
     }
     if (isEditable) {
       const edit = () => {
         edits.type(current());
         this.#editor?.focus();
       };
-      actions.push(this.#button("edit", () => iconButton("edit", say("edit"), edit)));
+      actions.push(this.#button("edit", () => iconButton("edit", t("edit"), edit)));
     }
     if (message.type === "assistant" && writesAs === "user" && row.isWritable)
       actions.push(this.#thumb(row, "good", "up"), this.#thumb(row, "bad", "down"));
@@ -219,7 +226,7 @@ export class MessageView {
         releaseFocus();
         if (!isChangingVersion(session)) act("message.retry", { messageId: question });
       };
-      const make = () => iconButton("regenerate", say("regenerate"), regenerate);
+      const make = () => iconButton("regenerate", t("regenerate"), regenerate);
       actions.push(this.#button(`regenerate ${question}`, make));
     }
     return actions;
@@ -227,16 +234,19 @@ export class MessageView {
 
   /** @type {(row: Row, name: "good" | "bad", value: string) => HTMLElement} */
   #thumb({ message, waiting }, name, value) {
-    const { say, session, wire } = this.#context;
+    const { t, session, wire } = this.#context;
     const react = () => session.react(message.id, thumb.ariaPressed === "true" ? null : value);
-    const thumb = this.#button(name, () => iconButton(name, say(name), react));
+    const thumb = this.#button(name, () => iconButton(name, t(name), react));
     const isWaiting = waiting?.op === "message.react";
     const chosen = isWaiting ? waiting.args.value : message.reactions?.[wire.sub ?? ""];
     thumb.ariaPressed = String(chosen === value);
     return thumb;
   }
 
-  /** @param {Message} message One of another version. A component would act on the current one. */
+  /**
+   * A view of another version's message. A component shows as text, or it would act on this version.
+   * @param {Message} message
+   */
   #readOnly({ versions, earlierTools, ...message }) {
     if (message.type === "component")
       Object.assign(message, { type: "system", content: textOf(message) });
@@ -248,13 +258,6 @@ export class MessageView {
 
 /** @param {string} subject A guest's would take three lines on a phone. */
 const shortened = (subject) => subject.replace(/^(guest-\w{6})\w{20,}$/, "$1…");
-
-const TIME = new Intl.DateTimeFormat([], { timeStyle: "short" });
-const DATE = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
-
-/** @param {number} ms */
-const timeOf = (ms) =>
-  (new Date(ms).toDateString() === new Date().toDateString() ? TIME : DATE).format(ms);
 
 /** @type {(a: Record<string, unknown>, b: Record<string, unknown>) => boolean} */
 const isSame = (a, b) => Object.keys({ ...a, ...b }).every((key) => a[key] === b[key]);

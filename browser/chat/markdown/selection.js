@@ -39,9 +39,9 @@ export function selectionAround(inside) {
 /**
  * @param {Element} parent
  * @param {() => Node[]} changing Those of its children that may change.
- * @returns {() => void} Puts both back.
+ * @returns {() => void} Restores the selection and the focus.
  */
-export function rememberPlace(parent, changing) {
+export function rememberSelection(parent, changing) {
   const nodes = changing();
   const restoreFocus = rememberFocus(parent, nodes);
   const selected = selectionAround(parent);
@@ -58,7 +58,7 @@ export function rememberPlace(parent, changing) {
     const pieces = textNodes(changing());
     const [start, end] = points.map((point, isEnd) =>
       typeof point === "number"
-        ? pointAt(follow(point, oldText, join(pieces), !isEnd), pieces, !isEnd)
+        ? pointAt(mapOffset(point, oldText, join(pieces), !isEnd), pieces, !isEnd)
         : point,
     );
     if (!start || !end) return;
@@ -67,15 +67,18 @@ export function rememberPlace(parent, changing) {
   };
 }
 
-/** @type {(parent: Element, nodes: Node[]) => () => void} A link is replaced when emphasis closes around it. */
+/**
+ * A focused link is replaced when emphasis closes around it.
+ * @type {(parent: Element, nodes: Node[]) => () => void}
+ */
 function rememberFocus(parent, nodes) {
   const { activeElement: link } = /** @type {ShadowRoot} */ (parent.getRootNode());
   if (!(link instanceof HTMLAnchorElement) || !nodes.some((node) => node.contains(link)))
     return () => {};
   const index = [...parent.querySelectorAll("a")].indexOf(link);
   return () => {
-    const heir = parent.querySelectorAll("a")[index];
-    if (heir !== link) heir?.focus({ preventScroll: true });
+    const replacement = parent.querySelectorAll("a")[index];
+    if (replacement !== link) replacement?.focus({ preventScroll: true });
   };
 }
 
@@ -101,15 +104,18 @@ function pointAt(offset, pieces, isStart) {
   return last && [last, last.length];
 }
 
-const CLUE = 6;
-const REACH = 200;
+const MATCH_LENGTH = 6;
+const MAX_SKIP = 200;
 
-/** @type {(offset: number, old: string, text: string, isStart: boolean) => number} Where an offset lies once markup has gone from the text, or symbols have come. */
-function follow(offset, old, text, isStart) {
+/**
+ * Where an offset in the old text lies in the new, which has lost markup or gained symbols.
+ * @type {(offset: number, old: string, text: string, isStart: boolean) => number}
+ */
+function mapOffset(offset, old, text, isStart) {
   let at = 0;
   for (let i = 0; i < offset + Number(isStart); i++) {
     if (old[i] !== text[at]) {
-      const skipped = text.slice(at, at + REACH).indexOf(old.slice(i, i + CLUE));
+      const skipped = text.slice(at, at + MAX_SKIP).indexOf(old.slice(i, i + MATCH_LENGTH));
       if (skipped < 0 || !/[\p{L}\p{N}]/u.test(old[i] ?? "")) continue;
       at += skipped;
     }

@@ -1,4 +1,4 @@
-// A session's conversation: the chat widget, in an operator's hands.
+// A session's Chat tab: the operator's side of the widget.
 
 import { h } from "../elements/dom.js";
 import { registerComponent, SessionwireChat } from "../widget.js";
@@ -17,7 +17,7 @@ registerComponent("form", ({ content, session }) => {
 export function chatPanel(wire, session) {
   const element = Object.assign(new SessionwireChat(), { wire, session });
   element.setAttribute("as", "operator");
-  // An image's address is its sender's to choose, and a request for it would carry staff's cookies.
+  // A sender chooses an image's address, and the request for it would carry the operator's cookies.
   element.setAttribute("remote-images", "none");
   return { element, paint() {} };
 }
