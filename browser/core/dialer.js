@@ -1,5 +1,6 @@
 import { attempt } from "./errors.js";
 import { HttpSocket } from "./http/socket.js";
+import { backoff, Timer } from "./timer.js";
 
 /**
  * @typedef {"websocket" | "http"} Transport
@@ -12,8 +13,7 @@ import { HttpSocket } from "./http/socket.js";
 
 /** How long a WebSocket has before HTTP is tried beside it. */
 const HEAD_START_MS = 2000;
-const PROBE_MS = 10_000;
-const MAX_PROBE_WAIT_MS = 30_000;
+const WEBSOCKET_TIMEOUT_MS = 10_000;
 
 /**
  * Finds a transport on which the server answers a hello. If that is HTTP, it keeps trying
@@ -22,14 +22,13 @@ const MAX_PROBE_WAIT_MS = 30_000;
 export class Dialer {
   /** @type {Map<Transport, WebSocket | undefined>} Those that have yet to answer. */
   #trying = new Map();
-  /** @type {"dialing" | "probing" | "stopped"} */
+  /** @type {"dialing" | "probing" | "stopped"} `probing` tries WebSockets while HTTP is in use. */
   #phase = "stopped";
   #probes = 0;
   #hasHttpFailed = false;
-  /** A welcome is not enough to trust a WebSocket. */
-  #isWary = false;
-  /** @type {ReturnType<typeof setTimeout> | undefined} */
-  #timer;
+  /** A WebSocket is chosen only once it has also answered a ping. */
+  #needsPong = false;
+  #timer = new Timer();
   /** @type {Record<Transport, () => any>} */
   #create;
   #listener;
@@ -50,13 +49,13 @@ export class Dialer {
 
   /**
    * @param {Transport | undefined} last The one that answered before.
-   * @param {boolean} fellSilent It left a message unanswered.
+   * @param {boolean} wasUnresponsive It left a message unanswered.
    */
-  dial(last, fellSilent) {
+  dial(last, wasUnresponsive) {
     this.#phase = "dialing";
     this.#probes = 0;
-    this.#isWary = fellSilent || last === "http";
-    this.#after(last === "http" ? 0 : HEAD_START_MS, () => this.#try("http"));
+    this.#needsPong = wasUnresponsive || last === "http";
+    this.#timer.start(last === "http" ? 0 : HEAD_START_MS, () => this.#try("http"));
     this.#try("websocket");
   }
 
@@ -69,7 +68,7 @@ export class Dialer {
   stop() {
     this.#phase = "stopped";
     this.#hasHttpFailed = false;
-    clearTimeout(this.#timer);
+    this.#timer.stop();
     for (const transport of this.#trying.keys()) this.#abandon(transport);
   }
 
@@ -92,12 +91,12 @@ export class Dialer {
     const type = typeOf(event);
     // A working connection is given up only for another one that works.
     if (!type || (this.#phase === "probing" && type !== "welcome")) return this.#failed(transport);
-    if (transport === "websocket" && type === "welcome" && this.#isWary) {
-      this.#prove(socket, event);
+    if (transport === "websocket" && type === "welcome" && this.#needsPong) {
+      this.#awaitPong(socket, event);
     } else if (transport === "http" && type !== "welcome" && this.#trying.has("websocket")) {
-      // A gateway may drop the token's header, which a WebSocket doesn't need. So that goes first.
+      // A gateway may have dropped the token's header. A WebSocket needs none, so wait for it.
       this.#abandon("http");
-      this.#limitWebSocket();
+      this.#startWebSocketTimeout();
     } else {
       this.#choose(socket, transport, event);
     }
@@ -107,7 +106,7 @@ export class Dialer {
    * A proxy may pass a WebSocket's first frames and drop the rest, so it must answer once more.
    * @type {(socket: WebSocket, welcome: MessageEvent) => void}
    */
-  #prove(socket, welcome) {
+  #awaitPong(socket, welcome) {
     socket.onmessage = (event) => {
       if (this.#trying.get("websocket") !== socket) return;
       if (typeOf(event) === "pong") this.#choose(socket, "websocket", welcome);
@@ -122,8 +121,8 @@ export class Dialer {
     if (transport === "websocket") this.stop();
     else {
       this.#phase = "probing";
-      this.#isWary = true;
-      if (this.#trying.size) this.#limitWebSocket();
+      this.#needsPong = true;
+      if (this.#trying.size) this.#startWebSocketTimeout();
       else this.#probeLater();
     }
     this.#listener.answered(socket, transport, event);
@@ -135,24 +134,24 @@ export class Dialer {
     this.#hasHttpFailed ||= transport === "http";
     if (this.#phase === "probing") this.#probeLater();
     else if (transport === "websocket") this.#try("http");
-    else if (this.#trying.size) this.#after(HEAD_START_MS, () => this.#try("http"));
+    else if (this.#trying.size) this.#timer.start(HEAD_START_MS, () => this.#try("http"));
     else this.#listener.failed();
   }
 
   /** Soon at first, since the WebSocket may have failed only because the server was restarting. */
   #probeLater() {
-    const ceiling = Math.min(1000 * 2 ** this.#probes++, MAX_PROBE_WAIT_MS);
-    this.#after(ceiling * (0.5 + Math.random() / 2), () => this.#probe());
+    const wait = backoff(this.#probes++) * (0.5 + Math.random() / 2);
+    this.#timer.start(wait, () => this.#probe());
   }
 
   #probe() {
     if (this.#trying.size) return;
-    this.#limitWebSocket();
+    this.#startWebSocketTimeout();
     this.#try("websocket");
   }
 
-  #limitWebSocket() {
-    this.#after(PROBE_MS, () => this.#failed("websocket"));
+  #startWebSocketTimeout() {
+    this.#timer.start(WEBSOCKET_TIMEOUT_MS, () => this.#failed("websocket"));
   }
 
   /** @param {Transport} transport */
@@ -160,12 +159,6 @@ export class Dialer {
     const socket = this.#trying.get(transport);
     this.#trying.delete(transport);
     socket?.close();
-  }
-
-  /** @type {(ms: number, action: () => void) => void} */
-  #after(ms, action) {
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(action, ms);
   }
 }
 

@@ -1,5 +1,6 @@
 import { Dialer } from "./dialer.js";
 import { SessionwireError } from "./errors.js";
+import { backoff, Timer } from "./timer.js";
 
 /** @import { Network, Transport } from "./dialer.js" */
 
@@ -14,7 +15,8 @@ import { SessionwireError } from "./errors.js";
 
 const CONNECT_MS = 15_000;
 const PONG_MS = 10_000;
-const PROBE_MS = 3000;
+/** For a ping that is sent because the connection is in doubt. */
+const QUICK_PONG_MS = 3000;
 const FIRST_PING_MS = 2000;
 const STABLE_MS = 10_000;
 
@@ -34,12 +36,10 @@ export class Socket {
   #retryAfter = 0;
   /** Something was sent, and nothing has come since. */
   #isUnanswered = false;
-  /** The network may have changed since this attempt began, so its failure earns no wait. */
+  /** The network may have changed since this attempt began, so a failure is retried at once. */
   #isWoken = false;
-  /** @type {ReturnType<typeof setTimeout> | undefined} */
-  #timer;
-  /** @type {ReturnType<typeof setTimeout> | undefined} */
-  #renewal;
+  #timer = new Timer();
+  #renewal = new Timer();
   #lastHello = "";
   #dialer;
   #token;
@@ -64,7 +64,7 @@ export class Socket {
   /** Connect now rather than after the backoff, or check that an open socket is still alive. */
   wake() {
     this.#dialer.wake();
-    if (this.#phase === "open") this.#ping(PROBE_MS);
+    if (this.#phase === "open") this.#ping(QUICK_PONG_MS);
     else if (this.#phase === "connecting") this.#isWoken = true;
     else this.#connect();
   }
@@ -82,11 +82,11 @@ export class Socket {
   restart() {
     if (this.#phase === "stopped") return;
     // Only a lasting connection resets the backoff: a failing server may accept and close at once.
-    if (this.#phase === "open" && performance.now() - this.#openedAt > STABLE_MS)
-      this.#failures = 0;
-    const ceiling = this.#isWoken ? 0 : Math.min(1000 * 2 ** this.#failures++, 30_000);
+    const wasStable = this.#phase === "open" && performance.now() - this.#openedAt > STABLE_MS;
+    if (wasStable) this.#failures = 0;
+    const ceiling = this.#isWoken ? 0 : backoff(this.#failures++);
     this.#drop("waiting");
-    this.#after(this.#retryAfter + Math.random() * ceiling, () => this.#connect());
+    this.#timer.start(this.#retryAfter + Math.random() * ceiling, () => this.#connect());
     this.#retryAfter = 0;
   }
 
@@ -101,7 +101,7 @@ export class Socket {
     const attempt = ++this.#attempt;
     this.#phase = "connecting";
     this.#isWoken = false;
-    this.#after(CONNECT_MS, () => this.restart());
+    this.#timer.start(CONNECT_MS, () => this.restart());
     try {
       await this.#hello();
       if (attempt === this.#attempt) this.#dialer.dial(this.transport, this.#isUnanswered);
@@ -121,8 +121,8 @@ export class Socket {
     this.#socket = socket;
     this.#isWoken = false;
     this.transport = transport;
-    // After a silence the dialer has made sure that more than a welcome gets through.
-    const isProven = transport === "http" || this.#isUnanswered;
+    // A proxy may pass only a WebSocket's first frames. After a silence, the dialer has checked that.
+    const needsPing = transport === "websocket" && !this.#isUnanswered;
     /** @param {MessageEvent} event */
     const receive = (event) => {
       if (attempt !== this.#attempt) return;
@@ -131,8 +131,9 @@ export class Socket {
         if (attempt === this.#attempt) this.#receive(message);
       }
       if (attempt !== this.#attempt || this.#phase !== "open") return;
-      if (event === first && !isProven) this.#after(FIRST_PING_MS, () => this.#ping(PROBE_MS));
-      else this.#after(this.#heartbeat, () => this.#ping(PONG_MS));
+      if (event === first && needsPing)
+        this.#timer.start(FIRST_PING_MS, () => this.#ping(QUICK_PONG_MS));
+      else this.#timer.start(this.#heartbeat, () => this.#ping(PONG_MS));
     };
     socket.onerror = socket.onclose = () => attempt === this.#attempt && this.restart();
     socket.onmessage = receive;
@@ -171,24 +172,17 @@ export class Socket {
   #scheduleRenewal(timeLeft) {
     const attempt = this.#attempt;
     const wait = Math.min(Math.max(timeLeft * 0.8, 5000), 2 ** 31 - 1);
-    clearTimeout(this.#renewal);
-    this.#renewal = setTimeout(async () => {
+    this.#renewal.start(wait, async () => {
       // If this fails, the server closes the socket on time, and connecting asks again.
       const hello = await this.#hello().catch(() => {});
       if (hello && attempt === this.#attempt) this.send([hello]);
-    }, wait);
+    });
   }
 
   /** @param {number} timeout */
   #ping(timeout) {
     this.send(['{"type":"ping"}']);
-    this.#after(timeout, () => this.restart());
-  }
-
-  /** @type {(ms: number, action: () => void) => void} */
-  #after(ms, action) {
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(action, ms);
+    this.#timer.start(timeout, () => this.restart());
   }
 
   /** @param {"waiting" | "connecting" | "stopped"} phase */
@@ -196,8 +190,8 @@ export class Socket {
     this.#dialer.stop();
     this.#attempt++;
     this.#phase = phase;
-    clearTimeout(this.#timer);
-    clearTimeout(this.#renewal);
+    this.#timer.stop();
+    this.#renewal.stop();
     this.#socket?.close();
     this.#socket = undefined;
     this.#listener.lost();

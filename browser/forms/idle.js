@@ -1,4 +1,5 @@
 import { connectionOf } from "../core/session.js";
+import { Timer } from "../core/timer.js";
 
 /** @import { Form } from "../core/session.js" */
 
@@ -12,17 +13,17 @@ const WARNING_MS = 120_000;
 export function watchIdle(form, changed) {
   const { session } = form;
   let lastOpAt = 0;
-  let timer = 0;
+  const timer = new Timer();
 
   function isNear() {
     const { welcome, welcomedAt } = connectionOf(session);
-    clearTimeout(timer);
+    timer.stop();
     if (!welcome || !form.current || session.state.status !== "active") return false;
     const onServer = Math.max(form.current.lastUpdatedAt, session.state.metadata.lastActiveAt ?? 0);
     const activeAt = Math.max(lastOpAt, onServer - welcome.now + welcomedAt); // By this device's clock.
     const { idleTimeout } = welcome.limits;
     const wait = activeAt + idleTimeout - Math.min(WARNING_MS, idleTimeout / 2) - Date.now();
-    if (wait > 0) timer = setTimeout(changed, Math.min(wait, WARNING_MS));
+    if (wait > 0) timer.start(Math.min(wait, WARNING_MS), changed);
     return wait <= 0;
   }
 
@@ -34,7 +35,7 @@ export function watchIdle(form, changed) {
   });
   const stop = () => {
     stopListening();
-    clearTimeout(timer);
+    timer.stop();
   };
   return { isNear, stop };
 }

@@ -6,9 +6,9 @@ import { queryString } from "./requests.js";
 
 const BUSY_MS = 200;
 const QUIET_MS = 2000;
-/** A stream that has kept back for this long what the server has sent, is being buffered. */
+/** If a stream delivers a message this late, a proxy is buffering it. */
 const BUFFERED_MS = 2000;
-/** A node may lag a little behind the one that took an op, but an id that is used again stays so. */
+/** Another node may lag behind an ack. If the session was erased and begun again, it never catches up. */
 const MAX_POLLS_FOR_ACK = 5;
 
 /** One subscription. Polls and streams take turns, and read as one unbroken run of messages. */
@@ -47,7 +47,7 @@ export class Feed {
   }
 
   /** @param {number} seq Resolves once the events up to this one have been passed on. */
-  async reach(seq) {
+  async waitForSeq(seq) {
     this.#interval = BUSY_MS;
     if (this.#isEnded || seq <= (this.#position?.seq ?? 0)) return;
     if (!this.#isStreamLive) this.refresh();
@@ -74,7 +74,7 @@ export class Feed {
   async #follow() {
     while (!this.#isEnded) {
       await this.#link.streams.ifFree(() => this.#listen());
-      // With many sessions each is polled less often, to leave the subject's rate to its writes.
+      // With many sessions each is polled less often, to save the rate limit for writes.
       const interval = Math.max(this.#interval, this.#link.feeds.size * 100);
       await this.#pause.wait(this.#awaited ? BUSY_MS : interval);
       this.#interval = Math.min(this.#interval * 1.4, QUIET_MS);
@@ -89,7 +89,7 @@ export class Feed {
     await this.#read({ follow: false }, new AbortController(), (message) => {
       isComplete = true;
       if (message.type !== "error") return;
-      // The client takes these for the refusal of some other message, and would stay live.
+      // A live session ignores these two codes, and would go on without a feed. So reconnect.
       if (this.#isReady && ["invalid", "too_large"].includes(message.code)) this.#link.fail();
       else this.#refuse(message);
     });
@@ -114,8 +114,8 @@ export class Feed {
     }
   }
 
-  /** @type {(query: Data, abort: AbortController, outcome: (readyOrError: Data) => void) => Promise<void>} */
-  #read(query, abort, outcome) {
+  /** @type {(query: Data, abort: AbortController, onOutcome: (readyOrError: Data) => void) => Promise<void>} */
+  #read(query, abort, onOutcome) {
     const { requests, deliver, heartbeat } = this.#link;
     const after = this.#position;
     const headers = after && { "last-event-id": `${after.seq}:${after.at}` };
@@ -123,11 +123,11 @@ export class Feed {
     /** @type {Data[]} Held until it is whole, since the response may end half way. */
     let snapshot = [];
     return requests
-      .events(path, { headers, abort, silence: heartbeat }, (message) => {
+      .events(path, { headers, abort, heartbeat }, (message) => {
         const { type, seq, at } = message;
         if (this.#isEnded) return abort.abort();
         if (type === "snapshot") snapshot.push(message);
-        if (type === "ready" || type === "error") outcome(message);
+        if (type === "ready" || type === "error") onOutcome(message);
         if (type !== "ready" && type !== "event") return;
         this.#position = { seq, at };
         this.#audience = this.#link.audience;

@@ -5,7 +5,7 @@
  * @property {import("./streams.js").Streams} streams
  * @property {{size: number}} feeds
  * @property {number} heartbeat
- * @property {import("../types.js").Audience} [audience] It never changes: the connection ends.
+ * @property {import("../types.js").Audience} [audience] If it changes, the connection ends.
  * @property {(messages: import("../types.js").Data[]) => void} deliver
  * @property {() => void} fail
  */

@@ -1,7 +1,9 @@
+import { sleep, Timer } from "../timer.js";
+
 /** @import { Data } from "../types.js" */
 
 /** A request fails after this long without progress. */
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 /** Hooks may hold an op for this long by default. Sent again, it would only start over. */
 const HOOKS_MS = 30_000;
 /** The slowest upload that is waited for. */
@@ -14,10 +16,10 @@ const BYTES_PER_MS = 5;
  * @property {Record<string, string>} [headers]
  * @property {string} [token] In place of the connection's.
  * @property {AbortController} [abort]
- * @property {number} [silence] How long the server may add to the usual patience.
+ * @property {number} [heartbeat] How long a healthy response may be silent.
  */
 
-/** The HTTP requests of one connection. Each gives what the server said, or throws if it can't. */
+/** The HTTP requests of one connection. Each gives the server's answer or error, or else throws. */
 export class Requests {
   /** @type {string | undefined} */
   token;
@@ -76,8 +78,8 @@ export class Requests {
   async #request(path, options, receive) {
     for (;;) {
       const error = await this.#attempt(path, options, receive);
-      if (!isBriefLimit(error)) return error;
-      await waitOut(error);
+      if (!isBriefRateLimit(error)) return error;
+      await waitToRetry(error);
     }
   }
 
@@ -88,17 +90,14 @@ export class Requests {
       headers,
       token = this.token,
       abort = new AbortController(),
-      silence = 0,
+      heartbeat = 0,
     } = options;
     if (this.#isClosed) throw new Error("closed");
-    /** @type {ReturnType<typeof setTimeout> | undefined} */
-    let timer;
-    const allow = (/** @type {number} */ more) => {
-      clearTimeout(timer);
-      timer = setTimeout(() => abort.abort(), PATIENCE_MS + more);
-    };
+    const timer = new Timer();
+    /** @param {number} extra */
+    const restartTimeout = (extra) => timer.start(TIMEOUT_MS + extra, () => abort.abort());
     this.#running.add(abort);
-    allow(body ? HOOKS_MS + body.length / BYTES_PER_MS : 0);
+    restartTimeout(body ? HOOKS_MS + body.length / BYTES_PER_MS : 0);
     try {
       const response = await this.#fetch.call(globalThis, `${this.#url}/v1/${path}`, {
         method: options.method ?? (body ? "POST" : "GET"),
@@ -121,7 +120,7 @@ export class Requests {
       const reader = /** @type {ReadableStream<Uint8Array>} */ (response.body).getReader();
       const utf8 = new TextDecoder();
       for (let read = await reader.read(); !read.done; read = await reader.read()) {
-        allow(silence);
+        restartTimeout(heartbeat);
         receive(utf8.decode(read.value, { stream: true }));
       }
       return undefined;
@@ -129,19 +128,22 @@ export class Requests {
       abort.abort();
       throw error;
     } finally {
-      clearTimeout(timer);
+      timer.stop();
       this.#running.delete(abort);
     }
   }
 }
 
-/** @param {Data} [answer] Past the rate a socket's messages wait, where a request is refused. */
-export const isBriefLimit = (answer) =>
+/**
+ * Over the rate limit, the server delays a socket's message but refuses a request. So a short
+ * refusal is waited out here, and the app sees no difference.
+ * @param {Data} [answer]
+ */
+export const isBriefRateLimit = (answer) =>
   answer?.code === "rate_limited" && answer.retryAfter <= 2000;
 
 /** @param {Data} [error] */
-export const waitOut = (error) =>
-  new Promise((resolve) => setTimeout(resolve, error?.retryAfter + 100 + Math.random() * 200));
+export const waitToRetry = (error) => sleep(error?.retryAfter + 100 + Math.random() * 200);
 
 /** @param {Data} args */
 export const queryString = (args) =>

@@ -1,7 +1,7 @@
 import { audienceOf } from "../audience.js";
 import { sizeOf } from "../encode.js";
 import { Feed } from "./feed.js";
-import { isBriefLimit, queryString, Requests, waitOut } from "./requests.js";
+import { isBriefRateLimit, queryString, Requests, waitToRetry } from "./requests.js";
 import { Streams } from "./streams.js";
 import { Watch } from "./watch.js";
 
@@ -71,18 +71,18 @@ export class HttpSocket {
     this.readyState = 3;
     this.#queue = [];
     globalThis.document?.removeEventListener("visibilitychange", this.#refresh);
-    for (const each of this.#followers) each.end();
+    for (const each of this.#subscriptions) each.end();
     this.#link.requests.close();
     this.onclose?.();
   }
 
-  get #followers() {
+  get #subscriptions() {
     return [...this.#link.feeds.values(), ...this.#watches.values()];
   }
 
   /** A stream may be dead, or have an old token, or hold a slot that a visible tab could use. */
   #refresh = () => {
-    for (const each of this.#followers) each.refresh();
+    for (const each of this.#subscriptions) each.refresh();
   };
 
   /** @param {string | undefined} token */
@@ -111,8 +111,8 @@ export class HttpSocket {
     const { value: welcome, error } = await this.#link.requests.json("welcome");
     this.#isPinging = false;
     this.#link.deliver([error ?? { type: "pong" }]);
-    if (error || audienceOf(welcome.role) !== this.#link.audience)
-      this.close(); // A new cookie.
+    // The audience changes if the cookie has.
+    if (error || audienceOf(welcome.role) !== this.#link.audience) this.close();
     else this.#refresh();
   }
 
@@ -157,10 +157,10 @@ export class HttpSocket {
   /** @param {Data} first Takes the ops that follow it for the same session. */
   #batchFrom(first) {
     const batch = [first];
-    let bytes = sizeOf(posted(first));
+    let bytes = sizeOf(encodeOp(first));
     for (const next of this.#queue) {
       if (next.type !== "op" || next.session !== first.session) break;
-      bytes += sizeOf(posted(next));
+      bytes += sizeOf(encodeOp(next));
       if (bytes > BATCH_BYTES || batch.length >= this.#batchOps) break;
       batch.push(next);
     }
@@ -171,21 +171,21 @@ export class HttpSocket {
   /** @type {(session: string, ops: Data[]) => Promise<void>} */
   async #post(session, ops) {
     const { requests, feeds, deliver } = this.#link;
-    const body = `[${ops.map(posted).join(",")}]`;
+    const body = `[${ops.map(encodeOp).join(",")}]`;
     const { value, error } = await requests.json(`sessions/${session}/ops`, body);
     // A body that stalled or a request that was rerouted says nothing about its ops.
     if (["invalid", "not_found"].includes(error?.code)) return this.close();
     /** @type {Data[]} */
     const answers = ops.map(({ id }, index) => (error ? { ...error, session, id } : value[index]));
     if (answers.some((answer, index) => answer.id !== ops[index].id)) return this.close();
-    const limited = answers.findIndex(isBriefLimit);
+    const limited = answers.findIndex(isBriefRateLimit);
     const final = limited < 0 ? answers : answers.slice(0, limited);
-    // As on a socket, an op's event comes before its ack. Else a pending write would blink.
-    await feeds.get(session)?.reach(Math.max(0, ...final.map(({ seq = 0 }) => seq)));
+    // As on a socket, an op's event comes before its ack. Otherwise a pending write would flicker.
+    await feeds.get(session)?.waitForSeq(Math.max(0, ...final.map(({ seq = 0 }) => seq)));
     deliver(final);
     for (const watch of this.#watches.values()) watch.refresh();
     if (limited < 0) return;
-    await waitOut(answers[limited]);
+    await waitToRetry(answers[limited]);
     this.#queue.unshift(...ops.slice(limited));
   }
 
@@ -199,4 +199,4 @@ export class HttpSocket {
 }
 
 /** @param {Data} message */
-const posted = ({ id, op, args, expect }) => JSON.stringify({ id, op, args, expect });
+const encodeOp = ({ id, op, args, expect }) => JSON.stringify({ id, op, args, expect });

@@ -12,7 +12,7 @@ export class Streams {
     this.#origin = new URL(url).origin;
   }
 
-  /** Something on the way holds a stream's events back. */
+  /** A proxy buffers streams, so only poll for a while. */
   noteBuffered() {
     this.#bufferedUntil = performance.now() + RETRY_MS;
   }

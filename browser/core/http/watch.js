@@ -1,3 +1,4 @@
+import { sleep } from "../timer.js";
 import { Pause } from "./pause.js";
 import { queryString } from "./requests.js";
 
@@ -6,9 +7,10 @@ import { queryString } from "./requests.js";
 
 const MAX_SESSIONS = 1000;
 const INTERVAL_MS = 2000;
+const MIN_INTERVAL_MS = 250;
 const MS_PER_SESSION = 10;
 
-/** Lists the most recently active sessions again and again, and reports those that differ. */
+/** Polls the list of the most recently active sessions, and reports those that changed. */
 export class Watch {
   /** @type {Map<string, string> | undefined} Each session's summary, in the order of the list. */
   #known;
@@ -48,9 +50,8 @@ export class Watch {
 
   async #follow() {
     while (!this.#isEnded) {
-      // Also when it is asked to hurry, as it is after each write.
-      const least = (this.#known?.size ?? 0) * MS_PER_SESSION;
-      await new Promise((resolve) => setTimeout(resolve, Math.max(least, 250)));
+      // `refresh` follows every write, so it can't skip this part of the wait.
+      await sleep(Math.max((this.#known?.size ?? 0) * MS_PER_SESSION, MIN_INTERVAL_MS));
       await this.#pause.wait(INTERVAL_MS);
       if (!this.#isEnded) await this.#poll();
     }
