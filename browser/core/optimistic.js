@@ -1,7 +1,7 @@
 // How this browser's own writes look before the server has them.
 
-import { apply, isContainer, isEqual, join, lookup } from "./patch.js";
-import { locate, rowIds } from "./rows.js";
+import { fieldAt, locate, rowIds } from "./field-paths.js";
+import { apply, isContainer, isEqual, lookup } from "./patch.js";
 
 /** @import { Request } from "./outbox.js" */
 /** @import { Data, FormState, Message, Path, State, Step } from "./types.js" */
@@ -124,7 +124,7 @@ function withoutRow(form, path, name) {
   if (typeof row !== "number") return form;
   const list = name.slice(0, name.lastIndexOf("."));
   const ids = rowIds(form, list, lookup(form.data, path.slice(0, -1)));
-  const prefix = `${path.slice(0, -1).reduce(join, "")}.`;
+  const prefix = `${fieldAt(path.slice(0, -1))}.`;
   /** @type {(field: string) => string[]} */
   const moved = (field) => {
     const [number, ...rest] = field.slice(prefix.length).split(".");

@@ -9,8 +9,8 @@
  * @returns {T}
  */
 export function apply(state, patch, copies = new Set()) {
-  /** @type {(parent: any, key: string | number) => any} */
-  const open = (parent, key) => {
+  /** @type {(parent: any, key: string | number) => any} The child, copied on its first write. */
+  const writable = (parent, key) => {
     const old = lookup(parent, [key]);
     if (!isContainer(old)) throw new TypeError("The patch doesn't fit the state.");
     if (copies.has(old)) return old;
@@ -26,14 +26,14 @@ export function apply(state, patch, copies = new Set()) {
     /** @type {string | number} */
     let key = 0;
     for (const next of path) {
-      parent = open(parent, key);
+      parent = writable(parent, key);
       key = next;
     }
     if (kind === "set") put(parent, key, value);
     else if (kind === "del" && Array.isArray(parent)) parent.splice(Number(key), 1);
     else if (kind === "del") delete parent[key];
     else if (typeof parent[key] === "string") put(parent, key, parent[key] + value);
-    else open(parent, key).push(value);
+    else writable(parent, key).push(value);
   }
   return /** @type {T} */ (root[0]);
 }
@@ -75,17 +75,6 @@ export function isEqual(a, b) {
     keys.length === Object.keys(b).length && keys.every((key) => isEqual(a[key], lookup(b, [key])))
   );
 }
-
-/**
- * A form field's keys: `drivers.0.name` has three, and `\.` is a dot inside one.
- * @param {string} field
- */
-export function splitField(field) {
-  return field.split(/(?<!\\)\./).map((key) => key.replaceAll("\\.", "."));
-}
-
-/** @type {(field: string, key: string | number) => string} The field one level down. */
-export const join = (field, key) => (field ? `${field}.` : "") + `${key}`.replaceAll(".", "\\.");
 
 /**
  * @param {string} id

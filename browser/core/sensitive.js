@@ -4,6 +4,9 @@ import { isContainer, lookup } from "./patch.js";
 
 /** @import { Data, FormState, Path } from "./types.js" */
 
+/** What the state holds in place of a secret. */
+export const MASK = { $secret: true };
+
 // With the older drafts' keywords, since the server has yet to upgrade an unsent `form.start`'s schema.
 const SAME_VALUE = ["allOf", "anyOf", "oneOf", "if", "then", "else", "not"];
 const ANY_ROW = ["items", "prefixItems", "additionalItems", "contains", "unevaluatedItems"];

@@ -1,7 +1,7 @@
 import { callListener } from "./emitter.js";
 import { randomId } from "./encode.js";
+import { locate, rowIds } from "./field-paths.js";
 import { lookup } from "./patch.js";
-import { locate, rowIds } from "./rows.js";
 
 /** @import { Connection } from "./connection.js" */
 /** @import { Replica } from "./replica.js" */

@@ -1,8 +1,8 @@
 // What may go into the browser's storage: states and ops without their sensitive values.
 
-import { apply, isEqual, join, lookup, splitField } from "./patch.js";
-import { locate } from "./rows.js";
-import { isSensitive, markedSchema, sensitiveParts } from "./sensitive.js";
+import { fieldAt, locate, splitField } from "./field-paths.js";
+import { apply, isEqual, lookup } from "./patch.js";
+import { isSensitive, MASK, markedSchema, sensitiveParts } from "./sensitive.js";
 
 /** @import { Request } from "./outbox.js" */
 /** @import { Data, Path, Position, State, Step } from "./types.js" */
@@ -26,7 +26,7 @@ export function storableState(state, paths) {
       const isRow = typeof path.at(-1) === "number";
       patch.push([isRow ? "set" : "del", ["forms", id, "data", ...path], ""]);
     }
-    const withheld = parts.map((path) => locate(form, path.reduce(join, ""))?.name);
+    const withheld = parts.map((path) => locate(form, fieldAt(path))?.name);
     if (parts.length) patch.push(["set", ["forms", id, "withheld"], withheld]);
     // The backend's result and error texts may quote a sensitive value.
     if ("result" in form.submission) patch.push(["del", ["forms", id, "submission", "result"]]);
@@ -97,11 +97,9 @@ function hasSensitiveAnswer({ op, args, expect }, schema) {
 
 /** @type {(data: Data, schema: Data) => Data} The same object if it has nothing to hide. */
 function withMasks(data, schema) {
-  const paths = sensitiveParts(schema, data).filter(
-    (path) => !isEqual(lookup(data, path), { $secret: true }),
-  );
+  const paths = sensitiveParts(schema, data).filter((path) => !isEqual(lookup(data, path), MASK));
   return apply(
     data,
-    paths.map((path) => ["set", path, { $secret: true }]),
+    paths.map((path) => ["set", path, MASK]),
   );
 }

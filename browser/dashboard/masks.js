@@ -1,6 +1,7 @@
 // Hides sensitive values. Every part of a state or event that can hold one is drawn through here.
 
-import { lookup, splitField } from "../core/patch.js";
+import { splitField } from "../core/field-paths.js";
+import { lookup } from "../core/patch.js";
 import { isSensitive } from "../core/sensitive.js";
 
 /** @import { Data, FormState, Path, SessionEvent, State } from "../core/types.js" */

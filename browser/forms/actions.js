@@ -1,6 +1,6 @@
 // What a form's buttons and keys do, and which presses are ignored as accidents.
 
-import { locate } from "../core/rows.js";
+import { locate } from "../core/field-paths.js";
 import { isSaved } from "./fields.js";
 
 /** @import { FormState } from "../core/types.js" */

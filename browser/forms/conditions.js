@@ -1,6 +1,6 @@
 // Reading a schema's references, unions and conditions.
 
-import { lookup } from "../core/patch.js";
+import { isContainer, lookup } from "../core/patch.js";
 import { isMask, isRecord, same } from "./fields.js";
 
 /** @import { Data } from "../core/types.js" */
@@ -19,7 +19,7 @@ export const branchesOf = (node) =>
 
 /** @type {(root: Data, node: any) => Choice[]} Empty unless the schema lists every allowed value. */
 export function choicesOf(root, node) {
-  if (!node || typeof node !== "object") return [];
+  if (!isContainer(node)) return [];
   if ("const" in node) return [{ value: node.const }];
   if (node.enum) {
     return node.enum.flatMap((/** @type {any} */ value) => (value === null ? [] : [{ value }]));
@@ -62,7 +62,7 @@ export const resolve = (root, node) => refTarget(root, node) ?? node;
 
 /** @type {(node: any, anchor: string) => Data | undefined} */
 function findAnchor(node, anchor) {
-  if (!node || typeof node !== "object") return undefined;
+  if (!isContainer(node)) return undefined;
   if (node.$anchor === anchor) return node;
   const children = Object.values(node);
   return children.reduce((found, child) => found ?? findAnchor(child, anchor), undefined);

@@ -1,4 +1,4 @@
-import { join, splitField } from "../core/patch.js";
+import { joinField, splitField } from "../core/field-paths.js";
 import { arrange, h, setText } from "../elements/dom.js";
 import { all } from "./dom.js";
 import { hasAnswer, isMask, isRecord, isWithin, nameOf, parentOf, valueAt } from "./fields.js";
@@ -79,7 +79,7 @@ export class Drawing {
     const named = new Set([...shape.properties.keys(), ...shape.inactive.keys()]);
     const children = new Map();
     for (const key of new Set([...named, ...this.#keysInUse(field)])) {
-      const child = join(field, key);
+      const child = joinField(field, key);
       const childShape = key ? this.#shapes.of(child) : undefined;
       if (!childShape?.applies) continue;
       const label = named.has(key) ? textOf(childShape.title ?? titleOf(key)) : key;
@@ -95,7 +95,7 @@ export class Drawing {
   /** @type {(field: string, branches: string[][]) => HTMLElement} Says which keys go together. */
   #alternatives(field, branches) {
     const title = (/** @type {string} */ key) =>
-      this.#shapes.of(join(field, key))?.title ?? titleOf(key);
+      this.#shapes.of(joinField(field, key))?.title ?? titleOf(key);
     const text = this.#texts.either(branches.map((keys) => `(${keys.map(title).join(", ")})`));
     return this.#reuse(field, ["either", text], () => h("p", { part: "description" }, text));
   }
@@ -120,7 +120,7 @@ export class Drawing {
     const add = (key, row) => {
       this.#newKeys.set(name, [...(this.#newKeys.get(name) ?? []), key]);
       this.draw(this.#state, this.#shapes);
-      const child = join(row.dataset.object ?? "", key); // `field` is stale if the object has moved.
+      const child = joinField(row.dataset.object ?? "", key); // `field` is stale if the object has moved.
       all(row.parentElement ?? row, "[name]")
         .find((control) => isWithin(control.getAttribute("name") ?? "", child))
         ?.focus();
@@ -184,7 +184,7 @@ export class Drawing {
     // A tuple's items are always drawn and can't be removed, which would shift the later items.
     const fixed = keywords.prefixItems?.length ?? 0;
     const rows = Array.from({ length: Math.max(stored, fixed) }, (_, index) => {
-      const field = join(list, index);
+      const field = joinField(list, index);
       const shape = /** @type {Shape} */ (this.#shapes.of(field));
       const numbered = this.#texts.row(textOf(shape.keywords.title ?? title), index + 1);
       const label = index < fixed ? textOf(shape.title ?? numbered) : numbered;

@@ -1,6 +1,6 @@
 import { randomId } from "../core/encode.js";
-import { join, lookup, splitField } from "../core/patch.js";
-import { locate, rowIds } from "../core/rows.js";
+import { joinField, locate, rowIds, splitField } from "../core/field-paths.js";
+import { lookup } from "../core/patch.js";
 import { connectionOf } from "../core/session.js";
 import {
   hasAnswer,
@@ -129,7 +129,7 @@ export class Editor {
           this.addRow(list.name, ids.includes(`row${n}`) ? randomId() : `row${n}`);
         }
       }
-      outer = join(outer, key);
+      outer = joinField(outer, key);
     }
     return this.#form.current && locate(this.#form.current, fieldOrName);
   }
@@ -144,9 +144,9 @@ export class Editor {
     const current = /** @type {FormState} */ (this.#form.current);
     const field = locate(current, list)?.field ?? list;
     const shapes = new Shapes(current);
-    const row = join(field, valueAt(current.data, field)?.length ?? 0);
+    const row = joinField(field, valueAt(current.data, field)?.length ?? 0);
     this.attempt(this.#form.insert(list, newValue(shapes, row) ?? "", { rowId }));
-    return join(list, `#${rowId}`);
+    return joinField(list, `#${rowId}`);
   }
 
   /** @param {string} row */
@@ -296,6 +296,6 @@ function newValue(shapes, field) {
   const preset = pruned(shape.keywords.default);
   if (preset !== undefined || !isObject(shape)) return preset;
   /** @type {(node: unknown, key: string) => any} */
-  const defaultOf = (_, key) => pruned(shapes.of(join(field, key))?.keywords.default);
+  const defaultOf = (_, key) => pruned(shapes.of(joinField(field, key))?.keywords.default);
   return mapDefined(shape.keywords.properties ?? {}, defaultOf) ?? {};
 }

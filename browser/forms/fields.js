@@ -4,8 +4,8 @@
 // A `name` has row ids, and so stays the same when rows move: `drivers.#a7.age`.
 // A mask is what the state holds in place of a secret.
 
-import { join, lookup, splitField } from "../core/patch.js";
-import { locate } from "../core/rows.js";
+import { fieldAt, locate, splitField } from "../core/field-paths.js";
+import { isContainer, lookup } from "../core/patch.js";
 
 /** @import { Data, FormState } from "../core/types.js" */
 
@@ -13,7 +13,7 @@ import { locate } from "../core/rows.js";
 export const isWithin = (field, outer) => field === outer || field.startsWith(`${outer}.`);
 
 /** @type {(field: string) => string} */
-export const parentOf = (field) => splitField(field).slice(0, -1).reduce(join, "");
+export const parentOf = (field) => fieldAt(splitField(field).slice(0, -1));
 
 /** @type {(form: FormState, field: string) => string} */
 export const nameOf = (form, field) => locate(form, field)?.name ?? field;
@@ -25,8 +25,7 @@ export const same = (a, b) => a === b || JSON.stringify(a ?? null) === JSON.stri
 export const isMask = (value) => lookup(value, ["$secret"]) === true;
 
 /** @type {(value: any) => boolean} */
-export const isRecord = (value) =>
-  !!value && typeof value === "object" && !Array.isArray(value) && !isMask(value);
+export const isRecord = (value) => isContainer(value) && !Array.isArray(value) && !isMask(value);
 
 /** @type {(data: Data, field: string) => any} Every field inside a mask has that mask as its value. */
 export const valueAt = (data, field) =>

@@ -1,4 +1,4 @@
-import { locate } from "../core/rows.js";
+import { locate } from "../core/field-paths.js";
 
 /** @import { FormState } from "../core/types.js" */
 /** @import { Control } from "./controls.js" */

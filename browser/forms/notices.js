@@ -1,5 +1,5 @@
-import { join, splitField } from "../core/patch.js";
-import { locate } from "../core/rows.js";
+import { joinField, locate, splitField } from "../core/field-paths.js";
+import { isContainer } from "../core/patch.js";
 import { connectionOf } from "../core/session.js";
 import { hasAnswer, isMask, isSaved, same, sameAnswer, valueAt, valueByName } from "./fields.js";
 import { textOf, titleOf } from "./formats.js";
@@ -170,8 +170,8 @@ export class Notices {
     /** @type {(field: string, value: any) => boolean} */
     const hasPrivateAnswer = (field, value) => {
       if (isPrivate(shapes.of(field))) return hasAnswer(value);
-      const keys = value && typeof value === "object" ? Object.keys(value) : [];
-      return keys.some((key) => key && hasPrivateAnswer(join(field, key), value[key]));
+      const keys = isContainer(value) ? Object.keys(value) : [];
+      return keys.some((key) => key && hasPrivateAnswer(joinField(field, key), value[key]));
     };
     if (locked || !this.#isTimeoutNear() || !hasPrivateAnswer("", this.#state.data)) return [];
     const keep = () => this.#editor.attempt(form.keep());
@@ -210,7 +210,7 @@ export class Notices {
     return [...lists].flatMap((list) => {
       const rows = valueAt(page.shapes.answers, list);
       return (Array.isArray(rows) ? rows : []).flatMap((row, number) => {
-        const place = locate(this.#state, join(list, number));
+        const place = locate(this.#state, joinField(list, number));
         if (!place || drawn.has(place.field) || !hasAnswer(row)) return [];
         const label = texts.row(this.#label(list), number + 1);
         /** @type {Button[]} */
@@ -238,7 +238,7 @@ export class Notices {
   #quote(name, value) {
     const { shapes, texts } = this.#page;
     const shape = shapes.of(name);
-    if (shape?.secret || (value && typeof value === "object")) return "";
+    if (shape?.secret || isContainer(value)) return "";
     if (typeof value === "boolean") return value ? texts.yes : texts.no;
     return shape?.choices.find((choice) => same(choice.value, value))?.title ?? textOf(value);
   }

@@ -1,7 +1,6 @@
+import { fieldAt, locate, splitField } from "../core/field-paths.js";
 import { withValue } from "../core/optimistic.js";
-import { join, splitField } from "../core/patch.js";
-import { locate } from "../core/rows.js";
-import { markedSchema, sensitiveParts } from "../core/sensitive.js";
+import { MASK, markedSchema, sensitiveParts } from "../core/sensitive.js";
 import { all, Overrides, stepAround, unshadowed } from "./dom.js";
 import { isWithin } from "./fields.js";
 import { Shapes } from "./schema.js";
@@ -120,7 +119,7 @@ export class Page {
 
   /** @param {string} field A part of a control's value, such as a ticked box, belongs to that control. */
   ownerOf(field) {
-    const outer = splitField(field).map((_, n, keys) => keys.slice(0, n + 1).reduce(join, ""));
+    const outer = splitField(field).map((_, n, keys) => fieldAt(keys.slice(0, n + 1)));
     return outer.find((each) => this.controls.has(each)) ?? field;
   }
 
@@ -165,7 +164,7 @@ export class Page {
 const maskWithheld = (form) =>
   (form.withheld ?? []).reduce((masked, name) => {
     const place = locate(masked, name);
-    return place ? withValue(masked, place.path, { $secret: true }) : masked;
+    return place ? withValue(masked, place.path, MASK) : masked;
   }, form);
 
 /**

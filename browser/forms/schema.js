@@ -1,6 +1,7 @@
 // What a JSON Schema says about a field: enough to draw it and type its value. The server validates.
 
-import { join, lookup, splitField } from "../core/patch.js";
+import { joinField, splitField } from "../core/field-paths.js";
+import { isContainer, lookup } from "../core/patch.js";
 import { branchesOf, choicesOf, fits, refTarget, resolve, tagOf } from "./conditions.js";
 import { isRecord, isWithin, mapDefined, parentOf, pruned, same } from "./fields.js";
 
@@ -55,7 +56,7 @@ function merge(root, nodes, value, outer) {
   let isDecimal = false;
   /** @type {(node: any, applies: boolean, isBranch?: boolean) => void} */
   const add = (node, applies, isBranch = false) => {
-    if (!node || typeof node !== "object") return;
+    if (!isContainer(node)) return;
     shape.secret ||= !!node["x-secret"];
     shape.sensitive ||= !!node["x-sensitive"];
     const into = applies ? shape.properties : shape.inactive;
@@ -178,10 +179,10 @@ export class Shapes {
   #withoutInactive(field, value) {
     if (this.of(field)?.applies === false) return undefined;
     if (Array.isArray(value))
-      return value.map((row, n) => this.#withoutInactive(join(field, n), row) ?? {});
+      return value.map((row, n) => this.#withoutInactive(joinField(field, n), row) ?? {});
     if (!isRecord(value)) return value;
     return mapDefined(value, (item, key) =>
-      key ? this.#withoutInactive(join(field, key), item) : item,
+      key ? this.#withoutInactive(joinField(field, key), item) : item,
     );
   }
 }

@@ -1,5 +1,5 @@
+import { locate } from "../core/field-paths.js";
 import { withValue } from "../core/optimistic.js";
-import { locate } from "../core/rows.js";
 import {
   convertNumberInput,
   errorOf,

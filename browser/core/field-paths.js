@@ -1,8 +1,24 @@
-// A field names a row by its number, which can shift, or by `#` and its id, which can't.
+// A form's field is a dotted path. It names a row by its number, which can shift, or by `#` and its
+// id, which can't.
 
-import { join, lookup, splitField } from "./patch.js";
+import { lookup } from "./patch.js";
 
 /** @import { FormState, Path } from "./types.js" */
+
+/**
+ * A form field's keys: `drivers.0.name` has three, and `\.` is a dot inside one.
+ * @param {string} field
+ */
+export function splitField(field) {
+  return field.split(/(?<!\\)\./).map((key) => key.replaceAll("\\.", "."));
+}
+
+/** @type {(field: string, key: string | number) => string} The field one level down. */
+export const joinField = (field, key) =>
+  (field ? `${field}.` : "") + `${key}`.replaceAll(".", "\\.");
+
+/** @type {(path: Path) => string} */
+export const fieldAt = (path) => path.reduce(joinField, "");
 
 /** @type {(form: FormState, name: string, row: number) => string} */
 const rowId = (form, name, row) => lookup(form, ["rows", name, row]) ?? `${row}`;
@@ -29,11 +45,11 @@ export function locate(form, spelling) {
       const row = key[0] === "#" ? rowIds(form, name, parent).indexOf(key.slice(1)) : Number(key);
       if (!(row in parent)) return undefined;
       path.push(row);
-      name = join(name, `#${rowId(form, name, row)}`);
+      name = joinField(name, `#${rowId(form, name, row)}`);
     } else {
       path.push(key);
-      name = join(name, key);
+      name = joinField(name, key);
     }
   }
-  return { path, field: path.reduce(join, ""), name };
+  return { path, field: fieldAt(path), name };
 }
