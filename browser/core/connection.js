@@ -59,13 +59,13 @@ export class Connection {
   /**
    * @param {string} url
    * @param {{token?: Token, subject?: string, storage?: Storage} & import("./dialer.js").Network} options
-   * @param {Storage | undefined} storage
+   * @param {Storage | undefined} defaultStorage
    */
-  constructor(url, { token, subject, WebSocket, fetch, storage: chosen }, storage) {
+  constructor(url, { token, subject, WebSocket, fetch, storage }, defaultStorage) {
     this.#url = url;
-    this.#storage = storage;
+    this.#storage = storage ?? defaultStorage;
     /** For text that is typed before anyone is signed in. It waits for whoever comes next. */
-    this.earlyStore = new Store(chosen ?? webStorage(() => localStorage), url, "", () => {});
+    this.earlyStore = new Store(storage ?? webStorage(() => localStorage), url, "", () => {});
     this.outbox = new Outbox(this.#page, {
       changed: (session) => this.replicas.get(session)?.pendingChanged(),
       refused: (request, error) => this.#refused(request, error),
@@ -135,16 +135,16 @@ export class Connection {
         ? this.outbox.waiting(session).filter((other) => other.message.args.formId === args.formId)
         : [];
       const stored = storableOp(message, replica, earlier, this.limits.sensitivePaths);
-      // Another tab may send only the stored ops. Counting the others apart leaves it no gaps.
+      // Another tab can send only the stored ops. The rest get their own numbers, so it finds no gaps.
       const writer = `#${this.#page}${stored ? "" : "-"}`;
       const counter = `${writer} ${session}`;
       const count = (this.#counts.get(counter) ?? 0) + 1;
       const id = `${writer}:${count}`;
       const text = this.#encode({ ...message, id });
       this.#counts.set(counter, count);
-      const kept = stored === message ? text : stored && JSON.stringify({ ...stored, id });
+      const storedText = stored === message ? text : stored && JSON.stringify({ ...stored, id });
       if (predict) replica.predictions.add(id, predict);
-      written = this.outbox.add(text, kept);
+      written = this.outbox.add(text, storedText);
       this.#flushSoon();
     } catch (error) {
       written = Promise.reject(error);
@@ -219,12 +219,14 @@ export class Connection {
   #receive(message) {
     const { type, session, id } = message;
     const request = type !== "event" && typeof id === "string" && this.outbox.find(session, id);
-    const replica = this.#unsubscribes.get(session) ? undefined : this.replicas.get(session);
+    const replica = this.#unsubscribes.has(session) ? undefined : this.replicas.get(session);
     const watch = this.#watches.get(id);
     if (type === "welcome") {
       this.#receiveWelcome(message);
     } else if (type === "unsubscribed") {
-      this.#unsubscribes.set(session, Math.max(0, (this.#unsubscribes.get(session) ?? 0) - 1));
+      const unconfirmed = (this.#unsubscribes.get(session) ?? 0) - 1;
+      if (unconfirmed > 0) this.#unsubscribes.set(session, unconfirmed);
+      else this.#unsubscribes.delete(session);
     } else if (type === "error") {
       const error = new SessionwireError(message.code, message.message);
       this.#receiveError(error, request, id ? undefined : replica);
@@ -277,9 +279,9 @@ export class Connection {
       this.#report(error);
     }
     const ended = error.code === "gone" ? this.replicas.get(session) : replica;
-    if (ended && !(ended.status === "live" && ["invalid", "too_large"].includes(error.code))) {
-      this.leave(ended, error);
-    }
+    // To a live session these refuse one message, such as its presence, and not the subscription.
+    const isHarmless = ended?.status === "live" && ["invalid", "too_large"].includes(error.code);
+    if (ended && !isHarmless) this.leave(ended, error);
     if (error.code === "gone" && session) {
       for (const other of this.outbox.waiting(session)) this.outbox.fail(other, error);
     }
@@ -311,7 +313,7 @@ export class Connection {
   /** @param {Replica} replica */
   async #load(replica) {
     if (!this.sub) return;
-    await (this.store && replica.load(this.store));
+    await (this.store && replica.load(this.store)); // Always later, so the caller can listen first.
     if (this.replicas.get(replica.id) !== replica) return;
     replica.loaded = true;
     if (this.status === "online") this.#subscribe(replica);
@@ -364,18 +366,15 @@ export class Connection {
     const refusal = { session, op, args, error };
     this.events.emit("lostEdits");
     const failure = { session, op, args, at, code: error.code, reason: error.message };
-    // Any page may send a stored message. One without a chat leaves the refusal for one that has.
-    if (
-      !this.events.emit("writeFailed", failure) &&
-      op === "message.add" &&
-      error.code !== "gone"
-    ) {
+    const hasChat = this.events.emit("writeFailed", failure);
+    // Any page may send a stored message. One without a chat stores the refusal for one that has.
+    if (!hasChat && op === "message.add" && args.messageId && error.code !== "gone") {
       const name = `refused/${session}/${args.messageId}`;
-      attempt(() => args.messageId && this.store?.put(name, JSON.stringify(failure)));
+      attempt(() => this.store?.put(name, JSON.stringify(failure))); // `args` may not be JSON.
     }
-    const heard = replica?.events.emit("refused", refusal);
-    if (!this.events.emit("refused", refusal) && !heard)
-      console.warn(`sessionwire: ${op}: ${error.message}`);
+    const sessionHeard = replica?.events.emit("refused", refusal);
+    const wireHeard = this.events.emit("refused", refusal);
+    if (!sessionHeard && !wireHeard) console.warn(`sessionwire: ${op}: ${error.message}`);
   }
 
   /** @param {SessionwireError} error A repeated error is reported once, not at every retry. */

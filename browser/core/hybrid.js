@@ -5,15 +5,15 @@ import { indexedDbAdapter } from "./indexeddb.js";
 
 /** @typedef {[key: string, value: string | null]} Change */
 
-const PARKED = "parked:";
-/** localStorage is small and blocks the page, so a longer write is parked only as the page hides. */
+const JOURNAL_PREFIX = "parked:";
+/** localStorage is small and blocks the page, so a longer write is journaled only as the page hides. */
 const SHORT_WRITE = 2 ** 16;
 
 /**
  * The default storage. IndexedDB may not finish a write before the page ends, so until it has, the
- * write is parked in localStorage, which is synchronous. A deletion is parked as empty text.
+ * write is also in a journal in localStorage, which is synchronous. There, empty text is a deletion.
  *
- * Every write replaces or removes its key's parked entry. So in any tab, a parked entry is newer
+ * Every write replaces or removes its key's journal entry. So in any tab, a journal entry is newer
  * than what `main` holds.
  * @param {Storage} [main]
  * @returns {Storage}
@@ -21,20 +21,20 @@ const SHORT_WRITE = 2 ** 16;
 export function hybridAdapter(main = indexedDbAdapter()) {
   /** @type {Map<string, Change>} Each key's latest change, until `main` has it. */
   const unfinished = new Map();
-  /** @type {Set<Change>} Those of them that are not parked yet. */
+  /** @type {Set<Change>} Those of them that are not in the journal yet. */
   const deferred = new Set();
   let closing = false;
 
-  function parkDeferred() {
-    for (const change of deferred) if (unfinished.get(change[0]) === change) park(change);
+  function journalDeferred() {
+    for (const change of deferred) if (unfinished.get(change[0]) === change) addToJournal(change);
     deferred.clear();
   }
 
   // A phone kills a hidden page without a `pagehide`.
-  globalThis.document?.addEventListener("visibilitychange", parkDeferred);
+  globalThis.document?.addEventListener("visibilitychange", journalDeferred);
   globalThis.addEventListener?.("pagehide", () => {
     closing = true;
-    parkDeferred();
+    journalDeferred();
   });
   globalThis.addEventListener?.("pageshow", () => {
     closing = false;
@@ -49,8 +49,8 @@ export function hybridAdapter(main = indexedDbAdapter()) {
     const isUrgent = length < SHORT_WRITE || closing || globalThis.document?.hidden;
     for (const change of changes) {
       unfinished.set(change[0], change);
-      if (isUrgent && park(change)) continue;
-      unpark(change[0]);
+      if (isUrgent && addToJournal(change)) continue;
+      removeFromJournal(change[0]);
       deferred.add(change);
     }
     let isStored = false;
@@ -64,7 +64,7 @@ export function hybridAdapter(main = indexedDbAdapter()) {
         deferred.delete(change);
         if (unfinished.get(change[0]) !== change) continue;
         unfinished.delete(change[0]);
-        if (!isAborted && isParked(change)) unpark(change[0]);
+        if (!isAborted && isInJournal(change)) removeFromJournal(change[0]);
       }
     }
   }
@@ -72,23 +72,23 @@ export function hybridAdapter(main = indexedDbAdapter()) {
   return {
     write,
     async read(prefix) {
-      const parked = parkedUnder(prefix);
+      const journaled = readJournal(prefix);
       const entries = new Map(await main.read(prefix));
       /** @type {Change[]} */
       const missed = [];
-      for (const change of parked) {
+      for (const change of journaled) {
         const [key, value] = change;
         // A tab that is still open may have finished this write meanwhile, or made a newer one.
-        if (!unfinished.has(key) && isParked(change)) {
-          if ((entries.get(key) ?? null) === value) unpark(key);
+        if (!unfinished.has(key) && isInJournal(change)) {
+          if ((entries.get(key) ?? null) === value) removeFromJournal(key);
           else missed.push(change);
         }
         if (value === null) entries.delete(key);
         else entries.set(key, value);
       }
       if (missed.length) {
-        const moved = () => missed.filter(isParked).map(([key]) => unpark(key));
-        main.write(missed).then(moved, () => {}); // If it fails they stay parked, and readable.
+        const moved = () => missed.filter(isInJournal).map(([key]) => removeFromJournal(key));
+        main.write(missed).then(moved, () => {}); // If it fails they stay in the journal.
       }
       return [...entries];
     },
@@ -96,22 +96,24 @@ export function hybridAdapter(main = indexedDbAdapter()) {
 }
 
 /** @type {(change: Change) => boolean | undefined} Undefined if localStorage is full or blocked. */
-const park = ([key, value]) =>
+const addToJournal = ([key, value]) =>
   attempt(() => {
-    localStorage.setItem(PARKED + key, value ?? "");
+    localStorage.setItem(JOURNAL_PREFIX + key, value ?? "");
     return true;
   });
 
 /** @param {string} key */
-const unpark = (key) => attempt(() => localStorage.removeItem(PARKED + key));
+const removeFromJournal = (key) => attempt(() => localStorage.removeItem(JOURNAL_PREFIX + key));
 
 /** @param {Change} change */
-const isParked = ([key, value]) =>
-  attempt(() => localStorage.getItem(PARKED + key)) === (value ?? "");
+const isInJournal = ([key, value]) =>
+  attempt(() => localStorage.getItem(JOURNAL_PREFIX + key)) === (value ?? "");
 
 /** @type {(prefix: string) => Change[]} */
-const parkedUnder = (prefix) =>
+const readJournal = (prefix) =>
   (attempt(() => Object.keys(localStorage)) ?? [])
-    .filter((key) => key.startsWith(PARKED + prefix))
+    .filter((key) => key.startsWith(JOURNAL_PREFIX + prefix))
     .map((key) => ({ key, text: localStorage.getItem(key) }))
-    .flatMap(({ key, text }) => (text === null ? [] : [[key.slice(PARKED.length), text || null]]));
+    .flatMap(({ key, text }) =>
+      text === null ? [] : [[key.slice(JOURNAL_PREFIX.length), text || null]],
+    );

@@ -34,6 +34,7 @@ export function followLifecycle(connection) {
   /** @type {BroadcastChannel | undefined} */
   let channel;
   let paused = false;
+  /** The key that this page stored as it went into the back-forward cache. */
   let marker = "";
   let announcing = false;
 
@@ -86,7 +87,7 @@ export function followLifecycle(connection) {
   // An open socket or channel would keep the page out of the back-forward cache.
   on(window, "pagehide", ({ persisted }) => {
     paused = true;
-    // A cached page hears no message, but finds this gone if the subject was forgotten meanwhile.
+    // A cached page gets no messages. If this key is gone on its return, the subject has signed out.
     const key = persisted && connection.store && `${connection.store.prefix}cached`;
     attempt(() => {
       if (key) localStorage.setItem(key, `${Date.now()} true`);

@@ -5,10 +5,10 @@
  * @typedef {object} LostEdit
  * @property {string} key
  * @property {string} session
- * @property {string} verb As in `form.set`.
+ * @property {string} verb The op's name, without `form.`.
  * @property {Data} args
  * @property {string} code Why it was refused, or `unstored` if it ended with its page.
- * @property {string} order
+ * @property {string} order Sorts edits as they were made.
  */
 
 /** @typedef {{message: any, name?: string, storable?: boolean}} Write */

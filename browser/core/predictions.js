@@ -6,7 +6,7 @@ import { isEqual } from "./patch.js";
 /**
  * @typedef {object} Prediction
  * @property {(state: any) => void} predict
- * @property {number} seq From where the state has the op's effect. Infinity until it is answered.
+ * @property {number} seq The first state that has the op's effect. Infinity until it is answered.
  * @property {boolean} [uncertain] A snapshot came that may include its op.
  * @property {State} [input] With `output`, its last run, so that a new op reruns no earlier one.
  * @property {State} [output]

@@ -9,7 +9,7 @@ import { DAY_MS } from "./store.js";
 /** @import { SessionwireError } from "./errors.js" */
 /** @import { Outbox } from "./outbox.js" */
 /** @import { Store } from "./store.js" */
-/** @import { Audience, Member, Position, State } from "./types.js" */
+/** @import { Audience, Member, Position, SessionEvent, State, Step } from "./types.js" */
 
 /** @typedef {{outbox: Outbox, sub?: string, welcome?: {role?: string}, store?: Store, limits: {sensitivePaths: string[][]}}} Connection */
 
@@ -25,7 +25,7 @@ export class Replica {
   error;
   /** @type {Position | undefined} Where to resume. Absent if the confirmed state is incomplete. */
   position;
-  /** @type {Audience | undefined} Whom the server last wrote the confirmed state for. */
+  /** @type {Audience | undefined} The audience of the confirmed state. */
   audience;
   /** @type {Record<string, Member>} */
   presence = {};
@@ -75,48 +75,61 @@ export class Replica {
 
   /** @param {any} message Throws if it doesn't apply, and drops the position to get a snapshot. */
   receive(message) {
-    const { type, seq, at, patch } = message;
-    const { position } = this;
-    if (type === "presence") {
-      const members = Object.entries({ ...this.presence, ...message.set });
-      this.#setPresence(Object.fromEntries(members.filter(([id]) => !message.left.includes(id))));
-      return;
-    }
-    if (type === "snapshot") {
-      this.#snapshot ??= { copies: new Set() };
-      this.#snapshot.state = apply(this.#snapshot.state, patch, this.#snapshot.copies);
-      return;
-    }
+    if (message.type === "event") this.#receiveEvent(message);
+    else if (message.type === "snapshot") this.#receiveSnapshotPart(message.patch);
+    else if (message.type === "ready") this.#receiveReady(message);
+    else this.#receivePresence(message);
+  }
+
+  /** @param {SessionEvent} event */
+  #receiveEvent(event) {
+    const { seq, id, by } = event;
+    const isNext = seq - 1 === this.position?.seq;
     this.position = undefined;
-    if (type === "ready") {
-      if (this.#snapshot) {
-        this.predictions.snapshot(this.confirmed);
-        this.confirmed = /** @type {State} */ (this.#snapshot.state);
-      }
-      this.#snapshot = undefined;
-    } else if (position && seq === position.seq + 1) {
-      this.confirmed = apply(this.confirmed, patch);
-      const { outbox, sub } = this.#connection;
-      const request = message.id && message.by === sub && outbox.find(this.id, message.id);
-      if (request) {
-        request.shown = true;
-        this.predictions.settle(message.id, seq);
-      }
-    } else {
-      throw new RangeError("An event came out of turn.");
+    if (!isNext) throw new RangeError("An event came out of order.");
+    this.confirmed = apply(this.confirmed, event.patch);
+    const { outbox, sub } = this.#connection;
+    const request = id && by === sub && outbox.find(this.id, id);
+    if (request) {
+      request.shown = true;
+      this.predictions.settle(id, seq);
     }
+    this.#advanceTo(event);
+    this.events.emit(event.name, event);
+    this.events.emit("*", event);
+  }
+
+  /** @param {Step[]} patch */
+  #receiveSnapshotPart(patch) {
+    this.#snapshot ??= { copies: new Set() };
+    this.#snapshot.state = apply(this.#snapshot.state, patch, this.#snapshot.copies);
+  }
+
+  /** @param {Position} ready */
+  #receiveReady(ready) {
+    if (this.#snapshot) {
+      this.predictions.snapshot(this.confirmed);
+      this.confirmed = /** @type {State} */ (this.#snapshot.state);
+      this.#snapshot = undefined;
+    }
+    this.#advanceTo(ready);
+    this.#setStatus("live");
+    this.events.emit("ready", ready);
+  }
+
+  /** @param {{set: Record<string, Member>, left: string[]}} changes */
+  #receivePresence({ set, left }) {
+    const members = Object.entries({ ...this.presence, ...set });
+    this.#setPresence(Object.fromEntries(members.filter(([id]) => !left.includes(id))));
+  }
+
+  /** @param {Position} position */
+  #advanceTo({ seq, at }) {
     this.position = { seq, at };
     this.audience = audienceOf(this.#connection.welcome?.role);
     this.predictions.prune(seq);
     this.#changed();
     this.#saving ??= setTimeout(() => this.save(), SAVE_MS);
-    if (type === "event") {
-      this.events.emit(message.name, message);
-      this.events.emit("*", message);
-    } else {
-      this.#setStatus("live");
-      this.events.emit("ready", message);
-    }
   }
 
   /** @type {(id: string, seq?: number) => void} An op's ack came, or with no `seq`, its refusal. */
@@ -178,7 +191,7 @@ export class Replica {
     this.#saving = undefined;
     if (!this.position) return;
     const { audience } = this;
-    // The same subject may be back as a user, and is shown this before the server can object.
+    // The subject may come back as a mere user, and sees this copy before the server has answered.
     const shared = audience === "staff" ? withoutStaffContent(this.confirmed) : this.confirmed;
     const state = storableState(shared, this.#connection.limits.sensitivePaths);
     // Patches would not apply to a copy with values removed, so it is stored with no position.

@@ -6,7 +6,7 @@ import { lookup } from "./patch.js";
 /** @import { Connection } from "./connection.js" */
 /** @import { Replica } from "./replica.js" */
 /** @import { Ack, ComponentState, Data, FormState, Guard, Message, OpOptions, StateWith, Step } from "./types.js" */
-/** @import { EventName, Heard, NoBuiltInOp } from "../typings/events.js" */
+/** @import { EventName, ListenerValue, NoBuiltInOp } from "../typings/events.js" */
 /** @import { NewPart } from "../typings/parts.js" */
 
 // A method with an optional parameter uses `@param`. With `@type`, the packed types would require it.
@@ -96,7 +96,7 @@ export class Session {
    * @template {EventName} Name
    * @param {NoBuiltInOp<Name>} name An event's, such as `message-added`, `cart.add` or `timer-nudge`,
    *   or `*` for all. The session's own are `status`, `ready`, `presence`, `refused` and `unsent`.
-   * @param {(value: Heard<Name>) => void} listener
+   * @param {(value: ListenerValue<Name>) => void} listener
    * @returns {() => void} Stops listening.
    */
   on(name, listener) {

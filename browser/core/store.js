@@ -101,7 +101,7 @@ export class Store {
     this.#isCleared = true;
     this.#changes.clear();
     for (const [key] of await this.#entries(this.prefix)) this.#changes.set(key, null);
-    // Parked entries go also if the database fails. Only deletions are parked from here on.
+    // This also clears the hybrid adapter's journal, even if its database fails.
     purgeWebStorage(this.prefix, this.#widgetPrefix);
     await this.flush();
   }

@@ -18,11 +18,11 @@ export function webStorage(area) {
   };
 }
 
-/** @param {string[]} marks Deletes each key with one of these in it, in both of the page's areas. */
-export function purgeWebStorage(...marks) {
+/** @param {string[]} parts Deletes each key that contains one, from local and session storage. */
+export function purgeWebStorage(...parts) {
   for (const area of [attempt(() => localStorage), attempt(() => sessionStorage)]) {
     for (const key of Object.keys(area ?? {})) {
-      if (marks.some((mark) => key.includes(mark))) area?.removeItem(key);
+      if (parts.some((part) => key.includes(part))) area?.removeItem(key);
     }
   }
 }

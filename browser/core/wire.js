@@ -18,7 +18,7 @@ import { serverUrl } from "./url.js";
  * @property {typeof fetch} [fetch] In place of the global one, for when WebSockets are blocked.
  */
 
-/** @type {Storage | undefined} One for the page, since it listens to the page for good. */
+/** @type {Storage | undefined} One for all wires, since it never removes its listeners. */
 let defaultStorage;
 
 /**
@@ -51,7 +51,7 @@ export class Wire {
     /** The server's address, with its prefix. */
     this.url = serverUrl(options.url ?? "/");
     if (inPage) defaultStorage ??= hybridAdapter();
-    this.#connection = new Connection(this.url, options, options.storage ?? defaultStorage);
+    this.#connection = new Connection(this.url, options, defaultStorage);
     if (inPage) followLifecycle(this.#connection);
     this.#connection.socket.wake();
   }
@@ -153,8 +153,8 @@ export class Wire {
    */
   leave(id) {
     const replica = this.#connection.replicas.get(id);
-    if (replica)
-      this.#connection.leave(replica, new SessionwireError("closed", "The session was left."));
+    if (!replica) return;
+    this.#connection.leave(replica, new SessionwireError("closed", "The session was left."));
   }
 
   /**

@@ -16,7 +16,7 @@ export function keepTypedKeys(root) {
   };
   /** @type {(event: any) => void} */
   const stop = (event) => void (isTyped(event) && event.stopPropagation());
-  /** @type {(event: any) => void} Characters go early, as some pages listen before their targets. */
+  /** @type {(event: any) => void} Some pages listen in the capture phase, so characters stop there. */
   const stopCharacter = (event) => void (event.key?.length === 1 && stop(event));
   for (const name of ["keydown", "keypress", "keyup"]) {
     window.addEventListener(name, stopCharacter, { capture: true, signal });

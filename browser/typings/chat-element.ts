@@ -1,7 +1,7 @@
 import type { SessionwireChat } from "../chat/element.js";
-import type { ChatEvents, Flag, Listens, Props } from "./elements.js";
+import type { ChatEvents, Flag, Props, TypedEventTarget } from "./elements.js";
 
-export type ChatElement = Listens<ChatEvents> & SessionwireChat;
+export type ChatElement = TypedEventTarget<ChatEvents> & SessionwireChat;
 
 type ChatProps = Props<SessionwireChat, ChatEvents> &
   Partial<Pick<SessionwireChat, "token" | "wire" | "upload" | "texts" | "open">> & {

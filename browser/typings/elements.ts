@@ -11,7 +11,7 @@ export interface FormEvents {
   "sessionwire-error": CustomEvent<SessionwireError>;
 }
 
-export interface Listens<Events> {
+export interface TypedEventTarget<Events> {
   addEventListener<Name extends keyof Events>(
     name: Name,
     listener: (event: Events[Name]) => void,

@@ -51,8 +51,8 @@ export type EventOf<Name extends string> = Omit<SessionEvent, "name" | "data"> &
   data: Name extends keyof EventData ? EventData[Name] : Data;
 };
 
-/** What the client itself announces. */
-interface Notices {
+/** The events that the client itself fires. */
+interface ClientEvents {
   "*": SessionEvent;
   status: "loading" | "stored" | "live" | "ended";
   /** It caught up: by the missed events if `resumed`, or else by a snapshot. */
@@ -63,7 +63,8 @@ interface Notices {
   presence: Record<string, Member>;
 }
 
-export type EventName = keyof Notices | keyof EventData | `timer-${string}` | `${string}.${string}`;
+export type EventName =
+  keyof ClientEvents | keyof EventData | `timer-${string}` | `${string}.${string}`;
 
 type BuiltIn =
   | ("message" | "session" | "context" | "preferences")
@@ -72,6 +73,6 @@ type BuiltIn =
 /** Only a feature's op has an event of the same name. */
 export type NoBuiltInOp<Name> = Name extends `${BuiltIn}.${string}` ? never : Name;
 
-export type Heard<Name extends EventName> = Name extends keyof Notices
-  ? Notices[Name]
+export type ListenerValue<Name extends EventName> = Name extends keyof ClientEvents
+  ? ClientEvents[Name]
   : EventOf<Name>;

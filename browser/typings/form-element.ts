@@ -1,7 +1,7 @@
 import type { SessionwireForm } from "../forms/element.js";
-import type { Flag, FormEvents, Listens, Props } from "./elements.js";
+import type { Flag, FormEvents, Props, TypedEventTarget } from "./elements.js";
 
-export type FormElement = Listens<FormEvents> & SessionwireForm;
+export type FormElement = TypedEventTarget<FormEvents> & SessionwireForm;
 
 type FormProps = Props<SessionwireForm, FormEvents> &
   Partial<Pick<SessionwireForm, "token" | "wire" | "form" | "schema" | "texts">> & {
