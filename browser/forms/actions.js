@@ -49,7 +49,7 @@ export function listenForActions({ page, editor, typing, values, prefill, naviga
     // Only the server has the starting data, so a reset needs a connection.
     if (!page.state || page.readonly || page.state.queued || !page.isLive) return;
     editor.forget();
-    if (!(await editor.attempt(page.form.reset()))) return;
+    if (!(await editor.tryWrite(page.form.reset()))) return;
     values.shown = new WeakMap();
     page.render();
     prefill.send();

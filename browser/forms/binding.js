@@ -39,7 +39,7 @@ export function bindForm(element, form, options) {
 }
 
 /** @type {(element: HTMLFormElement, form: Form, options?: Options, view?: View) => () => void} */
-export function bind(element, form, options = {}, view = undefined) {
+export function bind(element, form, options = {}, view) {
   const { session } = form;
   const { presence = true } = options;
   /** @type {(field?: string) => void} */

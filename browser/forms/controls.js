@@ -167,7 +167,7 @@ const needsZone = ({ type }, shape) =>
   type === "datetime-local" && shape?.keywords.format === "date-time" && !shape.keywords["x-local"];
 
 /**
- * An error in a control's text that the server can't see in the value.
+ * An error that only the control's text shows, so the server can't report it.
  * @type {(control: Control, shape: Shape | undefined, texts: Texts) => string | undefined}
  */
 export function errorOf(control, shape, texts) {

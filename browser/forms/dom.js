@@ -78,10 +78,10 @@ export const stepAround = (element) =>
   Number(element.closest("[data-step]")?.getAttribute("data-step")) || undefined;
 
 /**
- * A control named `elements`, `hidden` or `append` shadows that member of its form.
+ * A control named `elements`, `hidden` or `append` clobbers that member of its form.
  * @type {(form: HTMLFormElement) => HTMLFormElement} A proxy that has the real members.
  */
-export const unshadowed = (form) =>
+export const unclobbered = (form) =>
   new Proxy(Object.create(null), {
     get(_, name) {
       const member = Reflect.get(HTMLFormElement.prototype, name, form);

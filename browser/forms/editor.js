@@ -33,7 +33,8 @@ export class Editor {
   own = new Map();
   /** @type {Map<string, Promise<unknown>>} The latest edit to each field, until its ack. */
   #sending = new Map();
-  #inherited = new WeakSet();
+  /** The waiting requests of earlier pages that have been put in `own`. */
+  #earlierEdits = new WeakSet();
   #createdAt = Date.now();
   #form;
   #changed;
@@ -89,7 +90,7 @@ export class Editor {
 
   /** @type {(name: string, write: Promise<Ack>, stored?: (ack: Ack) => void) => void} */
   #track(name, write, stored) {
-    const edit = this.attempt(write).then((ack) => {
+    const edit = this.tryWrite(write).then((ack) => {
       if (this.#sending.get(name) !== edit) return;
       this.#sending.delete(name);
       if (ack) stored?.(ack);
@@ -145,14 +146,14 @@ export class Editor {
     const field = locate(current, list)?.field ?? list;
     const shapes = new Shapes(current);
     const row = joinField(field, valueAt(current.data, field)?.length ?? 0);
-    this.attempt(this.#form.insert(list, newValue(shapes, row) ?? "", { rowId }));
+    this.tryWrite(this.#form.insert(list, newValue(shapes, row) ?? "", { rowId }));
     return joinField(list, `#${rowId}`);
   }
 
   /** @param {string} row */
   removeRow(row) {
     this.forget(row);
-    this.attempt(this.#form.remove(row));
+    this.tryWrite(this.#form.remove(row));
   }
 
   /** @type {(verb: string, args: Data) => void} Make a lost edit again. */
@@ -160,13 +161,13 @@ export class Editor {
     if (verb === "remove") return this.removeRow(field);
     const name = this.nameAddingRows(field);
     if (verb === "set") this.set(name, value);
-    else if (verb === "insert") this.attempt(this.#form.insert(name, value, { rowId }));
+    else if (verb === "insert") this.tryWrite(this.#form.insert(name, value, { rowId }));
     else this.choose(name, chosen ? [] : [value], chosen ? [value] : []);
   }
 
   /** @param {Data} seen Once the server has accepted exactly these answers, no earlier loss matters. */
   async submit(seen) {
-    if (!(await this.attempt(this.#form.submit({ seen })))) return;
+    if (!(await this.tryWrite(this.#form.submit({ seen })))) return;
     const { current, session, id } = this.#form;
     if (current?.status === "open") return;
     this.lost.clear();
@@ -182,7 +183,7 @@ export class Editor {
   }
 
   /** @type {(write: Promise<Ack>) => Promise<Ack | undefined>} If there is no ack, `refusal` says why. */
-  async attempt(write) {
+  async tryWrite(write) {
     this.refusal = undefined;
     try {
       return await write;
@@ -196,7 +197,7 @@ export class Editor {
   /** @param {FormState} form Move answers between `own` and `lost`, by what this state holds. */
   findLost(form) {
     const waiting = this.#waiting();
-    this.#inherit(form, waiting);
+    this.#trackEarlierEdits(form, waiting);
     const cleared = Object.keys(form.review ?? {}).filter((at) => form.review?.[at] === "cleared");
     for (const [name, value] of this.own) {
       const field = locate(form, name)?.field;
@@ -206,7 +207,7 @@ export class Editor {
         isWithin(name, nameOf(form, message.args.field)),
       );
       const isWaiting = writes.some(({ message }) => same(message.args.value, value));
-      // Wait for the ack, unless another tab's later edit already covers the waiting edit.
+      // An unanswered edit isn't lost yet, unless a later edit from another tab already replaces it.
       if (isWaiting ? !field || form.status !== "open" : this.#sending.has(name)) continue;
       this.own.delete(name);
       const last = writes.at(-1);
@@ -233,12 +234,12 @@ export class Editor {
   }
 
   /** @type {(form: FormState, waiting: Request[]) => void} Edits from before a reload can be lost too. */
-  #inherit(form, waiting) {
+  #trackEarlierEdits(form, waiting) {
     for (const request of waiting) {
       const { args, expect } = request.message;
       const isEarlier = !request.caller && request.queuedAt < this.#createdAt;
-      if (!isEarlier || expect || this.#inherited.has(request)) continue;
-      this.#inherited.add(request);
+      if (!isEarlier || expect || this.#earlierEdits.has(request)) continue;
+      this.#earlierEdits.add(request);
       const name = nameOf(form, args.field);
       if (!this.#sending.has(name)) this.own.set(name, args.value);
     }

@@ -174,7 +174,7 @@ export class Notices {
       return keys.some((key) => key && hasPrivateAnswer(joinField(field, key), value[key]));
     };
     if (locked || !this.#isTimeoutNear() || !hasPrivateAnswer("", this.#state.data)) return [];
-    const keep = () => this.#editor.attempt(form.keep());
+    const keep = () => this.#editor.tryWrite(form.keep());
     return [{ field: "", text: texts.idle, buttons: [[texts.keep, keep]] }];
   }
 

@@ -1,7 +1,7 @@
 import { fieldAt, locate, splitField } from "../core/field-paths.js";
 import { withValue } from "../core/optimistic.js";
 import { MASK, markedSchema, sensitiveParts } from "../core/sensitive.js";
-import { all, Overrides, stepAround, unshadowed } from "./dom.js";
+import { all, Overrides, stepAround, unclobbered } from "./dom.js";
 import { isWithin } from "./fields.js";
 import { Shapes } from "./schema.js";
 import { TEXTS } from "./texts.js";
@@ -43,7 +43,7 @@ export class Page {
    * @param {() => void} render Brings the markup up to date.
    */
   constructor(element, form, { readonly = false, texts }, view, render) {
-    this.element = unshadowed(element);
+    this.element = unclobbered(element);
     this.form = form;
     this.readonly = readonly;
     this.texts = { ...TEXTS, ...texts };
@@ -57,7 +57,7 @@ export class Page {
     return this.#latest !== this.#source;
   }
 
-  /** The session's form. Without one, whether the session is neither new, cleared nor erased. */
+  /** The session's form. Without one: true if it may be archived, false in an empty session. */
   get #latest() {
     return this.form.current ?? "startedAt" in this.form.session.state.metadata;
   }

@@ -37,10 +37,10 @@ export class Prefill {
       const shape = shapes.of(field);
       if (shape?.readOnly) continue;
       const [first] = group;
-      const isBlank = isBox(first)
+      const isExplicitlyEmpty = isBox(first)
         ? isFilledIn && first.type === "checkbox"
         : first.hasAttribute("value");
-      if (group.some(hasHtmlValue) || (isBlank && pruned(shape?.keywords.default))) {
+      if (group.some(hasHtmlValue) || (isExplicitlyEmpty && pruned(shape?.keywords.default))) {
         this.#values.set(field, read(group.map(resetCopy), shapes));
       }
       if (group.some(isEdited)) {

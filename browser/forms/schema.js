@@ -30,6 +30,7 @@ import { isRecord, isWithin, mapDefined, parentOf, pruned, same } from "./fields
  * @property {boolean} [readOnly]
  */
 
+/** Of leaving out answers that don't apply, in case a schema's conditions never settle. */
 const MAX_PASSES = 500;
 
 /** @type {(root: Data, nodes: any[], value: any, outer?: Shape) => Shape} */
@@ -52,34 +53,20 @@ function merge(root, nodes, value, outer) {
     shape.isUnsure = true;
   };
   /** @type {string[][]} A type has to be in every one of these lists. */
-  const limits = [];
+  const typeLimits = [];
   let isDecimal = false;
+
   /** @type {(node: any, applies: boolean, isBranch?: boolean) => void} */
-  const add = (node, applies, isBranch = false) => {
+  function add(node, applies, isBranch = false) {
     if (!isContainer(node)) return;
     shape.secret ||= !!node["x-secret"];
     shape.sensitive ||= !!node["x-sensitive"];
-    const into = applies ? shape.properties : shape.inactive;
-    /** @type {(key: string, ...children: any[]) => void} */
-    const addProperty = (key, ...children) =>
-      into.set(key, [...(into.get(key) ?? []), ...children]);
-    for (const [key, child] of Object.entries(node.properties ?? {})) addProperty(key, child);
-    const needed = [...(node.required ?? []), ...Object.entries(node.dependentRequired ?? {})];
-    for (const key of needed.flat(2)) addProperty(key);
+    addProperties(applies ? shape.properties : shape.inactive, node);
     for (const key of Object.keys(node.if?.properties ?? {})) shape.tested.add(key);
     if (applies) {
-      shape.keywords = { ...node, ...shape.keywords };
-      shape.readOnly ||= node.readOnly === true;
-      shape.nullable ||= [node, ...(node.anyOf ?? node.oneOf ?? [])].some(({ type }) =>
-        [type].flat().includes("null"),
-      );
-      shape.types.push(...[node.type ?? []].flat().filter((type) => type !== "null"));
-      if (node.type && !isBranch) limits.push([node.type].flat());
-      const open = [node, ...branchesOf(node)].filter((each) => !each.enum && !("const" in each));
-      const types = open.flatMap(({ type }) => type);
-      isDecimal ||= types.includes("number") && types.includes("string");
-      if (!shape.choices.length)
-        shape.choices = choicesOf(root, node).filter((choice) => choice.value !== null);
+      addKeywords(root, shape, node);
+      if (node.type && !isBranch) typeLimits.push([node.type].flat());
+      isDecimal ||= takesDecimal(node);
     }
     for (const part of [refTarget(root, node), ...(node.allOf ?? [])]) add(part, applies, isBranch);
     const holds = node.if !== undefined && fits(root, node.if, value ?? {}, onUnsure);
@@ -88,37 +75,81 @@ function merge(root, nodes, value, outer) {
     for (const [key, part] of Object.entries(node.dependentSchemas ?? {})) {
       add(part, applies && lookup(value, [key]) !== undefined);
     }
+    addUnion(node, applies);
+  }
+
+  /** @type {(node: Data, applies: boolean) => void} */
+  function addUnion(node, applies) {
     const branches = branchesOf(node);
     const tag = tagOf(root, branches);
-    if (tag && applies) addProperty(tag.key, { anyOf: tag.nodes });
-    if (!tag && applies && branches.length > 1) {
-      const objects = branches.map((branch) => resolve(root, branch));
-      const keys = objects.map((each) =>
-        Object.keys(each.properties ?? {}).concat(each.required ?? []),
-      );
-      const rows = objects.flatMap(({ items }) => items ?? []);
-      if (rows.length > 1) shape.keywords.items ??= { anyOf: rows };
-      const isChoice = node.oneOf || objects.every((each) => each.required);
-      if (isChoice && keys.every((some) => some.length))
-        shape.alternatives = keys.map((some) => [...new Set(some)]);
-    }
+    if (applies && tag) addProperty(shape.properties, tag.key, { anyOf: tag.nodes });
+    else if (applies && branches.length > 1) addUntaggedUnion(root, shape, node);
     branches.forEach((branch, index) => {
       const chosen = !tag || fits(root, tag.nodes[index], lookup(value, [tag.key]), onUnsure);
       // A choice's title names that choice, and not the field.
       const isChoice = branches.length > 1 && choicesOf(root, branch).length > 0;
       add(isChoice ? { type: resolve(root, branch).type } : branch, applies && chosen, true);
     });
-  };
+  }
+
   for (const node of nodes) add(node, true);
-  const types = [...new Set(shape.types)];
+  shape.types = allowedTypes([...new Set(shape.types)], typeLimits);
+  const kinds = new Set(shape.types.map((type) => (type === "integer" ? "number" : type)));
+  shape.isMixed = kinds.size > (isDecimal ? 2 : 1);
+  return shape;
+}
+
+/** @type {(properties: Map<string, Data[]>, key: string, ...nodes: Data[]) => void} */
+function addProperty(properties, key, ...nodes) {
+  properties.set(key, [...(properties.get(key) ?? []), ...nodes]);
+}
+
+/** @type {(properties: Map<string, Data[]>, node: Data) => void} A key that is only required counts too. */
+function addProperties(properties, node) {
+  for (const [key, child] of Object.entries(node.properties ?? {}))
+    addProperty(properties, key, child);
+  const required = [...(node.required ?? []), ...Object.entries(node.dependentRequired ?? {})];
+  for (const key of required.flat(2)) addProperty(properties, key);
+}
+
+/** @type {(root: Data, shape: Shape, node: Data) => void} */
+function addKeywords(root, shape, node) {
+  shape.keywords = { ...node, ...shape.keywords };
+  shape.readOnly ||= node.readOnly === true;
+  shape.nullable ||= [node, ...(node.anyOf ?? node.oneOf ?? [])].some(({ type }) =>
+    [type].flat().includes("null"),
+  );
+  shape.types.push(...[node.type ?? []].flat().filter((type) => type !== "null"));
+  if (shape.choices.length) return;
+  shape.choices = choicesOf(root, node).filter((choice) => choice.value !== null);
+}
+
+/** @type {(root: Data, shape: Shape, node: Data) => void} */
+function addUntaggedUnion(root, shape, node) {
+  const branches = branchesOf(node).map((branch) => resolve(root, branch));
+  const rows = branches.flatMap(({ items }) => items ?? []);
+  if (rows.length > 1) shape.keywords.items ??= { anyOf: rows };
+  const keys = branches.map(({ properties, required }) => [
+    ...new Set(Object.keys(properties ?? {}).concat(required ?? [])),
+  ]);
+  const areAlternatives = node.oneOf || branches.every(({ required }) => required);
+  if (areAlternatives && keys.every((some) => some.length)) shape.alternatives = keys;
+}
+
+/** @param {Data} node Whether it takes any number and any text, as a Decimal's schema does. */
+function takesDecimal(node) {
+  const open = [node, ...branchesOf(node)].filter((each) => !each.enum && !("const" in each));
+  const types = open.flatMap(({ type }) => type);
+  return types.includes("number") && types.includes("string");
+}
+
+/** @type {(types: string[], limits: string[][]) => string[]} */
+function allowedTypes(types, limits) {
   const allowed = types.filter((type) =>
     limits.every((each) => each.includes(type) || (type === "integer" && each.includes("number"))),
   );
   // The branches of a union without a tag can each give a field another type.
-  shape.types = allowed.length ? allowed : types;
-  const kinds = new Set(shape.types.map((type) => (type === "integer" ? "number" : type)));
-  shape.isMixed = kinds.size > (isDecimal ? 2 : 1);
-  return shape;
+  return allowed.length ? allowed : types;
 }
 
 /** The shapes of a form's fields, for one state of the form. */

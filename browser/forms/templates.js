@@ -12,7 +12,7 @@
 //   x-secret                         A password input.
 //   a value that fits no control     Text, or one more choice, so that it can be corrected.
 
-import { h, setText } from "../elements/dom.js";
+import { h, isComposing, setText } from "../elements/dom.js";
 import { inputModeFor } from "./controls.js";
 import { all } from "./dom.js";
 import { hasAnswer, isMask, isRecord, same } from "./fields.js";
@@ -183,17 +183,17 @@ function drawPicker(control) {
 
 /** @param {(key: string, row: HTMLElement) => void} onAdd Gets a new key for an object. */
 export function drawKeyInput(onAdd) {
-  const add = (/** @type {Event} */ event) => {
+  /** @type {(event: Event) => void} */
+  const add = (event) => {
     event.preventDefault();
     const key = input.value.trim();
     if (!key) return input.focus();
     input.value = "";
     onAdd(key, row);
   };
-  const input = h("input", { part: "input", type: "text" });
-  input.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && !event.isComposing) add(event);
-  });
+  /** @param {KeyboardEvent} event */
+  const keydown = (event) => event.key === "Enter" && !isComposing(event) && add(event);
+  const input = h("input", { part: "input", type: "text", keydown });
   const button = h("button", { type: "button", part: "button add", click: add }, "+");
   const row = h("div", { part: "row" }, h("label", { part: "label" }, h("span"), input), button);
   return row;

@@ -133,7 +133,7 @@ export class Values {
     const { shapes, texts, overrides } = this.#page;
     const shape = shapes.of(field);
     const located = locate(state, field)?.name;
-    // `locate` leaves a row's number in place if the data has no list yet.
+    // A row has no name until it is in the data. With no list there, `locate` keeps its number.
     const name = /\.\d+(\.|$)/.test(field) && field === located ? undefined : located;
     let value = shape?.applies ? valueAt(state.data, field) : undefined;
     const isMasked = isMask(value) || (value !== undefined && !!shape?.secret);

@@ -3,7 +3,7 @@
 import { connectionOf } from "../core/session.js";
 import { h, setText } from "../elements/dom.js";
 import { bind } from "./binding.js";
-import { unshadowed } from "./dom.js";
+import { unclobbered } from "./dom.js";
 import { Drawing } from "./drawing.js";
 
 /** @import { Form } from "../core/session.js" */
@@ -23,8 +23,8 @@ import { Drawing } from "./drawing.js";
  */
 export function mountView(root, form, { texts, readonly, start, onRefused }) {
   const { session } = form;
-  const { element, title, description, stepCount, fields } = drawFrame(texts, readonly);
-  const safeElement = unshadowed(element);
+  const { element, title, description, stepCount, fields } = drawLayout(texts, readonly);
+  const safeElement = unclobbered(element);
   const status = h("p", { role: "status", tabindex: -1 });
   const drawing = new Drawing(fields, texts, readonly);
   root.append(element, status);
@@ -88,7 +88,7 @@ export function mountView(root, form, { texts, readonly, start, onRefused }) {
 }
 
 /** @type {(texts: Texts, readonly: boolean) => {element: HTMLFormElement} & Record<string, HTMLElement>} */
-function drawFrame(texts, readonly) {
+function drawLayout(texts, readonly) {
   const button = (/** @type {"back" | "next" | "submit"} */ action) => {
     const type = action === "submit" ? "submit" : "button";
     return h("button", { type, part: `button ${action}`, "data-action": action }, texts[action]);
