@@ -11,21 +11,14 @@
 //             takeover, mode, note-composer, note-input, add-note, to-approval
 //   buttons   button, primary, icon-button
 
+import { THEME } from "../elements/theme.js";
 import { MARKDOWN_STYLES } from "./markdown-styles.js";
 
 export const STYLES = `
 :host {
-  --accent: var(--sw-accent, light-dark(#4f46e5, #a5b4fc));
-  --on-accent: var(--sw-on-accent, light-dark(#fff, #14162b));
-  --background: var(--sw-background, light-dark(#fff, #16181d));
-  --surface: var(--sw-surface, light-dark(#f3f4f7, #23262e));
-  --text: var(--sw-text, light-dark(#1a1d24, #eceef2));
-  --muted: var(--sw-muted, light-dark(#5b6270, #a3aab8));
-  --border: var(--sw-border, light-dark(#dfe2e8, #363b46));
-  --danger: var(--sw-danger, light-dark(#b42318, #fda29b));
+  ${THEME}
   --note: var(--sw-note, light-dark(#fdf4d7, #38300f));
   --note-border: var(--sw-note-border, light-dark(#a16207, #d9b44a));
-  --radius: var(--sw-radius, 12px);
   display: block; height: 34rem; max-height: 100dvh; color-scheme: light dark;
 }
 :host([launcher]) { position: fixed; inset-block-end: 20px; inset-inline-end: 20px; z-index: 1000; height: auto; }

@@ -7,17 +7,11 @@
 //
 // In an app's own markup, each notice is a `span` with `part="notice"`.
 
+import { THEME } from "../elements/theme.js";
+
 export const STYLES = `
 :host {
-  --accent: var(--sw-accent, light-dark(#4f46e5, #a5b4fc));
-  --on-accent: var(--sw-on-accent, light-dark(#fff, #14161c));
-  --background: var(--sw-background, light-dark(#fff, #14161c));
-  --surface: var(--sw-surface, light-dark(#f4f5f8, #20232c));
-  --text: var(--sw-text, light-dark(#191c24, #eceef3));
-  --muted: var(--sw-muted, light-dark(#5a6172, #a3aab9));
-  --border: var(--sw-border, light-dark(#d5d9e2, #3a3f4d));
-  --danger: var(--sw-danger, light-dark(#b91c1c, #fca5a5));
-  --radius: var(--sw-radius, 12px);
+  ${THEME}
   color-scheme: light dark;
   display: block;
   box-sizing: border-box;
