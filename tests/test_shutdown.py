@@ -93,7 +93,7 @@ async def launch(tmp_path, monkeypatch):
         if how == "serve":
             serving = ServerProcess(None)
             serving.arguments = ["app:wire", *arguments]
-            await serving.start()
+            await stack.enter_async_context(serving)
             process, server.port = serving.process, serving.port
         else:
             with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -10,11 +10,13 @@ import subprocess
 import sys
 from functools import partial
 
+import pytest
 from playwright.async_api import expect
 
 from adapters.scripted_model import model_fixture, says  # noqa: F401
 from harness.docs import ROOT, blocks
 from harness.process import uvicorn
+from harness.stranger import reserve_port
 from harness.widget import part, say, shows
 
 step = partial(blocks, "docs/tutorial.md")
@@ -52,12 +54,18 @@ def new_secret():
     return subprocess.check_output(["sh", "-ec", script], text=True)
 
 
-async def test_two_tabs_outlast_a_kill_and_then_a_guest_asks_a_model(tmp_path, browser, model):
+@pytest.fixture
+def port():
+    with reserve_port() as reserved:
+        yield reserved.getsockname()[1]
+
+
+async def test_two_tabs_outlast_a_kill_and_a_guest_asks_a_model(tmp_path, browser, model, port):
     start = partial(serving, step("sh", "Write the app")[0], tmp_path)
     (tmp_path / "index.html").write_text(step("html")[0])
     (tmp_path / "app.py").write_text(first_app("3600 if word == 'never' else 0"))
     tabs = one, other = await browser.new_page(), await browser.new_page()
-    async with start(SESSIONWIRE_JOB_LEASE="2s") as (_, url):
+    async with start(port, SESSIONWIRE_JOB_LEASE="2s") as (_, url):
         for tab in tabs:
             await tab.goto(url)
         await say(one, "now or never")
@@ -66,7 +74,7 @@ async def test_two_tabs_outlast_a_kill_and_then_a_guest_asks_a_model(tmp_path, b
 
     await say(other, "Meanwhile")
     (tmp_path / "app.py").write_text(first_app(0))
-    async with start(url.rpartition(":")[2]):
+    async with start(port):
         for tab in tabs:
             await tab.evaluate("dispatchEvent(new Event('online'))")  # It skips the backoff.
         for tab in tabs:

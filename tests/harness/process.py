@@ -5,6 +5,8 @@ import signal
 import sys
 from contextlib import asynccontextmanager
 
+from .stranger import reserve_port
+
 
 @asynccontextmanager
 async def uvicorn(*command, port=0, **options):
@@ -36,7 +38,8 @@ class ServerProcess:
     def __init__(self, store, *arguments, **settings):
         self.arguments = ["--store", str(store), *arguments]
         self.variables = {f"SESSIONWIRE_{k.upper()}": str(v) for k, v in settings.items()}
-        self.port = 0
+        self._reserved = reserve_port()
+        self.port = self._reserved.getsockname()[1]
         self.process = None
         self.greeting = ""
 
@@ -53,11 +56,10 @@ class ServerProcess:
         )
         self.greeting = ""
         async with asyncio.timeout(30):
-            while not (url := re.search(r"http://127\.0\.0\.1:(\d+)", self.greeting)):
+            while self.url not in self.greeting:
                 line = await self.process.stdout.readline()
                 assert line, f"the server ended before it listened: {self.greeting}"
                 self.greeting += line.decode()
-        self.port = int(url[1])
         return self
 
     async def kill(self, how=signal.SIGKILL):
@@ -71,3 +73,4 @@ class ServerProcess:
 
     async def __aexit__(self, *_):
         await self.kill()
+        self._reserved.close()

@@ -11,6 +11,7 @@ from sessionwire.server.serving import uvicorn_config
 from tools.clock import ManualClock
 
 from .peer import Peer, Tab
+from .stranger import reserve_port
 
 SECRET = "a secret for tests, of 32 bytes or more"
 
@@ -45,6 +46,7 @@ class Server:
         self.wire = None
         self._running = AsyncExitStack()
         self._sockets = []
+        self._reserved = None
 
     @property
     def url(self):
@@ -61,10 +63,12 @@ class Server:
         else:
             config = uvicorn.Config(observed(app) if self.path == "asgi" else app, **options)
         await self._running.enter_async_context(self.wire.lifespan())
+        if not self.port:
+            self._reserved = reserve_port()  # It stays ours while the server is stopped.
+            self.port = self._reserved.getsockname()[1]
         listener = socket.create_server(("127.0.0.1", self.port))
         # Accepted sockets inherit it. Without it, each HTTP response waits 40 ms for an ACK.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.port = listener.getsockname()[1]
         # Server.serve() would take over the signals, and its shutdown sleeps.
         config.load()
         server = self.uvicorn = uvicorn.Server(config)
@@ -87,6 +91,8 @@ class Server:
         for client in self._sockets:
             client.transport.abort()
         await self.stop()
+        if self._reserved:
+            self._reserved.close()
 
     async def restart(self, *, down_for=0, **settings):
         """Stop, let this many seconds pass, and start on the same port and store."""

@@ -3,6 +3,14 @@ import socket
 from contextlib import asynccontextmanager, contextmanager
 
 
+def reserve_port():
+    """A bound socket. Until it is closed, only a server that asks for its port can have it."""
+    reserved = socket.socket()
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reserved.bind(("127.0.0.1", 0))
+    return reserved
+
+
 @contextmanager
 def dead_url():
     """A port that is ours, and on which nothing listens."""
