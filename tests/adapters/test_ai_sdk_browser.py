@@ -22,6 +22,14 @@ const headers = { Authorization: `Bearer ${%s}` };
 const messages = await loadMessages("s1", headers);
 if (messages.length) await validateUIMessages({ messages });
 
+// `useChat` begins by asking for an answer to resume. The reply undoes what a page did before it.
+const realFetch = fetch;
+window.fetch = async (url, options) => {
+  const response = await realFetch(url, options);
+  if (url.includes("/stream?")) setTimeout(() => (window.hasResumed = true));
+  return response;
+};
+
 const showPart = (part) =>
   part.toolCallId
     ? `${part.type} ${part.state} ${JSON.stringify(part.output ?? part.errorText) ?? ""}`.trim()
@@ -93,7 +101,7 @@ async def page(server, browser):
 async def open_tab(browser, server):
     page = await browser.new_page()
     await page.goto(server.url)
-    await until(page, "window.chat")
+    await until(page, "window.hasResumed")
     return page
 
 
@@ -102,6 +110,7 @@ async def send(page, text, **more):
 
 
 async def shows(page, *messages, status="ready"):
+    await until(page, "window.hasResumed")
     await expect(page.locator("li, output")).to_have_text([*messages, status])
 
 
