@@ -3,17 +3,15 @@
 import asyncio
 import re
 from dataclasses import make_dataclass
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
 from harness import SECRET, ServerProcess
+from harness.browser import load_axe
 from sessionwire.client import connect
 from sessionwire.demo import create_app
 from sessionwire.server import Sessionwire
-
-AXE = Path(__file__).parents[1] / "node_modules" / "axe-core" / "axe.min.js"
 
 # Sends numbered messages, and adds a tea with each, until it is stopped.
 START_WRITING = """name => {
@@ -51,7 +49,7 @@ async def say(page, text):
 
 
 async def violations(page):
-    await page.evaluate(AXE.read_text())
+    await load_axe(page)
     found = (await page.evaluate("axe.run({preload: false})"))["violations"]
     return [(rule["id"], node["target"]) for rule in found for node in rule["nodes"]]
 

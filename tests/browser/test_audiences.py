@@ -3,7 +3,7 @@
 import pytest
 
 from harness import make_token
-from harness.page import client, come_back, go_offline, live
+from harness.page import client, come_back, eventually, go_offline, live
 
 STORED = "adapters.hybridAdapter().read('sessionwire/').then(JSON.stringify)"
 
@@ -24,8 +24,7 @@ async def test_a_copy_is_for_its_audience_and_none_of_staffs_is_stored(site, net
 
     await miss_an_event(1)
     assert await page.evaluate("session.state") == tab.state
-    while "Trip" not in (stored := await page.evaluate(STORED)):
-        await page.wait_for_timeout(50)
+    stored = await eventually(page, STORED, lambda stored: "Trip" in stored)
     assert "rhubarb" not in stored
 
     await go_offline(network, page)

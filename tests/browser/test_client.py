@@ -87,6 +87,7 @@ async def test_tokens_are_batched_to_frames_and_the_rest_of_the_state_is_shared(
     await producer.op("message.add", type="assistant", messageId="m", streaming=True)
     await until(page, "session.seq === 2")
     await page.evaluate("window.states = []; session.subscribe((state) => states.push(state)); 0")
+    await page.evaluate("window.start = performance.now()")
     token = {"type": "op", "session": "s1", "op": "message.append"}
     args = {"messageId": "m", "text": "x"}
     await send_all(
@@ -97,7 +98,8 @@ async def test_tokens_are_batched_to_frames_and_the_rest_of_the_state_is_shared(
     assert await page.evaluate(
         """() => {
             const [first, last] = [states[0], states.at(-1)];
-            return [states.length < 40, first.messages[1].content, first.forms === last.forms,
+            const frames = Math.max(40, 3 + (performance.now() - start) / 16);
+            return [states.length < frames, first.messages[1].content, first.forms === last.forms,
                     first.messages[0] === last.messages[0], last === session.state];
         }"""
     ) == [True, "", True, True, True]

@@ -12,7 +12,8 @@ from playwright.async_api import expect
 from starlette.routing import Mount, Router
 
 from harness import SECRET, Tab, make_token
-from harness.docs import blocks, page
+from harness.browser import load_axe
+from harness.docs import blocks
 from harness.widget import part, stored_text
 from sessionwire.server import Identity
 
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.usefixtures("bundled")
 
 MARKUP = '<img src="x" alt="bold"><b>bold</b>'
 MASK = "••••••"
+STOP_TIME = "() => { const now = performance.now(); performance.now = () => now; }"
 
 
 @pytest.fixture
@@ -130,10 +132,10 @@ async def test_only_staffs_token_gets_in_and_only_its_tab_keeps_it(serve, visit,
     await press(tab, "Sign out")
     await expect(tab.get_by_label("Token")).to_be_focused()
     assert token not in await stored_text(tab, "/a/b")
-    await sign_in(tab, make_token("root", "admin", exp=server.clock.now() // 1000 + 5))
+    await sign_in(tab, make_token("root", "admin", exp=server.clock.now() // 1000 + 600))
     await expect(part(tab, "message")).to_be_visible()
     await expect(part(tab, "input")).to_have_value("")
-    await server.clock.advance(6)
+    await server.clock.advance(601)
     await warns(tab, "The token has expired.")
     assert "Private words" not in await tab.content()
 
@@ -158,6 +160,7 @@ async def test_the_list_follows_changes_but_holds_still_under_the_keyboard(serve
     await expect(part(tab, "text")).to_have_text(MARKUP)
     assert await tab.locator("main img").count() == 0
 
+    await tab.evaluate(STOP_TIME)  # The list holds still for five seconds only.
     await tab.get_by_role("button", name="Search").press("Tab")
     await server.clock.advance(0.25)
     await write("a", "session.update", title="Renamed")
@@ -192,7 +195,7 @@ async def test_searching_and_paging_miss_nothing(server, visit):
     await send_all(server, sessions(range(60, 120)))
     await server.clock.advance(1)
     await expect(ids(tab).first).not_to_have_text("s059")
-    assert await ids(tab).count() == 50
+    await expect(ids(tab)).to_have_count(50)
     await press(tab, "Older")
     await expect(ids(tab)).to_have_text(named(69, 20))
 
@@ -234,7 +237,7 @@ async def test_history_has_no_gap_behind_an_open_message(server, write, visit):
     await press(tab, "Events", "link")
     await send_all(server, [("s1", "context.update", {"updates": {"n": n}}) for n in range(50)])
     await expect(tab.locator(".events code").first).to_have_text("#222")
-    assert await tab.locator(".events details").count() == 100
+    await expect(tab.locator(".events details")).to_have_count(100)
 
 
 async def test_sensitive_values_are_masked_in_every_tab(server, write, visit):
@@ -318,7 +321,7 @@ async def test_workflows_and_axe_in_every_view(server, write, visit):
     await expect(tab.locator(".step", has_text="gate").first).to_have_text("@qa gate 50%")
     await expect(tab.get_by_role("cell", name=MARKUP, exact=True)).to_be_visible()
 
-    await tab.evaluate(page("node_modules/axe-core/axe.min.js"))
+    await load_axe(tab)
     audit = """async () => [
       document.documentElement.scrollWidth - innerWidth,
       ...(await axe.run({ resultTypes: ["violations"] })).violations.map(

@@ -1,13 +1,18 @@
 """Operators at work: in the widget, and at the dashboard's inbox."""
 
+import asyncio
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from harness import Tab, make_token
-from harness.docs import blocks, page
+from harness.browser import load_axe
+from harness.docs import blocks
 from harness.proxy import Proxy
 from harness.widget import CHAT, SCRIPT, button, chat, cut_off, part, reconnect, shows
+
+pytestmark = pytest.mark.usefixtures("bundled")
 
 OLGA = make_token("olga", "operator")
 AUDIT = """async () => [
@@ -231,8 +236,11 @@ async def test_the_inbox_follows_sessions_between_its_filters(serve, browser):
 
     async def lists(name, sessions):
         await desk.get_by_role("link", name=name, exact=True).press("Enter")
-        await server.clock.advance(0.25)
-        await expect(rows.locator("code")).to_have_text(sessions)
+        shown = asyncio.create_task(expect(rows.locator("code")).to_have_text(sessions))
+        while not shown.done():  # A write of the page may come late, and find the watch paused.
+            await server.clock.advance(0.25)
+            await asyncio.wait([shown], timeout=0.25)
+        await shown
 
     for session in "abc":
         await write(session, "message.add", type="user", content=f"Help {session}")
@@ -263,7 +271,7 @@ async def test_the_inbox_follows_sessions_between_its_filters(serve, browser):
     await expect(part(desk, "note")).to_contain_text("Checked")
     await note_box(desk).fill("And")
     await expect(rows).to_contain_text(["draft"])
-    await desk.evaluate(page("node_modules/axe-core/axe.min.js"))
+    await load_axe(desk)
     for scheme, width in ("light", 1280), ("dark", 320):
         await desk.emulate_media(color_scheme=scheme)
         await desk.set_viewport_size({"width": width, "height": 700})
@@ -310,7 +318,8 @@ async def test_an_outage_loses_no_reply_and_outlasts_no_token(serve, browser):
         await button(desk, "Take over").click()
         questions = []
         desk.once("dialog", lambda dialog: questions.append(dialog.message) or dialog.dismiss())
-        await button(desk, "Sign out").click()
+        async with desk.expect_event("dialog"):
+            await button(desk, "Sign out").click()
         assert "what hasn't been sent" in questions[0]
         await enter(reply_box(desk), "On it")
         await browser.clock.fast_forward(601_000)

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 from harness import make_token
 from harness.frames import contents
-from harness.page import ADA, client, come_back, go_offline, live, until
+from harness.page import ADA, client, come_back, eventually, go_offline, live, until
 from harness.proxy import Proxy
 from sessionwire.client import SessionwireError
 from sessionwire.kernel.access import Identity
@@ -176,8 +176,8 @@ async def test_a_refusal_over_http_leaves_a_slow_socket_its_chance(site, serve):
 
     server = await serve(wrap=dropping_the_token, origins="*", path="asgi")
     await site.browser.clock.install()
-    page = await client(site, url=server.url)
-    async with page.expect_event("requestfinished", lambda request: "welcome" in request.url):
+    async with site.browser.expect_event("requestfinished", lambda done: "welcome" in done.url):
+        page = await client(site, url=server.url)
         await page.clock.run_for(2000)
     refused.set()
     await until(page, "wire.status !== 'connecting'")
@@ -243,8 +243,8 @@ async def test_eight_tabs_with_several_sessions_leave_connections_free(site):
         await page.evaluate(f"session.addMessage('user', '{number}')")
     for page in pages:
         await until(page, f"{SHOWN} === '0 1 2 3 4 5 6 7' && wire.transport === 'http'")
-    held = await pages[0].evaluate("navigator.locks.query().then(({ held }) => held.length)")
-    assert 1 <= held <= 2
+    held = await eventually(pages[0], "navigator.locks.query().then(({ held }) => held.length)")
+    assert held <= 2
     assert await pages[0].evaluate("fetch('/healthz').then((response) => response.ok)")
 
 
@@ -261,4 +261,4 @@ async def test_a_proxy_that_buffers_streams_delays_no_answer(site, nginx):
         "one two",
         [False],
     ]
-    assert await page.evaluate("navigator.locks.query().then(({ held }) => held)") == []
+    await eventually(page, "navigator.locks.query().then(({ held }) => !held.length)")

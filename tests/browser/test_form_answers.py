@@ -222,6 +222,7 @@ async def test_offline_edits_keep_their_rows_and_their_ticks(forms):
 async def test_two_texts_in_one_field_never_mix_and_the_lost_one_comes_back(forms):
     await forms.start({"a": TEXT, "b": TEXT})
     page = await forms.open()
+    await page.evaluate("() => { const now = Date.now(); Date.now = () => now; }")  # No pauses.
     await control(page, "a").press_sequentially("mi")
     for typed in ("ne", ""):
         await forms.settle(page)

@@ -5,7 +5,7 @@ import json
 from playwright.async_api import expect
 from pydantic import BaseModel, Field, SecretStr
 
-from harness.page import ADA, control, until
+from harness.page import ADA, control, eventually, until
 
 PAGE = f"""<sessionwire-form session="s1" form-id="f" token="{ADA}"></sessionwire-form>
 <script type="module" src="/v1/client/forms.js"></script>"""
@@ -77,6 +77,7 @@ async def test_a_password_is_typed_in_one_tab_and_saved_in_all(site):
     await two.bring_to_front()
     await two.get_by_role("button", name="Submit").click()
     await expect(control(one, "name")).not_to_be_editable()
+    await settled(two)
     assert await tab.query("secrets", formId="f") == {"password": "sesame seed"}
     assert tab.state["forms"]["f"]["status"] == "submitted"
     await tab.op("form.complete", formId="f")
@@ -144,8 +145,7 @@ async def test_a_late_mark_keeps_an_answer_out_of_storage_and_off_a_left_form(si
     await page.evaluate(
         "dispatchEvent(new Event('pagehide')), dispatchEvent(new Event('pageshow'))"
     )
-    while "Ada" not in (stored := await page.evaluate(STORAGE)):
-        pass
+    stored = await eventually(page, STORAGE, lambda stored: "Ada" in stored)
     assert "HUSH" not in stored
 
     await tab.op("form.complete", formId="f")

@@ -8,10 +8,9 @@ from playwright.async_api import expect
 from pydantic import BaseModel, Field
 
 from harness import make_token
-from harness.docs import ROOT
-from harness.page import ADA, until
+from harness.browser import load_axe
+from harness.page import ADA, eventually, until
 
-AXE = (ROOT / "node_modules/axe-core/axe.min.js").read_text(encoding="utf-8")
 PAGE = """<meta http-equiv="Content-Security-Policy" content="default-src 'self'; img-src data:;
   require-trusted-types-for 'script'">
 <main><h1>Quote</h1>
@@ -78,12 +77,11 @@ async def settled(backend, *pages):
 
 
 async def until_sent(page):
-    while await page.evaluate(f"{FORM}.session.unsent"):
-        pass
+    await eventually(page, f"!{FORM}.session.unsent")  # The policy forbids what `until` does.
 
 
 async def check_accessibility(page):
-    await page.evaluate(AXE + ";0")  # Its own value would be slow to bring back.
+    await load_axe(page)
     found = await page.evaluate("axe.run({resultTypes: ['violations']}).then((r) => r.violations)")
     assert [(fault["id"], [node["html"] for node in fault["nodes"]]) for fault in found] == []
 

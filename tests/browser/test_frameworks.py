@@ -120,4 +120,5 @@ async def test_a_session_is_a_svelte_store(site):
     """
     await page.add_script_tag(content=bundle(code))
     await page.evaluate("session.addMessage('user', 'hi')")
+    await until(page, "counts.length > 2")
     assert await page.evaluate("counts") == [0, 0, 1]

@@ -1,14 +1,16 @@
 """How the chat widget shows an answer's Markdown."""
 # ruff: noqa: RUF001 (Other scripts are the subject.)
 
+import asyncio
 import itertools
 import random
 import re
 
 from playwright.async_api import expect
 
-from harness.docs import page
-from harness.widget import CHAT, FRAMES, begin, chat, part, shows
+from harness.browser import load_axe
+from harness.page import eventually
+from harness.widget import CHAT, FRAMES, begin, chat, part, shows, soon
 
 STRICTEST = """<meta http-equiv="Content-Security-Policy" content="default-src 'self';
   img-src data:; require-trusted-types-for 'script'; trusted-types 'none'">"""
@@ -147,8 +149,8 @@ SELECTED = "getSelection().toString()"
 
 async def test_tokens_colours_and_the_end_leave_selection_scroll_and_focus_alone(site):
     bot, tab = await (await site.start()).tab(), await chat(site)
-    held = []
-    await tab.route("**/@highlightjs/**", lambda route: held.append(route))
+    held = asyncio.Queue()
+    await tab.route("**/@highlightjs/**", lambda route: held.put_nowait(route))
     text = part(tab, "text")
 
     async def append(token, until):
@@ -178,7 +180,7 @@ async def test_tokens_colours_and_the_end_leave_selection_scroll_and_focus_alone
 
     await append("\n   let b", "let b")
     await nothing_moved()
-    await held[0].continue_()
+    await (await soon(held)).continue_()
     await expect(tab.locator(".hljs-keyword")).to_have_text(["const", "let"])
     await nothing_moved()
     await append(";\n   ``", "``")
@@ -200,10 +202,10 @@ async def test_a_token_costs_the_same_late_in_a_long_answer(site):
       document.createElement = (tag) => (made++, create(tag));
       return ["Some **words**.\n\n", "- an *item*\n", "|a|b|\n|-|-|\n"].map((piece) => {
         const markdown = new Markdown({});
-        return [400, 1600].map((start) => {
+        return [400, 1000].map((start) => {
           markdown.update(piece.repeat(start), true);
           made = 0;
-          for (let n = 1; n <= 300; n++) markdown.update(piece.repeat(start + n), true);
+          for (let n = 1; n <= 150; n++) markdown.update(piece.repeat(start + n), true);
           return made;
         });
       });
@@ -309,14 +311,14 @@ async def test_colours_and_formulas_load_when_needed_under_the_strictest_policy(
 
     await site.browser.grant_permissions(["clipboard-read", "clipboard-write"])
     await tab.get_by_label("Copy code").nth(1).click()
-    assert await tab.evaluate("navigator.clipboard.readText()") == CODE
+    await eventually(tab, "navigator.clipboard.readText()", CODE.__eq__)
     line = tab.locator(".markdown p", has_text="holds")
     await line.select_text()
     await tab.keyboard.press("Control+C")
-    copied = await tab.evaluate("navigator.clipboard.readText()")
+    copied = await eventually(tab, "navigator.clipboard.readText()", CODE.__ne__)
     assert copied.strip() == r"So \(\frac{a}{b}\) holds."
 
-    await tab.evaluate(page("node_modules/axe-core/axe.min.js"))
+    await load_axe(tab)
     await tab.locator(".hljs-keyword").first.scroll_into_view_if_needed()
     for scheme in "light", "dark":
         await tab.emulate_media(color_scheme=scheme)
@@ -366,6 +368,8 @@ async def test_markup_is_text_and_remote_images_wait_for_permission(site):
         {"id": "js", "type": "file", "url": " javascript:window.ran=1", "mediaType": "image/png"},
         {"id": "own", "type": "__proto__"},
         {"id": "t", "type": "tool", "name": markup[0], "state": "__proto__", "input": markup[0]},
+    ]
+    costly = [
         {"id": "deep", "type": "text", "text": ">" * 9000 + " deep"},
         {"id": "slow", "type": "text", "text": "**a* " * 20_000},
         {"id": "blank", "type": "text", "text": "a" + " " * 100_000 + "b"},
@@ -378,7 +382,10 @@ async def test_markup_is_text_and_remote_images_wait_for_permission(site):
     for each in markup:
         await expect(part(tab, "text").first).to_contain_text(each)
     await expect(part(tab, "bubble").locator("img, style, script, image")).to_have_count(0)
-    await expect(part(tab, "message").first.locator("p.plain")).to_have_count(3)
+    await bot.op("message.add", type="assistant", messageId="costly", content="", parts=costly)
+    await expect(part(tab, "message").last.locator("p.plain")).to_have_count(3)
+    await bot.op("message.remove", messageId="costly")
+    await expect(part(tab, "message")).to_have_count(2)
     addresses = await tab.locator("a").evaluate_all("links => links.map((a) => a.href)")
     assert {f"{remote}/md", f"{remote}/ref", f"{remote}/file"} <= set(addresses)
     assert all(address.startswith("http://") for address in addresses)

@@ -7,7 +7,7 @@ import pytest
 
 from harness.docs import blocks
 from harness.frames import prefer, send_all
-from harness.page import client, come_back, go_offline, live, until
+from harness.page import client, come_back, eventually, go_offline, live, until
 from harness.proxy import Proxy
 from sessionwire.protocol import SessionwireError
 
@@ -123,8 +123,8 @@ async def test_the_op_outlasts_a_reload(site, network):
     page = await shopper(site, network.url)
     await go_offline(network, page)
     await page.evaluate("add('tea', 1), add('tea', 2), 0")
-    while "count" not in await page.evaluate("adapters.indexedDbAdapter().read('').then(String)"):
-        pass
+    stored = "adapters.indexedDbAdapter().read('').then(String)"
+    await eventually(page, stored, lambda text: text.count("cart.add") == 2)
     await page.reload()
     await until(page, "window.session?.unsent === 2")
     await come_back(network, page)

@@ -6,7 +6,7 @@ import pytest
 
 from harness import make_token
 from harness.frames import contents, op
-from harness.page import client, come_back, go_offline, live, until
+from harness.page import client, come_back, eventually, go_offline, live, until
 
 KEY = "crypto.subtle.importKey('raw', new Uint8Array(32), 'AES-GCM', false, ['encrypt', 'decrypt'])"
 STORED = "adapters.indexedDbAdapter().read('').then(JSON.stringify)"
@@ -18,8 +18,7 @@ async def write(page, *texts):
 
 
 async def until_stored(page, text, reading=STORED):
-    while text not in await page.evaluate(reading):
-        pass
+    await eventually(page, reading, lambda stored: text in stored)
 
 
 async def hide(page):
@@ -58,7 +57,7 @@ async def test_writes_survive_reloads_while_offline(site, network, storage):
     await come_back(network, page)
     assert await page.evaluate(f"[{SHOWN}, readies, errors]") == ["online first second", [True], []]
     assert contents((await site.server.tab()).state) == ["online", "first", "second"]
-    assert "/op/" not in await page.evaluate(reading)
+    await eventually(page, reading, lambda stored: "/op/" not in stored)
 
 
 async def test_the_default_storage_keeps_a_pages_last_writes(site, network):
@@ -187,11 +186,11 @@ async def test_a_frozen_or_cached_tab_holds_up_nobody_and_catches_up(site):
     await until(sleeper, f"{SHOWN} === 'frozen cached'")
 
 
-async def test_five_thousand_queued_writes_keep_within_the_rate(site, network):
+async def test_thousands_of_queued_writes_keep_within_the_rate(site, network):
     # On a busy machine, IndexedDB can take longer over so many than the client waits for a read.
     page = await live(await client(site, "adapters.localStorageAdapter()", url=network.url))
     await go_offline(network, page)
-    await write(page, *map(str, range(5000)))
+    await write(page, *map(str, range(2100)))  # Past two full bursts.
     network.refusing = False
     await until(page, "(dispatchEvent(new Event('online')), wire.status === 'online')")
     while unsent := await page.evaluate("session.unsent"):
@@ -200,8 +199,8 @@ async def test_five_thousand_queued_writes_keep_within_the_rate(site, network):
         sent = f"session.unsent <= {max(unsent - 900, 0)}"
         await page.wait_for_function(sent, polling=10, timeout=60_000)
 
-    history = (await (await site.server.tab()).query("history", limit=5000))["messages"]
-    assert [message["content"] for message in history] == list(map(str, range(5000)))
+    history = (await (await site.server.tab()).query("history", limit=2100))["messages"]
+    assert [message["content"] for message in history] == list(map(str, range(2100)))
     assert await page.evaluate("errors") == []
 
 

@@ -6,8 +6,10 @@ import subprocess
 from playwright.async_api import expect
 
 from harness import make_token
-from harness.docs import ROOT, blocks, page
+from harness.browser import load_axe
+from harness.docs import ROOT, blocks
 from harness.frames import contents, op, send_all
+from harness.page import eventually
 from harness.proxy import Proxy
 from harness.widget import (
     ADA,
@@ -87,7 +89,7 @@ async def test_regenerate_edit_copy_and_thumbs(site):
 
     await site.browser.grant_permissions(["clipboard-read", "clipboard-write"])
     await button(two, "Copy code").click()
-    assert await two.evaluate("navigator.clipboard.readText()") == "x < 1"
+    await eventually(two, "navigator.clipboard.readText()", "x < 1".__eq__)
     # As on plain http.
     await two.evaluate("window.board = navigator.clipboard; delete Navigator.prototype.clipboard")
     await button(two, "Copy").last.click()
@@ -224,6 +226,7 @@ async def test_a_subject_that_fits_in_no_id(site, network):
     await expect(part(tab, "message")).to_have_attribute("data-status", "done")
     await button(tab, "New conversation").click()
     await say(tab, "Second")
+    await shows(["Second"], tab)
     await expect(part(tab, "message")).to_have_attribute("data-status", "done")
     prefix = (await site.server.peer("auth0|123")).welcome["prefix"]
     ids = [each["session"] for each in (await site.server.wire.sessions(prefix))["sessions"]]
@@ -304,6 +307,7 @@ async def test_a_guests_launcher_and_conversations(site):
 
     await button(two, "New conversation").click()
     await say(two, "About cups")
+    await shows(["About cups"], two)
     await expect(part(two, "message")).to_have_attribute("data-status", "done")
     await two.reload()
     await button(two, "Open chat").click()
@@ -410,7 +414,7 @@ async def test_axe_finds_nothing_under_a_strict_policy(site):
     await tab.keyboard.press("Tab")  # Round to the start of the panel, which covers the page.
     await expect(button(tab, "Conversations")).to_be_focused()
 
-    await tab.evaluate(page("node_modules/axe-core/axe.min.js"))
+    await load_axe(tab)
     audit = """async () => (await axe.run()).violations.map(
       ({ id, nodes }) => [id, nodes.map((node) => node.html)])"""
     backgrounds = set()

@@ -9,6 +9,7 @@ from playwright.async_api import expect
 
 from harness import make_token
 from harness.frames import contents
+from harness.page import eventually
 from harness.proxy import Proxy
 from harness.widget import (
     ADA,
@@ -21,6 +22,7 @@ from harness.widget import (
     reconnect,
     say,
     shows,
+    stored_script,
     stored_text,
 )
 from sessionwire.client import SessionwireError
@@ -34,6 +36,12 @@ MANUAL_UPLOADS = f"""() => {{
 async def attach(tab, name):
     file = {"name": name, "mimeType": "text/plain", "buffer": b"abc"}
     await tab.locator("input[type=file]").set_input_files(file)
+
+
+async def until_stored(bot, count):
+    await bot.sync()
+    while len(bot.state["messages"]) < count:
+        await bot.next_event()
 
 
 async def choose(tab, text):
@@ -69,7 +77,7 @@ async def test_what_is_written_before_anyone_is_signed_in_is_kept(site):
         await cut_off(network)
         await tab.reload()
         await say(tab, "Not for the next person")
-        assert "next person" in await stored_text(tab)
+        await eventually(tab, stored_script(), lambda stored: "next person" in stored)
         await tab.evaluate(f"{CHAT}.wire.close({{ forget: true }})")
         assert "next person" not in await stored_text(tab)
 
@@ -163,7 +171,7 @@ async def test_uploads_go_on_in_another_conversation_and_enter_waits_for_them(si
     chips = ["c.txt", "d.txt was not uploaded. Attach it again."]
     await expect(part(tab, "attachment")).to_have_text(chips)
     await expect(part(tab, "input")).to_have_value("Newer")
-    await bot.sync()
+    await until_stored(bot, 2)
     assert contents(bot.state) == ["With a", "Behind it"]
     assert bot.state["messages"][0]["parts"][0]["url"] == "/a"
 
@@ -180,7 +188,7 @@ async def test_signing_out_or_an_erase_leaves_no_word(site, ending):
     await say(tab, "my secret")
     await expect(part(tab, "status").last).to_have_text("Not sent: Not now.")
     await part(tab, "input").fill("my address")
-    assert "my secret" in await stored_text(tab)
+    await eventually(tab, stored_script(), lambda stored: "my secret" in stored)
     if ending == "forget":
         await tab.evaluate(f"{CHAT}.wire.close({{ forget: true }})")
     else:
@@ -189,7 +197,7 @@ async def test_signing_out_or_an_erase_leaves_no_word(site, ending):
     await shows([], tab)
     if ending == "forget":
         await expect(part(tab, "notice")).to_have_text("You are signed out.")
-    assert "my " not in await stored_text(tab)
+    await eventually(tab, stored_script(), lambda stored: "my " not in stored)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -238,5 +246,5 @@ async def test_a_failed_upload_is_retried_and_a_hung_one_holds_up_nothing_once_d
     await tab.reload()
     await button(tab, "Discard").first.dblclick()
     await expect(part(tab, "status").last).to_contain_text("c.txt was not uploaded")
-    await bot.sync()
+    await until_stored(bot, 2)
     assert contents(bot.state) == ["With a", "Behind it"] and bot.state["messages"][0]["parts"]

@@ -125,6 +125,7 @@ async def test_an_offline_edit_waits_and_can_be_cancelled(site, network, remote)
             await button(tab, "Cancel").click()
         await reconnect(network, tab)
         await expect(part(tab, "editor")).to_have_count(0)
+        await reconnect(network, tab)  # The edit is sent only after the first return.
         await bot.sync()
         assert contents(bot.state) == expected
 

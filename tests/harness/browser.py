@@ -5,7 +5,13 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from .docs import page
+
 PATIENCE_MS = 20_000
+
+
+async def load_axe(tab):
+    await tab.evaluate(page("node_modules/axe-core/axe.min.js") + ";0")  # Its value is large.
 
 
 def installed_chromium():
@@ -28,7 +34,8 @@ async def browser(chromium):
     """A fresh profile, whose pages are tabs. An uncaught error in any of them fails the test."""
     expect.set_options(timeout=PATIENCE_MS)
     uncaught = []
-    async with await chromium.new_context() as profile:
+    # An animation would have the browser draw sixty frames a second.
+    async with await chromium.new_context(reduced_motion="reduce") as profile:
         profile.set_default_timeout(PATIENCE_MS)
         profile.on("weberror", lambda event: uncaught.append(event.error))
         yield profile

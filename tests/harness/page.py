@@ -1,7 +1,10 @@
 """A tab that runs the browser client, and writes down what it does."""
 
+import asyncio
 import json
+from time import monotonic
 
+from .browser import PATIENCE_MS
 from .server import make_token
 
 ADA = make_token("ada", "user")
@@ -34,6 +37,15 @@ async def client(site, storage="undefined", **options):
 
 async def until(page, condition):
     await page.wait_for_function(condition, polling=10)
+
+
+async def eventually(page, expression, accept=bool):
+    """Like `until`, for an expression that may give a promise. Returns the accepted value."""
+    deadline = monotonic() + PATIENCE_MS / 1000
+    while not accept(value := await page.evaluate(expression)):
+        assert monotonic() < deadline, f"{expression} is still {value!r}"
+        await asyncio.sleep(0.02)
+    return value
 
 
 async def live(page):

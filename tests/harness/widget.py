@@ -87,8 +87,11 @@ async def reconnect(network, *tabs):
         await tab.wait_for_function(f"{CHAT}.wire && ({wake}, {done})", polling=20)
 
 
+def stored_script(prefix=""):
+    """It reads all that the site has in the browser."""
+    return f"""async () => JSON.stringify([localStorage, sessionStorage,
+      await (await import("{prefix}/v1/client/storage.js")).indexedDbAdapter().read("")])"""
+
+
 async def stored_text(tab, prefix=""):
-    """All that the site has in the browser."""
-    script = """async (module) => JSON.stringify([localStorage, sessionStorage,
-      await (await import(module)).indexedDbAdapter().read("")])"""
-    return await tab.evaluate(script, f"{prefix}/v1/client/storage.js")
+    return await tab.evaluate(stored_script(prefix))

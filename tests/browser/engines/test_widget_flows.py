@@ -126,7 +126,8 @@ async def test_a_chat_and_its_form_where_websockets_are_blocked(site, network):
     await bot.op("message.add", type="component", content={"type": "form", "formId": "f"})
     await tab.type("[name=name]", "Ada", Keys.RETURN)
     await tab.find("form[data-status=submitted]")
-    await bot.sync()
+    while bot.state["forms"]["f"]["status"] != "submitted":
+        await bot.next_event()
     assert bot.state["forms"]["f"]["data"] == {"name": "Ada"}
 
 
