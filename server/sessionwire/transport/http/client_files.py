@@ -1,5 +1,6 @@
 """The browser package's files and the dashboard's page. They hold no data, so they are public."""
 
+from functools import cached_property
 from pathlib import Path
 
 from starlette.exceptions import HTTPException
@@ -65,7 +66,10 @@ class ClientFiles(StaticFiles):
         super().__init__(directory=FOLDER)
         # An editable install has the libraries in site-packages, apart from the checkout's files.
         self.all_directories[:0] = [Path(portion, "browser") for portion in sessionwire.__path__]
-        self._has_libraries = self.lookup_path("vendor/temml/index.js")[1] is not None
+
+    @cached_property
+    def _has_libraries(self) -> bool:
+        return self.lookup_path("vendor/temml/index.js")[1] is not None
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         try:
