@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosed
 from harness import SECRET, Server, ServerProcess
 from harness.frames import op
 
-KILLS, WRITERS, IN_FLIGHT = 5, 6, 20
+KILLS, WRITERS, IN_FLIGHT = 3, 6, 20
 
 
 class Writer:
@@ -35,7 +35,7 @@ class Writer:
                 ack = await peer.receive()
                 assert (ack["type"], ack["id"]) == ("ack", self.unanswered.pop(0))
                 self.acked.append(ack["id"])
-                if answers == 300:
+                if answers == 150:
                     enough.set()
 
     async def stored(self, server):

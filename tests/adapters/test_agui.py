@@ -3,12 +3,11 @@
 import asyncio
 import runpy
 from functools import partial
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
 from ag_ui import core
-from pydantic_ai import Agent, DeferredToolRequests, ModelRetry
-from pydantic_ai.models.function import DeltaThinkingPart, DeltaToolCall, FunctionModel
 
 from adapters.chatting import chat_with_fixture, paste, shown, warnings  # noqa: F401
 from harness.docs import ROOT, blocks
@@ -22,8 +21,17 @@ HANG = object()
 FINISHED = {"type": "RUN_FINISHED", "threadId": "t", "runId": "r"}
 
 
+def ai(module=""):
+    """Pydantic AI takes seconds to import, which only the worker that runs these tests pays."""
+    return import_module(f"pydantic_ai{module}")
+
+
+def models():
+    return ai(".models.function")
+
+
 def call(name, arguments="{}", id=None, index=0):
-    return {index: DeltaToolCall(name, arguments, tool_call_id=id or name)}
+    return {index: models().DeltaToolCall(name, arguments, tool_call_id=id or name)}
 
 
 def refund(euros, index=0):
@@ -37,8 +45,8 @@ class Shop:
         self.scripts, self.requests, self.refunded = [], [], []
         self.hang_in_refund = False
         self.hanging, self.cancelled = asyncio.Event(), asyncio.Event()
-        model = FunctionModel(stream_function=self._stream)
-        self.agent = Agent(model, output_type=[str, DeferredToolRequests])
+        model = models().FunctionModel(stream_function=self._stream)
+        self.agent = ai().Agent(model, output_type=[str, ai().DeferredToolRequests])
 
         @self.agent.tool_plain
         async def find(item: str = "teapot") -> str:
@@ -89,12 +97,12 @@ async def chat(chat_with, names):
 async def test_text_reasoning_tools_and_history(chat, shop, caplog):
     shop.scripts = [
         [
-            {0: DeltaThinkingPart(content="Let me ")},
-            {0: DeltaThinkingPart(content="see")},
+            {0: models().DeltaThinkingPart(content="Let me ")},
+            {0: models().DeltaThinkingPart(content="see")},
             "Look",
             "ing.",
             call("find", '{"item": ', index=1),
-            {1: DeltaToolCall(json_args='"cup"}')},
+            {1: models().DeltaToolCall(json_args='"cup"}')},
         ],
         ["Found."],
         ["Bye."],
@@ -123,7 +131,7 @@ async def test_text_reasoning_tools_and_history(chat, shop, caplog):
 async def test_a_tool_that_fails_shows_as_failed(chat, shop):
     @shop.agent.tool_plain
     async def weigh() -> str:
-        raise ModelRetry("No scales")
+        raise ai().ModelRetry("No scales")
 
     shop.scripts = [[call("weigh")], [call("find")], ["Sorry."]]
     failed, found, _ = (await chat.ask())["parts"]
@@ -502,7 +510,7 @@ async def test_a_stream_that_breaks_off_fails_and_keeps_its_text(scripted, caplo
 async def test_calls_and_approvals_for_staff(chat_with, names, shop):
     handler = partial(agui.run, names["events"], audience="staff", approval="staff")
     chat = await chat_with(lambda wire: wire.reply(handler))
-    thinking = {0: DeltaThinkingPart(content="Hm")}
+    thinking = {0: models().DeltaThinkingPart(content="Hm")}
     shop.scripts = [[thinking, "Look.", call("find", index=1)], ["Found.", refund(5)], ["Done."]]
     waiting = await chat.ask()
     (part,) = waiting["parts"]

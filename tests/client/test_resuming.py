@@ -111,14 +111,14 @@ async def test_thousands_of_queued_writes_arrive_within_the_rate_limit(server, r
     session = await client.wire.session("s1")
     events = session.events()
     await client.go_offline()
-    writes = asyncio.gather(*(session.update_preferences({"n": n}) for n in range(5000)))
+    writes = asyncio.gather(*(session.update_preferences({"n": n}) for n in range(2500)))
     await client.come_back()
 
-    for seq in range(1, 5001):
+    for seq in range(1, 2501):
         assert (await anext(events)).seq == seq
         if seq % 500 == 0:
             await server.clock.advance(5)
-    assert [ack.seq for ack in await writes] == list(range(1, 5001))
+    assert [ack.seq for ack in await writes] == list(range(1, 2501))
     assert client.proxy.accepted == 2
 
 

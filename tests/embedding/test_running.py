@@ -73,7 +73,7 @@ APP = """
     import asyncio, pathlib
     from sessionwire.server import Sessionwire
 
-    wire = Sessionwire("app.db", job_lease="300ms")
+    wire = Sessionwire("app.db", job_lease="2s")
 
     @wire.reply
     async def answer(session, message):

@@ -1,9 +1,9 @@
 """A bare protocol client that shares no code with the product."""
 
 import asyncio
-import copy
 import itertools
 import json
+import marshal
 from collections import deque
 from contextlib import contextmanager
 
@@ -29,7 +29,7 @@ def refused(code, naming=""):
 
 
 def patched(state, patch):
-    for kind, path, *value in copy.deepcopy(patch):
+    for kind, path, *value in marshal.loads(marshal.dumps(patch, 2)):  # A quick deep copy.
         if not path:
             state = value[0]
             continue

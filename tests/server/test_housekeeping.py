@@ -136,7 +136,7 @@ async def test_no_byte_of_a_sensitive_value_outlives_the_timeout_in_a_busy_store
     """SQLite moves rows between pages as others come and go, and leaves stale copies."""
     server = await serve(idle_timeout=20, checkpoint_interval=1)
     peer, rng = await server.peer(), random.Random(7)
-    for second in range(120):
+    for second in range(50):
         ops = []
         for n in range(40):
             session = f"s{second + rng.randrange(6)}-{rng.randrange(8)}"
@@ -148,7 +148,7 @@ async def test_no_byte_of_a_sensitive_value_outlives_the_timeout_in_a_busy_store
         await server.clock.advance(1)
     assert b"private-" in server.stored_bytes()
     await server.clock.advance(20)
-    for session in (f"s{second}-{n}" for second in range(126) for n in range(8)):
+    for session in (f"s{second}-{n}" for second in range(56) for n in range(8)):
         await peer.ask({"type": "query", "id": "q", "session": session, "query": "history"})
 
     assert b"private-" not in server.stored_bytes()

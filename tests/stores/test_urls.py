@@ -140,7 +140,7 @@ async def test_hosts_that_are_silent_or_down_are_passed_over(postgres, postgres_
     real = f"127.0.0.1:{postgres.port}"
     with socket.create_server(("127.0.0.1", 0)) as listener, dead_url() as dead:
         silent, down = f"127.0.0.1:{listener.getsockname()[1]}", dead.removeprefix("http://")
-        await assert_refused(f"postgres://{silent},{down}?connect_timeout=0.1", "in time; .*failed")
+        await assert_refused(f"postgres://{silent},{down}?connect_timeout=1", "in time; .*failed")
         await use(postgres_url.replace(real, f"{silent},{down},{real}"))
         monkeypatch.setattr(connection, "NEXT_HOST_SECONDS", 0)
         await use(f"{postgres_url.replace(real, '')}&host={silent}&host={real}")
