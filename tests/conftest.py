@@ -5,6 +5,7 @@ from uuid import uuid4
 import pytest
 
 from harness import Server
+from sessionwire.storage.sqlite import connection
 
 pytest_plugins = [
     "harness.browser",
@@ -37,6 +38,13 @@ def no_settings_from_outside(monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.startswith("SESSIONWIRE_"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def no_fsync(request, monkeypatch):
+    """Only a power cut would show it. Server processes and the stores' own tests keep it."""
+    if request.path.parent.name != "stores":
+        monkeypatch.setattr(connection, "_PRAGMAS", connection._PRAGMAS + "PRAGMA synchronous = 0;")
 
 
 @pytest.fixture
