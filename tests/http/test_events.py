@@ -42,6 +42,8 @@ async def test_a_poll_ends_once_it_has_caught_up(server, http, tab):
     first, ready = await Events(response).until()
     assert (first, ready["type"], response.headers.get("connection")) == (event, "ready", None)
     assert failure(await api.get(path + "no")) == (400, "invalid")
+    assert (await api.get(path + "false&team=a&team=b")).status_code == 200  # For an app's `auth`.
+    assert failure(await api.get(path + "false&follow=true")) == (400, "invalid")
 
 
 async def test_the_welcome_is_the_sockets_and_a_request_can_name_its_subject(server, http):

@@ -143,6 +143,7 @@ async def test_queries_and_pages(server, api, tab):
     assert blank.json() == (await api.get("/v1/sessions")).json()
     completed = await api.get("/v1/sessions/s1/queries/completedForms?cursor=5")
     assert completed.json() == await tab.query("completedForms", cursor=5)
+    assert len((await api.get("/v1/sessions?limit=02")).json()["sessions"]) == 2
     for spelling, count in [("True", 0), ("1", 0), ("FALSE", 3), ("+false", 3)]:
         waiting = await api.get(f"/v1/sessions?waiting={spelling}&limit=+9")
         assert len(waiting.json()["sessions"]) == count
