@@ -17,7 +17,7 @@ const renderers = new Map([["form", drawForm]]);
 const views = new Set();
 
 /**
- * Translate how component messages of this type look, in every chat on the page.
+ * Say how component messages of this type look, in every chat on the page.
  * @param {string} type
  * @param {Renderer} render
  */
