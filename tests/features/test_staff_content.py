@@ -122,8 +122,10 @@ async def test_a_staff_part_that_asks_shows_only_that(tab, ada):
         ("hush", {}),
     ],
 )
-async def test_users_get_only_the_verdict_of_what_staff_answer(server, tab, ada, response, verdict):
-    asking = CALL | {"approval": "staff"}
+@pytest.mark.parametrize("asking", [CALL, CALL | {"approval": "staff"}], ids=["anyone", "staff"])
+async def test_users_get_only_the_verdict_of_what_staff_answer(
+    server, tab, ada, asking, response, verdict
+):
     await ada.op("message.add", type="user", messageId="q")
     await tab.op("message.add", type="assistant", messageId="a", replyTo="q", streaming=True)
     await tab.op("message.part", messageId="a", part=asking | STAFF)
@@ -143,6 +145,20 @@ async def test_users_get_only_the_verdict_of_what_staff_answer(server, tab, ada,
     await ada.op("message.retry", messageId="q")
     earlier = await ada.query("version", messageId="q", version=1)
     assert "hush" not in json.dumps([ada.state, earlier])
+
+
+async def test_a_user_goes_on_seeing_their_own_answer_to_a_staff_part(tab, ada):
+    mine, edited = {"approved": True, "iban": "DE02"}, {"approved": True, "iban": "hush"}
+    await tab.op("message.add", type="assistant", messageId="a", streaming=True)
+    await tab.op("message.part", messageId="a", part=CALL | STAFF)
+    await ada.op("message.respond", messageId="a", partId="t", value=mine)
+    for stored, shown in (mine, mine), (edited, True):
+        done = CALL | {"state": "done", "response": stored}
+        await tab.op("message.part", messageId="a", part=done)
+        for reader, response in (ada, shown), (tab, stored):
+            assert (await reader.query("history"))["messages"][0]["parts"][0][
+                "response"
+            ] == response
 
 
 async def test_a_reason_has_its_parts_audience_and_only_a_clients_tool_takes_a_result(serve):

@@ -1,7 +1,7 @@
 """Writing the parts that only staff see.
 
 One that asks a person also has a *stub* among the message's own parts. The stub shows that it
-waits, and holds the answer.
+waits, and holds as much of the answer as users may see.
 """
 
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ def split(parts: list[Object]) -> tuple[list[Object], list[Part]]:
         if part.get("audience") != "staff":
             shown.append(part)
             continue
-        stub = stub_of(part, is_shown=False)
+        stub = stub_of(part, {})
         hidden.append(_for_staff(part, stub, {"after": shown[-1]["id"]} if shown else {}))
         if stub:
             shown.append(stub)
@@ -51,8 +51,9 @@ def is_for_staff(tx: Transaction, message_id: str, part: Object) -> bool:
     return True
 
 
-def stub_of(part: Object, *, is_shown: bool) -> Object | None:
-    if not (is_shown or is_asked(part)):
+def stub_of(part: Object, old: Mapping[str, Any]) -> Object | None:
+    """`old` is what users have of this part so far."""
+    if not (old or is_asked(part)):
         return None
     if part["type"] in ("text", "reasoning", "file"):
         raise SessionwireError(
@@ -68,18 +69,17 @@ def stub_of(part: Object, *, is_shown: bool) -> Object | None:
         )
     is_answered = is_asked(part) and part.get("state") != "awaiting"
     keys = _STUB_KEYS + _ANSWER_KEYS if is_answered else _STUB_KEYS
-    shown = _with_verdict(part)
+    shown = part if _same_response(old, part) else _with_verdict(part)
     return {key: shown[key] for key in keys if key in shown}
 
 
-def _has_private_response(part: Mapping[str, Any]) -> bool:
-    """A staff approval that is more than a boolean can hold remarks, or edited arguments."""
-    return part.get("approval") == "staff" and not isinstance(part.get("response"), bool | None)
+def _same_response(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    return same(one.get("response"), other.get("response"))
 
 
 def _with_verdict(part: Object) -> Object:
-    """Of a private response, users get only whether it approves."""
-    if not _has_private_response(part):
+    """A response from staff can hold remarks or edited arguments, so users get only yes or no."""
+    if isinstance(part.get("response"), bool | None):
         return part
     rest = dict(part)
     verdict = lookup(rest.pop("response"), ("approved",))
@@ -122,8 +122,8 @@ def record_answer(tx: Transaction, message_id: str, stub: Part, answer: Object) 
     """Store the private keys of an answer in the staff part, if any. Returns the other keys."""
     if (index := staff_part_index(tx, message_id, stub["id"])) is None:
         return answer
-    answered = {**stub, **answer}
-    keys = ("reason", "response") if _has_private_response(answered) else ("reason",)
+    shown = _with_verdict(answer) if tx.is_staff else answer
+    keys = ("reason",) if _same_response(shown, answer) else ("reason", "response")
     private = {key: answer[key] for key in keys if key in answer}
     for key, value in {"state": "responded", **private}.items():
         tx.set(("staff", "parts", message_id, index, key), value)
@@ -133,8 +133,7 @@ def record_answer(tx: Transaction, message_id: str, stub: Part, answer: Object) 
             stored_parts.resize(tx, message_id, size)
         else:  # A refusal would tell a user how large the staff parts are.
             tx.set_internal(("staffSizes", message_id), size)
-    shown = _with_verdict(answered)
-    return {key: shown[key] for key in answer if key in shown and key != "reason"}
+    return {key: value for key, value in shown.items() if key != "reason"}
 
 
 def text_path(tx: Transaction, message_id: str, part_id: str) -> Path | None:
@@ -154,10 +153,11 @@ def _end_of(message: Message) -> Object:
 
 def _for_staff(part: Object, stub: Object | None, place: Mapping[str, Any]) -> Part:
     """The part as it is stored for staff: with its place, and without what its stub holds."""
-    has_answer = stub and (part.get("state") == "awaiting" or stub.keys() & _ANSWER_KEYS)
+    is_awaiting = part.get("state") == "awaiting"
+    has_answer = stub and (is_awaiting or stub.keys() & _ANSWER_KEYS)
     left_out = _PLACE_KEYS + _ANSWER_KEYS if has_answer else _PLACE_KEYS
     kept = {key: value for key, value in part.items() if key not in left_out}
-    if _has_private_response(part) and part.get("state") != "awaiting":
+    if stub and not is_awaiting and not _same_response(stub, part):
         kept["response"] = part["response"]
     return cast(
         Part, kept | {"audience": "staff"} | {k: place[k] for k in _PLACE_KEYS if k in place}

@@ -81,7 +81,7 @@ def put_part(tx: Transaction, op: ops.MessagePart) -> NewEvent | None:
     old: Mapping[str, Any] = {} if index is None else entry.message["parts"][index]
     part = _with_approval_of(old, op.part)
     if staff_parts.is_for_staff(tx, op.message_id, part):
-        stub = staff_parts.stub_of(part, is_shown=bool(old))
+        stub = staff_parts.stub_of(part, old)
         is_changed = staff_parts.put(tx, entry.message, part, stub)
         if not stub or same(old, stub):
             if is_changed and part.get("state") == "awaiting":
