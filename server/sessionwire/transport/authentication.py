@@ -25,6 +25,7 @@ Auth = Callable[[HTTPConnection, str | None], Identity | Awaitable[Identity | No
 
 MIN_SECRET_COOKIE_LENGTH = 8
 REFUSALS: dict[int, ErrorCode] = {401: "unauthorized", 403: "forbidden"}
+_NO_CREDENTIALS = HTTPConnection({"type": "websocket", "headers": []})
 
 
 class Authenticator:
@@ -42,6 +43,10 @@ class Authenticator:
 
     def check_origin(self, request: HTTPConnection) -> None:
         check_origin(request, self._settings.origins, self._is_open)
+
+    def credentials_of(self, request: HTTPConnection) -> HTTPConnection:
+        """What a socket keeps for its hellos. A request takes kilobytes, and few are read again."""
+        return request if self._auth or bearer(request) else _NO_CREDENTIALS
 
     async def identify(self, request: HTTPConnection, token: str | None = None) -> Identity:
         """To miss no revocation, the caller must be in `Connections` before its next `await`."""

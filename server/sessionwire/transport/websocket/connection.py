@@ -52,7 +52,7 @@ class Connection(Client):
         self.outbox = Outbox(socket, runtime.flusher, limit, self._fell_behind, self._drained)
         self.inbox = Inbox(runtime, self, socket, self.outbox, self._dispatch, self._refuse)
         self._subscriptions = Subscriptions(runtime, self, self, self._id)
-        self._handshake = handshake
+        self._credentials = connections.authenticator.credentials_of(handshake)
         self._deadline: Cancellable | None = runtime.clock.call_later(
             runtime.settings.hello_timeout / 1000,
             lambda: self.end(SessionwireError("unauthorized", "No hello came in time.")),
@@ -144,7 +144,7 @@ class Connection(Client):
         if not self.who:
             self._cancel_deadline()  # The authenticator has a time limit of its own.
         try:
-            who = await self._connections.authenticator.identify(self._handshake, token)
+            who = await self._connections.authenticator.identify(self._credentials, token)
             if self._changes_audience(who):
                 # All that follows a welcome is for its audience, so the old one's answers go first.
                 await self._until_all_answered()

@@ -155,6 +155,7 @@ class NativeSocket(asyncio.Protocol):
         response = self._respond(request, handshake)
         self._protocol.send_response(response)
         self._write_control()
+        request.headers.clear()  # The parser holds the request for as long as the socket lives.
         if response.status_code == 101:
             self.start(handshake)
 
