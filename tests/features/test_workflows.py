@@ -297,6 +297,15 @@ async def test_figures_count_what_has_left_the_lists(server):
         await server.wire.import_session("edited", exported)
 
 
+async def test_hand_overs_without_commands_are_all_counted_also_after_a_clear(server):
+    tab = await server.tab()
+    for _ in range(2):
+        for agent in ["dev", "qa"] * 30:
+            await tab.op("agent.activate", agent=agent)
+        assert [each["count"] for each in (await server.wire.workflows())["handovers"]] == [30, 29]
+        await tab.op("session.clear")
+
+
 async def test_an_early_habit_outlasts_many_rare_commands(server, monkeypatch):
     monkeypatch.setattr(tally, "MAX_TALLIED", 10)
     history = ["review", "gate"] * 40

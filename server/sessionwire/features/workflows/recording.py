@@ -14,6 +14,7 @@ def activate(tx: Transaction, op: AgentActivate) -> NewEvent | None:
     agent, previous = agent_name(op.agent), tx.state["workflow"].get("currentAgent")
     if agent == previous:
         return None
+    tally.start(tx)
     _set_agent(tx, agent, tx.state["workflow"]["commandCount"])
     return "agent-activated", {"agent": agent} | ({"previousAgent": previous} if previous else {})
 
@@ -21,6 +22,7 @@ def activate(tx: Transaction, op: AgentActivate) -> NewEvent | None:
 def record(tx: Transaction, op: CommandRecord) -> NewEvent:
     agent, command = agent_name(op.agent), command_name(op.command)
     entry = command_entry((agent, command), tx.now, op.success, op.result, op.error, tx.settings)
+    tally.start(tx)
     _append(tx, "commandHistory", entry)
     _set_agent(tx, agent, tx.state["workflow"]["commandCount"] + 1)
     return "command-recorded", {"agent": agent, "command": command, "success": entry["success"]}

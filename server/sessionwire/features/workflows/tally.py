@@ -7,7 +7,7 @@ plus its lists.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
 from sessionwire.kernel.transaction import Transaction
 from sessionwire.protocol.ops import Object
@@ -25,11 +25,17 @@ Tables = dict[str, Counter[str]]
 
 
 def empty_internal_state() -> Object:
-    return {KEY: {"last": [], **{table: {} for table in TABLES}}}
+    return {KEY: None}  # Most sessions have no workflow, and empty tables take most of a kilobyte.
 
 
 def tally_of(internal: Any) -> Object:
-    return cast(Object, internal[KEY])
+    return internal[KEY] or {"last": [], **{table: {} for table in TABLES}}
+
+
+def start(tx: Transaction) -> None:
+    """An op calls this once, before it may `add`."""
+    if tx.internal.get(KEY) is None:
+        tx.set_internal((KEY,), tally_of(tx.internal))
 
 
 def totals(workflow: Object, internal: Any) -> Tables:
