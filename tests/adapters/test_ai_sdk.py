@@ -242,6 +242,16 @@ async def test_an_approvals_reason_is_kept_if_the_app_asks(serve, http, wanted, 
     assert {"type": "tool-approval-response", "approvalId": id, **answer} in chunks
 
 
+async def test_a_hidden_call_whose_response_is_private_is_not_denied_while_it_may_run(server, ada):
+    bot = await server.tab()
+    call = {"id": "t", "type": "tool", "name": "refund", "state": "awaiting", "audience": "staff"}
+    await bot.op("message.add", type="assistant", messageId="a", parts=[call], streaming=True)
+    await bot.op("message.respond", messageId="a", partId="t", value={"amount": 5})
+    assert (await history(ada))[0]["parts"][0]["state"] == "input-available"
+    await bot.op("message.end", messageId="a")
+    assert (await history(ada))[0]["parts"][0]["state"] == "output-denied"
+
+
 async def test_each_request_brings_its_own_body(server, ada):
     asked, again = user("body", metadata={"page": 3}), {"trigger": "regenerate-message"}
     first = {"model": {"name": "a", "top": 1, "seed": None}, "web": True}

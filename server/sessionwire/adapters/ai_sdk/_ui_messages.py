@@ -108,7 +108,8 @@ def tool_part(message: Message, part: Part) -> Object:
     if "response" in part or state == "responded":
         answer, reason = approval_of(part)
         ran_nothing = state == "responded" and message["status"] not in OPEN
-        is_denied = answer is not True and (not answer or ran_nothing)
+        says_no = "response" in part and not answer  # A missing one may be private to staff.
+        is_denied = answer is not True and (says_no or ran_nothing)
         # Any other value, such as "no", may be a refusal, and so never shows as approved.
         if answer is True or is_denied:
             approval = {"id": approval_id(message, part), "approved": not is_denied}
