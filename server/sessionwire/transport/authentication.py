@@ -45,7 +45,7 @@ class Authenticator:
         check_origin(request, self._settings.origins, self._is_open)
 
     def credentials_of(self, request: HTTPConnection) -> HTTPConnection:
-        """What a socket keeps for its hellos. A request takes kilobytes, and few are read again."""
+        """What a socket keeps for its hellos. Only `auth` and a bearer header need the request."""
         return request if self._auth or bearer(request) else _NO_CREDENTIALS
 
     async def identify(self, request: HTTPConnection, token: str | None = None) -> Identity:

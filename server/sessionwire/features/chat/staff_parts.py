@@ -69,6 +69,7 @@ def stub_of(part: Object, old: Mapping[str, Any]) -> Object | None:
         )
     is_answered = is_asked(part) and part.get("state") != "awaiting"
     keys = _STUB_KEYS + _ANSWER_KEYS if is_answered else _STUB_KEYS
+    # Users keep a response that they already see. Any other counts as staff's.
     shown = part if _same_response(old, part) else _with_verdict(part)
     return {key: shown[key] for key in keys if key in shown}
 
@@ -78,7 +79,7 @@ def _same_response(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
 
 
 def _with_verdict(part: Object) -> Object:
-    """A response from staff can hold remarks or edited arguments, so users get only yes or no."""
+    """The part with its response cut to yes or no, without remarks or edited arguments."""
     if isinstance(part.get("response"), bool | None):
         return part
     rest = dict(part)

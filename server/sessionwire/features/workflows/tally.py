@@ -33,7 +33,7 @@ def tally_of(internal: Any) -> Object:
 
 
 def start(tx: Transaction) -> None:
-    """An op calls this once, before it may `add`."""
+    """Make the tables if there are none. `add` can't, as one op may call it twice."""
     if tx.internal.get(KEY) is None:
         tx.set_internal((KEY,), tally_of(tx.internal))
 
