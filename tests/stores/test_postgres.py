@@ -106,8 +106,8 @@ async def test_presence_crosses_nodes_and_leaves_with_a_silent_one(start):
     while len(everyone) < 3:
         everyone |= names(await late.receive())
     assert everyone == {"grace": 1, "ada": 2, "late": 3}
-    await late.socket.close()
     assert names(await grace.receive()) == {"late": 3}
+    await late.socket.close()  # Any sooner, and its node may merge the join with the leave.
     assert (await grace.receive())["left"] == [late.welcome["connection"]]
 
     for _ in range(4):
