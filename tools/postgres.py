@@ -12,6 +12,13 @@ from pathlib import Path
 from typing import Self
 
 START_SECONDS = 60
+SETTINGS: dict[str, object] = {
+    "listen_addresses": "127.0.0.1",
+    "unix_socket_directories": "",
+    # A shutdown waits this long, by default a minute, for a client that connects meanwhile and
+    # says nothing. One does so if it runs on the event loop that `stop` blocks.
+    "authentication_timeout": "5s",
+}
 
 
 def program(name: str) -> str:
@@ -28,7 +35,7 @@ class Postgres:
 
     def __init__(self, primary: "Postgres | None" = None, **settings: object) -> None:
         self._primary = primary
-        self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": ""} | settings
+        self._settings = SETTINGS | settings
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL won't run as root.
         self._databases = itertools.count(1)
         self.process: subprocess.Popen[bytes] | None = None
